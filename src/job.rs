@@ -1,0 +1,181 @@
+//! The threads, instruction set, cancel flag and progress count of one call.
+//!
+//! All parallelism goes through [`Job`]. Rayon's global pool is never started, because a
+//! forked child would inherit it without its threads.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock, mpsc};
+use std::time::Duration;
+
+use rayon::ThreadPool;
+
+use crate::{Error, Result, SimdLevel};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+struct IdlePool {
+    process: u32,
+    pool: ThreadPool,
+}
+
+/// Only ever `try_lock`ed: a fork may copy it while another thread holds it. Pools of a
+/// parent process stay here unused, since dropping one would signal threads that are gone.
+static IDLE_POOLS: Mutex<Vec<IdlePool>> = Mutex::new(Vec::new());
+
+/// The context of one call. It has a pool to itself, so a short call never queues behind
+/// a long one.
+pub struct Job {
+    threads: usize,
+    simd: SimdLevel,
+    pool: OnceLock<Result<ThreadPool>>,
+    cancelled: AtomicBool,
+    progress: AtomicUsize,
+}
+
+impl Job {
+    /// A job on `threads` threads at the fastest SIMD level. With one thread, work stays on
+    /// the calling thread.
+    pub fn new(threads: usize) -> Self {
+        Self::with_simd(threads, SimdLevel::default())
+    }
+
+    /// A job at a chosen SIMD level.
+    pub fn with_simd(threads: usize, simd: SimdLevel) -> Self {
+        Self {
+            threads: threads.max(1),
+            simd,
+            pool: OnceLock::new(),
+            cancelled: AtomicBool::new(false),
+            progress: AtomicUsize::new(0),
+        }
+    }
+
+    /// The number of threads.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// The instruction set.
+    pub fn simd(&self) -> SimdLevel {
+        self.simd
+    }
+
+    /// Makes the work return [`Error::Cancelled`] soon.
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Relaxed);
+    }
+
+    /// Units of work finished so far: trees, when growing.
+    pub fn progress(&self) -> usize {
+        self.progress.load(Relaxed)
+    }
+
+    /// Runs `work` in the pool, while the calling thread calls `poll` twenty times a second.
+    pub fn supervise<T: Send>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send,
+        mut poll: impl FnMut(),
+    ) -> Result<T> {
+        let (sender, receiver) = mpsc::sync_channel(1);
+        let outcome = self.pool()?.in_place_scope(|scope| {
+            scope.spawn(move |_| drop(sender.send(work())));
+            loop {
+                match receiver.recv_timeout(POLL_INTERVAL) {
+                    Err(mpsc::RecvTimeoutError::Timeout) => poll(),
+                    outcome => break outcome,
+                }
+            }
+        });
+        outcome.expect("the scope has resumed any panic of the work")
+    }
+
+    pub(crate) fn advance(&self, units: usize) {
+        self.progress.fetch_add(units, Relaxed);
+    }
+
+    /// Long loops call this at least every few milliseconds.
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    /// Runs `task` on every item and returns the results in order, or the earliest error.
+    ///
+    /// Each thread takes the next item when it is free, and keeps one `scratch` throughout.
+    pub(crate) fn map<I, S, T: Send>(
+        &self,
+        items: impl Iterator<Item = I> + Send,
+        scratch: impl Fn() -> S + Sync,
+        task: impl Fn(&mut S, I) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let workers = items.size_hint().1.map_or(self.threads, |most| most.min(self.threads));
+        let queue = Mutex::new(Some(items.enumerate()));
+        let finished = Mutex::new(Vec::new());
+        let lock_queue = || queue.lock().expect("no task runs under the lock");
+        let next = || lock_queue().as_mut()?.next();
+        let work = || {
+            let (mut state, mut results) = (None, Vec::new());
+            while let Some((index, item)) = next() {
+                let state = state.get_or_insert_with(&scratch);
+                let result = self.check().and_then(|()| task(state, item));
+                if result.is_err() {
+                    *lock_queue() = None;
+                }
+                results.push((index, result));
+            }
+            finished.lock().expect("no task runs under the lock").append(&mut results);
+        };
+        if workers > 1 {
+            self.pool()?.scope(|scope| {
+                (1..workers).for_each(|_| scope.spawn(|_| work()));
+                work();
+            });
+        } else {
+            work();
+        }
+        let mut results = finished.into_inner().expect("no task runs under the lock");
+        results.sort_by_key(|&(index, _)| index);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    /// Runs both closures, at the same time if a thread is free.
+    pub(crate) fn join<A: Send, B: Send>(
+        &self,
+        a: impl FnOnce() -> Result<A> + Send,
+        b: impl FnOnce() -> Result<B> + Send,
+    ) -> Result<(A, B)> {
+        let (a, b) = if self.threads > 1 { self.pool()?.join(a, b) } else { (a(), b()) };
+        Ok((a?, b?))
+    }
+
+    fn pool(&self) -> Result<&ThreadPool> {
+        let start = || {
+            rayon::ThreadPoolBuilder::new()
+                .num_threads(self.threads)
+                .thread_name(|index| format!("quickwood-{index}"))
+                .build()
+                .map_err(|error| Error::Exhausted(format!("could not start threads: {error}")))
+        };
+        let pool = self.pool.get_or_init(|| self.take_idle_pool().map_or_else(start, Ok));
+        pool.as_ref().map_err(Error::clone)
+    }
+
+    fn take_idle_pool(&self) -> Option<ThreadPool> {
+        let mut pools = IDLE_POOLS.try_lock().ok()?;
+        let process = std::process::id();
+        let position = pools.iter().position(|idle| {
+            idle.process == process && idle.pool.current_num_threads() == self.threads
+        })?;
+        Some(pools.swap_remove(position).pool)
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        if let Some(Ok(pool)) = self.pool.take()
+            && let Ok(mut pools) = IDLE_POOLS.try_lock()
+        {
+            pools.push(IdlePool { process: std::process::id(), pool });
+        }
+    }
+}

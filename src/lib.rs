@@ -1,0 +1,17 @@
+//! Exact random forests at histogram speed.
+//!
+//! Data flows from a borrowed [`Matrix`] through [`grow`] into a [`model`], which
+//! predicts. A [`Job`] gives each call its threads and a way to stop it.
+
+pub mod bag;
+mod error;
+pub mod grow;
+mod job;
+pub mod matrix;
+pub mod model;
+mod simd;
+
+pub use error::{Error, Result};
+pub use job::Job;
+pub use matrix::Matrix;
+pub use simd::SimdLevel;

@@ -1,0 +1,236 @@
+//! Borrowed input, in whatever type and layout the caller holds it.
+//!
+//! Trees compare `f32` only, so every read casts. Nothing here copies the whole input.
+
+use std::ops::Range;
+
+use bytemuck::{Pod, pod_read_unaligned};
+
+use crate::error::ensure;
+use crate::{Error, Result};
+
+/// A number type that a [`Strided`] array can hold.
+pub trait Element: Pod {
+    /// Its run-time tag.
+    const DTYPE: Dtype;
+    /// The nearest `f32`.
+    fn to_f32(self) -> f32;
+}
+
+macro_rules! elements {
+    ($($tag:ident $type:ty),+) => {
+        /// The type of an array's elements, in native byte order.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Dtype {
+            $(#[doc = stringify!($type)] $tag),+
+        }
+
+        $(impl Element for $type {
+            const DTYPE: Dtype = Dtype::$tag;
+            #[inline(always)]
+            fn to_f32(self) -> f32 {
+                self as f32
+            }
+        })+
+
+        /// Runs `$body` with `$T` naming the type that `$dtype` stands for.
+        macro_rules! with_element {
+            ($dtype:expr, $T:ident => $body:expr) => {
+                match $dtype {
+                    $(Dtype::$tag => {
+                        type $T = $type;
+                        $body
+                    })+
+                }
+            };
+        }
+    };
+}
+elements!(U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64, F32 f32, F64 f64);
+
+impl Dtype {
+    /// Bytes per element.
+    pub fn size(self) -> usize {
+        with_element!(self, T => size_of::<T>())
+    }
+}
+
+/// A two-dimensional array with any strides and alignment.
+#[derive(Clone, Copy, Debug)]
+pub struct Strided<'a> {
+    bytes: &'a [u8],
+    dtype: Dtype,
+    shape: [usize; 2],
+    strides: [isize; 2],
+    /// Where element (0, 0) is: not at the start if a stride is negative.
+    origin: usize,
+}
+
+impl<'a> Strided<'a> {
+    /// Where element (0, 0) lies among the bytes that such an array spans, and how many those are.
+    pub fn extent(dtype: Dtype, shape: [usize; 2], strides: [isize; 2]) -> (usize, usize) {
+        if shape.contains(&0) {
+            return (0, 0);
+        }
+        let reach = |axis: usize| (shape[axis] - 1).saturating_mul(strides[axis].unsigned_abs());
+        let backwards = (0..2).filter(|&axis| strides[axis] < 0);
+        let origin = backwards.map(reach).fold(0, usize::saturating_add);
+        (origin, reach(0).saturating_add(reach(1)).saturating_add(dtype.size()))
+    }
+
+    /// An array over `bytes`, which start at its lowest address. Strides are in bytes.
+    pub fn new(
+        bytes: &'a [u8],
+        dtype: Dtype,
+        shape: [usize; 2],
+        strides: [isize; 2],
+    ) -> Result<Self> {
+        let (origin, len) = Self::extent(dtype, shape, strides);
+        ensure!(len <= bytes.len(), "an array of shape {shape:?} does not fit its buffer");
+        Ok(Self { bytes, dtype, shape, strides, origin })
+    }
+
+    #[inline(always)]
+    fn offset(&self, row: usize, column: usize) -> usize {
+        let [down, across] = self.strides;
+        self.origin.wrapping_add_signed(row as isize * down + column as isize * across)
+    }
+
+    #[inline(always)]
+    fn at<T: Element>(&self, offset: usize) -> f32 {
+        pod_read_unaligned::<T>(&self.bytes[offset..offset + size_of::<T>()]).to_f32()
+    }
+
+    /// Casts the elements from `start` on, `stride` bytes apart, into every `step`th of `out`.
+    #[inline(always)]
+    fn read_line<T: Element>(&self, start: usize, stride: isize, out: &mut [f32], step: usize) {
+        if stride == size_of::<T>() as isize && step == 1 {
+            let line = &self.bytes[start..][..out.len() * size_of::<T>()];
+            for (out, bytes) in out.iter_mut().zip(line.chunks_exact(size_of::<T>())) {
+                *out = pod_read_unaligned::<T>(bytes).to_f32();
+            }
+        } else {
+            for (index, out) in out.iter_mut().step_by(step).enumerate() {
+                *out = self.at::<T>(start.wrapping_add_signed(index as isize * stride));
+            }
+        }
+    }
+
+    fn read(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [f32], steps: [usize; 2]) {
+        // Tiles keep the side that is walked against its grain in the first-level cache.
+        const TILE: usize = 256;
+        let ranges = [rows, columns];
+        let inner =
+            if ranges[0].len() > 1 && (steps[0] == 1 || ranges[1].len() == 1) { 0 } else { 1 };
+        let outer = 1 - inner;
+        let origin = self.offset(ranges[0].start, ranges[1].start);
+        with_element!(self.dtype, T => {
+            let contiguous = self.strides[inner] == size_of::<T>() as isize;
+            let tile = if contiguous { ranges[inner].len().max(1) } else { TILE };
+            for first in (0..ranges[inner].len()).step_by(tile) {
+                let span = (tile.min(ranges[inner].len() - first) - 1) * steps[inner] + 1;
+                for line in 0..ranges[outer].len() {
+                    let from = first as isize * self.strides[inner] + line as isize * self.strides[outer];
+                    let out = &mut out[first * steps[inner] + line * steps[outer]..][..span];
+                    self.read_line::<T>(origin.wrapping_add_signed(from), self.strides[inner], out, steps[inner]);
+                }
+            }
+        })
+    }
+}
+
+/// The table of features: one or more arrays side by side.
+#[derive(Clone, Debug)]
+pub struct Matrix<'a> {
+    blocks: Vec<Strided<'a>>,
+    /// The first column of each block, then the number of columns.
+    starts: Vec<usize>,
+    n_rows: usize,
+}
+
+impl<'a> Matrix<'a> {
+    /// The columns of all `blocks`, in order.
+    pub fn new(blocks: Vec<Strided<'a>>) -> Result<Self> {
+        let n_rows = blocks.first().map_or(0, |block| block.shape[0]);
+        ensure!(blocks.iter().all(|block| block.shape[0] == n_rows), "columns differ in length");
+        let mut starts = vec![0];
+        for block in &blocks {
+            starts.push(starts[starts.len() - 1] + block.shape[1]);
+        }
+        Ok(Self { blocks, starts, n_rows })
+    }
+
+    /// A matrix whose rows follow one another in `values`.
+    pub fn from_rows<T: Element>(values: &'a [T], n_columns: usize) -> Result<Self> {
+        ensure!(
+            n_columns > 0 && values.len().is_multiple_of(n_columns),
+            "{} values do not make rows of {n_columns}",
+            values.len()
+        );
+        let shape = [values.len() / n_columns, n_columns];
+        let strides = [n_columns * size_of::<T>(), size_of::<T>()].map(|stride| stride as isize);
+        Self::new(vec![Strided::new(bytemuck::cast_slice(values), T::DTYPE, shape, strides)?])
+    }
+
+    /// The number of rows.
+    pub fn n_rows(&self) -> usize {
+        self.n_rows
+    }
+
+    /// The number of columns.
+    pub fn n_columns(&self) -> usize {
+        self.starts[self.blocks.len()]
+    }
+
+    #[inline]
+    fn block_of(&self, column: usize) -> usize {
+        self.starts[1..self.blocks.len()].partition_point(|&start| start <= column)
+    }
+
+    /// One element.
+    #[inline]
+    pub(crate) fn get(&self, row: usize, column: usize) -> f32 {
+        let index = self.block_of(column);
+        let block = &self.blocks[index];
+        with_element!(block.dtype, T => block.at::<T>(block.offset(row, column - self.starts[index])))
+    }
+
+    /// Copies a rectangle, so that its element (i, j) is `out[i * steps[0] + j * steps[1]]`.
+    pub(crate) fn read(
+        &self,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        out: &mut [f32],
+        steps: [usize; 2],
+    ) {
+        let mut column = columns.start;
+        while column < columns.end && !rows.is_empty() {
+            let index = self.block_of(column);
+            let (start, end) = (self.starts[index], self.starts[index + 1].min(columns.end));
+            let out = &mut out[(column - columns.start) * steps[1]..];
+            self.blocks[index].read(rows.clone(), column - start..end - start, out, steps);
+            column = end;
+        }
+    }
+}
+
+/// The error for a value that is infinite as an `f32`.
+pub(crate) fn infinity_error(row: usize, column: usize) -> Error {
+    Error::Invalid(format!(
+        "Input X contains infinity or a value too large for dtype('float32') \
+         (row {row}, column {column})."
+    ))
+}
+
+/// An integer that sorts as `value` does, with both zeros equal. NaN has no place in the order.
+#[inline(always)]
+pub(crate) fn ordered_key(value: f32) -> u32 {
+    let bits = (value + 0.0).to_bits();
+    bits ^ (((bits as i32) >> 31) as u32 | 1 << 31)
+}
+
+/// The inverse of [`ordered_key`].
+#[inline(always)]
+pub(crate) fn from_ordered_key(key: u32) -> f32 {
+    f32::from_bits(key ^ (((!key as i32) >> 31) as u32 | 1 << 31))
+}

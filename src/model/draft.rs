@@ -1,0 +1,82 @@
+//! A tree in plain form: what growth produces, and what a compact tree is made from.
+
+/// A tree whose root is node 0 and whose siblings are adjacent, after their parent.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Draft {
+    /// The nodes.
+    pub nodes: Vec<DraftNode>,
+    /// What the training rows of the nodes add up to.
+    pub summaries: Summaries,
+    /// The node ids that users see.
+    pub numbering: Numbering,
+}
+
+/// A split or a leaf.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct DraftNode {
+    /// The left child; the right one follows it. 0 in a leaf.
+    pub left: u32,
+    /// The column tested.
+    pub column: u32,
+    /// Values up to and including this go left. Infinite where the split only sets NaN apart.
+    pub threshold: f32,
+    /// Whether NaN goes left.
+    pub missing_left: bool,
+    /// The node's place in [`Summaries`]. Every leaf has one. Either all splits have one, or
+    /// all have [`Self::DERIVED`].
+    pub summary: u32,
+}
+
+impl DraftNode {
+    /// Marks a split whose summary follows from its children's. That fails for medians and
+    /// for values clipped by a monotonic constraint.
+    pub const DERIVED: u32 = u32::MAX;
+
+    /// A leaf.
+    pub const fn leaf(summary: u32) -> Self {
+        Self { left: 0, column: 0, threshold: 0.0, missing_left: false, summary }
+    }
+
+    /// Whether the node has no children.
+    pub const fn is_leaf(&self) -> bool {
+        self.left == 0
+    }
+}
+
+/// How scikit-learn would number the nodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Numbering {
+    /// Depth-first preorder, left first. Pairs of siblings are stored in their parents' preorder.
+    #[default]
+    Preorder,
+    /// As stored: the order in which best-first growth made them.
+    Stored,
+}
+
+/// Statistics of the training rows in some nodes, one entry per node in each field.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Summaries {
+    /// Distinct rows.
+    pub rows: Vec<u32>,
+    /// Total weight.
+    pub weights: Vec<f64>,
+    /// Impurity; exactly 0 if all targets are equal.
+    pub impurities: Vec<f64>,
+    /// Predictions.
+    pub values: Values,
+}
+
+/// The predictions of some nodes.
+///
+/// For regression, `numbers` holds one per node and output, and the other fields are empty.
+/// For classification, a node lists only the classes that it holds, in rising order, so that
+/// size does not grow with the number of classes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Values {
+    /// Means or medians, or shares of the node's weight.
+    pub numbers: Vec<f64>,
+    /// The class of each share, counted through all outputs.
+    pub channels: Vec<u32>,
+    /// Where each node's shares end.
+    pub ends: Vec<u32>,
+}

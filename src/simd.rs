@@ -1,0 +1,75 @@
+//! Which instruction set the kernels use. Every level gives the same bits.
+
+use std::str::FromStr;
+
+use fearless_simd::Level;
+
+use crate::Error;
+
+/// An instruction set that this processor supports.
+#[derive(Clone, Copy, Debug)]
+pub struct SimdLevel {
+    name: &'static str,
+    pub(crate) level: Level,
+}
+
+impl SimdLevel {
+    /// Every level that this processor supports, fastest first.
+    pub fn supported() -> impl Iterator<Item = Self> {
+        let levels = [
+            #[cfg(target_arch = "x86_64")]
+            ("avx512", Level::new().as_avx512().map(Level::Avx512)),
+            #[cfg(target_arch = "x86_64")]
+            ("avx2", Level::new().as_avx2().map(Level::Avx2)),
+            ("portable", Some(Level::baseline())),
+        ];
+        levels.into_iter().filter_map(|(name, level)| level.map(|level| Self { name, level }))
+    }
+
+    /// `"avx512"`, `"avx2"` or `"portable"` (SSE2 on x86-64, NEON on Arm).
+    pub fn name(self) -> &'static str {
+        self.name
+    }
+}
+
+impl Default for SimdLevel {
+    fn default() -> Self {
+        Self::supported().next().expect("portable is always supported")
+    }
+}
+
+impl FromStr for SimdLevel {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Self::supported().find(|level| level.name == name).ok_or_else(|| {
+            let names: Vec<_> = Self::supported().map(Self::name).collect();
+            Error::Invalid(format!(
+                "SIMD level {name:?} is not one that this processor supports: {names:?}"
+            ))
+        })
+    }
+}
+
+/// Runs `$body` with `$simd` bound to the token of a [`SimdLevel`].
+///
+/// Unlike `fearless_simd::dispatch!`, it compiles the body only for the levels named above.
+macro_rules! dispatch {
+    ($level:expr, $simd:ident => $body:expr) => {{
+        use fearless_simd::{Level, Simd};
+        match $level.level {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512($simd) => $simd.vectorize(#[inline(always)] || $body),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2($simd) => $simd.vectorize(#[inline(always)] || $body),
+            #[cfg(target_arch = "x86_64")]
+            level => {
+                let $simd = level.as_sse2().expect("x86-64 includes SSE2");
+                $body
+            }
+            #[cfg(not(target_arch = "x86_64"))]
+            level => fearless_simd::dispatch!(level, $simd => $body),
+        }
+    }};
+}
+pub(crate) use dispatch;
