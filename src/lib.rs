@@ -9,6 +9,7 @@ pub mod grow;
 mod job;
 pub mod matrix;
 pub mod model;
+pub mod predict;
 mod simd;
 
 pub use error::{Error, Result};

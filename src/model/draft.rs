@@ -80,3 +80,36 @@ pub struct Values {
     /// Where each node's shares end.
     pub ends: Vec<u32>,
 }
+
+impl Values {
+    /// Where the shares of a classification summary lie in `numbers` and `channels`.
+    #[inline]
+    pub fn span(&self, summary: usize) -> std::ops::Range<usize> {
+        let start = summary.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        start as usize..self.ends[summary] as usize
+    }
+
+    /// Appends a classification summary.
+    #[inline]
+    pub(crate) fn push_shares(&mut self, shares: impl IntoIterator<Item = (u32, f64)>) {
+        for (channel, share) in shares {
+            self.channels.push(channel);
+            self.numbers.push(share);
+        }
+        self.ends.push(self.numbers.len() as u32);
+    }
+
+    /// The channels and shares of a classification summary.
+    #[inline]
+    pub(crate) fn shares(&self, summary: usize) -> impl Iterator<Item = (u32, f64)> + Clone {
+        let span = self.span(summary);
+        self.channels[span.clone()].iter().copied().zip(self.numbers[span].iter().copied())
+    }
+}
+
+impl Draft {
+    /// Whether splits have summaries of their own.
+    pub fn has_inner_summaries(&self) -> bool {
+        self.nodes.first().is_some_and(|root| !root.is_leaf() && root.summary != DraftNode::DERIVED)
+    }
+}

@@ -1,8 +1,26 @@
 //! Fitted trees and forests. Nothing here depends on how they were grown.
 
+mod arrays;
+mod bytes;
+mod derive;
 mod draft;
+mod file;
+mod forest;
+pub(crate) mod nodes;
+pub(crate) mod table;
+mod tree;
 
+pub use arrays::NodeArrays;
 pub use draft::{Draft, DraftNode, Numbering, Summaries, Values};
+pub use file::{FORMAT_VERSION, Sections, write_atomically};
+pub use forest::Forest;
+pub use tree::Tree;
+
+use crate::Result;
+use crate::error::ensure;
+
+/// The most features or channels that a model can have.
+const WIDTH_LIMIT: usize = (1 << 30) - 1;
 
 /// What a forest predicts.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +53,23 @@ impl Task {
             Self::Classification { classes } => classes.iter().sum(),
         }
     }
+
+    /// The number of classes of each output; empty for regression.
+    pub fn classes(&self) -> &[usize] {
+        match self {
+            Self::Regression { .. } => &[],
+            Self::Classification { classes } => classes,
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        let fits = |count: &usize| (1..=WIDTH_LIMIT).contains(count);
+        ensure!(
+            fits(&self.outputs()) && self.classes().iter().all(fits) && fits(&self.channels()),
+            "a model must have 1 to {WIDTH_LIMIT} outputs or classes"
+        );
+        Ok(())
+    }
 }
 
 /// The impurity that splits reduce, averaged over outputs.
@@ -50,4 +85,11 @@ pub enum Criterion {
     Poisson,
     /// Weighted mean distance from the median.
     AbsoluteError,
+}
+
+impl Criterion {
+    /// Whether the targets are classes.
+    pub fn classifies(self) -> bool {
+        matches!(self, Self::Gini | Self::Entropy)
+    }
 }

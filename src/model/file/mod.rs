@@ -1,0 +1,120 @@
+//! The model file: named sections between a version and a checksum. See docs/file-format.md.
+
+mod trees;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use super::Forest;
+use super::bytes::{Reader, malformed};
+use crate::error::ensure;
+use crate::{Job, Result};
+
+/// The newest format that this release reads, and the one that it writes.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// The high byte and line ending show up a transfer as text.
+const MAGIC: &[u8; 8] = b"\x89QWOOD\r\n";
+const HEADER_LEN: usize = 20;
+const CHECKSUM_LEN: usize = 4;
+const FOREST: &str = "forest";
+
+/// What a file holds besides the forest, by name.
+pub type Sections<'a> = BTreeMap<&'a str, &'a [u8]>;
+
+impl Forest {
+    /// A model file of this forest and the caller's `sections`. Equal models give equal bytes.
+    pub fn to_bytes(&self, job: &Job, sections: &Sections) -> Result<Vec<u8>> {
+        ensure!(!sections.contains_key(FOREST), "the section name {FOREST:?} is reserved");
+        let forest = trees::encode(job, self)?;
+        let mut sections = sections.clone();
+        sections.insert(FOREST, &forest);
+        seal(&sections)
+    }
+
+    /// The forest in a model file, and the file's other sections.
+    pub fn from_bytes<'a>(job: &Job, bytes: &'a [u8]) -> Result<(Self, Sections<'a>)> {
+        let mut sections = unseal(bytes)?;
+        let forest = sections.remove(FOREST).ok_or_else(|| malformed("it has no forest"))?;
+        Ok((trees::decode(job, forest)?, sections))
+    }
+}
+
+fn seal(sections: &Sections) -> Result<Vec<u8>> {
+    let fields = sections.iter().flat_map(|(name, &body)| [name.as_bytes(), body]);
+    let len =
+        HEADER_LEN + fields.clone().map(|field| 8 + field.len()).sum::<usize>() + CHECKSUM_LEN;
+    let mut out = Vec::new();
+    out.try_reserve_exact(len)?;
+    out.extend(MAGIC);
+    out.extend(FORMAT_VERSION.to_le_bytes());
+    out.extend((len as u64).to_le_bytes());
+    for field in fields {
+        out.extend((field.len() as u64).to_le_bytes());
+        out.extend(field);
+    }
+    out.extend(crc32fast::hash(&out).to_le_bytes());
+    Ok(out)
+}
+
+fn unseal(bytes: &[u8]) -> Result<Sections<'_>> {
+    let found = bytes.len();
+    ensure!(found > 0, "the model file is empty");
+    ensure!(MAGIC.iter().zip(bytes).all(|(a, b)| a == b), "this is not a quickwood model file");
+    ensure!(found >= HEADER_LEN + CHECKSUM_LEN, "the model file is truncated at {found} bytes");
+    let (sealed, checksum) = bytes.split_at(found - CHECKSUM_LEN);
+    let mut reader = Reader(&sealed[MAGIC.len()..]);
+    let version = u32::from_le_bytes(reader.array()?);
+    let expected = u64::from_le_bytes(reader.array()?);
+    ensure!(
+        version <= FORMAT_VERSION,
+        "the model file has format {version}, and this release of quickwood reads formats up to \
+         {FORMAT_VERSION}: a newer release wrote it"
+    );
+    ensure!(
+        found as u64 >= expected,
+        "the model file is truncated: it has {found} of {expected} bytes"
+    );
+    ensure!(
+        version > 0
+            && found as u64 == expected
+            && crc32fast::hash(sealed).to_le_bytes() == checksum,
+        "the model file is corrupt: its length or checksum does not match"
+    );
+    let mut sections = Sections::new();
+    while !reader.0.is_empty() {
+        let mut field = || {
+            let len = u64::from_le_bytes(reader.array()?);
+            reader.take(len.try_into().unwrap_or(usize::MAX))
+        };
+        let name = str::from_utf8(field()?).map_err(|_| malformed("a name is not UTF-8"))?;
+        if sections.insert(name, field()?).is_some() {
+            return Err(malformed("two sections have the same name"));
+        }
+    }
+    Ok(sections)
+}
+
+/// Writes `bytes` to `path` so that a failure at any point leaves an earlier file there whole.
+///
+/// A symbolic link is followed, and a replaced file keeps its permissions.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let existing = fs::metadata(path).ok();
+    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+        // A pipe or device must not be replaced, and a directory gets the system's own error.
+        return fs::write(path, bytes);
+    }
+    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = target.parent().unwrap_or(&target);
+    // `make_in` gives the usual permissions, where `tempfile_in` would make the file private.
+    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    if let Some(metadata) = existing {
+        file.as_file().set_permissions(metadata.permissions())?;
+    }
+    file.as_file_mut().write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(&target)?;
+    Ok(())
+}

@@ -1,0 +1,198 @@
+//! The `forest` section. Decoding makes drafts, so [`Tree::new`] is the only validator.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::model::bytes::{Reader, malformed, narrow, put_varint};
+use crate::model::table::Table;
+use crate::model::{Criterion, Draft, DraftNode, Forest, Numbering, Task, Tree, Values};
+use crate::{Job, Result};
+
+/// A criterion's code is its place here.
+const CRITERIA: [Criterion; 5] = [
+    Criterion::Gini,
+    Criterion::Entropy,
+    Criterion::SquaredError,
+    Criterion::Poisson,
+    Criterion::AbsoluteError,
+];
+const STORED_NUMBERING: u64 = 1;
+const INNER_SUMMARIES: u64 = 2;
+/// Nodes, or bytes, that repay waking threads.
+const PARALLEL_SIZE: usize = 1 << 15;
+
+/// The bits of the leaf numbers that occur more than once, commonest first. Leaves of full
+/// trees hold training targets, so most of them do.
+fn common_numbers(forest: &Forest) -> Result<Vec<u64>> {
+    let mut all = Vec::new();
+    for tree in forest.trees() {
+        let (Table::Dense(numbers) | Table::Sparse(Values { numbers, .. })) = tree.table();
+        all.try_reserve(numbers.len())?;
+        all.extend(numbers.iter().map(|number| number.to_bits()));
+    }
+    all.sort_unstable();
+    let mut runs: Vec<_> = all.chunk_by(u64::eq).filter(|run| run.len() > 1).collect();
+    runs.sort_by_key(|run| std::cmp::Reverse(run.len()));
+    Ok(runs.into_iter().map(|run| run[0]).collect())
+}
+
+/// Maps `items` in order, on the job's threads if `size` is worth it.
+fn map<I: Sync, T: Send>(
+    job: &Job,
+    size: usize,
+    items: &[I],
+    task: impl Fn(&I) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    if size < PARALLEL_SIZE {
+        return items.iter().map(task).collect();
+    }
+    job.map(items.iter(), || (), |_, item| task(item))
+}
+
+pub(super) fn encode(job: &Job, forest: &Forest) -> Result<Vec<u8>> {
+    let (task, mut out) = (forest.task(), Vec::new());
+    let criterion = CRITERIA.iter().position(|&known| known == forest.criterion());
+    let head = [forest.n_features(), criterion.expect("all have codes"), task.outputs()];
+    head.iter().chain(task.classes()).for_each(|&count| put_varint(&mut out, count as u64));
+
+    let common = common_numbers(forest)?;
+    put_varint(&mut out, common.len() as u64);
+    out.extend(common.iter().flat_map(|bits| bits.to_le_bytes()));
+    let codes: HashMap<u64, u64> = common.into_iter().zip(1..).collect();
+
+    let trees = map(job, forest.n_nodes(), forest.trees(), |tree| Ok(encode_tree(tree, &codes)))?;
+    put_varint(&mut out, trees.len() as u64);
+    out.try_reserve_exact(trees.iter().map(|tree| tree.len() + 10).sum())?;
+    for tree in trees {
+        put_varint(&mut out, tree.len() as u64);
+        out.extend(tree);
+    }
+    Ok(out)
+}
+
+fn encode_tree(tree: &Tree, codes: &HashMap<u64, u64>) -> Vec<u8> {
+    let (draft, mut out) = (tree.to_draft(), Vec::new());
+    let flags = u64::from(draft.numbering == Numbering::Stored) * STORED_NUMBERING
+        + u64::from(draft.has_inner_summaries()) * INNER_SUMMARIES;
+    put_varint(&mut out, flags);
+    put_varint(&mut out, draft.nodes.len() as u64);
+    for (index, node) in draft.nodes.iter().enumerate() {
+        put_varint(&mut out, u64::from(node.left).saturating_sub(index as u64));
+        if !node.is_leaf() {
+            put_varint(&mut out, u64::from(node.column) << 1 | u64::from(node.missing_left));
+            out.extend(node.threshold.to_le_bytes());
+        }
+    }
+    out.extend(tree.covers());
+
+    let put_number = |out: &mut Vec<u8>, number: f64| match codes.get(&number.to_bits()) {
+        Some(&code) => put_varint(out, code),
+        None => {
+            out.push(0);
+            out.extend(number.to_le_bytes());
+        }
+    };
+    let values = &draft.summaries.values;
+    if values.ends.is_empty() {
+        values.numbers.iter().for_each(|&number| put_number(&mut out, number));
+    }
+    for summary in 0..values.ends.len() {
+        let span = values.span(summary);
+        if values.numbers[span.clone()] == [1.0] {
+            put_varint(&mut out, u64::from(values.channels[span.start]) << 1);
+            continue;
+        }
+        put_varint(&mut out, (span.len() as u64) << 1 | 1);
+        for (channel, share) in values.shares(summary) {
+            put_varint(&mut out, channel.into());
+            put_number(&mut out, share);
+        }
+    }
+    out
+}
+
+pub(super) fn decode(job: &Job, bytes: &[u8]) -> Result<Forest> {
+    let mut reader = Reader(bytes);
+    let n_features = reader.u32()? as usize;
+    let criterion = CRITERIA.get(reader.u32()? as usize);
+    let criterion = *criterion.ok_or_else(|| malformed("the criterion is unknown"))?;
+    let outputs = reader.count()?;
+    let task = if criterion.classifies() {
+        let classes = (0..outputs).map(|_| Ok(reader.u32()? as usize));
+        Task::Classification { classes: classes.collect::<Result<_>>()? }
+    } else {
+        Task::Regression { outputs }
+    };
+    let common = (0..reader.count()?).map(|_| reader.f64()).collect::<Result<Vec<_>>>()?;
+    let bodies = (0..reader.count()?).map(|_| reader.count().and_then(|len| reader.take(len)));
+    let bodies = bodies.collect::<Result<Vec<_>>>()?;
+    reader.finish()?;
+    let trees = map(job, bytes.len(), &bodies, |body| {
+        let draft = decode_tree(Reader(body), &task, &common)?;
+        let tree = Tree::new(&draft, n_features, &task);
+        tree.map(Arc::new).map_err(as_malformed)
+    })?;
+    Forest::new(n_features, task, criterion, trees).map_err(as_malformed)
+}
+
+fn as_malformed(error: crate::Error) -> crate::Error {
+    if let crate::Error::Invalid(cause) = &error { malformed(cause) } else { error }
+}
+
+fn decode_tree(mut reader: Reader, task: &Task, common: &[f64]) -> Result<Draft> {
+    let (flags, n_nodes) = (reader.varint()?, reader.count()?);
+    if flags > STORED_NUMBERING | INNER_SUMMARIES {
+        return Err(malformed("a tree has unknown flags"));
+    }
+    let mut draft = Draft::default();
+    if flags & STORED_NUMBERING != 0 {
+        draft.numbering = Numbering::Stored;
+    }
+    draft.nodes.try_reserve_exact(n_nodes)?;
+    let (explicit, mut n_summaries) = (flags & INNER_SUMMARIES != 0, 0);
+    for index in 0..narrow(n_nodes as u64)? {
+        let offset = reader.varint()?;
+        let has_summary = explicit || offset == 0;
+        draft.nodes.push(if offset == 0 {
+            DraftNode::leaf(n_summaries)
+        } else {
+            let test = reader.u32()?;
+            DraftNode {
+                left: narrow(u64::from(index) + offset)?,
+                column: test >> 1,
+                threshold: f32::from_le_bytes(reader.array()?),
+                missing_left: test & 1 == 1,
+                summary: if explicit { n_summaries } else { DraftNode::DERIVED },
+            }
+        });
+        n_summaries += u32::from(has_summary);
+    }
+    draft.summaries.take_covers(&mut reader, n_summaries as usize)?;
+
+    let number = |reader: &mut Reader| match reader.u32()?.checked_sub(1) {
+        None => reader.f64(),
+        Some(code) => common.get(code as usize).copied().ok_or_else(|| malformed("no such number")),
+    };
+    let values = &mut draft.summaries.values;
+    values.numbers.reserve(n_summaries as usize);
+    for _ in 0..n_summaries {
+        if let Task::Regression { outputs } = *task {
+            for _ in 0..outputs {
+                values.numbers.push(number(&mut reader)?);
+            }
+            continue;
+        }
+        let head = reader.u32()?;
+        if head & 1 == 0 {
+            values.push_shares([(head >> 1, 1.0)]);
+            continue;
+        }
+        for _ in 0..head >> 1 {
+            values.channels.push(reader.u32()?);
+            values.numbers.push(number(&mut reader)?);
+        }
+        values.ends.push(narrow(values.numbers.len() as u64)?);
+    }
+    reader.finish()?;
+    Ok(draft)
+}

@@ -1,0 +1,113 @@
+//! The nodes that prediction walks.
+//!
+//! A row is a run of integer keys, and a step is `node += offset + (row[slot] > key)`. A leaf
+//! has offset 0 and reads slot 0, which holds the least key. So it leads to itself, and its own
+//! key is free to hold a payload.
+
+use std::hint::select_unpredictable;
+
+use super::DraftNode;
+use crate::matrix::{from_ordered_key, ordered_key};
+
+/// An integer that holds a child offset above a slot.
+pub(crate) trait Link: Copy + Into<u64> + 'static {
+    /// A node that leads to itself, for idle lanes.
+    const IDLE: &'static Node<Self>;
+    fn truncate(link: u64) -> Self;
+}
+
+impl Link for u32 {
+    const IDLE: &'static Node<Self> = &Node { key: 0, link: 0 };
+    fn truncate(link: u64) -> Self {
+        link as u32
+    }
+}
+
+impl Link for u64 {
+    const IDLE: &'static Node<Self> = &Node { key: 0, link: 0 };
+    fn truncate(link: u64) -> Self {
+        link
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Node<L> {
+    /// A split's threshold as an ordered key, or a leaf's payload.
+    pub key: u32,
+    /// 0 in a leaf.
+    pub link: L,
+}
+
+/// The low bits of a link: the column plus one, and above it a bit that says NaN goes left.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Slots {
+    pub bits: u32,
+}
+
+impl Slots {
+    pub fn new(n_features: usize) -> Self {
+        Self { bits: usize::BITS - n_features.leading_zeros() + 1 }
+    }
+
+    pub fn missing_left(self) -> u64 {
+        1 << (self.bits - 1)
+    }
+
+    #[inline(always)]
+    fn pack<L: Link>(self, index: usize, node: &DraftNode, payload: u32) -> Node<L> {
+        let offset = u64::from(node.left).wrapping_sub(index as u64);
+        let side = u64::from(node.missing_left) * self.missing_left();
+        let link = offset << self.bits | side | (u64::from(node.column) + 1);
+        Node {
+            key: select_unpredictable(node.is_leaf(), payload, ordered_key(node.threshold)),
+            link: L::truncate(select_unpredictable(node.is_leaf(), 0, link)),
+        }
+    }
+
+    /// The node with a leaf's payload, or [`DraftNode::DERIVED`], as its summary.
+    #[inline(always)]
+    fn unpack<L: Link>(self, index: usize, node: Node<L>) -> DraftNode {
+        let link: u64 = node.link.into();
+        let split = DraftNode {
+            left: index as u32 + (link >> self.bits) as u32,
+            column: ((link & (self.missing_left() - 1)) as u32).wrapping_sub(1),
+            threshold: from_ordered_key(node.key),
+            missing_left: link & self.missing_left() != 0,
+            summary: DraftNode::DERIVED,
+        };
+        select_unpredictable(link == 0, DraftNode::leaf(node.key), split)
+    }
+}
+
+/// Eight bytes a node where links fit, and sixteen where they do not.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Nodes {
+    Narrow(Vec<Node<u32>>),
+    Wide(Vec<Node<u64>>),
+}
+
+impl Nodes {
+    /// Packs validated nodes. `payloads` has an entry for each, which only leaves keep.
+    pub(super) fn new(nodes: &[DraftNode], payloads: &[u32], slots: Slots, reach: u32) -> Self {
+        let entries = nodes.iter().zip(payloads).enumerate();
+        if u64::from(reach) << slots.bits <= u64::from(u32::MAX) {
+            Self::Narrow(entries.map(|(i, (node, &load))| slots.pack(i, node, load)).collect())
+        } else {
+            Self::Wide(entries.map(|(i, (node, &load))| slots.pack(i, node, load)).collect())
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Narrow(nodes) => nodes.len(),
+            Self::Wide(nodes) => nodes.len(),
+        }
+    }
+
+    pub(super) fn unpack(&self, slots: Slots) -> Vec<DraftNode> {
+        match self {
+            Self::Narrow(all) => all.iter().enumerate().map(|(i, &n)| slots.unpack(i, n)).collect(),
+            Self::Wide(all) => all.iter().enumerate().map(|(i, &n)| slots.unpack(i, n)).collect(),
+        }
+    }
+}

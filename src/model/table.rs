@@ -1,0 +1,85 @@
+//! What a tree's leaves predict, looked up by their payloads.
+//!
+//! In regression, payloads count the summaries. In classification, a payload below the number
+//! of channels is the class of a pure leaf, and higher ones count the other summaries.
+
+use super::{Task, Values};
+use crate::Result;
+use crate::error::ensure;
+
+/// Up to this many channels, adding a whole row is quicker than finding its few shares.
+const ALWAYS_DENSE: usize = 4;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Table {
+    /// A row of numbers for every payload.
+    Dense(Vec<f64>),
+    /// The shares of summaries other than pure leaves.
+    Sparse(Values),
+}
+
+impl Table {
+    /// The table of some summaries, with the payload of each. `is_leaf` takes their position.
+    pub(super) fn new(
+        values: &Values,
+        task: &Task,
+        summaries: &[u32],
+        is_leaf: impl Fn(usize) -> bool,
+        mut set_payload: impl FnMut(usize, u32),
+    ) -> Result<Self> {
+        let width = task.channels();
+        if let Task::Regression { .. } = task {
+            let mut numbers = crate::error::zeroed(summaries.len() * width)?;
+            for (index, (row, &summary)) in numbers.chunks_mut(width).zip(summaries).enumerate() {
+                match row {
+                    [only] => *only = values.numbers[summary as usize],
+                    _ => row.copy_from_slice(&values.numbers[summary as usize * width..][..width]),
+                }
+                set_payload(index, index as u32);
+            }
+            return Ok(Self::Dense(numbers));
+        }
+        let mut mixed = Values::default();
+        for (index, &summary) in summaries.iter().enumerate() {
+            let span = values.span(summary as usize);
+            let channels = &values.channels[span.clone()];
+            if values.numbers[span] == [1.0] && is_leaf(index) {
+                set_payload(index, channels[0]);
+            } else {
+                ensure!(channels.is_sorted_by(|a, b| a < b), "a node's classes are out of order");
+                set_payload(index, (width + mixed.ends.len()) as u32);
+                mixed.push_shares(values.shares(summary as usize).filter(|entry| entry.1 != 0.0));
+            }
+        }
+        ensure!(mixed.numbers.len() <= u32::MAX as usize, "a tree has too many class shares");
+        let dense_len = (width + mixed.ends.len()).saturating_mul(width);
+        if width > ALWAYS_DENSE && dense_len > 3 * mixed.numbers.len() {
+            mixed.numbers.shrink_to_fit();
+            mixed.channels.shrink_to_fit();
+            mixed.ends.shrink_to_fit();
+            return Ok(Self::Sparse(mixed));
+        }
+        let mut numbers = vec![0.0; dense_len];
+        let (pure, others) = numbers.split_at_mut(width * width);
+        pure.iter_mut().step_by(width + 1).for_each(|share| *share = 1.0);
+        for (summary, row) in others.chunks_mut(width).enumerate() {
+            mixed.shares(summary).for_each(|(channel, share)| row[channel as usize] = share);
+        }
+        Ok(Self::Dense(numbers))
+    }
+
+    /// The channels and shares, other than zeros, of a classification payload.
+    #[inline]
+    pub fn shares(&self, payload: u32, width: usize) -> impl Iterator<Item = (u32, f64)> {
+        let (first, channels, numbers): (u32, &[u32], &[f64]) =
+            match (self, (payload as usize).checked_sub(width)) {
+                (_, None) => (payload, &[], &[1.0]),
+                (Self::Dense(all), _) => (0, &[], &all[payload as usize * width..][..width]),
+                (Self::Sparse(mixed), Some(index)) => {
+                    (0, &mixed.channels[mixed.span(index)], &mixed.numbers[mixed.span(index)])
+                }
+            };
+        let channel = move |i: usize| channels.get(i).copied().unwrap_or(first + i as u32);
+        numbers.iter().enumerate().filter(|(_, n)| **n != 0.0).map(move |(i, &n)| (channel(i), n))
+    }
+}

@@ -1,0 +1,265 @@
+//! A fitted tree in compact form. [`Tree::new`] checks all that the kernels rely on.
+
+use std::hint::select_unpredictable;
+use std::sync::OnceLock;
+
+use super::bytes::{Cover, Reader};
+use super::nodes::{Nodes, Slots};
+use super::table::Table;
+use super::{Draft, DraftNode, Numbering, Summaries, Task, Values, WIDTH_LIMIT};
+use crate::Result;
+use crate::error::ensure;
+
+/// An immutable tree. Nodes keep the order of the draft, and summaries take the nodes' order.
+#[derive(Clone, Debug)]
+pub struct Tree {
+    nodes: Nodes,
+    table: Table,
+    /// A packed [`Cover`] for each summary.
+    covers: Box<[u8]>,
+    n_features: usize,
+    channels: usize,
+    classifies: bool,
+    has_inner_summaries: bool,
+    numbering: Numbering,
+    depth: u32,
+    usual_depth: u32,
+    ids: OnceLock<Box<[u32]>>,
+}
+
+/// What one pass over a draft's nodes finds.
+struct Survey {
+    /// The nodes that have a summary.
+    summarised: Vec<u32>,
+    /// The depth of each pair of siblings; node `i` is in pair `i.div_ceil(2)`.
+    depths: Vec<u32>,
+    /// The longest offset from a node to its left child.
+    reach: u32,
+}
+
+impl Survey {
+    /// Leaves and splits alternate at random, so nothing here branches on which a node is.
+    fn new(draft: &Draft, n_features: usize) -> Result<Self> {
+        let (nodes, n_summaries) = (&draft.nodes, draft.summaries.rows.len());
+        let n_nodes = nodes.len();
+        ensure!(n_nodes % 2 == 1 && n_nodes < 1 << 31, "a tree cannot have {n_nodes} nodes");
+        let explicit = draft.has_inner_summaries();
+        let (mut summarised, mut depths) = (vec![0; n_nodes], vec![0; n_nodes.div_ceil(2)]);
+        let (mut count, mut splits, mut reach) = (0, 0, 0);
+        for (index, node) in nodes.iter().enumerate() {
+            let (left, split) = (node.left as usize, !node.is_leaf());
+            let depth = depths[index.div_ceil(2)];
+            let linked = (left > index) & (left < n_nodes) & (left % 2 == 1);
+            let testable = ((node.column as usize) < n_features) & !node.threshold.is_nan();
+            let has_summary = explicit | !split;
+            let summary_fits = select_unpredictable(
+                has_summary,
+                (node.summary as usize) < n_summaries,
+                node.summary == DraftNode::DERIVED,
+            );
+            ensure!(
+                (!split | linked & testable) & summary_fits & ((depth > 0) | (index == 0)),
+                "node {index} of a tree has an invalid parent, child, feature, threshold or summary"
+            );
+            // Leaves write to the root's entry, which has been read by now.
+            depths[left.div_ceil(2)] = depth + 1;
+            reach = reach.max(node.left.saturating_sub(index as u32));
+            summarised[count] = index as u32;
+            count += usize::from(has_summary);
+            splits += usize::from(split);
+        }
+        // Every pair has a parent, so with as many splits as pairs none has two.
+        ensure!(n_nodes == 2 * splits + 1, "nodes of a tree share children");
+        depths[0] = 0;
+        summarised.truncate(count);
+        Ok(Self { summarised, depths, reach })
+    }
+}
+
+fn check_summaries(summaries: &Summaries, task: &Task, must_derive: bool) -> Result<()> {
+    fn all<T: Copy>(items: &[T], holds: impl Fn(T) -> bool) -> bool {
+        items.iter().fold(true, |all, &item| all & holds(item))
+    }
+    let Summaries { rows, weights, impurities, values } = summaries;
+    let Values { numbers, channels, ends } = values;
+    let width = task.channels();
+    let values_fit = match task {
+        Task::Regression { .. } => Some(numbers.len()) == rows.len().checked_mul(width),
+        Task::Classification { .. } => {
+            ends.len() == rows.len()
+                && ends.is_sorted()
+                && ends.last().is_some_and(|&end| end as usize == numbers.len())
+                && channels.len() == numbers.len()
+                && channels.len() / task.outputs() >= rows.len()
+                && all(channels, |channel| channel < width as u32)
+        }
+    };
+    ensure!(
+        values_fit && weights.len() == rows.len() && impurities.len() == rows.len(),
+        "a tree's summaries do not match its outputs or classes"
+    );
+    ensure!(all(numbers, f64::is_finite), "a tree's values are not all finite");
+    ensure!(all(impurities, |impurity| !impurity.is_nan()), "a tree's impurities hold NaN");
+    ensure!(
+        all(weights, |weight| weight.is_finite() & (!must_derive | (weight > 0.0))),
+        "a tree's weights are not all positive and finite"
+    );
+    Ok(())
+}
+
+impl Tree {
+    /// Validates and packs a draft.
+    pub fn new(draft: &Draft, n_features: usize, task: &Task) -> Result<Self> {
+        task.check()?;
+        ensure!(
+            (1..=WIDTH_LIMIT).contains(&n_features),
+            "a model must have 1 to {WIDTH_LIMIT} features, not {n_features}"
+        );
+        let Survey { summarised, depths, reach } = Survey::new(draft, n_features)?;
+        let (nodes, all) = (&draft.nodes, &draft.summaries);
+        let has_inner_summaries = draft.has_inner_summaries();
+        check_summaries(all, task, !has_inner_summaries && nodes.len() > 1)?;
+
+        let depth = depths.iter().copied().max().unwrap_or(0);
+        let mut rows_by_depth = vec![0; depth as usize + 1];
+        let mut covers = Vec::with_capacity(summarised.len() * 5 / 4);
+        let summarise = |&index: &u32| {
+            let node = &nodes[index as usize];
+            let summary = node.summary as usize;
+            let rows = all.rows[summary];
+            Cover { rows, weight: all.weights[summary], impurity: all.impurities[summary] }
+                .put(&mut covers);
+            rows_by_depth[depths[index.div_ceil(2) as usize] as usize] +=
+                u64::from(rows) * u64::from(node.is_leaf());
+            node.summary
+        };
+        let summaries: Vec<u32> = summarised.iter().map(summarise).collect();
+
+        let mut payloads = vec![0; nodes.len()];
+        let table = Table::new(
+            &all.values,
+            task,
+            &summaries,
+            |position| !has_inner_summaries || nodes[summarised[position] as usize].is_leaf(),
+            |position, payload| payloads[summarised[position] as usize] = payload,
+        )?;
+        Ok(Self {
+            nodes: Nodes::new(nodes, &payloads, Slots::new(n_features), reach),
+            table,
+            covers: covers.into(),
+            n_features,
+            channels: task.channels(),
+            classifies: !task.classes().is_empty(),
+            has_inner_summaries,
+            numbering: draft.numbering,
+            depth,
+            usual_depth: usual_depth(&rows_by_depth),
+            ids: OnceLock::new(),
+        })
+    }
+
+    /// The tree in plain form, with summaries in the order of their nodes.
+    pub fn to_draft(&self) -> Draft {
+        let mut nodes = self.plain_nodes();
+        let mut summaries = Summaries::default();
+        let (mut count, mut next_mixed) = (0, self.channels as u32);
+        for node in nodes.iter_mut().filter(|node| self.has_inner_summaries || node.is_leaf()) {
+            if self.classifies {
+                let payload = if node.is_leaf() { node.summary } else { next_mixed };
+                next_mixed += u32::from(payload == next_mixed);
+                summaries.values.push_shares(self.table.shares(payload, self.channels));
+            }
+            node.summary = count;
+            count += 1;
+        }
+        if let (false, Table::Dense(numbers)) = (self.classifies, &self.table) {
+            summaries.values.numbers.clone_from(numbers);
+        }
+        summaries.take_covers(&mut Reader(&self.covers), count as usize).expect("we packed them");
+        Draft { nodes, summaries, numbering: self.numbering }
+    }
+
+    /// The number of splits and leaves.
+    pub fn n_nodes(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// The number of leaves.
+    pub fn n_leaves(&self) -> usize {
+        self.n_nodes().div_ceil(2)
+    }
+
+    /// The most splits on the way to a leaf.
+    pub fn depth(&self) -> usize {
+        self.depth as usize
+    }
+
+    /// The number of columns that the tree takes.
+    pub fn n_features(&self) -> usize {
+        self.n_features
+    }
+
+    /// The id that users see for each stored node. Worked out on first use, and kept.
+    pub fn ids(&self) -> &[u32] {
+        // Not `get_or_init`, which would hang in a child forked while another thread is inside.
+        if let Some(ids) = self.ids.get() {
+            return ids;
+        }
+        let ids = match self.numbering {
+            Numbering::Preorder => preorder_ids(&self.plain_nodes()),
+            Numbering::Stored => (0..self.n_nodes() as u32).collect(),
+        };
+        self.ids.get_or_init(|| ids.into())
+    }
+
+    pub(super) fn serves(&self, n_features: usize, task: &Task) -> bool {
+        (self.n_features, self.channels) == (n_features, task.channels())
+            && self.classifies != task.classes().is_empty()
+    }
+
+    /// The nodes, with payloads in place of the leaves' summaries.
+    pub(crate) fn plain_nodes(&self) -> Vec<DraftNode> {
+        self.nodes.unpack(Slots::new(self.n_features))
+    }
+
+    pub(super) fn covers(&self) -> &[u8] {
+        &self.covers
+    }
+
+    pub(crate) fn nodes(&self) -> &Nodes {
+        &self.nodes
+    }
+
+    pub(crate) fn table(&self) -> &Table {
+        &self.table
+    }
+
+    /// The depth by which half of the training rows have reached their leaves.
+    pub(crate) fn usual_depth(&self) -> u32 {
+        self.usual_depth
+    }
+}
+
+fn usual_depth(rows_by_depth: &[u64]) -> u32 {
+    let (total, mut arrived) = (rows_by_depth.iter().sum::<u64>(), 0);
+    let short_of_half = |&rows: &&u64| {
+        arrived += rows;
+        2 * arrived < total
+    };
+    rows_by_depth.iter().take_while(short_of_half).count() as u32
+}
+
+fn preorder_ids(nodes: &[DraftNode]) -> Vec<u32> {
+    let splits = || nodes.iter().enumerate().filter(|(_, node)| !node.is_leaf());
+    let mut sizes = vec![1; nodes.len()];
+    for (index, node) in splits().rev() {
+        sizes[index] += sizes[node.left as usize] + sizes[node.left as usize + 1];
+    }
+    let mut ids = vec![0; nodes.len()];
+    for (index, node) in splits() {
+        let left = node.left as usize;
+        ids[left] = ids[index] + 1;
+        ids[left + 1] = ids[left] + sizes[left];
+    }
+    ids
+}

@@ -1,0 +1,139 @@
+//! Mean values, probabilities and classes.
+
+use super::{Block, Forest, Job, Keys, Matrix, Report, Result, Walker, ensure};
+use crate::model::table::Table;
+
+/// How a classifier's trees are combined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Voting {
+    /// The mean of the leaves' values or class shares. Regression has no other kind.
+    Soft,
+    /// Each tree votes for its leaf's largest class; the first wins a tie.
+    Hard,
+}
+
+/// Adds the leaves that rows have reached to their sums.
+#[derive(Clone, Copy)]
+pub(super) struct Adder<'a> {
+    classes: &'a [usize],
+    width: usize,
+    voting: Voting,
+}
+
+impl<'a> Adder<'a> {
+    pub fn new(forest: &'a Forest, voting: Voting) -> Result<Self> {
+        let classes = forest.task().classes();
+        ensure!(voting == Voting::Soft || !classes.is_empty(), "only classifiers can vote");
+        Ok(Self { classes, width: forest.task().channels(), voting })
+    }
+
+    /// `leaves` yields a row of `sums` and a payload of `table`.
+    #[inline(always)]
+    pub fn add(self, table: &Table, leaves: impl Iterator<Item = (usize, u32)>, sums: &mut [f64]) {
+        let width = self.width;
+        match (table, self.voting, width) {
+            (Table::Dense(numbers), Voting::Soft, 1) => add_rows::<1>(numbers, leaves, sums),
+            (Table::Dense(numbers), Voting::Soft, 2) => add_rows::<2>(numbers, leaves, sums),
+            (Table::Dense(numbers), Voting::Soft, 3) => add_rows::<3>(numbers, leaves, sums),
+            (Table::Dense(numbers), Voting::Soft, 4) => add_rows::<4>(numbers, leaves, sums),
+            (Table::Dense(numbers), Voting::Soft, _) => leaves.for_each(|(row, payload)| {
+                let leaf = &numbers[payload as usize * width..][..width];
+                sums[row * width..][..width].iter_mut().zip(leaf).for_each(|(sum, n)| *sum += n);
+            }),
+            _ => leaves.for_each(|(row, payload)| {
+                if (payload as usize) < width {
+                    sums[row * width + payload as usize] += 1.0;
+                } else {
+                    self.add_mixed(table, payload, &mut sums[row * width..][..width]);
+                }
+            }),
+        }
+    }
+
+    fn add_mixed(self, table: &Table, payload: u32, sums: &mut [f64]) {
+        let shares = table.shares(payload, self.width).map(|(class, n)| (class as usize, n));
+        if self.voting == Voting::Soft {
+            return shares.for_each(|(channel, share)| sums[channel] += share);
+        }
+        let (mut shares, mut start) = (shares.peekable(), 0);
+        for count in self.classes {
+            let mut best = (start, 0.0);
+            start += count;
+            while let Some(entry) = shares.next_if(|&(channel, _)| channel < start) {
+                best = if entry.1 > best.1 { entry } else { best };
+            }
+            sums[best.0] += 1.0;
+        }
+    }
+}
+
+#[inline(always)]
+fn add_rows<const N: usize>(
+    numbers: &[f64],
+    leaves: impl Iterator<Item = (usize, u32)>,
+    sums: &mut [f64],
+) {
+    let (numbers, sums) = (numbers.as_chunks::<N>().0, sums.as_chunks_mut::<N>().0);
+    for (row, payload) in leaves {
+        let (sum, leaf) = (&mut sums[row], numbers[payload as usize]);
+        *sum = std::array::from_fn(|channel| sum[channel] + leaf[channel]);
+    }
+}
+
+impl Forest {
+    /// Writes each row's mean prediction, a number per channel.
+    pub fn predict(&self, job: &Job, x: &Matrix, voting: Voting, out: &mut [f64]) -> Result<()> {
+        let adder = Adder::new(self, voting)?;
+        self.fill(job, x, (out, adder.width), |block, means| {
+            self.average(job, &block.keys, &mut block.walker, adder, means)
+        })
+    }
+
+    /// Writes each row's most probable class for each output. The first wins a tie.
+    pub fn predict_classes(
+        &self,
+        job: &Job,
+        x: &Matrix,
+        voting: Voting,
+        out: &mut [i64],
+    ) -> Result<()> {
+        let adder = Adder::new(self, voting)?;
+        ensure!(!adder.classes.is_empty(), "a regressor has no classes");
+        self.fill(job, x, (out, adder.classes.len()), |Block { keys, walker, sums }, codes| {
+            let len = keys.n_rows() * adder.width;
+            sums.try_reserve(len.saturating_sub(sums.len()))?;
+            sums.resize(len, 0.0);
+            self.average(job, keys, walker, adder, sums)?;
+            let mut rest = sums.as_slice();
+            for (code, &count) in codes.iter_mut().zip(adder.classes.iter().cycle()) {
+                let shares;
+                (shares, rest) = rest.split_at(count);
+                let larger = |best: (i64, f64), (class, &share)| {
+                    (
+                        std::hint::select_unpredictable(share > best.1, class, best.0),
+                        best.1.max(share),
+                    )
+                };
+                *code = (0..).zip(shares).fold((0, f64::NEG_INFINITY), larger).0;
+            }
+            Ok(())
+        })
+    }
+
+    fn average(
+        &self,
+        job: &Job,
+        keys: &Keys,
+        walker: &mut Walker,
+        adder: Adder,
+        means: &mut [f64],
+    ) -> Result<()> {
+        let trees = self.trees();
+        means.fill(0.0);
+        keys.walk_all(job, walker, trees, Report::Payload, |tree, rows, payloads| {
+            adder.add(trees[tree].table(), rows.zip(payloads.iter().copied()), means);
+        })?;
+        means.iter_mut().for_each(|sum| *sum /= trees.len() as f64);
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! Prediction: blocks of rows on the job's threads, and trees in order within each block.
+//!
+//! A row's result depends on no other row, so it has the same bits however rows are divided.
+
+mod average;
+mod keys;
+mod oob;
+mod paths;
+mod walk;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use average::Voting;
+use keys::Keys;
+pub use paths::Paths;
+use walk::{Report, Walker};
+
+use crate::error::ensure;
+use crate::model::{Forest, Tree};
+use crate::{Job, Matrix, Result};
+
+/// Walks handed to the kernel at a time: they and their results fit the first-level cache.
+const BATCH: usize = 512;
+/// The keys and sums of a block leave room for a tree in the second-level cache.
+const BLOCK_BYTES: usize = 512 << 10;
+/// The least [`Forest::work`] that repays waking a thread.
+const WORK_PER_THREAD: usize = 50_000;
+
+/// One thread's current rows.
+#[derive(Default)]
+struct Block {
+    keys: Keys,
+    walker: Walker,
+    sums: Vec<f64>,
+}
+
+impl Keys {
+    /// Walks all rows down `trees`, in order. `visit` gets a tree's index, some rows of the
+    /// block, and their results.
+    fn walk_all(
+        &self,
+        job: &Job,
+        walker: &mut Walker,
+        trees: &[Arc<Tree>],
+        report: Report,
+        mut visit: impl FnMut(usize, Range<usize>, &[u32]),
+    ) -> Result<()> {
+        let n_rows = self.n_rows();
+        let batch_rows = n_rows.div_ceil(n_rows.div_ceil(BATCH));
+        let batch_trees = BATCH / batch_rows;
+        for (batch, trees) in trees.chunks(batch_trees).enumerate() {
+            job.check()?;
+            for first in (0..n_rows).step_by(batch_rows) {
+                let rows = first..n_rows.min(first + batch_rows);
+                let results = walker.walk(trees, self, rows.start as u32..rows.end as u32, report);
+                for (tree, results) in results.chunks_exact(rows.len()).enumerate() {
+                    visit(batch * batch_trees + tree, rows.clone(), results);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Forest {
+    /// Checks that `x` has our columns, and that `len` is `width` results for each of its rows.
+    fn check_shapes(&self, x: &Matrix, len: usize, width: usize) -> Result<()> {
+        let (found, expected) = (x.n_columns(), self.n_features());
+        ensure!(found == expected, "X has {found} features, but the model takes {expected}");
+        ensure!(
+            x.n_rows().checked_mul(width) == Some(len),
+            "the output must have {width} entries for each of {} rows",
+            x.n_rows()
+        );
+        Ok(())
+    }
+
+    /// The rows in a block, such that all threads that are worth waking get as many blocks.
+    fn block_rows(&self, job: &Job, n_rows: usize) -> usize {
+        let row_bytes = 4 * (self.n_features() + 1) + 8 * self.task().channels();
+        let most = (BLOCK_BYTES / row_bytes).max(1);
+        let threads = (self.work(n_rows) / WORK_PER_THREAD).clamp(1, job.threads());
+        n_rows.div_ceil(n_rows.div_ceil(most).max(1).next_multiple_of(threads)).max(1)
+    }
+
+    /// Loads each block of `block_rows` rows and runs `task` on it, with its first row and its
+    /// item of `parts`.
+    fn for_blocks<P>(
+        &self,
+        job: &Job,
+        x: &Matrix,
+        block_rows: usize,
+        parts: impl Iterator<Item = P> + Send,
+        task: impl Fn(&mut Block, usize, P) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let run = |block: &mut Block, (index, part): (usize, P)| {
+            let first = index * block_rows;
+            block.keys.load(job, x, first..x.n_rows().min(first + block_rows))?;
+            task(block, first, part)
+        };
+        if self.work(x.n_rows()) < 2 * WORK_PER_THREAD {
+            let mut block = Block::default();
+            return parts.enumerate().try_for_each(|item| run(&mut block, item));
+        }
+        job.map(parts.enumerate(), Block::default, run).map(drop)
+    }
+
+    /// Runs `task` on each block of `x` and its part of `out`, which has `width` entries a row.
+    fn fill<T: Send>(
+        &self,
+        job: &Job,
+        x: &Matrix,
+        (out, width): (&mut [T], usize),
+        task: impl Fn(&mut Block, &mut [T]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        self.check_shapes(x, out.len(), width)?;
+        let block_rows = self.block_rows(job, x.n_rows());
+        let parts = out.chunks_mut(block_rows * width);
+        self.for_blocks(job, x, block_rows, parts, |block, _, part| task(block, part))
+    }
+}
