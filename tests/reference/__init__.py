@@ -1,0 +1,1 @@
+"""What a tree and a forest should be, in plain NumPy. Nothing here imports quickwood."""
