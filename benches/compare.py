@@ -1,0 +1,71 @@
+"""Times quickwood beside whichever other forests are installed.
+
+Every library gets the same data, parameters and threads, and is timed from the Python call.
+The score is test accuracy, or R2 for regression.
+"""
+
+import argparse
+import importlib
+import os
+import pkgutil
+import platform
+import sys
+
+import joblib
+
+import suites
+from harness.run import PEERS, Run
+
+SUITES = {
+    module.name: importlib.import_module(f"suites.{module.name}")
+    for module in pkgutil.iter_modules(suites.__path__)
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    listing = "\n".join(f"  {name:10}{suite.__doc__}" for name, suite in SUITES.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog=f"suites:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("--suite", nargs="+", choices=SUITES, default=["standard"], help="default: standard")
+    add("--workload", nargs="+", default=["*"], help="names or patterns, such as 'nan/*'")
+    add("--peer", nargs="*", choices=PEERS, help="default: all that are installed")
+    add("--threads", nargs="+", type=int, help="default: one, then all")
+    add("--simd", choices=["avx512", "avx2", "portable"], help="force quickwood's SIMD level")
+    add("--tree-share", type=float, default=1.0, help="grow this share of the trees, to screen")
+    add("--budget", type=float, default=1.0, help="seconds for which a quick call is repeated")
+    return parser.parse_args()
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    if arguments.simd:
+        os.environ["QUICKWOOD_SIMD"] = arguments.simd
+    import quickwood
+    from quickwood import core
+
+    if core.BUILD_PROFILE != "release":
+        sys.exit("quickwood is a debug build, whose times mean nothing: run `make build`.")
+    chosen = PEERS if arguments.peer is None else arguments.peer
+    versions = {peer: PEERS[peer].version() for peer in chosen}
+    cores = joblib.cpu_count()
+    print(f"quickwood {quickwood.__version__}, SIMD level {core.simd_level()}")
+    print(f"{platform.machine()}, {cores} cores, Python {platform.python_version()}")
+    print(", ".join(f"{peer} {version or 'not installed'}" for peer, version in versions.items()))
+    run = Run(
+        patterns=arguments.workload,
+        peers=[peer for peer, version in versions.items() if version],
+        threads=arguments.threads or sorted({1, cores}),
+        tree_share=arguments.tree_share,
+        budget=arguments.budget,
+    )
+    for name in arguments.suite:
+        print(f"\n== {name}: {SUITES[name].__doc__}")
+        SUITES[name].main(run)
+
+
+if __name__ == "__main__":
+    main()

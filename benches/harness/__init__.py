@@ -1,0 +1,1 @@
+"""What every benchmark suite shares: workloads, libraries, timing and reports."""

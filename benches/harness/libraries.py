@@ -1,0 +1,232 @@
+"""Each library's way to run a workload. One that cannot raises `UnsupportedError`."""
+
+import importlib
+import importlib.metadata
+import os
+from dataclasses import dataclass
+from typing import Any, ClassVar
+from unittest.mock import patch
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import accuracy_score, r2_score
+
+from harness.timing import best_seconds
+from harness.workloads import Data, Workload
+
+
+class UnsupportedError(Exception):
+    """The library has no such option, or would hand the work to another library."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """Seconds, test accuracy or R2, and leaves in all trees; None where there is no figure."""
+
+    fit: float | None
+    predict: float
+    score: float
+    leaves: int | None
+
+
+class Library:
+    """One library on one workload. `fit` and `predict` include any conversion of the input."""
+
+    distribution: ClassVar[str]
+    #: Which of `Workload.needs` the library has; None for all.
+    offers: ClassVar[set[str] | None] = None
+
+    def __init__(self, workload: Workload, data: Data, threads: int) -> None:
+        self.workload, self.data, self.threads = workload, data, threads
+        self.params = workload.forest_params
+        self.model: Any = None
+        if self.offers is not None and (lacking := workload.needs(data) - self.offers):
+            raise UnsupportedError(f"no {', '.join(sorted(lacking))}")
+
+    @classmethod
+    def version(cls) -> str | None:
+        """None if the library is not installed."""
+        try:
+            return importlib.metadata.version(cls.distribution)
+        except importlib.metadata.PackageNotFoundError:
+            return None
+
+    def fit(self) -> None:
+        self.model.fit(self.data.X_train, self.data.y_train, self.data.sample_weight)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.model.predict(X)
+
+    def leaves(self) -> int | None:
+        return None
+
+    def score(self, predicted: np.ndarray) -> float:
+        if self.workload.classification:
+            return accuracy_score(self.data.y_test, predicted.astype(int))
+        return r2_score(self.data.y_test, predicted)
+
+    def measure(self, budget: float) -> Result:
+        return self.result(best_seconds(self.fit, budget), budget)
+
+    def result(self, fit_seconds: float | None, budget: float) -> Result:
+        # The first prediction is left untimed, since some libraries compile their model in it.
+        score = self.score(self.predict(self.data.X_test))
+        seconds = best_seconds(lambda: self.predict(self.data.X_test), budget / 2)
+        return Result(fit_seconds, seconds, score, self.leaves())
+
+
+class ScikitLearn(Library):
+    distribution = "scikit-learn"
+    forests, trees = "sklearn.ensemble", "sklearn.tree"
+
+    def __init__(self, workload: Workload, data: Data, threads: int) -> None:
+        super().__init__(workload, data, threads)
+        if workload.single_tree and self.trees:
+            kind = getattr(importlib.import_module(self.trees), workload.estimator)
+            self.model = kind(**workload.params, random_state=0)
+        else:
+            name = workload.estimator.replace("DecisionTree", "RandomForest")
+            kind = getattr(importlib.import_module(self.forests), name)
+            self.model = kind(**self.params, n_jobs=threads, random_state=0)
+
+    def leaves(self) -> int:
+        members = getattr(self.model, "estimators_", [self.model])
+        return sum(member.get_n_leaves() for member in members)
+
+
+class Quickwood(ScikitLearn):
+    distribution = "quickwood"
+    forests = trees = "quickwood"
+
+    def measure(self, budget: float) -> Result:
+        # A single tree has no `n_jobs`, so its limit comes from the environment.
+        with patch.dict(os.environ, OMP_NUM_THREADS=str(self.threads)):
+            return super().measure(budget)
+
+
+class Sklearnex(ScikitLearn):
+    distribution = "scikit-learn-intelex"
+    forests, trees = "sklearnex.ensemble", ""
+
+    def __init__(self, workload: Workload, data: Data, threads: int) -> None:
+        super().__init__(workload, data, threads)
+        rows = slice(1000)
+        weights = None if data.sample_weight is None else data.sample_weight[rows]
+        probe = clone(self.model).set_params(n_estimators=1)
+        probe.fit(data.X_train[rows], data.y_train[rows], weights)
+        if not hasattr(probe, "_onedal_estimator"):
+            raise UnsupportedError("falls back to scikit-learn")
+
+
+class SnapML(Library):
+    distribution = "snapml"
+    offers: ClassVar = {"weights", "bootstrap", "max_depth", "min_samples_leaf"}
+    binned = False
+
+    def __init__(self, workload: Workload, data: Data, threads: int) -> None:
+        import snapml
+
+        super().__init__(workload, data, threads)
+        kind = getattr(snapml, workload.estimator)
+        params = {"max_features": None, **workload.params}
+        self.model = kind(**params, n_jobs=threads, random_state=0, use_histograms=self.binned)
+
+
+class SnapMLBinned(SnapML):
+    binned = True
+
+
+class Ydf(Library):
+    """Its classifiers always split by entropy, and it imputes NaN."""
+
+    distribution = "ydf"
+    offers: ClassVar = {*SnapML.offers, "entropy", "NaN", "max_leaf_nodes"}
+    binned = False
+
+    def fit(self) -> None:
+        import ydf
+
+        params, data = self.params, self.data
+        table = {**by_column(data.X_train), "y": data.y_train}
+        options: dict[str, Any] = {"task": ydf.Task.REGRESSION}
+        if self.workload.classification:
+            options = {"task": ydf.Task.CLASSIFICATION, "winner_take_all": False}
+        if data.sample_weight is not None:
+            table["weight"], options["weights"] = data.sample_weight, "weight"
+        if "max_leaf_nodes" in params:
+            options["growing_strategy"] = "BEST_FIRST_GLOBAL"
+            options["max_num_nodes"] = params["max_leaf_nodes"]
+        self.model = ydf.RandomForestLearner(
+            label="y",
+            num_trees=params["n_estimators"],
+            num_candidate_attributes=params.get("max_features", -1),
+            max_depth=params["max_depth"] + 1 if "max_depth" in params else -1,
+            min_examples=params.get("min_samples_leaf", 1),
+            bootstrap_training_dataset=params.get("bootstrap", True),
+            discretize_numerical_columns=self.binned,
+            compute_oob_performances=False,
+            num_threads=self.threads,
+            **options,
+        ).train(table, verbose=0)
+
+    def predict(self, X: Any) -> np.ndarray:
+        predict = self.model.predict_class if self.workload.classification else self.model.predict
+        return predict(by_column(X), num_threads=self.threads)
+
+    def leaves(self) -> int:
+        return (self.model.num_nodes() + self.model.num_trees()) // 2
+
+
+class YdfBinned(Ydf):
+    binned = True
+
+
+class Pyfru(Library):
+    """Its regression trees stop at nodes of four rows, which can only flatter its times."""
+
+    distribution = "pyfru"
+    offers: ClassVar = set()
+
+    def fit(self) -> None:
+        import pyarrow as pa
+        import pyfru
+
+        y = pa.chunked_array([self.data.y_train])
+        if self.workload.classification:
+            y = y.cast(pa.string()).dictionary_encode()
+        kind = getattr(pyfru, f"RandomForest{self.workload.task}")
+        trees, tries = self.params["n_estimators"], self.params["max_features"]
+        self.model = kind(trees, tries, seed=0, threads=self.threads)
+        self.model.fit(pa.table(by_column(self.data.X_train)), y)
+
+    def predict(self, X: Any) -> np.ndarray:
+        import pyarrow as pa
+
+        return self.model.predict(pa.table(by_column(X)))
+
+
+class OnnxRuntime(Quickwood):
+    """Prediction only, from the trees that quickwood grows."""
+
+    distribution = "onnxruntime"
+
+    def measure(self, budget: float) -> Result:
+        import onnxruntime
+        import skl2onnx
+
+        if needs := self.workload.needs(self.data) & {"sparse", "NaN", "multi-output"}:
+            raise UnsupportedError(f"no {', '.join(sorted(needs))}")
+        self.fit()
+        options = {"zipmap": False} if self.workload.classification else None
+        graph = skl2onnx.to_onnx(self.model.to_sklearn(), self.data.X_test[:1], options=options)
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = self.threads
+        self.session = onnxruntime.InferenceSession(graph.SerializeToString(), settings)
+        return self.result(None, budget)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.session.run(None, {"X": X})[0]
+
+
+def by_column(X: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"x{index}": column for index, column in enumerate(np.asfortranarray(X).T)}

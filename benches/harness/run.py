@@ -1,0 +1,67 @@
+"""What the command line selected, and the comparison that most suites consist of."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from fnmatch import fnmatch
+
+from harness import libraries, report
+from harness.libraries import Library, Quickwood, UnsupportedError
+from harness.ranger import Ranger
+from harness.workloads import Data, Workload
+from real_data import MissingDataError
+
+PEERS: dict[str, type[Library]] = {
+    "sklearn": libraries.ScikitLearn,
+    "sklearnex": libraries.Sklearnex,
+    "snapml": libraries.SnapML,
+    "snapml-binned": libraries.SnapMLBinned,
+    "ydf": libraries.Ydf,
+    "ydf-binned": libraries.YdfBinned,
+    "pyfru": libraries.Pyfru,
+    "ranger": Ranger,
+    "onnxruntime": libraries.OnnxRuntime,
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    patterns: list[str]
+    peers: list[str]
+    threads: list[int]
+    tree_share: float
+    budget: float
+
+    def select(self, workloads: Iterable[Workload]) -> Iterator[tuple[Workload, Data]]:
+        """The chosen workloads whose data is at hand, each with that data."""
+        for workload in workloads:
+            if not any(fnmatch(workload.name, pattern) for pattern in self.patterns):
+                continue
+            if not workload.single_tree:
+                trees = max(1, round(workload.params["n_estimators"] * self.tree_share))
+                workload = replace(workload, params={**workload.params, "n_estimators": trees})
+            try:
+                data = workload.load()
+            except MissingDataError as error:
+                print(f"{workload.name:24}skipped: {error}")
+            else:
+                yield workload, data
+
+    def compare(self, workloads: list[Workload]) -> None:
+        """Fits and predicts with quickwood and every chosen peer, at each thread count."""
+        for threads in self.threads:
+            print(f"\nThreads: {threads}")
+            report.print_header()
+            ratios = report.Ratios()
+            for workload, data in self.select(workloads):
+                ours = Quickwood(workload, data, threads).measure(self.budget)
+                report.print_result(workload.name, "quickwood", ours)
+                results = {}
+                for peer in self.peers:
+                    try:
+                        results[peer] = PEERS[peer](workload, data, threads).measure(self.budget)
+                    except UnsupportedError as reason:
+                        report.print_row("", peer, f"  ({reason})")
+                    else:
+                        report.print_result("", peer, results[peer])
+                ratios.add_results(workload.name, ours, results)
+            ratios.print("Times faster than the fastest peer")
