@@ -1,0 +1,52 @@
+# Needs Python 3.11 or later, Rust and make. Python packages go into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+# maturin refuses to choose between an active conda environment and .venv.
+DEVELOP := env -u CONDA_PREFIX VIRTUAL_ENV="$(CURDIR)/.venv" $(BIN)/maturin develop --locked
+
+.PHONY: demo build test test-rust test-python lint lint-rust lint-python bench bench-rust
+
+demo: build
+	$(BIN)/python examples/demo.py
+
+build: .venv/ready
+	$(DEVELOP)
+
+test: test-rust test-python
+
+test-rust:
+	cargo test --locked
+
+test-python: .venv/group-test
+	$(DEVELOP)
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(ARGS)
+
+lint: lint-rust lint-python
+
+lint-rust: .venv/ready
+	cargo fmt --check
+	PYO3_PYTHON="$(CURDIR)/$(BIN)/python" cargo clippy --locked --all-targets --features python -- -D warnings
+
+lint-python: .venv/group-lint
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+
+# For example: make bench ARGS="--suite options --peer sklearn --threads 1"
+bench: .venv/group-peers
+	$(DEVELOP)
+	$(BIN)/python benches/compare.py $(ARGS)
+
+bench-rust:
+	cargo bench --locked --bench engine
+
+# pip reads dependency groups from version 25.1.
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --group build
+	touch $@
+
+.venv/group-%: .venv/ready
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
