@@ -4,7 +4,10 @@
 //! predicts. A [`Job`] gives each call its threads and a way to stop it.
 
 pub mod bag;
+#[cfg(feature = "python")]
+mod bindings;
 mod error;
+mod fingerprint;
 pub mod grow;
 mod job;
 pub mod matrix;
@@ -13,6 +16,7 @@ pub mod predict;
 mod simd;
 
 pub use error::{Error, Result};
+pub use fingerprint::fingerprint;
 pub use job::Job;
 pub use matrix::Matrix;
 pub use simd::SimdLevel;

@@ -1,0 +1,47 @@
+"""Exact random forests at histogram speed, as drop-in scikit-learn estimators.
+
+Names load on first use, so that ``import quickwood.core`` does not import scikit-learn.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from quickwood._core import __version__ as __version__
+
+_HOMES = {
+    "DecisionTreeClassifier": "_trees",
+    "DecisionTreeRegressor": "_trees",
+    "ExtraTreeClassifier": "_trees",
+    "ExtraTreeRegressor": "_trees",
+    "ExtraTreesClassifier": "_forests",
+    "ExtraTreesRegressor": "_forests",
+    "RandomForestClassifier": "_forests",
+    "RandomForestRegressor": "_forests",
+    "RandomTreesEmbedding": "_embedding",
+    "from_sklearn": "_interop",
+    "register_skl2onnx": "_interop",
+}
+
+if TYPE_CHECKING:
+    from quickwood._embedding import RandomTreesEmbedding as RandomTreesEmbedding
+    from quickwood._forests import ExtraTreesClassifier as ExtraTreesClassifier
+    from quickwood._forests import ExtraTreesRegressor as ExtraTreesRegressor
+    from quickwood._forests import RandomForestClassifier as RandomForestClassifier
+    from quickwood._forests import RandomForestRegressor as RandomForestRegressor
+    from quickwood._interop import from_sklearn as from_sklearn
+    from quickwood._interop import register_skl2onnx as register_skl2onnx
+    from quickwood._trees import DecisionTreeClassifier as DecisionTreeClassifier
+    from quickwood._trees import DecisionTreeRegressor as DecisionTreeRegressor
+    from quickwood._trees import ExtraTreeClassifier as ExtraTreeClassifier
+    from quickwood._trees import ExtraTreeRegressor as ExtraTreeRegressor
+else:
+    __all__ = list(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'quickwood' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"quickwood.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,239 @@
+"""What every estimator shares, and what classifiers and regressors each add.
+
+The public classes also derive from scikit-learn's, but only so that other libraries recognise
+them. The classes here come first in the method order and define all of the behaviour.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
+from sklearn.utils.validation import check_is_fitted
+
+from quickwood._core import Forest
+from quickwood._features import match_features
+from quickwood._parameters import CRITERION_ALIASES, Rule, check_parameters
+from quickwood._sklearn_private import mark_numeric
+from quickwood._targets import Targets, decode_labels, encode_labels, encode_numbers, split_outputs
+from quickwood._types import Array, Floats, Table
+
+PICKLE_FORMAT = 1
+
+
+class Estimator(BaseEstimator):
+    """A scikit-learn estimator around one ``core.Forest``."""
+
+    _rules: ClassVar[Mapping[str, Rule]]
+    _attribute_docs: ClassVar[dict[str, str]] = {
+        "n_features_in_": "int\nThe number of columns of X.",
+        "feature_names_in_": "ndarray\nThe names of those columns, if all were strings.",
+        "n_outputs_": "int\nThe number of columns of y.",
+        "feature_importances_": "ndarray\nEach feature's share of the trees' fall in impurity.",
+    }
+    _learned: ClassVar[frozenset[str]] = frozenset(
+        {"_forest", "n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"}
+    )
+    """The attributes that a fit sets, and so must first clear."""
+    _caches: ClassVar[frozenset[str]] = frozenset()
+    """The attributes that are built on demand, and never pickled."""
+    _costly: ClassVar[frozenset[str]] = frozenset()
+    """The properties that looking an estimator over must not evaluate."""
+
+    _forest: Forest | None = None
+    criterion: str
+    n_features_in_: int
+    feature_names_in_: Array
+    n_outputs_: int
+
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        """Set an attribute for each of a constructor's ``locals()``."""
+        for name, value in arguments.items():
+            if value is not self:
+                setattr(self, name, value)
+
+    @contextmanager
+    def _refit(self) -> Iterator[Self]:
+        """Yield an unfitted copy, whose state replaces this one's only if the block succeeds."""
+        check_parameters(self, self._rules)
+        stale = self._learned | self._caches
+        draft = object.__new__(type(self))
+        draft.__dict__ = {name: value for name, value in vars(self).items() if name not in stale}
+        yield draft
+        self.__dict__ = draft.__dict__
+
+    def _fitted(self) -> Forest:
+        """Return the trees, or raise ``NotFittedError``."""
+        if self._forest is None:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+        return self._forest
+
+    def _run(self, method: Callable[[Forest, Table, int | None], Any], X: Table) -> Any:
+        """Call a method of ``core.Forest`` on new rows."""
+        return method(self._fitted(), match_features(self, X), getattr(self, "n_jobs", None))
+
+    def _encode_targets(self, y: Array) -> Targets:
+        """Return y as the core takes it, and set the attributes that describe it."""
+        targets = encode_numbers(y)
+        self.n_outputs_ = targets.values.shape[1]
+        return targets
+
+    def _classes(self) -> list[Array] | None:
+        """Return the labels of each output, or None if there are none."""
+        return None
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's share of the fall in impurity, averaged over the trees that split."""
+        return self._fitted().importances(getattr(self, "n_jobs", None))
+
+    def to_sklearn(self) -> Any:
+        """Return the same fitted model, made of scikit-learn's own objects alone."""
+        self._fitted()
+        twin = self._twin()
+        parameters = self._shared_parameters(self)
+        if parameters.get("criterion") == "friedman_mse":
+            parameters["criterion"] = CRITERION_ALIASES["friedman_mse"]
+        model = twin(**parameters)
+        vars(model).update(self._shared_attributes(self))
+        mark_numeric(model)
+        self._export_into(model)
+        return model
+
+    @classmethod
+    def _from_twin(cls, model: Any) -> Self:
+        """Return a fitted instance of scikit-learn's class of the same name as one of ours."""
+        check_is_fitted(model)
+        if getattr(model, "is_categorical_", None) is not None:
+            raise ValueError("A model with scikit-learn's categorical splits cannot be imported.")
+        estimator = cls(**cls._shared_parameters(model))
+        check_parameters(estimator, cls._rules)
+        estimator.__dict__.update(cls._shared_attributes(model))
+        estimator._import_from(model)
+        return estimator
+
+    @classmethod
+    def _twin(cls) -> Any:
+        """Return the scikit-learn class that this one stands in for."""
+        homes = ("sklearn.tree.", "sklearn.ensemble.")
+        return next(base for base in cls.__mro__ if base.__module__.startswith(homes))
+
+    @classmethod
+    def _shared_parameters(cls, model: object) -> dict[str, Any]:
+        names = inspect.signature(cls._twin()).parameters
+        return {name: getattr(model, name) for name in names if name in cls._rules}
+
+    @classmethod
+    def _shared_attributes(cls, model: object) -> dict[str, Any]:
+        names = (name for name in cls._learned & vars(model).keys() if not name.startswith("_"))
+        return {name: deepcopy(getattr(model, name)) for name in sorted(names)}
+
+    def _export_into(self, model: Any) -> None:
+        """Give scikit-learn's twin of this estimator the trees."""
+        raise NotImplementedError
+
+    def _import_from(self, model: Any) -> None:
+        """Take the trees of scikit-learn's twin of this estimator."""
+        raise NotImplementedError
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._forest is not None
+
+    def __sklearn_tags__(self) -> Tags:
+        return Tags(
+            estimator_type=None,
+            target_tags=TargetTags(required=False, multi_output=True),
+            input_tags=InputTags(sparse=True, allow_nan=True),
+        )
+
+    def __dir__(self) -> list[str]:
+        # scikit-learn's `__dir__` and its notebook display evaluate every name that is listed.
+        names = set(object.__dir__(self)) - self._costly
+        return [name for name in names if hasattr(self, name)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return plain values, arrays and bytes, so that no private class is pickled by name."""
+        forest = None if self._forest is None else self._fitted().to_bytes()
+        state = {name: value for name, value in vars(self).items() if name not in self._caches}
+        return state | {"_forest": forest, "_format": PICKLE_FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (version := state.pop("_format")) > PICKLE_FORMAT:
+            raise ValueError(
+                f"This model was pickled in format {version} by a newer quickwood; this one "
+                f"reads formats up to {PICKLE_FORMAT}. Upgrade quickwood to load it."
+            )
+        if (forest := state.pop("_forest")) is not None:
+            state["_forest"] = Forest.from_bytes(forest)
+        # Parameters that were added since the pickle was made take their defaults.
+        for name in self._rules.keys() - state.keys():
+            state[name] = inspect.signature(type(self)).parameters[name].default
+        self.__dict__.update(state)
+
+
+class Classifier(Estimator):
+    """Labels and probabilities."""
+
+    _criterion_doc = """{"gini", "entropy", "log_loss"}
+The impurity that splits reduce. The last two are the same: entropy in bits."""
+    _attribute_docs: ClassVar[dict[str, str]] = {
+        "classes_": "ndarray or list\nThe sorted labels; with several outputs, a list of them.",
+        "n_classes_": "int or list\nHow many labels there are, likewise.",
+    }
+
+    classes_: Any
+    n_classes_: Any
+
+    def _encode_targets(self, y: Array) -> Targets:
+        targets = encode_labels(y)
+        self._set_classes(targets.classes or [])
+        return targets
+
+    def _set_classes(self, classes: list[Array]) -> None:
+        self.n_outputs_ = len(classes)
+        self.classes_ = classes[0] if len(classes) == 1 else classes
+        self.n_classes_ = len(classes[0]) if len(classes) == 1 else [len(c) for c in classes]
+
+    def _classes(self) -> list[Array]:
+        return [self.classes_] if self.n_outputs_ == 1 else list(self.classes_)
+
+    def _predict_labels(self, X: Table) -> Array:
+        return decode_labels(self._run(Forest.predict_classes, X), self._classes())
+
+    def _predict_shares(self, X: Table) -> Any:
+        return split_outputs(self._run(Forest.predict, X), self._classes())
+
+    def predict_log_proba(self, X: Table) -> Any:
+        """Return the natural logarithm of ``predict_proba(X)``."""
+        shares = self.predict_proba(X)
+        return np.log(shares) if self.n_outputs_ == 1 else [np.log(part) for part in shares]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier"
+        tags.classifier_tags = ClassifierTags(multi_label=True)
+        tags.target_tags.required = True
+        return tags
+
+
+class Regressor(Estimator):
+    """Numbers."""
+
+    _criterion_doc = """{"squared_error", "absolute_error", "poisson"}
+The impurity that splits reduce. Leaves predict medians under ``"absolute_error"``, otherwise
+means. ``"poisson"`` needs y >= 0. ``"friedman_mse"`` is another name for ``"squared_error"``."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "regressor"
+        tags.regressor_tags = RegressorTags()
+        tags.target_tags.required = True
+        return tags

@@ -1,0 +1,109 @@
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from typing import Any, ClassVar, Literal, Self, final
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+__all__ = [
+    "BUILD_PROFILE",
+    "Bootstrap",
+    "Forest",
+    "__version__",
+    "draw_order",
+    "fingerprint",
+    "simd_level",
+    "thread_count",
+    "tree_seeds",
+]
+
+__version__: str
+BUILD_PROFILE: Literal["debug", "release"]
+
+def simd_level() -> Literal["avx512", "avx2", "portable"]: ...
+def thread_count(n_jobs: int | None = None) -> int: ...
+def tree_seeds(random_state: int, count: int) -> NDArray[np.uint32]: ...
+def fingerprint(X: NDArray[Any], y: ArrayLike, n_jobs: int | None = None) -> int: ...
+def draw_order(seed: int, path: Sequence[bool], n_features: int) -> list[int]: ...
+
+@final
+class Bootstrap:
+    LIMIT: ClassVar[int]
+    def __new__(
+        cls, n_rows: int, draws: int | None = None, weights: ArrayLike | None = None
+    ) -> Self: ...
+    def rows(self, seed: int) -> NDArray[np.int32]: ...
+
+@final
+class Forest:
+    @staticmethod
+    def fit(
+        X: NDArray[Any],
+        y: ArrayLike,
+        *,
+        criterion: str = "squared_error",
+        n_classes: Sequence[int] | None = None,
+        sample_weight: ArrayLike | None = None,
+        seeds: ArrayLike | None = None,
+        bootstrap: bool | Bootstrap = ...,
+        balance_draws: bool = False,
+        splitter: str = "best",
+        max_features: int | None = None,
+        max_depth: int | None = None,
+        min_samples_split: int = 2,
+        min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Sequence[int] | None = None,
+        voting: str = "soft",
+        n_jobs: int | None = None,
+        progress: Callable[[int], object] | None = None,
+    ) -> Forest: ...
+    def predict(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.float64]: ...
+    def predict_classes(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.int64]: ...
+    def predict_oob(
+        self, X: NDArray[Any], bootstrap: Bootstrap, seeds: ArrayLike, n_jobs: int | None = None
+    ) -> NDArray[np.float64]: ...
+    def apply(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.int64]: ...
+    def decision_path(
+        self, X: NDArray[Any], n_jobs: int | None = None
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
+    def importances(self, n_jobs: int | None = None) -> NDArray[np.float64]: ...
+    def pruning_path(self, tree: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
+    def nodes(self, tree: int) -> dict[str, NDArray[Any]]: ...
+    @staticmethod
+    def from_nodes(
+        nodes: Mapping[str, ArrayLike],
+        *,
+        n_features: int,
+        criterion: str = "squared_error",
+        n_classes: Sequence[int] | None = None,
+    ) -> Forest: ...
+    def leaf_mask(self) -> NDArray[np.bool_]: ...
+    def select(self, trees: Sequence[int]) -> Forest: ...
+    @staticmethod
+    def concatenate(forests: Sequence[Forest], voting: str | None = None) -> Forest: ...
+    def to_bytes(self) -> bytes: ...
+    @staticmethod
+    def from_bytes(data: bytes) -> Forest: ...
+    def save(self, path: str | PathLike[str]) -> None: ...
+    @staticmethod
+    def load(path: str | PathLike[str]) -> Forest: ...
+    @property
+    def n_trees(self) -> int: ...
+    @property
+    def n_features(self) -> int: ...
+    @property
+    def n_outputs(self) -> int: ...
+    @property
+    def n_classes(self) -> list[int] | None: ...
+    @property
+    def criterion(self) -> str: ...
+    @property
+    def voting(self) -> Literal["soft", "hard"]: ...
+    @property
+    def node_counts(self) -> NDArray[np.int64]: ...
+    @property
+    def depths(self) -> NDArray[np.int64]: ...

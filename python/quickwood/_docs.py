@@ -1,0 +1,75 @@
+"""The parts of the estimators' docstrings that they share."""
+
+import inspect
+import textwrap
+from typing import TypeVar
+
+_Class = TypeVar("_Class", bound=type)
+
+_PARAMETERS = {
+    "n_estimators": "int\nHow many trees to grow.",
+    "splitter": """{"best", "random"}
+On each drawn feature, search every cut, or try one uniformly random threshold.""",
+    "max_depth": "int or None\nThe depth at which nodes become leaves. The root has depth 0.",
+    "min_samples_split": """int or float
+The fewest distinct rows that a node needs to be split. A float is a share of the rows of X.""",
+    "min_samples_leaf": """int or float
+The fewest distinct rows in a leaf. A float is a share of the rows of X.""",
+    "min_weight_fraction_leaf": "float\nThe least share of a tree's total weight in a leaf.",
+    "max_features": """{"sqrt", "log2"}, int, float or None
+How many features each node draws: a function of their number, a count, a share, or all.""",
+    "max_leaf_nodes": "int or None\nIf set, the best splits come first, up to this many leaves.",
+    "min_impurity_decrease": """float
+The least fall in impurity, times the node's share of the tree's weight, that earns a split.""",
+    "bootstrap": "bool\nWhether each tree trains on rows drawn with replacement, or on all rows.",
+    "oob_score": """bool or callable
+Whether to predict each row by the trees that did not draw it, and score that by accuracy or R2.
+A callable ``metric(y_true, y_pred)`` replaces the score. It gets ``y_true`` as a float array of
+rows by outputs, with classes as their positions in ``classes_``, and ``sample_weight`` if it
+has such a parameter. Rows of weight 0 or without a prediction are left out.""",
+    "n_jobs": """int or None
+Threads. None and -1 are every core that the process may use, -2 all but one, and so on.
+Results do not depend on it.""",
+    "random_state": """int, RandomState or None
+The source of every random draw. None is NumPy's global state.""",
+    "verbose": "int\nIf positive, ``fit`` shows a progress bar.",
+    "warm_start": "bool\nWhether ``fit`` keeps the trees and adds more, up to ``n_estimators``.",
+    "class_weight": """dict, list of dicts, str or None
+A factor on each class's sample weights: by label, with a dict per output if there are several.
+``"balanced"`` gives all classes the same total. Forests also take ``"balanced_subsample"``,
+which balances each tree's own draws.""",
+    "ccp_alpha": "float\nThe price of a leaf in cost-complexity pruning; 0 prunes nothing.",
+    "max_samples": """int, float or None
+Draws per tree under ``bootstrap``: a count, a share of the rows (or of their total weight if
+that is greater), or as many as there are rows. Rows are drawn in proportion to their weight.""",
+    "monotonic_cst": """array-like or None
+Per feature, 1 or -1 if the prediction must never fall or never rise with it, else 0. Needs one
+output. With two classes it binds the probability of ``classes_[1]``; more are refused.""",
+    "voting": """{"soft", "hard"}
+Average the trees' probabilities, or give each tree one vote, so that probabilities are shares
+of the votes.""",
+    "sparse_output": "bool\nWhether ``transform`` returns a CSR matrix or a dense array.",
+}
+
+
+def documented(cls: _Class) -> _Class:
+    """Add the Parameters and Attributes sections to an estimator's docstring.
+
+    Attributes are gathered from the ``_attribute_docs`` of the class and its bases.
+    """
+    if cls.__doc__ is None:  # python -OO
+        return cls
+    lines = [inspect.cleandoc(cls.__doc__), "", "Parameters", "-" * 10]
+    entries = _PARAMETERS | {"criterion": getattr(cls, "_criterion_doc", "")}
+    for name, parameter in inspect.signature(cls).parameters.items():
+        lines.append(_entry(name, entries[name], f", default={parameter.default!r}"))
+    lines += ["", "Attributes", "-" * 10]
+    for base in reversed(cls.__mro__):
+        lines += [_entry(*item) for item in vars(base).get("_attribute_docs", {}).items()]
+    cls.__doc__ = "\n".join(lines)
+    return cls
+
+
+def _entry(name: str, text: str, default: str = "") -> str:
+    kind, _, meaning = text.partition("\n")
+    return f"{name} : {kind}{default}\n{textwrap.indent(meaning, '    ')}"

@@ -1,0 +1,125 @@
+"""Totally random trees as a feature map."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import sklearn.ensemble
+from numpy.typing import ArrayLike
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.utils import Tags, TransformerTags, check_random_state
+
+from quickwood._bags import Bags
+from quickwood._docs import documented
+from quickwood._ensemble import BaseForest
+from quickwood._features import indicator_matrix
+from quickwood._parameters import BOOLEAN, FOREST_RULES, TREE_RULES, Rule
+from quickwood._sklearn_private import check_input_features, record_output_width
+from quickwood._trees import ExtraTreeRegressor
+from quickwood._types import Array, Seed, Table
+from quickwood._weights import check_sample_weight
+
+_FIXED = {"max_features", "ccp_alpha", "monotonic_cst", "bootstrap", "max_samples", "oob_score"}
+
+
+@documented
+class RandomTreesEmbedding(BaseForest, sklearn.ensemble.RandomTreesEmbedding):
+    """Describes each row by the leaves that it reaches in a forest of totally random trees.
+
+    The result has a column per leaf, and each row has a 1 in one column of each tree.
+    """
+
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        name: rule for name, rule in (TREE_RULES | FOREST_RULES).items() if name not in _FIXED
+    } | {"sparse_output": BOOLEAN}
+    _attribute_docs: ClassVar[dict[str, str]] = {
+        "one_hot_encoder_": "OneHotEncoder\nTurns ``apply``'s result into ``transform``'s.",
+    }
+    _costly = BaseForest._costly | {"one_hot_encoder_"}
+    _member = ExtraTreeRegressor
+    _splitter = "random"
+
+    criterion = "squared_error"
+    max_features = 1
+    ccp_alpha = 0.0
+    monotonic_cst = max_samples = None
+    bootstrap = oob_score = False
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        max_depth: int | None = 5,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        sparse_output: bool = True,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Grow the trees on X, where rows of weight 0 are left out. ``y`` is ignored."""
+        earlier = self._earlier()
+        with self._refit() as draft:
+            X = draft._learn_features(X, earlier)
+            n_rows = X.shape[0]
+            noise = draft._encode_targets(
+                check_random_state(self.random_state).uniform(size=n_rows)
+            )
+            weights = check_sample_weight(sample_weight, n_rows)
+            draft._grow(X, noise, Bags(n_rows), earlier, sample_weight=weights)
+        return self
+
+    def fit_transform(
+        self, X: Table, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Table:
+        """Return ``fit(X, y, sample_weight).transform(X)``."""
+        return self.fit(X, y, sample_weight).transform(X)
+
+    def transform(self, X: Table) -> Table:
+        """Return a matrix of rows by leaves, with a 1 at each leaf that a row reaches."""
+        nodes = self.apply(X) + self._node_offsets()[:-1]
+        columns = np.cumsum(self._fitted().leaf_mask()) - 1
+        indptr = np.arange(0, nodes.size + 1, len(self))
+        matrix = indicator_matrix(columns[nodes.ravel()], indptr, int(columns[-1]) + 1, np.float64)
+        return matrix if self.sparse_output else matrix.toarray()
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """Return ``randomtreesembedding_<tree>_<leaf id>`` for each column of ``transform``.
+
+        ``input_features``, if given, is only checked against the features seen in ``fit``.
+        """
+        leaves = self._leaves()
+        check_input_features(self, input_features)
+        names = [f"randomtreesembedding_{t}_{leaf}" for t, ids in enumerate(leaves) for leaf in ids]
+        return np.array(names, dtype=object)
+
+    @property
+    def one_hot_encoder_(self) -> OneHotEncoder:
+        """A fitted encoder that turns the result of ``apply`` into that of ``transform``."""
+        leaves = self._leaves()
+        encoder = OneHotEncoder(categories=leaves, sparse_output=self.sparse_output)
+        return encoder.fit([[ids[0] for ids in leaves]])
+
+    def _leaves(self) -> list[Array]:
+        """Return the node ids of each tree's leaves."""
+        return [
+            np.flatnonzero(tree)
+            for tree in np.split(self._fitted().leaf_mask(), self._node_offsets()[1:-1])
+        ]
+
+    def _export_into(self, model: Any) -> None:
+        super()._export_into(model)
+        model.one_hot_encoder_ = self.one_hot_encoder_
+        record_output_width(model, int(self._fitted().leaf_mask().sum()))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags = TransformerTags()
+        return tags

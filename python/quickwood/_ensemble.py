@@ -1,0 +1,268 @@
+"""What all forests share: growing or adding trees, and showing them as a list of estimators."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from quickwood._bags import Bags
+from quickwood._base import Classifier, Estimator
+from quickwood._core import Forest
+from quickwood._features import indicator_matrix, learn_features, match_features
+from quickwood._parameters import TREE_RULES, draw_seeds, feature_count, growth_arguments
+from quickwood._progress import progress_bar
+from quickwood._sklearn_private import record_bags
+from quickwood._targets import Targets
+from quickwood._trees import BaseTree
+from quickwood._types import Array, Seeds, Sparse, Table
+
+
+class BaseForest(Estimator):
+    """Many trees of one class, ``_member``."""
+
+    _attribute_docs: ClassVar[dict[str, str]] = {
+        "estimator_": "tree\nAn unfitted tree of the members' class.",
+        "estimators_": "list\nThe trees, as estimators.",
+        "estimators_samples_": "list\nThe rows that each tree drew.",
+    }
+    _learned = Estimator._learned | {"_seeds", "_settings", "_bags"}
+    _caches = frozenset({"_members", "_members_in_use"})
+    _costly = frozenset({"estimators_", "estimators_samples_"})
+
+    _member: ClassVar[type[BaseTree]]
+    _splitter: ClassVar[str]
+    estimator_params: ClassVar[tuple[str, ...]] = ("criterion", *TREE_RULES)
+
+    _seeds: Seeds
+    _settings: list[dict[str, Any]]
+    """The parameters that each tree was grown with. A warm start may change them."""
+    _bags: Bags | None = None
+    """None if the trees do not share one known way of drawing rows."""
+    _members: list[Any] | None = None
+    _members_in_use: list[Any] | None = None
+    """What ``_members`` held when it last agreed with ``_forest``."""
+
+    def _learn_features(self, X: Table, earlier: "BaseForest | None") -> Table:
+        """Return X for the core. Trees are only ever added on the columns of the earlier ones."""
+        if earlier is None:
+            return learn_features(self, X)
+        self.n_features_in_ = earlier.n_features_in_
+        if hasattr(earlier, "feature_names_in_"):
+            self.feature_names_in_ = earlier.feature_names_in_
+        return match_features(earlier, X)
+
+    def _earlier(self) -> "BaseForest | None":
+        """Return this forest if the next fit is to keep its trees."""
+        return self if self.warm_start and self._forest is not None and len(self) else None
+
+    def _grow(
+        self, X: Table, targets: Targets, bags: Bags, earlier: "BaseForest | None", **options: Any
+    ) -> None:
+        """Bring this draft to ``n_estimators`` trees, starting with those of ``earlier``."""
+        kept = 0
+        self._seeds, self._settings, self._bags = np.empty(0, np.uint32), [], bags
+        if earlier is not None:
+            kept = self._keep_trees(earlier)
+            self._bags = bags if earlier._bags == bags else None
+        if kept == self.n_estimators:
+            warnings.warn(
+                "Warm-start fitting without increasing n_estimators does not fit new trees.",
+                stacklevel=3,
+            )
+            self._bags = earlier._bags if earlier else None
+            return
+        seeds = draw_seeds(self.random_state, self.n_estimators)[kept:]
+        settings = self._tree_settings()
+        with progress_bar(self.verbose, len(seeds), "tree") as progress:
+            grown = Forest.fit(
+                X,
+                targets.values,
+                seeds=seeds,
+                bootstrap=bags.bootstrap() or False,
+                n_jobs=self.n_jobs,
+                progress=progress,
+                **growth_arguments(settings, *X.shape),
+                **options,
+            )
+        self._forest = (
+            grown
+            if self._forest is None
+            else Forest.concatenate([self._forest, grown], grown.voting)
+        )
+        self._seeds = np.concatenate([self._seeds, seeds])
+        self._settings = self._settings + [settings] * len(seeds)
+
+    def _keep_trees(self, earlier: "BaseForest") -> int:
+        if self.n_estimators < len(earlier):
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be larger or equal to "
+                f"len(estimators_)={len(earlier)} when warm_start==True"
+            )
+        if self.n_outputs_ != earlier.n_outputs_:
+            raise ValueError(
+                f"warm_start needs the {earlier.n_outputs_} outputs that the existing trees "
+                f"were fitted on, but y has {self.n_outputs_}."
+            )
+        for old, new in zip(earlier._classes() or [], self._classes() or [], strict=True):
+            if old.tolist() != new.tolist():
+                raise ValueError(
+                    f"warm_start needs the classes that the existing trees were fitted on, {old}, "
+                    f"but y has {new}."
+                )
+        self._forest, self._seeds = earlier._fitted(), earlier._seeds
+        self._settings = earlier._settings
+        return len(earlier)
+
+    def _tree_settings(self) -> dict[str, Any]:
+        names = (name for name in self.estimator_params if name != "random_state")
+        return {name: getattr(self, name) for name in names} | {"splitter": self._splitter}
+
+    def _fitted(self) -> Forest:
+        if self._members != self._members_in_use:
+            self.estimators_ = self._members or []
+        return self._forest if self._forest is not None else super()._fitted()
+
+    def _known_bags(self) -> Bags:
+        """Return the bags, or raise an error that says why there are none."""
+        self._fitted()
+        if self._bags is None:
+            raise UnknownBagsError(
+                "The rows that this forest's trees drew are not known: its trees were imported, "
+                "taken from another forest, or warm-started on other data or sampling settings."
+            )
+        return self._bags
+
+    def apply(self, X: Table) -> Array:
+        """Return the node id of the leaf that each row reaches in each tree, rows by trees."""
+        leaves: Array = self._run(Forest.apply, X)
+        return leaves
+
+    def decision_path(self, X: Table) -> tuple[Sparse, Array]:
+        """Return the nodes that each row passes through.
+
+        The first result is a CSR matrix of ones, rows by the nodes of all trees. The second holds
+        the column at which each tree starts, and then the number of columns.
+        """
+        indices, indptr = self._run(Forest.decision_path, X)
+        offsets = self._node_offsets()
+        return indicator_matrix(indices, indptr, offsets[-1], np.intp), offsets
+
+    def _node_offsets(self) -> Array:
+        return np.concatenate([[0], np.cumsum(self._fitted().node_counts)])
+
+    @property
+    def estimator(self) -> BaseTree:
+        """An unfitted tree of the members' class."""
+        return self._member()
+
+    @property
+    def estimator_(self) -> BaseTree:
+        """The same as ``estimator``, once the forest is fitted."""
+        self._fitted()
+        return self.estimator
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        """The rows that each tree drew, in the order drawn. They are replayed on each access."""
+        return self._known_bags().rows(self._seeds)
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The trees as estimators, built on first use.
+
+        Assigning a list of fitted trees, ours or scikit-learn's, or editing this one, changes
+        the forest. After changing a member itself, assign the list back.
+        """
+        if self._members is None:
+            members = [self._make_member(index) for index in range(len(self))]
+            self.__dict__.update(_members=members, _members_in_use=list(members))
+        return self._members or []
+
+    @estimators_.setter
+    def estimators_(self, trees: Iterable[Any]) -> None:
+        members = trees if isinstance(trees, list) else list(trees)
+        if not members:
+            raise ValueError("estimators_ must hold at least one tree.")
+        ours = [self._adopt(tree) for tree in members]
+        forest = Forest.concatenate([tree._fitted() for tree in ours], voting=self._voting())
+        if self._forest is not None and _shape(forest) != _shape(self._forest):
+            raise ValueError(
+                f"The trees have (features, outputs, classes) = {_shape(forest)}, but this "
+                f"forest has {_shape(self._forest)}."
+            )
+        seeds = [
+            tree.random_state if isinstance(tree.random_state, int | np.integer) else 0
+            for tree in ours
+        ]
+        names = self._tree_settings()
+        self.__dict__.update(
+            _forest=forest,
+            _seeds=np.array(seeds, dtype=np.uint32),
+            _settings=[{name: getattr(tree, name) for name in names} for tree in ours],
+            _bags=self._bags if all(tree._origin == self._bags for tree in ours) else None,
+            _members=members,
+            _members_in_use=list(members),
+            n_features_in_=forest.n_features,
+            n_outputs_=forest.n_outputs,
+        )
+
+    def _voting(self) -> str:
+        return str(getattr(self, "voting", "soft"))
+
+    def _adopt(self, tree: Any) -> BaseTree:
+        return tree if isinstance(tree, BaseTree) else self._member._from_twin(tree)
+
+    def _make_member(self, index: int) -> BaseTree:
+        forest = self._fitted()
+        member = self._member(**self._settings[index], random_state=int(self._seeds[index]))
+        member._forest, member._origin = forest.select([index]), self._bags
+        member.n_features_in_, member.n_outputs_ = forest.n_features, forest.n_outputs
+        member.max_features_ = feature_count(member.max_features, forest.n_features)
+        if isinstance(member, Classifier):
+            member._set_classes([np.arange(float(count)) for count in forest.n_classes or []])
+        return member
+
+    def _export_into(self, model: Any) -> None:
+        model.estimator_ = model.estimator
+        model.estimators_ = [self._make_member(index).to_sklearn() for index in range(len(self))]
+        model.n_estimators = len(self)
+        if self._bags is not None:
+            record_bags(model, self._bags.n_rows, self._bags.draws, self._bags.weights)
+
+    def _import_from(self, model: Any) -> None:
+        self.estimators_ = model.estimators_
+        del self._members, self._members_in_use
+
+    def __len__(self) -> int:
+        """Return the number of trees."""
+        return self._fitted().n_trees
+
+    def __bool__(self) -> bool:
+        # Without this, truth would be the length, which an unfitted forest does not have.
+        return True
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if self._bags is not None:
+            state["_bags"] = dict(vars(self._bags))
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if state.get("_bags") is not None:
+            self._bags = Bags(**state["_bags"])
+
+
+class UnknownBagsError(ValueError, AttributeError):
+    """Also an ``AttributeError``, so that ``hasattr(forest, "estimators_samples_")`` is false."""
+
+
+def _shape(forest: Forest) -> tuple[int, int, list[int] | None]:
+    return forest.n_features, forest.n_outputs, forest.n_classes

@@ -1,0 +1,309 @@
+"""Random forests and extra trees."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import sklearn.ensemble
+from numpy.typing import ArrayLike
+from sklearn.exceptions import DataConversionWarning
+
+from quickwood._bags import Bags, draw_count
+from quickwood._base import Classifier, Regressor
+from quickwood._core import Forest, fingerprint
+from quickwood._docs import documented
+from quickwood._ensemble import BaseForest
+from quickwood._oob import check_oob_targets, oob_attributes
+from quickwood._parameters import (
+    CLASS_WEIGHTS,
+    CLASSIFIER_RULES,
+    FOREST_RULES,
+    REGRESSOR_RULES,
+    TREE_RULES,
+    Rule,
+    options,
+)
+from quickwood._targets import Targets, check_targets
+from quickwood._trees import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
+from quickwood._types import Array, ClassWeight, Floats, MaxFeatures, OobScore, Seed, Table
+from quickwood._weights import apply_class_weight, check_sample_weight
+
+
+class SupervisedForest(BaseForest):
+    """A forest that learns y, from rows that it may draw and weight."""
+
+    _attribute_docs: ClassVar[dict[str, str]] = {
+        "oob_score_": "float\nWith ``oob_score``: the score of the out-of-bag predictions.",
+    }
+    _learned = BaseForest._learned | {"oob_score_", "oob_prediction_", "oob_decision_function_"}
+
+    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Grow the forest. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The features. NaN is a missing value.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts: under ``bootstrap``, how likely it is to be drawn.
+        """
+        earlier = self._earlier()
+        with self._refit() as draft:
+            self._check_bootstrap()
+            X = draft._learn_features(X, earlier)
+            y = check_targets(y, X.shape[0], type(self).__name__)
+            if y.shape[1:] == (1,):
+                warnings.warn(
+                    "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
+                    DataConversionWarning,
+                    stacklevel=2,
+                )
+            targets = draft._encode_targets(y)
+            draft._fit_encoded(X, targets, check_sample_weight(sample_weight, len(y)), earlier)
+        return self
+
+    def _check_bootstrap(self) -> None:
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError(
+                "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
+                "`bootstrap=True` or set `max_sample=None`."
+            )
+        if not self.bootstrap and self.oob_score:
+            raise ValueError("Out of bag estimation only available if bootstrap=True")
+
+    def _fit_encoded(
+        self, X: Table, targets: Targets, sample_weight: Floats | None, earlier: BaseForest | None
+    ) -> None:
+        weights, options = self._weigh(targets, sample_weight)
+        n_rows = len(targets.values)
+        if self.bootstrap:
+            draws = draw_count(self.max_samples, n_rows, weights)
+            bags = Bags(n_rows, draws, weights, fingerprint(X, targets.values, self.n_jobs))
+        else:
+            bags = Bags(n_rows)
+            options["sample_weight"] = weights
+        if self.oob_score:
+            check_oob_targets(targets)
+            if earlier is not None and earlier._known_bags() != bags:
+                raise ValueError(
+                    "oob_score with warm_start needs the X, y, weights and sampling settings that "
+                    "the existing trees were fitted with, or their out-of-bag rows mean nothing."
+                )
+        self._grow(X, targets, bags, earlier, **options)
+        if self.oob_score and (bootstrap := bags.bootstrap()) is not None:
+            predictions = self._fitted().predict_oob(X, bootstrap, self._seeds, self.n_jobs)
+            self.__dict__.update(
+                oob_attributes(predictions, targets, sample_weight, self.oob_score)
+            )
+
+    def _weigh(
+        self, targets: Targets, sample_weight: Floats | None
+    ) -> tuple[Floats | None, dict[str, Any]]:
+        """Return the rows' final weights, and this task's own keywords for ``Forest.fit``."""
+        return sample_weight, {}
+
+
+class ForestClassifier(Classifier, SupervisedForest):
+    """A forest that averages or counts its trees' opinions on classes."""
+
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        **TREE_RULES,
+        **FOREST_RULES,
+        **CLASSIFIER_RULES,
+        "class_weight": CLASS_WEIGHTS | options("balanced", "balanced_subsample"),
+        "voting": options("soft", "hard"),
+    }
+    _attribute_docs: ClassVar[dict[str, str]] = {
+        "oob_decision_function_": """ndarray
+With ``oob_score``: each row's out-of-bag probabilities, NaN if every tree drew it.""",
+    }
+
+    def _weigh(
+        self, targets: Targets, sample_weight: Floats | None
+    ) -> tuple[Floats | None, dict[str, Any]]:
+        if self.warm_start and isinstance(self.class_weight, str):
+            warnings.warn(
+                f'class_weight="{self.class_weight}" is not recommended for warm_start unless '
+                "every fit sees the whole data set. Pass a dict of weights instead.",
+                stacklevel=4,
+            )
+        per_tree = bool(self.bootstrap) and self.class_weight == "balanced_subsample"
+        class_weight = None if per_tree else self.class_weight
+        weights = apply_class_weight(class_weight, targets, sample_weight, balance_by=sample_weight)
+        return weights, {"balance_draws": per_tree, "voting": self.voting}
+
+    def predict(self, X: Table) -> Array:
+        """Return each row's most probable class; of equals, the first in ``classes_``."""
+        return self._predict_labels(X)
+
+    def predict_proba(self, X: Table) -> Any:
+        """Return the probabilities, rows by ``classes_``; a list of these for several outputs."""
+        return self._predict_shares(X)
+
+
+class ForestRegressor(Regressor, SupervisedForest):
+    """A forest that averages its trees' numbers."""
+
+    _rules: ClassVar[Mapping[str, Rule]] = TREE_RULES | FOREST_RULES | REGRESSOR_RULES
+    _attribute_docs: ClassVar[dict[str, str]] = {
+        "oob_prediction_": """ndarray
+With ``oob_score``: each row's out-of-bag prediction, NaN if every tree drew it.""",
+    }
+
+    def predict(self, X: Table) -> Floats:
+        """Return the trees' mean prediction, with a column per output if there are several."""
+        values: Floats = self._run(Forest.predict, X)
+        return values
+
+
+@documented
+class RandomForestClassifier(ForestClassifier, sklearn.ensemble.RandomForestClassifier):
+    """Breiman's random forest for classes.
+
+    Each tree trains on a bootstrap sample, and each node takes the best of all cuts of a fresh
+    random subset of the features.
+    """
+
+    _member = DecisionTreeClassifier
+    _splitter = "best"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: MaxFeatures = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: OobScore = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: ClassWeight = None,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: ArrayLike | None = None,
+        voting: str = "soft",
+    ) -> None:
+        self._store_parameters(locals())
+
+
+@documented
+class RandomForestRegressor(ForestRegressor, sklearn.ensemble.RandomForestRegressor):
+    """Breiman's random forest for numbers.
+
+    Each tree trains on a bootstrap sample, and each node takes the best of all cuts of the
+    features that it draws: by default, all of them.
+    """
+
+    _member = DecisionTreeRegressor
+    _splitter = "best"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: MaxFeatures = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: OobScore = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: ArrayLike | None = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+
+@documented
+class ExtraTreesClassifier(ForestClassifier, sklearn.ensemble.ExtraTreesClassifier):
+    """Extremely randomised trees for classes.
+
+    Each node tries one random cut on each feature that it draws, and takes the best.
+    """
+
+    _member = ExtraTreeClassifier
+    _splitter = "random"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: MaxFeatures = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = False,
+        oob_score: OobScore = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: ClassWeight = None,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: ArrayLike | None = None,
+        voting: str = "soft",
+    ) -> None:
+        self._store_parameters(locals())
+
+
+@documented
+class ExtraTreesRegressor(ForestRegressor, sklearn.ensemble.ExtraTreesRegressor):
+    """Extremely randomised trees for numbers.
+
+    Each node tries one random cut on each feature that it draws, and takes the best.
+    """
+
+    _member = ExtraTreeRegressor
+    _splitter = "random"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: MaxFeatures = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = False,
+        oob_score: OobScore = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: ArrayLike | None = None,
+    ) -> None:
+        self._store_parameters(locals())

@@ -1,0 +1,61 @@
+"""Bringing scikit-learn's models in, and introducing ours to skl2onnx."""
+
+from typing import Any
+
+from quickwood._base import Estimator
+from quickwood._embedding import RandomTreesEmbedding
+from quickwood._forests import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from quickwood._trees import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
+
+# Subclasses come before their bases.
+_DROP_INS: tuple[type[Estimator], ...] = (
+    RandomForestClassifier,
+    RandomForestRegressor,
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomTreesEmbedding,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+)
+
+
+def from_sklearn(model: Any) -> Any:
+    """Return a fitted scikit-learn forest or tree as quickwood's class of the same name.
+
+    The result has the same predictions, node ids and importances, and shares nothing with
+    ``model``. It does not know which rows its trees drew.
+    """
+    for cls in _DROP_INS:
+        if isinstance(model, cls._twin()):
+            return cls._from_twin(model.to_sklearn() if isinstance(model, Estimator) else model)
+    raise TypeError(f"Expected a scikit-learn forest or decision tree, got {type(model).__name__}.")
+
+
+def register_skl2onnx() -> None:
+    """Let skl2onnx convert quickwood's estimators, alone or in pipelines.
+
+    It picks converters by exact type, so subclassing scikit-learn's classes is not enough.
+    """
+    from skl2onnx._parse import sklearn_parsers_map
+    from skl2onnx._supported_operators import sklearn_classifier_list, sklearn_operator_name_map
+
+    # Its public function would register its converters again, which takes as much private API.
+    for cls in _DROP_INS:
+        twin = cls._twin()
+        sklearn_operator_name_map[cls] = sklearn_operator_name_map[twin]
+        if twin in sklearn_parsers_map:
+            sklearn_parsers_map[cls] = sklearn_parsers_map[twin]
+        if twin in sklearn_classifier_list and cls not in sklearn_classifier_list:
+            sklearn_classifier_list.append(cls)

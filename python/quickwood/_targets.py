@@ -1,0 +1,111 @@
+"""Checks y, and turns labels into class codes and back."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import issparse
+from sklearn.utils import assert_all_finite, check_array
+from sklearn.utils.multiclass import check_classification_targets
+
+from quickwood._types import Array
+
+_LABEL_SAMPLE = 1024
+
+
+class Targets(NamedTuple):
+    """y as the core takes it."""
+
+    values: Array
+    """Rows by outputs: float64 numbers, or uint32 class codes."""
+    classes: list[Array] | None
+    """The sorted labels of each output; None in regression."""
+
+
+def check_targets(y: ArrayLike | None, n_rows: int, owner: str) -> Array:
+    """Return y as a finite array of one or two dimensions with ``n_rows`` rows."""
+    if y is None:
+        raise ValueError(
+            f"This {owner} estimator requires y to be passed, but the target y is None."
+        )
+    if type(y) is np.ndarray and y.ndim in (1, 2) and y.size > 0 and y.dtype.kind in "fiubU":
+        array: Array = y
+        if y.dtype.kind == "f" and not np.isfinite(y).all():
+            assert_all_finite(y, input_name="y")
+    elif issparse(y):
+        raise ValueError("sparse multilabel-indicator for y is not supported.")
+    else:
+        array = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+    if len(array) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: {[n_rows, len(array)]}"
+        )
+    return array
+
+
+def encode_numbers(y: Array) -> Targets:
+    """Return the targets of a regression."""
+    return Targets(np.ascontiguousarray(y, dtype=np.float64).reshape(len(y), -1), None)
+
+
+def encode_labels(y: Array) -> Targets:
+    """Return the targets of a classification."""
+    outputs = y.reshape(len(y), -1).T
+    codes = np.empty(outputs.shape[::-1], dtype=np.uint32)
+    classes = []
+    for output, labels in enumerate(outputs):
+        factorize = _factorize_objects if y.dtype.kind == "O" else _factorize
+        distinct, codes[:, output] = factorize(labels)
+        classes.append(distinct)
+    if not all(_look_like_classes(distinct, len(y)) for distinct in classes):
+        check_classification_targets(y)
+    return Targets(codes, classes)
+
+
+def _factorize(labels: Array) -> tuple[Array, Array]:
+    # A sample holds all but the rare classes, so only their rows are ever sorted.
+    step = 1 + len(labels) // _LABEL_SAMPLE
+    classes = np.unique(labels[::step])
+    codes = classes.searchsorted(labels)
+    if step > 1 and (missed := classes.take(codes, mode="clip") != labels).any():
+        classes = np.union1d(classes, labels[missed])
+        codes = classes.searchsorted(labels)
+    return classes, codes
+
+
+def _factorize_objects(labels: Array) -> tuple[Array, Array]:
+    items = labels.tolist()
+    if not isinstance(items[0], str):
+        check_classification_targets(labels)
+    try:
+        classes = sorted(set(items))
+    except TypeError as error:
+        kinds = sorted({type(item).__name__ for item in items})
+        raise ValueError(f"y holds missing labels, or labels of several types: {kinds}") from error
+    code_of = {label: code for code, label in enumerate(classes)}
+    codes = np.fromiter(map(code_of.__getitem__, items), np.uint32, len(items))
+    return np.array(classes, dtype=object), codes
+
+
+def _look_like_classes(classes: Array, n_rows: int) -> bool:
+    if 2 * len(classes) > n_rows > 20:
+        return False
+    if classes.dtype.kind == "f":
+        return bool((classes == np.trunc(classes)).all())
+    return classes.dtype.kind in "iubUO"
+
+
+def decode_labels(codes: Array, classes: list[Array]) -> Array:
+    """Return the labels of class codes, which are rows by outputs."""
+    if len(classes) == 1:
+        return classes[0].take(codes[:, 0])
+    return np.column_stack(
+        [labels.take(column) for labels, column in zip(classes, codes.T, strict=True)]
+    )
+
+
+def split_outputs(shares: Array, classes: list[Array]) -> Any:
+    """Cut the core's class shares into a list with an array per output, if there are several."""
+    if len(classes) == 1:
+        return shares
+    return np.split(shares, np.cumsum([len(labels) for labels in classes[:-1]]), axis=1)

@@ -1,0 +1,22 @@
+"""Names for the types that the estimators share."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Table: TypeAlias = Any
+"""An array, a data frame, a sparse matrix or nested lists: rows by columns."""
+
+Sparse: TypeAlias = Any
+"""A SciPy sparse matrix or array."""
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Seeds: TypeAlias = NDArray[np.uint32]
+
+Seed: TypeAlias = int | np.random.RandomState | None
+MaxFeatures: TypeAlias = Literal["sqrt", "log2"] | float | None
+ClassWeight: TypeAlias = str | dict[Any, float] | list[dict[Any, float]] | None
+OobScore: TypeAlias = bool | Callable[..., float]

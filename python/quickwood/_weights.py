@@ -1,0 +1,93 @@
+"""Sample weights and class weights."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array
+
+from quickwood._targets import Targets
+from quickwood._types import Array, ClassWeight, Floats
+
+
+def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
+    """Return the weights as a new float64 array, which a model may keep."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    elif type(sample_weight) is not np.ndarray or sample_weight.dtype.kind not in "fiub":
+        sample_weight = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
+    weights = np.array(sample_weight, dtype=np.float64)
+    if weights.ndim != 1:
+        raise ValueError(f"Sample weights must be 1D array or scalar, got shape {weights.shape}.")
+    if len(weights) != n_rows:
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
+    _check_range(weights, "sample_weight")
+    return weights
+
+
+def _check_range(weights: Floats, name: str) -> None:
+    lowest, highest = weights.min(), weights.max()
+    if not np.isfinite(highest):
+        raise ValueError(f"Input {name} contains NaN or infinity.")
+    if lowest < 0:
+        raise ValueError(f"Negative values in data passed to `{name}` are not allowed.")
+    if highest == 0:
+        raise ValueError(f"Sample weights must contain at least one non-zero number: see `{name}`.")
+
+
+def apply_class_weight(
+    class_weight: ClassWeight,
+    targets: Targets,
+    sample_weight: Floats | None,
+    *,
+    balance_by: Floats | None,
+) -> Floats | None:
+    """Multiply ``sample_weight`` by each row's class weights.
+
+    A preset gives every class the same total of ``balance_by``, or of rows if that is None.
+    """
+    if class_weight is None or targets.classes is None:
+        return sample_weight
+    n_outputs = len(targets.classes)
+    specs = (
+        [class_weight] * n_outputs
+        if isinstance(class_weight, str)
+        else _per_output(class_weight, n_outputs)
+    )
+    weights = np.ones(len(targets.values))
+    for spec, classes, codes in zip(specs, targets.classes, targets.values.T, strict=True):
+        if isinstance(spec, str):
+            totals = np.bincount(codes, balance_by, len(classes))
+            by_class = totals.sum() / (len(classes) * np.where(totals > 0, totals, np.inf))
+        else:
+            by_class = _look_up(spec, classes)
+        weights *= by_class[codes]
+    if sample_weight is not None:
+        weights *= sample_weight
+    _check_range(weights, "class_weight")
+    return weights
+
+
+def _per_output(class_weight: Any, n_outputs: int) -> list[Any]:
+    specs = [class_weight] if isinstance(class_weight, dict) else class_weight
+    if n_outputs > 1 and isinstance(class_weight, dict):
+        raise ValueError("For multi-output, class_weight should be a list of dicts, or 'balanced'.")
+    if len(specs) != n_outputs:
+        raise ValueError(
+            "For multi-output, number of elements in class_weight should match number of outputs. "
+            f"Got {len(specs)} for {n_outputs} outputs."
+        )
+    if not all(isinstance(spec, dict) for spec in specs):
+        raise ValueError(f"A class_weight list must hold one dict per output, got {specs!r}.")
+    return list(specs)
+
+
+def _look_up(weight_of: dict[Any, float], classes: Array) -> Floats:
+    labels = classes.tolist()
+    unlisted = [label for label in labels if label not in weight_of]
+    # A key that is no class is harmless (a fold may lack it) unless it looks like a misspelling.
+    if unlisted and len(labels) - len(unlisted) != len(weight_of):
+        raise ValueError(f"The classes, {unlisted}, are not in class_weight")
+    return np.array([weight_of.get(label, 1.0) for label in labels], dtype=np.float64)
