@@ -127,6 +127,8 @@ class SnapML(Library):
         import snapml
 
         super().__init__(workload, data, threads)
+        if "bootstrap" in workload.params:
+            raise UnsupportedError("grows the same forest whatever `bootstrap` says")
         kind = getattr(snapml, workload.estimator)
         params = {"max_features": None, **workload.params}
         self.model = kind(**params, n_jobs=threads, random_state=0, use_histograms=self.binned)

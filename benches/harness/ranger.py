@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
-import scipy.io
-import scipy.sparse
 
 from harness.libraries import Library, Result
 
@@ -16,8 +14,7 @@ SCRIPT = """
 library(ranger)
 numbers <- function(name) readBin(name, "double", file.size(name) / 8)
 table <- function(name) {{
-  x <- if (file.exists(name)) matrix(numbers(name), ncol = {columns}, byrow = TRUE)
-       else as(Matrix::readMM(paste0(name, ".mtx")), "CsparseMatrix")
+  x <- matrix(numbers(name), ncol = {columns}, byrow = TRUE)
   colnames(x) <- paste0("x", seq_len({columns}))
   x
 }}
@@ -43,7 +40,9 @@ cat(fit$seconds, use$seconds, leaves)
 
 
 class Ranger(Library):
-    offers: ClassVar = {"weights", "bootstrap", "max_depth", "random splits", "sparse"}
+    """It reads sparse input too, but far slower than scikit-learn, so that is left out."""
+
+    offers: ClassVar = {"weights", "bootstrap", "max_depth", "random splits"}
 
     @classmethod
     def version(cls) -> str | None:
@@ -73,9 +72,7 @@ class Ranger(Library):
         with tempfile.TemporaryDirectory() as directory:
             folder = Path(directory)
             for name, array in vars(self.data).items():
-                if scipy.sparse.issparse(array):
-                    scipy.io.mmwrite(folder / f"{name}.mtx", array)
-                elif array is not None:
+                if array is not None:
                     array.astype(float).tofile(folder / name)
             (folder / "run.R").write_text(script)
             output = subprocess.check_output(["Rscript", "run.R"], cwd=folder, text=True)
