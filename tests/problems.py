@@ -4,6 +4,7 @@ Hypothesis picks shapes, kinds of column and a seed, and NumPy fills in the numb
 an example of hundreds of rows is cheap to draw and short to print.
 """
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -131,7 +132,9 @@ class Problem:
         """Fits `library`'s estimator of this `kind`, such as "RandomForest"."""
         params = {"criterion": self.criterion, "random_state": self.seed, **params}
         model = getattr(library, kind + self.task)(**params)
-        return model.fit(self.X if X is None else X, self.y, sample_weight=self.w)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            return model.fit(self.X if X is None else X, self.y, sample_weight=self.w)
 
 
 def problems(criterion, rows=(2, 150), width=(1, 6), plain=False, **fixed):

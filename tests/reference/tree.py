@@ -84,7 +84,8 @@ class Audit:
     w: np.ndarray
     rules: Rules
     draw_order: object
-    #: Absolute error allowed in impurities. scikit-learn needs some, and takes it for a mixed node.
+    #: Absolute error allowed in impurities, for scikit-learn's trees alone. Its rounding splits
+    #: some pure nodes and drops some splits that gain nothing.
     noise: float = 0.0
     #: For each node that could be split: a gain that its split is sure to reach.
     due: dict = field(default_factory=dict)
@@ -131,7 +132,7 @@ class Audit:
         due = self.gain_due(node, features, cost) if features else -np.inf
         least = rules.min_impurity_decrease * self.total
         slack = TOLERANCE * cost + self.noise * w.sum()
-        if due > (least + slack if least else -np.inf):
+        if due > (least + slack if least or self.noise else -np.inf):
             self.due[node.id] = due
         if leaf:
             return []
