@@ -39,7 +39,8 @@ fn value_layout(task: &Task) -> (usize, impl Iterator<Item = usize> + Clone) {
 }
 
 /// The greatest `f32` up to `threshold`, which divides all `f32` values as `threshold` does.
-fn round_down(threshold: f64) -> f32 {
+#[inline]
+pub(crate) fn round_down(threshold: f64) -> f32 {
     let nearest = threshold as f32;
     if f64::from(nearest) > threshold { nearest.next_down() } else { nearest }
 }

@@ -7,13 +7,16 @@ mod draft;
 mod file;
 mod forest;
 pub(crate) mod nodes;
+mod prune;
 pub(crate) mod table;
 mod tree;
 
 pub use arrays::NodeArrays;
+pub(crate) use arrays::round_down;
 pub use draft::{Draft, DraftNode, Numbering, Summaries, Values};
 pub use file::{FORMAT_VERSION, Sections, write_atomically};
 pub use forest::Forest;
+pub use prune::PruningPath;
 pub use tree::Tree;
 
 use crate::Result;

@@ -1,0 +1,102 @@
+//! Refuses data and parameters that growth cannot work with.
+
+use super::{Params, Targets, Training, Weights};
+use crate::Result;
+use crate::bag::{Bootstrap, check_weights};
+use crate::error::ensure;
+use crate::model::{Criterion, Task};
+
+/// Beyond this, a variance no longer fits an `f64`.
+const MAX_TARGET: f64 = 1e150;
+const MAX_COLUMNS: usize = 1 << 30;
+const MAX_CHANNELS: usize = 1 << 20;
+
+pub(super) fn check(training: &Training, params: &Params) -> Result<()> {
+    let (n_rows, n_columns) = (training.x.n_rows(), training.x.n_columns());
+    let max_rows = Bootstrap::LIMIT;
+    ensure!((1..=max_rows).contains(&n_rows), "X must have 1 to {max_rows} rows, not {n_rows}");
+    ensure!(
+        (1..=MAX_COLUMNS).contains(&n_columns),
+        "X must have 1 to {MAX_COLUMNS} columns, not {n_columns}"
+    );
+    check_targets(training, params.criterion)?;
+    match training.weights {
+        Weights::Equal => {}
+        Weights::Fixed(weights) => check_weights(weights, n_rows)?,
+        Weights::Drawn(bootstrap) | Weights::DrawnThenBalanced(bootstrap) => {
+            let drawn_from = bootstrap.n_rows();
+            ensure!(
+                drawn_from == n_rows,
+                "the bags are drawn from {drawn_from} rows, not {n_rows}"
+            );
+        }
+    }
+    check_params(params, training.task, n_columns)
+}
+
+fn check_targets(training: &Training, criterion: Criterion) -> Result<()> {
+    let (n_rows, outputs) = (training.x.n_rows(), training.task.outputs());
+    let channels = training.task.channels();
+    ensure!(
+        outputs > 0 && channels <= MAX_CHANNELS,
+        "y must have 1 to {MAX_CHANNELS} outputs or classes, not {channels}"
+    );
+    let for_classes = matches!(criterion, Criterion::Gini | Criterion::Entropy);
+    let len = match (training.targets, training.task) {
+        (Targets::Classes(labels), Task::Classification { classes }) if for_classes => {
+            let mut limits = labels.iter().zip(classes.iter().cycle());
+            ensure!(
+                limits.all(|(&label, &classes)| (label as usize) < classes),
+                "class codes must be below the number of classes"
+            );
+            labels.len()
+        }
+        (Targets::Values(values), Task::Regression { .. }) if !for_classes => {
+            ensure!(!values.iter().any(|value| value.is_nan()), "Input y contains NaN.");
+            ensure!(
+                values.iter().all(|value| value.abs() <= MAX_TARGET),
+                "Input y contains infinity or a value too large: the limit is {MAX_TARGET:e}."
+            );
+            if criterion == Criterion::Poisson {
+                ensure!(
+                    values.iter().all(|&value| value >= 0.0),
+                    "Some value(s) of y are negative which is not allowed for Poisson regression."
+                );
+                ensure!(
+                    values.iter().any(|&value| value > 0.0),
+                    "Sum of y is not positive which is necessary for Poisson regression."
+                );
+            }
+            values.len()
+        }
+        _ => {
+            return Err(crate::Error::Invalid(format!("{criterion:?} does not suit these targets")));
+        }
+    };
+    ensure!(len == n_rows * outputs, "{len} targets for {n_rows} rows of {outputs} outputs");
+    Ok(())
+}
+
+fn check_params(params: &Params, task: &Task, n_columns: usize) -> Result<()> {
+    ensure!(params.max_features >= 1, "max_features must be at least 1");
+    ensure!(params.min_samples_leaf >= 1, "min_samples_leaf must be at least 1");
+    ensure!(
+        (0.0..=0.5).contains(&params.min_weight_fraction_leaf),
+        "min_weight_fraction_leaf must be from 0 to 0.5"
+    );
+    ensure!(params.min_impurity_decrease >= 0.0, "min_impurity_decrease must be at least 0");
+    ensure!(params.ccp_alpha >= 0.0, "ccp_alpha must be at least 0");
+    if !params.monotonic.is_empty() {
+        let len = params.monotonic.len();
+        ensure!(len == n_columns, "monotonic_cst has {len} entries but X has {n_columns} features");
+        ensure!(
+            params.monotonic.iter().all(|direction| (-1..=1).contains(direction)),
+            "monotonic_cst must hold only -1, 0 or 1"
+        );
+        ensure!(
+            task.outputs() == 1 && task.channels() <= 2,
+            "monotonic_cst needs one output, with at most two classes"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,244 @@
+//! Dense features as a bit-packed table of order-preserving codes, made once per forest.
+//!
+//! A column takes only the bits that its codes need, and a row's codes lie side by side, so a
+//! node reads all its drawn features from a cache line or two per row. Very wide tables are
+//! cut into panels of one word instead, because a node uses few of a row's cache lines.
+
+mod column;
+mod gather;
+mod rank;
+
+use column::CodedColumn;
+pub(super) use column::Scale;
+pub(super) use gather::{Group, LANES};
+use rank::Ranker;
+
+use super::Splitter;
+use crate::error::zeroed;
+use crate::simd::dispatch;
+use crate::{Job, Matrix, Result};
+
+const WORD_BITS: usize = 32;
+/// Rows longer than this are cut into panels.
+const MAX_ROW_WORDS: usize = 256;
+/// Lets a whole window be read at the last row.
+const PADDING_WORDS: usize = gather::MAX_WINDOW / 4;
+
+/// One order in which to sort a column's rows. A column with NaN has two views, NaN last and
+/// NaN first, so no search kernel needs to know about missing values.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct View {
+    /// The byte at which the code of row 0 starts.
+    offset: usize,
+    /// From the low byte up: `offset` modulo 256, the bits before the code, 32 less its
+    /// width, and flags. One word, so that a vector of them unpacks in a few steps.
+    format: u32,
+    pub column: u32,
+}
+
+impl View {
+    const MISSING_LAST: u32 = 1 << 24;
+    const HAS_MISSING: u32 = 1 << 25;
+
+    pub fn has_missing(self) -> bool {
+        self.format & Self::HAS_MISSING != 0
+    }
+
+    /// Whether NaN sorts first.
+    pub fn missing_left(self) -> bool {
+        self.format >> 24 == Self::HAS_MISSING >> 24
+    }
+
+    /// The other view of a column with NaN.
+    pub fn with_missing_left(self) -> Self {
+        Self { format: self.format & !Self::MISSING_LAST, ..self }
+    }
+
+    #[inline(always)]
+    fn mask(self) -> u32 {
+        u32::MAX >> (self.format >> 16 & 31)
+    }
+
+    /// The key of NaN, if the column has any.
+    pub fn missing_key(self) -> Option<u32> {
+        self.has_missing().then(|| if self.missing_left() { 0 } else { self.mask() })
+    }
+
+    /// Subtracting 1 wraps code 0 round to the largest key.
+    #[inline(always)]
+    fn key(self, word: u32) -> u32 {
+        (word >> (self.format >> 8 & 7)).wrapping_sub(self.format >> 24 & 1) & self.mask()
+    }
+}
+
+/// The table.
+pub(super) struct Codes {
+    /// Little-endian.
+    words: Vec<u32>,
+    n_rows: usize,
+    /// Bytes from one row to the next.
+    stride: usize,
+    views: Vec<View>,
+    /// Where each feature's views start, then their number.
+    view_starts: Vec<u32>,
+    scales: Vec<Scale>,
+    widest: u32,
+}
+
+impl Codes {
+    pub fn new(job: &Job, x: &Matrix, splitter: Splitter) -> Result<Self> {
+        let columns = code_columns(job, x, splitter)?;
+        let n_rows = x.n_rows();
+        let mut layout = Layout::new(&columns, false);
+        if layout.words > MAX_ROW_WORDS {
+            layout = Layout::new(&columns, true);
+        }
+        let mut views = Vec::with_capacity(columns.len());
+        let mut view_starts = vec![0];
+        for (index, (column, &bit)) in columns.iter().zip(&layout.first_bits).enumerate() {
+            let word = bit / WORD_BITS;
+            let word = if layout.panels { word * n_rows } else { word };
+            let offset = 4 * word + bit % WORD_BITS / 8;
+            let format = offset as u32 & 255 | (bit as u32 % 8) << 8 | (32 - column.bits) << 16;
+            let view = |flags| View { offset, format: format | flags, column: index as u32 };
+            if column.has_missing {
+                views.push(view(View::HAS_MISSING | View::MISSING_LAST));
+                views.push(view(View::HAS_MISSING));
+            } else {
+                views.push(view(0));
+            }
+            view_starts.push(views.len() as u32);
+        }
+        Ok(Self {
+            words: layout.pack(job, &columns, n_rows)?,
+            n_rows,
+            stride: 4 * layout.row_words(),
+            views,
+            view_starts,
+            scales: columns.iter().map(|column| column.scale).collect(),
+            widest: columns.iter().map(|column| column.bits).fold(0, u32::max),
+        })
+    }
+
+    /// The views that are searched when `feature` is drawn.
+    #[inline(always)]
+    pub fn views(&self, feature: u32) -> &[View] {
+        let feature = feature as usize;
+        &self.views[self.view_starts[feature] as usize..self.view_starts[feature + 1] as usize]
+    }
+
+    /// How to read a column's codes as values, in a table made for random cuts.
+    pub fn scale(&self, column: u32) -> Scale {
+        self.scales[column as usize]
+    }
+
+    /// The bits of the widest key.
+    pub fn widest(&self) -> u32 {
+        self.widest
+    }
+}
+
+/// Reads several columns per pass over `x`, since it is usually stored by rows.
+fn code_columns(job: &Job, x: &Matrix, splitter: Splitter) -> Result<Vec<CodedColumn>> {
+    const TILE_VALUES: usize = 1 << 22;
+    let (n_rows, n_columns) = (x.n_rows(), x.n_columns());
+    let tiles = n_columns.div_ceil((TILE_VALUES / n_rows).clamp(1, 32));
+    let width = n_columns.div_ceil(tiles.next_multiple_of(job.threads()));
+    let scratch = || (Vec::new(), Ranker::default());
+    let tiles = job.map((0..n_columns).step_by(width), scratch, |(values, ranker), first| {
+        if values.is_empty() {
+            *values = zeroed(width * n_rows)?;
+        }
+        let columns = first..n_columns.min(first + width);
+        x.read(0..n_rows, columns.clone(), values, [1, n_rows]);
+        let code = |(column, values)| {
+            job.check()?;
+            dispatch!(job.simd(), _simd => CodedColumn::new(column, values, splitter, ranker))
+        };
+        columns.zip(values.chunks_exact_mut(n_rows)).map(code).collect::<Result<Vec<_>>>()
+    })?;
+    Ok(tiles.into_iter().flatten().collect())
+}
+
+/// Where each column lies among a row's bits.
+struct Layout {
+    first_bits: Vec<usize>,
+    words: usize,
+    /// Whether each word of the rows is stored as a column of its own.
+    panels: bool,
+}
+
+impl Layout {
+    fn new(columns: &[CodedColumn], panels: bool) -> Self {
+        // A code must fit one four-byte read, which in a panel cannot cross words.
+        let alignment = if panels { WORD_BITS } else { 8 };
+        let mut end = 0usize;
+        let place = |column: &CodedColumn| {
+            let fits = end % alignment + column.bits as usize <= WORD_BITS;
+            let first = if fits { end } else { end.next_multiple_of(alignment) };
+            end = first + column.bits as usize;
+            first
+        };
+        let first_bits = columns.iter().map(place).collect();
+        Self { first_bits, words: end.div_ceil(WORD_BITS), panels }
+    }
+
+    fn row_words(&self) -> usize {
+        if self.panels { 1 } else { self.words }
+    }
+
+    fn pack(&self, job: &Job, columns: &[CodedColumn], n_rows: usize) -> Result<Vec<u32>> {
+        const BLOCK_ROWS: usize = 1024;
+        let mut table = zeroed(n_rows * self.words + PADDING_WORDS)?;
+        let body = &mut table[..n_rows * self.words];
+        let fill = |word, first_row, out: &mut [u32]| {
+            dispatch!(job.simd(), _simd => self.fill(columns, word, first_row, out));
+        };
+        if self.panels {
+            job.map(
+                body.chunks_mut(n_rows).enumerate(),
+                || (),
+                |(), (word, panel)| {
+                    fill(word, 0, panel);
+                    Ok(())
+                },
+            )?;
+        } else {
+            let blocks = body.chunks_mut(BLOCK_ROWS * self.words).enumerate();
+            job.map(
+                blocks,
+                || [0; BLOCK_ROWS],
+                |line, (block, rows)| {
+                    for word in 0..self.words {
+                        fill(word, block * BLOCK_ROWS, line);
+                        for (row, &bits) in rows.chunks_exact_mut(self.words).zip(line.iter()) {
+                            row[word] = bits;
+                        }
+                    }
+                    Ok(())
+                },
+            )?;
+        }
+        Ok(table)
+    }
+
+    /// Assembles one word of each of the rows from `first_row` on.
+    #[inline(always)]
+    fn fill(&self, columns: &[CodedColumn], word: usize, first_row: usize, out: &mut [u32]) {
+        let start = word * WORD_BITS;
+        out.fill(0);
+        let first = self.first_bits.partition_point(|&bit| bit <= start) - 1;
+        for (column, &bit) in columns[first..].iter().zip(&self.first_bits[first..]) {
+            if bit >= start + WORD_BITS {
+                break;
+            } else if bit >= start {
+                column.merge_into(first_row, out, |word, code| *word |= code << (bit - start));
+            } else if bit + column.bits as usize > start {
+                column.merge_into(first_row, out, |word, code| *word |= code >> (start - bit));
+            }
+        }
+        for word in out {
+            *word = word.to_le();
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Grows many trees from one table.
+
+use fearless_simd::Simd;
+
+use super::codes::Codes;
+use super::node::{Tally, TreeWeights};
+use super::search::Context;
+use super::tree::{Grower, Spares};
+use super::{Params, Training, check::check};
+use crate::model::{Criterion, Draft, Task};
+use crate::simd::dispatch;
+use crate::{Job, Result};
+
+/// Grows one tree per seed and returns what `finish` makes of each, in order.
+///
+/// A tree depends on its seed, `training` and `params` alone. `finish` runs on the thread
+/// that grew the tree, and the job's progress then advances by one.
+pub fn grow_trees<T: Send>(
+    job: &Job,
+    training: &Training,
+    params: &Params,
+    seeds: &[u32],
+    finish: impl Fn(Draft) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    grow(job, training, params, seeds, false, &finish)
+}
+
+/// With `plain`, every candidate is sorted and swept.
+pub(super) fn grow<T: Send>(
+    job: &Job,
+    training: &Training,
+    params: &Params,
+    seeds: &[u32],
+    plain: bool,
+    finish: &(dyn Fn(Draft) -> Result<T> + Sync),
+) -> Result<Vec<T>> {
+    check(training, params)?;
+    let codes = Codes::new(job, training.x, params.splitter)?;
+    let context = Context {
+        job,
+        codes: &codes,
+        criterion: params.criterion,
+        splitter: params.splitter,
+        max_features: params.max_features,
+        plain: plain || params.criterion == Criterion::AbsoluteError,
+    };
+    let grow_tree = planter(&context, training, params);
+    let trees = seeds.iter().enumerate();
+    job.map(trees, TreeWeights::default, |weights, (index, &seed)| {
+        // Threads run out of whole trees near the end, and then help with subtrees.
+        let shared = job.threads() > 1 && index + job.threads() >= seeds.len();
+        let mut draft = grow_tree(weights, seed, shared)?;
+        if params.ccp_alpha > 0.0 {
+            draft = draft.pruned(training.task, params.criterion, params.ccp_alpha)?;
+        }
+        let tree = finish(draft)?;
+        job.advance(1);
+        Ok(tree)
+    })
+}
+
+/// Grows the tree of a seed, and says whether other threads may help.
+type GrowTree<'a> = Box<dyn Fn(&mut TreeWeights, u32, bool) -> Result<Draft> + Sync + 'a>;
+
+fn planter<'a>(context: &'a Context, training: &'a Training, params: &'a Params) -> GrowTree<'a> {
+    dispatch!(context.job.simd(), simd => planter_at(simd, context, training, params))
+}
+
+fn planter_at<'a, S: Simd>(
+    simd: S,
+    context: &'a Context,
+    training: &'a Training,
+    params: &'a Params,
+) -> GrowTree<'a> {
+    let job = context.job;
+    let mut class_starts = vec![0];
+    let mut directions = params.monotonic.clone();
+    if let Task::Classification { classes } = training.task {
+        for &count in classes {
+            class_starts.push(class_starts[class_starts.len() - 1] + count as u32);
+        }
+        // Constraints name the second class, and search tracks the first.
+        directions.iter_mut().for_each(|direction| *direction = -*direction);
+    }
+    if directions.iter().all(|&direction| direction == 0) {
+        directions.clear();
+    }
+    let spares = Spares::new(simd, params.criterion, training.x.n_columns());
+    Box::new(move |weights, seed, shared| {
+        let root = weights.root(job, training, &class_starts, seed)?;
+        let grower = Grower {
+            context,
+            params,
+            directions: &directions,
+            spares: &spares,
+            tally: Tally::new(training, params.criterion, &class_starts, root.real_weights),
+            root_weight: root.weight,
+            shared_rows: if shared { root.rows.len() / (32 * job.threads()) } else { usize::MAX },
+        };
+        let tags = class_starts.get(1).copied().unwrap_or(0);
+        Ok(grower.grow(root, tags, seed)?.finish(training.x))
+    })
+}

@@ -1,0 +1,145 @@
+//! Nodes of classification trees. A node has a channel only for the classes that it holds,
+//! so deep nodes cost little however many classes there are.
+
+use super::{Channel, Node, Row, Tally, TallyScratch, normaliser, snap_weight};
+use crate::model::{Criterion, Values};
+
+/// Running totals per class, so that a run of one class is not a chain of dependent additions.
+const BANKS: usize = 4;
+
+impl Tally<'_> {
+    #[inline(always)]
+    pub(super) fn open_classes<'n>(
+        &self,
+        labels: &[u32],
+        rows: &'n mut [Row],
+        tags: usize,
+        scratch: &'n mut TallyScratch,
+    ) -> Option<Node<'n>> {
+        let mut weight_scale = 1.0;
+        if let Some(weights) = self.real_weights {
+            weight_scale = normaliser(rows.iter().map(|row| weights[row.id() as usize]).sum());
+            for row in rows.iter_mut() {
+                row.number = snap_weight(weights[row.id() as usize] * weight_scale);
+            }
+        }
+        let samples = if self.outputs == 1 {
+            scratch.add_channels(rows, tags, 0);
+            if (2..tags).contains(&scratch.channels.len()) {
+                scratch.retag(rows);
+            }
+            bytemuck::cast_slice(rows)
+        } else {
+            let mut samples = std::mem::take(&mut scratch.samples);
+            let runs = bytemuck::cast_slice_mut(&mut samples).chunks_exact_mut(rows.len());
+            for (output, (run, range)) in runs.zip(self.class_starts.windows(2)).enumerate() {
+                for (sample, row) in run.iter_mut().zip(rows.iter()) {
+                    let label = labels[row.id() as usize * self.outputs + output];
+                    *sample = Row::new(0, label, row.number);
+                }
+                scratch.add_channels(run, (range[1] - range[0]) as usize, output as u32);
+                scratch.retag(run);
+            }
+            scratch.samples = samples;
+            &scratch.samples[..]
+        };
+        let channels = &mut scratch.channels[..];
+        if channels.len() == self.outputs {
+            return None;
+        }
+        let first_output = channels.iter().take_while(|channel| channel.output == 0);
+        let weight: f64 = first_output.map(|channel| channel.total).sum();
+        channels.iter_mut().for_each(|channel| channel.mean = channel.total / weight);
+        let outputs = self.outputs;
+        let (target_scale, centre) = (1.0, 0.0);
+        Some(Node { rows, samples, channels, outputs, weight, weight_scale, target_scale, centre })
+    }
+
+    /// Appends the class shares and returns the impurity, summed over outputs.
+    #[inline(always)]
+    pub(super) fn summarise_classes(
+        &self,
+        labels: &[u32],
+        rows: &[Row],
+        weight: f64,
+        pure: bool,
+        scratch: &mut TallyScratch,
+        out: &mut Values,
+    ) -> f64 {
+        let class = |row: &Row, output: usize| {
+            self.class_starts[output] + labels[row.id() as usize * self.outputs + output]
+        };
+        let mut impurity = 0.0;
+        for output in 0..self.outputs {
+            if pure {
+                out.channels.push(class(&rows[0], output));
+                out.numbers.push(1.0);
+                continue;
+            }
+            let TallyScratch { totals, classes, .. } = scratch;
+            totals.resize(totals.len().max(self.class_starts[self.outputs] as usize), 0.0);
+            classes.clear();
+            for row in rows {
+                let class = class(row, output);
+                if totals[class as usize] == 0.0 {
+                    classes.push(class);
+                }
+                totals[class as usize] += self.weight(row);
+            }
+            classes.sort_unstable();
+            for &class in classes.iter() {
+                let share = (std::mem::take(&mut totals[class as usize]) / weight).min(1.0);
+                out.channels.push(class);
+                out.numbers.push(share);
+                impurity += match self.criterion {
+                    Criterion::Gini => share * (1.0 - share),
+                    _ if share > 0.0 => -share * libm::log2(share),
+                    _ => 0.0,
+                };
+            }
+        }
+        out.ends.push(out.channels.len() as u32);
+        impurity
+    }
+}
+
+impl TallyScratch {
+    /// Adds a channel for each tag that occurs, in order.
+    #[inline(always)]
+    fn add_channels(&mut self, rows: &[Row], tags: usize, output: u32) {
+        if self.totals.len() < BANKS * tags {
+            self.totals.resize(BANKS * tags, 0.0);
+        }
+        if self.renumbered.len() < tags {
+            self.renumbered.resize(tags, 0);
+        }
+        let totals = &mut self.totals.as_chunks_mut::<BANKS>().0[..tags];
+        let (blocks, rest) = rows.as_chunks::<BANKS>();
+        for block in blocks {
+            for (bank, row) in block.iter().enumerate() {
+                totals[row.tag() as usize][bank] += row.number;
+            }
+        }
+        for (bank, row) in rest.iter().enumerate() {
+            totals[row.tag() as usize][bank] += row.number;
+        }
+        let first = self.channels.len();
+        self.channels.resize(first + tags, Channel { output, ..Channel::default() });
+        let mut end = first;
+        for (banks, renumbered) in totals.iter_mut().zip(&mut self.renumbered) {
+            let total = std::mem::take(banks).iter().sum();
+            self.channels[end].total = total;
+            *renumbered = end as u32;
+            end += usize::from(total > 0.0);
+        }
+        self.channels.truncate(end);
+    }
+
+    /// Sets the tags to the channels that were just added for them.
+    #[inline(always)]
+    fn retag(&self, rows: &mut [Row]) {
+        for row in rows {
+            *row = Row::new(row.id(), self.renumbered[row.tag() as usize], row.number);
+        }
+    }
+}

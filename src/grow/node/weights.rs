@@ -1,0 +1,115 @@
+//! The rows that a tree starts with, and their weights.
+
+use super::Row;
+use crate::error::zeroed;
+use crate::grow::{Targets, Training, Weights};
+use crate::{Job, Result};
+
+/// Buffers that one thread reuses from tree to tree.
+#[derive(Default)]
+pub(in crate::grow) struct TreeWeights {
+    counts: Vec<u32>,
+    balanced: Vec<f64>,
+    rows: Vec<Row>,
+    spare: Vec<Row>,
+}
+
+/// A tree's rows of positive weight, by rising id.
+pub(in crate::grow) struct Root<'a> {
+    pub rows: &'a mut [Row],
+    pub spare: &'a mut [Row],
+    /// Weights by row id, unless they are whole numbers.
+    pub real_weights: Option<&'a [f64]>,
+    pub weight: f64,
+}
+
+impl TreeWeights {
+    pub fn root<'a>(
+        &'a mut self,
+        job: &Job,
+        training: &Training<'a>,
+        class_starts: &[u32],
+        seed: u32,
+    ) -> Result<Root<'a>> {
+        let (n_rows, outputs) = (training.x.n_rows(), training.task.outputs());
+        if self.counts.is_empty() {
+            self.counts = zeroed(n_rows)?;
+        }
+        let counts = &mut self.counts[..];
+        let mut real_weights = None;
+        match training.weights {
+            Weights::Equal => counts.fill(1),
+            Weights::Fixed(weights) => {
+                let whole = weights.iter().all(|&weight| f64::from(weight as u16) == weight);
+                for (count, &weight) in counts.iter_mut().zip(weights) {
+                    *count = if whole { weight as u32 } else { u32::from(weight > 0.0) };
+                }
+                real_weights = (!whole).then_some(weights);
+            }
+            Weights::Drawn(bootstrap) => bootstrap.count(job, seed, counts)?,
+            Weights::DrawnThenBalanced(bootstrap) => {
+                bootstrap.count(job, seed, counts)?;
+                if let Targets::Classes(labels) = training.targets {
+                    self.balanced = balance(counts, labels, class_starts)?;
+                    real_weights = Some(&self.balanced[..]);
+                }
+            }
+        }
+        let len = counts.iter().filter(|&&count| count > 0).count();
+        if self.rows.len() <= len {
+            // With room for the next bags, whose sizes differ a little.
+            let capacity = n_rows.min(len + len / 64) + 1;
+            (self.rows, self.spare) = (Vec::new(), Vec::new());
+            (self.rows, self.spare) = (zeroed(capacity)?, zeroed(capacity)?);
+        }
+        match training.targets {
+            Targets::Classes(labels) => keep_drawn(counts, &mut self.rows, |id, count| {
+                Row::new(id as u32, labels[id * outputs], f64::from(count))
+            }),
+            Targets::Values(values) => keep_drawn(counts, &mut self.rows, |id, count| {
+                Row::new(id as u32, count, values[id * outputs])
+            }),
+        }
+        let weight = match real_weights {
+            Some(weights) => weights.iter().sum(),
+            None => counts.iter().map(|&count| u64::from(count)).sum::<u64>() as f64,
+        };
+        Ok(Root {
+            rows: &mut self.rows[..len],
+            spare: &mut self.spare[..len],
+            real_weights,
+            weight,
+        })
+    }
+}
+
+#[inline(always)]
+fn keep_drawn(counts: &[u32], rows: &mut [Row], row: impl Fn(usize, u32) -> Row) {
+    let mut len = 0;
+    for (id, &count) in counts.iter().enumerate() {
+        rows[len] = row(id, count);
+        len += usize::from(count > 0);
+    }
+}
+
+/// Counts, times a factor per output that gives each drawn class the same total.
+fn balance(counts: &[u32], labels: &[u32], class_starts: &[u32]) -> Result<Vec<f64>> {
+    let outputs = class_starts.len() - 1;
+    let mut weights: Vec<f64> = zeroed(counts.len())?;
+    for (weight, &count) in weights.iter_mut().zip(counts) {
+        *weight = f64::from(count);
+    }
+    for (output, range) in class_starts.windows(2).enumerate() {
+        let labels = || labels[output..].iter().step_by(outputs).map(|&label| label as usize);
+        let mut totals = vec![0.0; (range[1] - range[0]) as usize];
+        for (label, &count) in labels().zip(counts) {
+            totals[label] += f64::from(count);
+        }
+        let draws: f64 = totals.iter().sum();
+        let drawn_classes = totals.iter().filter(|&&total| total > 0.0).count() as f64;
+        for (label, weight) in labels().zip(&mut weights) {
+            *weight *= draws / (drawn_classes * totals[label].max(1.0));
+        }
+    }
+    Ok(weights)
+}

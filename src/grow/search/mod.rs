@@ -1,0 +1,132 @@
+//! Finds the best cut of a node, exactly.
+
+mod buckets;
+mod dense;
+mod histogram;
+mod lanes;
+mod median;
+mod network;
+mod random;
+mod reader;
+mod score;
+mod sorted;
+mod sweep;
+
+pub use buckets::TUNE;
+use fearless_simd::Simd;
+use median::Medians;
+pub(super) use score::Limits;
+use score::{Kind, KindOf, Scorer};
+use sweep::Sweep;
+
+use super::Splitter;
+use super::codes::{Codes, View};
+use super::draw::{Deck, NodeSeed};
+use super::node::{Node, Row};
+use crate::model::Criterion;
+use crate::{Job, Result};
+
+/// What every search of a forest shares.
+pub(super) struct Context<'a> {
+    pub job: &'a Job,
+    pub codes: &'a Codes,
+    pub criterion: Criterion,
+    pub splitter: Splitter,
+    pub max_features: usize,
+    /// Whether to sort every candidate instead of using the fast kernels.
+    pub plain: bool,
+}
+
+/// A way to divide a node's rows.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Cut {
+    pub view: View,
+    /// Keys up to and including this go left.
+    pub key: u32,
+    /// Given for a random cut; otherwise it lies midway between the two sides.
+    pub threshold: Option<f32>,
+}
+
+/// One thread's buffers for searching.
+pub(super) struct Searcher<S: Simd> {
+    simd: S,
+    deck: Deck,
+    dense: dense::Scratch<S>,
+    sorted: sorted::Scratch<S>,
+}
+
+impl<S: Simd> Searcher<S> {
+    pub fn new(simd: S, criterion: Criterion, n_features: usize) -> Self {
+        let medians = (criterion == Criterion::AbsoluteError).then(Medians::new);
+        let sorted = sorted::Scratch { entries: Vec::new(), sweep: Sweep::new(simd), medians };
+        Self { simd, deck: Deck::new(n_features), dense: dense::Scratch::new(simd), sorted }
+    }
+
+    /// The best legal cut among the node's drawn features, and its gain: the fall in impurity,
+    /// summed over outputs, times the node's weight.
+    #[inline(always)]
+    pub fn best_cut(
+        &mut self,
+        context: &Context,
+        node: Node,
+        limits: Limits,
+        seed: NodeSeed,
+    ) -> Result<Option<(Cut, f64)>> {
+        macro_rules! search {
+            (classes: $classes:literal, logarithmic: $logarithmic:literal, single: $single:literal) => {
+                self.search::<KindOf<$classes, $logarithmic, $single>>(context, node, limits, seed)
+            };
+        }
+        match context.criterion {
+            Criterion::Gini if node.outputs == 1 && node.channels.len() == 2 => {
+                search!(classes: true, logarithmic: false, single: true)
+            }
+            Criterion::Gini => search!(classes: true, logarithmic: false, single: false),
+            Criterion::Entropy => search!(classes: true, logarithmic: true, single: false),
+            Criterion::Poisson => search!(classes: false, logarithmic: true, single: false),
+            _ if node.outputs == 1 => search!(classes: false, logarithmic: false, single: true),
+            _ => search!(classes: false, logarithmic: false, single: false),
+        }
+    }
+
+    /// The cut of two rows with different targets, if no limit applies.
+    #[inline(always)]
+    pub fn cut_pair(&mut self, context: &Context, rows: [Row; 2], seed: NodeSeed) -> Option<Cut> {
+        self.deck.shuffle(seed);
+        dense::cut_pair(context.codes, context.splitter, rows, (&mut self.deck, seed))
+    }
+
+    #[inline(always)]
+    fn search<K: Kind>(
+        &mut self,
+        context: &Context,
+        node: Node,
+        limits: Limits,
+        seed: NodeSeed,
+    ) -> Result<Option<(Cut, f64)>> {
+        let scorer = Scorer::<S, K>::new(self.simd, node, limits);
+        self.deck.shuffle(seed);
+        if let Some(medians) =
+            self.sorted.medians.as_mut().filter(|_| !K::CLASSES && !K::LOGARITHMIC)
+        {
+            medians.open(self.simd, &node);
+        }
+        let scratch = (&mut self.dense, &mut self.sorted);
+        let found = dense::search(
+            self.simd,
+            (context, context.codes),
+            &scorer,
+            (&mut self.deck, seed),
+            scratch,
+        )?;
+        Ok(found.map(|(cut, score)| (cut, scorer.gain(context.criterion, score))))
+    }
+}
+
+/// Lengthens `buffer` to at least `len`, keeping whatever it holds.
+#[inline(always)]
+fn reserve<T: Clone>(buffer: &mut Vec<T>, len: usize, filler: T) {
+    if buffer.len() < len {
+        buffer.resize(len, filler);
+    }
+}

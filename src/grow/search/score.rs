@@ -1,0 +1,303 @@
+//! The score of a cut: its gain times a factor that is constant within a node.
+//!
+//! Every kernel scores cuts here, eight at a time. Gini and squared error are one formula over
+//! the node's channels, and entropy and Poisson deviance are another. Each channel's term is
+//! convex in (left weight, left sum), which is what lets buckets be bounded.
+
+use std::marker::PhantomData;
+
+use fearless_simd::{f64x8, i64x8, mask64x8, prelude::*};
+
+use crate::grow::codes::{Group, LANES};
+use crate::grow::node::{Channel, Node};
+use crate::model::Criterion;
+
+/// The score of a cut that the limits forbid.
+pub(super) const ILLEGAL: f64 = -1.0;
+/// Stands in for 0 in divisors and logarithms; far below any weight.
+const TINY: f64 = 1e-100;
+
+/// What the kernels are compiled for.
+pub(super) trait Kind {
+    /// Whether channels are classes rather than outputs.
+    const CLASSES: bool;
+    /// Whether the criterion is entropy or Poisson deviance.
+    const LOGARITHMIC: bool;
+    /// Whether the first channel says it all: one output, or Gini of two classes.
+    const SINGLE: bool;
+}
+
+pub(super) struct KindOf<const CLASSES: bool, const LOGARITHMIC: bool, const SINGLE: bool>;
+
+impl<const C: bool, const L: bool, const S: bool> Kind for KindOf<C, L, S> {
+    const CLASSES: bool = C;
+    const LOGARITHMIC: bool = L;
+    const SINGLE: bool = S;
+}
+
+/// What a node's children must satisfy, in true units.
+#[derive(Clone, Copy)]
+pub(in crate::grow) struct Limits<'a> {
+    pub min_rows: usize,
+    pub min_weight: f64,
+    /// Per column, how the first channel must move from left to right; empty if it is free.
+    pub directions: &'a [i8],
+    /// The range of the first channel's values, for cuts on constrained columns.
+    pub bounds: [f64; 2],
+}
+
+impl Limits<'_> {
+    #[inline(always)]
+    pub fn direction(&self, column: u32) -> f64 {
+        self.directions.get(column as usize).map_or(0.0, |&direction| f64::from(direction))
+    }
+}
+
+/// A drawn view or column.
+#[derive(Clone, Copy)]
+pub(super) struct Candidate {
+    /// Its place in the order of drawing.
+    pub index: u32,
+    /// Its monotonic constraint.
+    pub direction: f64,
+}
+
+/// The best cut so far. Ties go to the candidate drawn first, then to the lowest cut.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Best {
+    pub score: f64,
+    pub candidate: u32,
+    /// Keys up to and including this go left.
+    pub cut: u32,
+}
+
+impl Best {
+    pub const NONE: Self = Self { score: ILLEGAL, candidate: 0, cut: 0 };
+
+    #[inline(always)]
+    pub fn offer(&mut self, other: Self) {
+        let earlier = (other.candidate, other.cut) < (self.candidate, self.cut);
+        if other.score > self.score || (other.score == self.score && earlier) {
+            *self = other;
+        }
+    }
+
+    /// Offers the best of eight cuts, which must be in the order that breaks ties.
+    #[inline(always)]
+    pub fn offer_lanes<S: Simd>(&mut self, scores: f64x8<S>, cut_in: impl Fn(usize) -> (u32, u32)) {
+        let score = scores.reduce_max();
+        let lane = scores.simd_eq(score).to_bitmask().trailing_zeros() as usize % LANES;
+        let (candidate, cut) = cut_in(lane);
+        self.offer(Self { score, candidate, cut });
+    }
+}
+
+/// The left side of eight cuts.
+#[derive(Clone, Copy)]
+pub(super) struct Left<'a, S: Simd> {
+    pub weight: f64x8<S>,
+    /// One per scored channel.
+    pub sums: &'a [f64x8<S>],
+}
+
+/// Scores the cuts of one node.
+pub(super) struct Scorer<'a, S: Simd, K> {
+    pub simd: S,
+    pub node: Node<'a>,
+    pub limits: Limits<'a>,
+    /// In the node's units, and above 0.
+    pub min_weight: f64,
+    kind: PhantomData<K>,
+}
+
+impl<S: Simd, K> Clone for Scorer<'_, S, K> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<S: Simd, K> Copy for Scorer<'_, S, K> {}
+
+impl<'a, S: Simd, K: Kind> Scorer<'a, S, K> {
+    #[inline(always)]
+    pub fn new(simd: S, node: Node<'a>, limits: Limits<'a>) -> Self {
+        let min_weight = (limits.min_weight * node.weight_scale).max(TINY);
+        Self { simd, node, limits, min_weight, kind: PhantomData }
+    }
+
+    /// The channels whose sums a score needs.
+    #[inline(always)]
+    pub fn channels(&self) -> &'a [Channel] {
+        if K::SINGLE { &self.node.channels[..1] } else { self.node.channels }
+    }
+
+    #[inline(always)]
+    pub fn outputs(&self) -> usize {
+        if K::SINGLE { 1 } else { self.node.outputs }
+    }
+
+    #[inline(always)]
+    pub fn splat(&self, number: f64) -> f64x8<S> {
+        f64x8::splat(self.simd, number)
+    }
+
+    /// A zero per scored channel: in `single` if that will do, so that it stays in a register.
+    #[inline(always)]
+    pub fn zeroed_sums<'s>(
+        &self,
+        single: &'s mut [f64x8<S>; 1],
+        many: &'s mut Vec<f64x8<S>>,
+    ) -> &'s mut [f64x8<S>] {
+        if K::SINGLE {
+            *single = [self.splat(0.0)];
+            return single;
+        }
+        many.clear();
+        many.resize(self.channels().len(), self.splat(0.0));
+        many
+    }
+
+    #[inline(always)]
+    pub fn candidate(&self, index: u32, column: u32) -> Candidate {
+        Candidate { index, direction: self.limits.direction(column) }
+    }
+
+    /// The monotonic constraint of each lane.
+    #[inline(always)]
+    pub fn directions(&self, group: &Group<S>) -> f64x8<S> {
+        if self.limits.directions.is_empty() {
+            return self.splat(0.0);
+        }
+        let last = group.views.len() - 1;
+        f64x8::from_fn(self.simd, |lane| self.limits.direction(group.views[lane.min(last)].column))
+    }
+
+    /// Whether both sides have enough rows, if the left has `rows`.
+    #[inline(always)]
+    pub fn has_rows(&self, rows: f64x8<S>) -> mask64x8<S> {
+        let right = self.splat(self.node.rows.len() as f64) - rows;
+        rows.min(right).simd_ge(self.limits.min_rows as f64)
+    }
+
+    /// The fall in impurity, summed over outputs, times the node's true weight.
+    #[inline(always)]
+    pub fn gain(&self, criterion: Criterion, score: f64) -> f64 {
+        let Node { weight, weight_scale, target_scale, .. } = self.node;
+        let gain = score / (weight_scale * target_scale);
+        match criterion {
+            Criterion::Gini if K::SINGLE => 2.0 * gain / weight,
+            Criterion::Gini | Criterion::SquaredError => gain / (weight * target_scale),
+            Criterion::Entropy => gain * std::f64::consts::LOG2_E,
+            Criterion::Poisson | Criterion::AbsoluteError => gain,
+        }
+    }
+
+    /// Both weights times the difference of the two sides' means. Swapping the sides only
+    /// changes its sign.
+    #[inline(always)]
+    fn contrast(&self, channel: &Channel, weight: f64x8<S>, sum: f64x8<S>) -> f64x8<S> {
+        sum * (self.splat(self.node.weight) - weight) - (self.splat(channel.total) - sum) * weight
+    }
+
+    #[inline(always)]
+    fn balance(&self, weight: f64x8<S>) -> f64x8<S> {
+        weight * (self.splat(self.node.weight) - weight)
+    }
+
+    #[inline(always)]
+    fn log_term(&self, channel: &Channel, weight: f64x8<S>, sum: f64x8<S>) -> f64x8<S> {
+        let excess = self.contrast(channel, weight, sum) * (1.0 / self.node.weight);
+        let right = self.splat(self.node.weight) - weight;
+        deviance(excess, weight * channel.mean) + deviance(-excess, right * channel.mean)
+    }
+
+    /// The scores, or [`ILLEGAL`] outside `possible` and where a limit other than the one on
+    /// rows forbids the cut. `directions` are those of the lanes' columns.
+    #[inline(always)]
+    pub fn score(&self, left: Left<S>, possible: mask64x8<S>, directions: f64x8<S>) -> f64x8<S> {
+        let right = self.splat(self.node.weight) - left.weight;
+        let mut legal = possible & left.weight.min(right).simd_ge(self.min_weight);
+        let mut score = self.splat(-0.0);
+        for (channel, &sum) in self.channels().iter().zip(left.sums) {
+            if K::LOGARITHMIC {
+                score += self.log_term(channel, left.weight, sum);
+            } else {
+                let contrast = self.contrast(channel, left.weight, sum);
+                score += contrast * contrast;
+            }
+            if K::LOGARITHMIC && !K::CLASSES {
+                legal &= self.both_sides_positive(channel, left.weight, sum);
+            }
+        }
+        if !K::LOGARITHMIC {
+            score /= self.balance(left.weight);
+        }
+        if !self.limits.directions.is_empty() {
+            let rest = self.splat(self.channels()[0].total) - left.sums[0];
+            legal &= self.is_monotonic([left.sums[0] / left.weight, rest / right], directions);
+        }
+        legal.select(score, self.splat(ILLEGAL))
+    }
+
+    /// A Poisson mean must be positive, by more than centring may have cost.
+    #[inline(always)]
+    fn both_sides_positive(
+        &self,
+        channel: &Channel,
+        weight: f64x8<S>,
+        sum: f64x8<S>,
+    ) -> mask64x8<S> {
+        let total = self.node.weight * channel.mean;
+        let noise =
+            16.0 * f64::EPSILON * (self.node.weight.max(self.node.rows.len() as f64) + total);
+        let right = (self.splat(self.node.weight) - weight) * channel.mean;
+        let right = right + (self.splat(channel.total) - sum);
+        (weight * channel.mean + sum).min(right).simd_gt(noise)
+    }
+
+    /// Whether the sides' values, in the node's units, keep to the directions and the bounds.
+    #[inline(always)]
+    pub fn is_monotonic(&self, [left, right]: [f64x8<S>; 2], directions: f64x8<S>) -> mask64x8<S> {
+        let Node { centre, target_scale, .. } = self.node;
+        let [lower, upper] = self.limits.bounds.map(|bound| (bound - centre) * target_scale);
+        let within = left.min(right).simd_ge(lower) & left.max(right).simd_le(upper);
+        directions.simd_eq(0.0) | within & ((right - left) * directions).simd_ge(0.0)
+    }
+
+    /// At least the larger of one channel's terms at two (left weight, left sum) points.
+    #[inline(always)]
+    pub fn ceiling(&self, channel: &Channel, [a, b]: [(f64x8<S>, f64x8<S>); 2]) -> f64x8<S> {
+        if K::LOGARITHMIC {
+            return self.log_term(channel, a.0, a.1).max(self.log_term(channel, b.0, b.1));
+        }
+        let contrasts = [self.contrast(channel, a.0, a.1), self.contrast(channel, b.0, b.1)];
+        let squares = [contrasts[0] * contrasts[0], contrasts[1] * contrasts[1]];
+        let balances = [self.balance(a.0).max(TINY), self.balance(b.0).max(TINY)];
+        (squares[0] * balances[1]).max(squares[1] * balances[0]) / (balances[0] * balances[1])
+    }
+}
+
+/// `observed ln(observed / expected) - excess`, for `observed = expected + excess`.
+///
+/// It keeps its relative precision when the excess is tiny, and uses only IEEE operations, so
+/// that every platform gets the same bits.
+#[inline(always)]
+fn deviance<S: Simd>(excess: f64x8<S>, expected: f64x8<S>) -> f64x8<S> {
+    const MANTISSA: i64 = (1 << 52) - 1;
+    let (observed, expected) = ((expected + excess).max(TINY), expected.max(TINY));
+    // Bring `expected` within a factor of 1.5 of `observed` by a power of two.
+    let bits: [i64x8<S>; 2] = [observed.bitcast(), expected.bitcast()];
+    let octaves = (bits[0] - bits[1] + (1 << 51)) & !MANTISSA;
+    let near: f64x8<S> = (bits[1] + octaves).bitcast();
+    let close = octaves.simd_eq(0);
+    // ln(observed / near) = 2 atanh(z) = 2 (z + z^3 / 3 + z^5 / 5 + ...), with |z| <= 0.2.
+    let z = close.select(excess, observed - near) / (observed + near);
+    let square = z * z;
+    let mut tail = square * (2.0 / 19.0) + 2.0 / 17.0;
+    for power in [15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0] {
+        tail = tail * square + 2.0 / power;
+    }
+    let whole = f64x8::float_from(octaves >> 52) * std::f64::consts::LN_2;
+    let first = close.select(excess * z, observed * (z + z) - excess);
+    observed * (whole + z * square * tail) + first
+}

@@ -1,0 +1,70 @@
+//! Searches one candidate from its sorted entries, under any criterion.
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::median::{self, Medians};
+use super::score::{Best, Candidate, Kind, Scorer};
+use super::sweep::{Entry, Sweep};
+
+pub(super) struct Scratch<S: Simd> {
+    pub entries: Vec<Entry>,
+    pub sweep: Sweep<S>,
+    /// Present for absolute error.
+    pub medians: Option<Medians<S>>,
+}
+
+impl<S: Simd> Scratch<S> {
+    /// Leaves `cut` as the only cut, by merging the keys on each side of it. Returns the new
+    /// key of the unlisted rows, whose side is no longer listed either.
+    pub fn keep_one_cut(&mut self, cut: u32, unlisted_key: u32) -> u32 {
+        let listed_right = unlisted_key <= cut;
+        self.entries.retain(|entry| (entry.key() > cut) == listed_right);
+        for entry in &mut self.entries {
+            *entry = Entry::new(cut + u32::from(listed_right), entry.position());
+        }
+        cut + u32::from(!listed_right)
+    }
+}
+
+/// Sorts the scratch's entries and considers all their cuts; flush the sweep afterwards.
+///
+/// Rows without an entry have `unlisted_key`, which no entry may then have.
+#[simd]
+#[inline(never)]
+pub(super) fn search<S: Simd, K: Kind>(
+    simd: S,
+    scorer: &Scorer<S, K>,
+    candidate: Candidate,
+    unlisted_key: u32,
+    scratch: &mut Scratch<S>,
+    best: &mut Best,
+) {
+    let Scratch { entries, sweep, medians } = scratch;
+    if !entries.is_sorted_by_key(|entry| entry.key()) {
+        entries.sort_unstable();
+    }
+    let (below, above) = if entries.len() == scorer.node.rows.len() {
+        (&entries[..], &[][..])
+    } else {
+        entries.split_at(entries.partition_point(|entry| entry.key() < unlisted_key))
+    };
+    for (part, from_right) in [(below, false), (above, true)] {
+        if part.is_empty() {
+            continue;
+        }
+        if let Some(medians) = medians.as_mut().filter(|_| !K::CLASSES && !K::LOGARITHMIC) {
+            median::sweep(simd, (scorer, medians), candidate, (part, from_right), best);
+            continue;
+        }
+        sweep.restart(scorer);
+        if from_right {
+            for entry in part {
+                sweep.add(scorer, entry.position());
+            }
+            sweep.swap_sides(scorer);
+            sweep.consider(scorer, candidate, part[0].key() - 1, true, best);
+        }
+        sweep.advance(scorer, candidate, part, best);
+    }
+}

@@ -1,0 +1,154 @@
+//! The plain search: sort the rows, move them left one by one, score every cut.
+//!
+//! It defines the right answer for the fast kernels, and refines the buckets that they leave.
+
+use fearless_simd::{f64x8, mask64x8, prelude::*};
+
+use super::score::{Best, Candidate, Kind, Left, Scorer};
+use crate::grow::codes::LANES;
+
+/// A row's key in one view, and its position in the node. Sorts by key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Entry(u64);
+
+impl Entry {
+    #[inline(always)]
+    pub fn new(key: u32, position: usize) -> Self {
+        Self(u64::from(key) << 32 | position as u64)
+    }
+
+    #[inline(always)]
+    pub fn key(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    #[inline(always)]
+    pub fn position(self) -> usize {
+        self.0 as u32 as usize
+    }
+}
+
+/// The left side of one cut.
+#[derive(Default)]
+pub(super) struct Side {
+    pub rows: usize,
+    pub weight: f64,
+    /// One per channel of the node.
+    pub sums: Vec<f64>,
+}
+
+/// A moving cut, and the cuts that wait to be scored together.
+pub(super) struct Sweep<S: Simd> {
+    pub left: Side,
+    waiting: usize,
+    rows: f64x8<S>,
+    weights: f64x8<S>,
+    sums: Vec<f64x8<S>>,
+    directions: f64x8<S>,
+    cuts: [(u32, u32); LANES],
+}
+
+impl<S: Simd> Sweep<S> {
+    pub fn new(simd: S) -> Self {
+        let zero = f64x8::splat(simd, 0.0);
+        Self {
+            left: Side::default(),
+            waiting: 0,
+            rows: zero,
+            weights: zero,
+            sums: Vec::new(),
+            directions: zero,
+            cuts: [(0, 0); LANES],
+        }
+    }
+
+    /// Empties the left side.
+    #[inline(always)]
+    pub fn restart<K: Kind>(&mut self, scorer: &Scorer<S, K>) {
+        (self.left.rows, self.left.weight) = (0, 0.0);
+        self.left.sums.clear();
+        self.left.sums.resize(scorer.channels().len(), 0.0);
+        self.sums.resize(scorer.channels().len(), scorer.splat(0.0));
+    }
+
+    /// Moves the row at `position` to the left side.
+    #[inline(always)]
+    pub fn add<K: Kind>(&mut self, scorer: &Scorer<S, K>, position: usize) {
+        let weight = scorer.node.samples[position].weight;
+        self.left.rows += 1;
+        self.left.weight += weight;
+        for output in 0..scorer.outputs() {
+            let sample = scorer.node.samples[output * scorer.node.rows.len() + position];
+            match (K::CLASSES, K::SINGLE) {
+                (true, true) => self.left.sums[0] += weight * f64::from(sample.channel() == 0),
+                (true, false) => self.left.sums[sample.channel()] += weight,
+                (false, _) => self.left.sums[output] += sample.amount(),
+            }
+        }
+    }
+
+    /// Makes the rows on the right the left side.
+    #[inline(always)]
+    pub fn swap_sides<K: Kind>(&mut self, scorer: &Scorer<S, K>) {
+        self.left.rows = scorer.node.rows.len() - self.left.rows;
+        self.left.weight = scorer.node.weight - self.left.weight;
+        for (sum, channel) in self.left.sums.iter_mut().zip(scorer.channels()) {
+            *sum = channel.total - *sum;
+        }
+    }
+
+    /// Moves `entries`, which are sorted, to the left, and considers the cut after each key.
+    #[inline(always)]
+    pub fn advance<K: Kind>(
+        &mut self,
+        scorer: &Scorer<S, K>,
+        candidate: Candidate,
+        entries: &[Entry],
+        best: &mut Best,
+    ) {
+        for (index, entry) in entries.iter().enumerate() {
+            self.add(scorer, entry.position());
+            let last_of_key = entries.get(index + 1).is_none_or(|next| next.key() != entry.key());
+            // With few channels, storing a cut in vain is cheaper than a mispredicted branch.
+            if K::SINGLE || last_of_key {
+                self.consider(scorer, candidate, entry.key(), last_of_key, best);
+            }
+        }
+    }
+
+    /// Queues the present cut, if it is `real`. Cuts must come in the order that breaks ties.
+    #[inline(always)]
+    pub fn consider<K: Kind>(
+        &mut self,
+        scorer: &Scorer<S, K>,
+        candidate: Candidate,
+        cut: u32,
+        real: bool,
+        best: &mut Best,
+    ) {
+        let lane = self.waiting % LANES;
+        self.rows[lane] = self.left.rows as i64 as f64;
+        self.weights[lane] = self.left.weight;
+        self.directions[lane] = candidate.direction;
+        self.cuts[lane] = (candidate.index, cut);
+        for (sums, &sum) in self.sums[..scorer.channels().len()].iter_mut().zip(&self.left.sums) {
+            sums[lane] = sum;
+        }
+        self.waiting += usize::from(real);
+        if self.waiting == LANES {
+            self.flush(scorer, best);
+        }
+    }
+
+    /// Scores the cuts that still wait.
+    #[inline(always)]
+    pub fn flush<K: Kind>(&mut self, scorer: &Scorer<S, K>, best: &mut Best) {
+        let filled = mask64x8::from_bitmask(scorer.simd, (1 << self.waiting) - 1);
+        let left = Left { weight: self.weights, sums: &self.sums };
+        let scores = scorer.score(left, filled & scorer.has_rows(self.rows), self.directions);
+        if scores.simd_ge(best.score.max(0.0)).any_true() {
+            best.offer_lanes(scores, |lane| self.cuts[lane]);
+        }
+        self.waiting = 0;
+    }
+}

@@ -1,0 +1,195 @@
+//! The fast kernels against the plain sweep, on whole trees: any difference in any node shows.
+
+use proptest::prelude::*;
+
+use super::forest::grow;
+use super::{Params, Splitter, Targets, Training, Weights};
+use crate::bag::Bootstrap;
+use crate::model::{Criterion, Draft, Task};
+use crate::{Job, Matrix, SimdLevel};
+
+/// A stream of numbers in [0, 1), so that a case is described by a few settings and a seed.
+struct Noise(u64);
+
+impl Noise {
+    fn next(&mut self) -> f64 {
+        self.0 = self.0.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(0x1405_7b7e_f767_814f);
+        ((self.0 ^ self.0 >> 29) >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    fn below(&mut self, limit: usize) -> usize {
+        (self.next() * limit as f64) as usize
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Case {
+    seed: u64,
+    rows: usize,
+    columns: usize,
+    outputs: usize,
+    classes: usize,
+    /// Equal, real, drawn, or drawn and balanced.
+    weighting: usize,
+    missing: bool,
+    params: Params,
+}
+
+impl Case {
+    /// Continuous, few-valued, constant, zero-heavy, skewed and repeated columns.
+    fn features(&self, noise: &mut Noise) -> Vec<f32> {
+        let kinds: Vec<_> = (0..self.columns).map(|_| noise.below(9)).collect();
+        let mut x = Vec::with_capacity(self.rows * self.columns);
+        for (index, &kind) in kinds.iter().cycle().take(self.rows * self.columns).enumerate() {
+            let uniform = noise.next() as f32;
+            let value = match kind {
+                0 => (uniform * 2.0).floor(),
+                1 => (uniform * 40.0).floor() - 20.0,
+                2 => 3.0,
+                3 => (uniform - 0.8).max(0.0),
+                4 => {
+                    if uniform > 0.3 {
+                        0.0
+                    } else {
+                        uniform - 0.15
+                    }
+                }
+                5 => uniform.powi(20),
+                6 => x.last().copied().unwrap_or(0.0),
+                _ => uniform - 0.5,
+            };
+            let missing = self.missing && index % self.columns % 2 == 0 && noise.next() < 0.2;
+            x.push(if missing { f32::NAN } else { value });
+        }
+        x
+    }
+
+    fn grow(&self, job: &Job, plain: bool) -> Vec<Draft> {
+        let mut noise = Noise(self.seed);
+        let x = self.features(&mut noise);
+        let (signal, steps, offset) =
+            (noise.next(), noise.below(2) == 0, [0.0, 1e9][noise.below(2)]);
+        let mut shares = Vec::new();
+        for row in x.chunks(self.columns) {
+            for output in 0..self.outputs {
+                let cause =
+                    f64::from(row[output % self.columns].max(row[self.columns - 1]).max(0.0));
+                shares.push((signal * cause + (1.0 - signal) * noise.next().powi(2)).fract());
+            }
+        }
+        let labels: Vec<_> =
+            shares.iter().map(|share| (share * self.classes as f64) as u32).collect();
+        let mut values: Vec<_> = shares
+            .iter()
+            .map(|&share| offset + if steps { (4.0 * share).floor() } else { share })
+            .collect();
+        values[0] += 1.0;
+        let (task, targets) = if self.params.criterion.classifies() {
+            let classes = vec![self.classes; self.outputs];
+            (Task::Classification { classes }, Targets::Classes(&labels))
+        } else {
+            (Task::Regression { outputs: self.outputs }, Targets::Values(&values))
+        };
+        let real: Vec<_> = (0..self.rows).map(|_| noise.next().powi(6) + 1e-30).collect();
+        let bootstrap = Bootstrap::new(self.rows, self.rows, None).unwrap();
+        let weights = [
+            Weights::Equal,
+            Weights::Fixed(&real),
+            Weights::Drawn(&bootstrap),
+            Weights::DrawnThenBalanced(&bootstrap),
+        ][self.weighting];
+        let x = &Matrix::from_rows(&x, self.columns).unwrap();
+        let training = Training { x, task: &task, targets, weights };
+        grow(job, &training, &self.params, &[self.seed as u32], plain, &Ok).unwrap()
+    }
+}
+
+prop_compose! {
+    fn cases(shapes: impl Strategy<Value = (usize, usize)>)(
+        seed: u64,
+        (rows, columns) in shapes,
+        criterion in prop::sample::select(&[
+            Criterion::Gini,
+            Criterion::Gini,
+            Criterion::SquaredError,
+            Criterion::SquaredError,
+            Criterion::Entropy,
+            Criterion::Poisson,
+        ][..]),
+        random in prop::bool::weighted(0.2),
+        outputs in prop_oneof![3 => Just(1usize), 1 => 2usize..4],
+        classes in prop_oneof![Just(2usize), 3usize..12],
+        weighting in 0usize..4,
+        missing in prop::bool::weighted(0.3),
+        max_features in 1usize..20,
+        min_samples_leaf in prop_oneof![2 => Just(1usize), 1 => 2usize..40],
+        min_weight_fraction_leaf in prop_oneof![4 => Just(0.0), 1 => 0.0..0.2],
+        constrained in prop::bool::weighted(0.3),
+    ) -> Case {
+        let constrained = constrained && outputs == 1 && classes == 2;
+        let directions = (0..columns).map(|column| ((seed >> (column % 60)) % 3) as i8 - 1);
+        let params = Params {
+            splitter: if random { Splitter::Random } else { Splitter::Best },
+            max_features,
+            min_samples_leaf,
+            min_weight_fraction_leaf,
+            monotonic: if constrained { directions.collect() } else { Vec::new() },
+            ..Params::new(criterion)
+        };
+        Case { seed, rows, columns, outputs, classes, weighting, missing, params }
+    }
+}
+
+fn assert_every_level_is_plain(case: &Case) {
+    let plain = case.grow(&Job::new(1), true);
+    for level in SimdLevel::supported() {
+        assert!(case.grow(&Job::with_simd(1, level), false) == plain, "at {}", level.name());
+    }
+}
+
+fn config(cases: u32) -> ProptestConfig {
+    let rng_seed = prop::test_runner::RngSeed::Fixed(0);
+    let default =
+        ProptestConfig { cases, rng_seed, failure_persistence: None, ..Default::default() };
+    prop::test_runner::contextualize_config(default)
+}
+
+proptest! {
+    #![proptest_config(config(300))]
+
+    #[test]
+    fn small_nodes_match_the_plain_sweep(case in cases((1usize..70, 1usize..20))) {
+        assert_every_level_is_plain(&case);
+    }
+
+    #[test]
+    fn large_nodes_match_the_plain_sweep(case in cases((70usize..1500, 1usize..12))) {
+        assert_every_level_is_plain(&case);
+    }
+}
+
+proptest! {
+    #![proptest_config(config(30))]
+
+    #[test]
+    fn every_row_layout_matches_the_plain_sweep(
+        case in cases((150usize..250, prop_oneof![30usize..300, 2500usize..3000])),
+    ) {
+        assert_every_level_is_plain(&case);
+    }
+
+    #[test]
+    fn threads_that_share_a_tree_change_nothing(case in cases((3000usize..6000, 1usize..6))) {
+        prop_assert!(case.grow(&Job::new(3), false) == case.grow(&Job::new(1), false));
+    }
+}
+
+proptest! {
+    #![proptest_config(config(4))]
+
+    #[test]
+    fn nodes_too_large_to_keep_match_the_plain_sweep(mut case in cases((Just(430_000usize), 2usize..4))) {
+        case.params.max_depth = 2;
+        assert_every_level_is_plain(&case);
+    }
+}

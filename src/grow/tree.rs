@@ -1,0 +1,349 @@
+//! Grows one tree, depth first or best first, without recursing on its depth.
+
+use std::cmp::Ordering;
+use std::collections::BinaryHeap;
+use std::sync::Mutex;
+
+use fearless_simd::Simd;
+use fearless_simd_macros::simd;
+
+use super::draw::NodeSeed;
+use super::node::{Root, Row, Tally, TallyScratch};
+use super::partition::partition;
+use super::search::{Context, Cut, Limits, Searcher};
+use super::sketch::Sketch;
+use super::{Params, Splitter};
+use crate::Result;
+use crate::model::{Criterion, DraftNode, Numbering};
+
+/// Smaller subtrees do not repay another thread's start.
+const MIN_SHARED_ROWS: usize = 256;
+/// Sharing subtrees recurses, so it stops this many levels down.
+const MAX_SHARED_LEVELS: usize = 24;
+
+/// A node that waits to be searched.
+struct Task<'r> {
+    rows: &'r mut [Row],
+    /// As long as `rows`. The children's rows go here, and the two swap roles.
+    spare: &'r mut [Row],
+    seed: NodeSeed,
+    /// The range that monotonic constraints leave for the first channel's value.
+    bounds: [f64; 2],
+    /// The node's place in the sketch.
+    index: u32,
+    depth: u32,
+    /// The rows' tags are below this.
+    tags: u32,
+}
+
+/// What the search made of a node.
+#[derive(Clone, Copy)]
+enum Verdict {
+    Pure,
+    Leaf,
+    Split { cut: Cut, gain: f64 },
+}
+
+/// One thread's buffers.
+pub(super) struct Scratch<S: Simd> {
+    searcher: Searcher<S>,
+    tally: TallyScratch,
+}
+
+/// Buffers that no thread is using.
+pub(super) struct Spares<S: Simd> {
+    simd: S,
+    criterion: Criterion,
+    n_features: usize,
+    idle: Mutex<Vec<Box<Scratch<S>>>>,
+}
+
+impl<S: Simd> Spares<S> {
+    pub fn new(simd: S, criterion: Criterion, n_features: usize) -> Self {
+        Self { simd, criterion, n_features, idle: Mutex::default() }
+    }
+
+    /// Lends buffers to `work`.
+    pub fn with<T>(&self, work: impl FnOnce(&mut Scratch<S>) -> T) -> T {
+        let idle = || self.idle.lock().expect("nothing runs under the lock");
+        let spare = idle().pop();
+        let mut scratch = spare.unwrap_or_else(|| {
+            let searcher = Searcher::new(self.simd, self.criterion, self.n_features);
+            Box::new(Scratch { searcher, tally: TallyScratch::default() })
+        });
+        let result = work(&mut scratch);
+        idle().push(scratch);
+        result
+    }
+}
+
+/// What the nodes of one tree share.
+pub(super) struct Grower<'a, S: Simd> {
+    pub context: &'a Context<'a>,
+    pub params: &'a Params,
+    /// As [`Limits::directions`].
+    pub directions: &'a [i8],
+    pub spares: &'a Spares<S>,
+    pub tally: Tally<'a>,
+    pub root_weight: f64,
+    /// A split whose children both have this many rows offers one to another thread.
+    pub shared_rows: usize,
+}
+
+impl<S: Simd> Grower<'_, S> {
+    pub fn grow(&self, root: Root, tags: u32, seed: u32) -> Result<Sketch> {
+        let Root { rows, spare, .. } = root;
+        let (seed, bounds) = (NodeSeed::root(seed), [f64::NEG_INFINITY, f64::INFINITY]);
+        let root = Task { rows, spare, seed, bounds, index: 0, depth: 0, tags };
+        let simd = self.spares.simd;
+        self.spares.with(|scratch| match self.params.max_leaf_nodes {
+            None => depth_first(simd, self, root, 0, scratch),
+            Some(max_leaves) => best_first(simd, self, root, max_leaves, scratch),
+        })
+    }
+
+    #[inline(always)]
+    fn search(&self, task: &mut Task, scratch: &mut Scratch<S>) -> Result<Verdict> {
+        let (params, n) = (self.params, task.rows.len());
+        if n == 1 {
+            return Ok(Verdict::Pure);
+        } else if task.depth as usize >= params.max_depth
+            || n < params.min_samples_split
+            || n / 2 < params.min_samples_leaf
+        {
+            return Ok(Verdict::Leaf);
+        } else if let [a, b] = *task.rows
+            && self.any_pair_may_split()
+        {
+            if self.tally.agree(&a, &b) {
+                return Ok(Verdict::Pure);
+            }
+            let cut = scratch.searcher.cut_pair(self.context, [a, b], task.seed);
+            return Ok(cut.map_or(Verdict::Leaf, |cut| Verdict::Split { cut, gain: 0.0 }));
+        }
+        self.context.job.check()?;
+        let tags = task.tags as usize;
+        let Some(node) = self.tally.open(task.rows, task.spare, tags, &mut scratch.tally)? else {
+            return Ok(Verdict::Pure);
+        };
+        task.tags = node.channels.len() as u32;
+        let limits = Limits {
+            min_rows: params.min_samples_leaf,
+            min_weight: params.min_weight_fraction_leaf * self.root_weight,
+            directions: self.directions,
+            bounds: task.bounds,
+        };
+        let found = scratch.searcher.best_cut(self.context, node, limits, task.seed)?;
+        let needed = (params.min_impurity_decrease - f64::EPSILON) * node.outputs as f64;
+        Ok(match found {
+            Some((cut, gain)) if needed <= 0.0 || gain / self.root_weight >= needed => {
+                Verdict::Split { cut, gain }
+            }
+            _ => Verdict::Leaf,
+        })
+    }
+
+    /// Whether two rows can be parted without asking what that gains or breaks.
+    #[inline(always)]
+    fn any_pair_may_split(&self) -> bool {
+        let params = self.params;
+        !self.context.plain
+            && params.criterion != Criterion::Poisson
+            && params.min_weight_fraction_leaf == 0.0
+            && params.min_impurity_decrease == 0.0
+            && params.max_leaf_nodes.is_none()
+            && self.directions.is_empty()
+    }
+
+    /// Appends the summary of a node, with its value kept within the node's bounds.
+    #[inline(always)]
+    fn summarise(
+        &self,
+        task: &Task,
+        pure: bool,
+        scratch: &mut Scratch<S>,
+        sketch: &mut Sketch,
+    ) -> u32 {
+        let summaries = &mut sketch.draft.summaries;
+        let summary = self.tally.summarise(task.rows, pure, &mut scratch.tally, summaries);
+        if !self.directions.is_empty() {
+            super::monotonic::clip_last(&mut summaries.values, task.bounds);
+        }
+        summary
+    }
+
+    #[inline(always)]
+    fn close(&self, task: &Task, pure: bool, scratch: &mut Scratch<S>, sketch: &mut Sketch) {
+        let summary = self.summarise(task, pure, scratch, sketch);
+        sketch.draft.nodes[task.index as usize] = DraftNode::leaf(summary);
+    }
+
+    /// Records the split and returns its children.
+    #[inline(always)]
+    fn split<'r>(
+        &self,
+        task: Task<'r>,
+        cut: Cut,
+        scratch: &mut Scratch<S>,
+        sketch: &mut Sketch,
+    ) -> [Task<'r>; 2] {
+        let (codes, view) = (self.context.codes, cut.view);
+        let derived =
+            self.directions.is_empty() && self.params.criterion != Criterion::AbsoluteError;
+        let summary = if derived {
+            DraftNode::DERIVED
+        } else {
+            self.summarise(&task, false, scratch, sketch)
+        };
+        let Task { rows, spare, seed, bounds, index, depth, tags } = task;
+        let division = partition(
+            rows,
+            spare,
+            cut.key,
+            #[inline(always)]
+            |id| codes.key(view, id),
+        );
+        let has_missing = view
+            .missing_key()
+            .is_some_and(|missing| rows.iter().any(|row| codes.key(view, row.id()) == missing));
+        let missing_left =
+            if has_missing { view.missing_left() } else { 2 * division.left > rows.len() };
+        let threshold = cut.threshold.unwrap_or_default();
+        let node = DraftNode { left: 0, column: view.column, threshold, missing_left, summary };
+        let left = sketch.split(
+            index,
+            node,
+            (self.params.splitter == Splitter::Best).then_some(division.neighbours),
+        );
+
+        let (rows, spare) = (spare.split_at_mut(division.left), rows.split_at_mut(division.left));
+        let mut bounds = [bounds; 2];
+        if let Some(&direction) =
+            self.directions.get(view.column as usize).filter(|&&direction| direction != 0)
+        {
+            let sides = [&*rows.0, &*rows.1];
+            bounds = super::monotonic::divide(
+                &self.tally,
+                &mut scratch.tally,
+                sides,
+                bounds[0],
+                direction,
+            );
+        }
+        let child = |rows, spare, right: bool| Task {
+            rows,
+            spare,
+            seed: seed.child(right),
+            bounds: bounds[usize::from(right)],
+            index: left + u32::from(right),
+            depth: depth + 1,
+            tags,
+        };
+        [child(rows.0, spare.0, false), child(rows.1, spare.1, true)]
+    }
+}
+
+/// Grows the subtree of `root`, which has been offered to other threads `level` times.
+#[simd]
+fn depth_first<S: Simd>(
+    simd: S,
+    grower: &Grower<S>,
+    root: Task,
+    level: usize,
+    scratch: &mut Scratch<S>,
+) -> Result<Sketch> {
+    let shared_rows = if level < MAX_SHARED_LEVELS {
+        grower.shared_rows.max(MIN_SHARED_ROWS)
+    } else {
+        usize::MAX
+    };
+    let mut sketch = Sketch::new(Numbering::Preorder);
+    let mut waiting = Vec::with_capacity(64);
+    let mut task = Task { index: 0, ..root };
+    loop {
+        match grower.search(&mut task, scratch)? {
+            Verdict::Split { cut, .. } => {
+                let [left, right] = grower.split(task, cut, scratch, &mut sketch);
+                if left.rows.len().min(right.rows.len()) < shared_rows {
+                    waiting.push(right);
+                    task = left;
+                    continue;
+                }
+                let places = [left.index, right.index];
+                let (left, right) = grower.context.job.join(
+                    || depth_first(simd, grower, left, level + 1, scratch),
+                    || {
+                        grower
+                            .spares
+                            .with(|scratch| depth_first(simd, grower, right, level + 1, scratch))
+                    },
+                )?;
+                sketch.graft(places[0], left);
+                sketch.graft(places[1], right);
+            }
+            verdict => grower.close(&task, matches!(verdict, Verdict::Pure), scratch, &mut sketch),
+        }
+        let Some(next) = waiting.pop() else { return Ok(sketch) };
+        task = next;
+    }
+}
+
+/// A node that can be split. The greatest gain comes first, and then the oldest node.
+struct Frontier<'r> {
+    task: Task<'r>,
+    cut: Cut,
+    gain: f64,
+}
+
+impl Ord for Frontier<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.gain.total_cmp(&other.gain).then(other.task.index.cmp(&self.task.index))
+    }
+}
+
+impl PartialOrd for Frontier<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Frontier<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Frontier<'_> {}
+
+#[simd]
+fn best_first<S: Simd>(
+    _simd: S,
+    grower: &Grower<S>,
+    root: Task,
+    max_leaves: usize,
+    scratch: &mut Scratch<S>,
+) -> Result<Sketch> {
+    let mut sketch = Sketch::new(Numbering::Stored);
+    let mut frontier = BinaryHeap::new();
+    let mut fresh = vec![root];
+    for leaves in 1.. {
+        for mut task in fresh.drain(..) {
+            let verdict = if leaves < max_leaves {
+                grower.search(&mut task, scratch)?
+            } else {
+                Verdict::Leaf
+            };
+            match verdict {
+                Verdict::Split { cut, gain } => frontier.push(Frontier { task, cut, gain }),
+                _ => grower.close(&task, matches!(verdict, Verdict::Pure), scratch, &mut sketch),
+            }
+        }
+        let Some(Frontier { task, cut, .. }) = frontier.pop() else { break };
+        if leaves < max_leaves {
+            fresh.extend(grower.split(task, cut, scratch, &mut sketch));
+        } else {
+            fresh.push(task);
+        }
+    }
+    Ok(sketch)
+}
