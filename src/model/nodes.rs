@@ -11,31 +11,44 @@ use crate::matrix::{from_ordered_key, ordered_key};
 
 /// An integer that holds a child offset above a slot.
 pub(crate) trait Link: Copy + Into<u64> + 'static {
+    /// Aligns a node to its size.
+    type Alignment: Copy + std::fmt::Debug;
     /// A node that leads to itself, for idle lanes.
     const IDLE: &'static Node<Self>;
     fn truncate(link: u64) -> Self;
 }
 
+#[derive(Clone, Copy, Debug)]
+#[repr(align(8))]
+pub(crate) struct Align8;
+
+#[derive(Clone, Copy, Debug)]
+#[repr(align(16))]
+pub(crate) struct Align16;
+
 impl Link for u32 {
-    const IDLE: &'static Node<Self> = &Node { key: 0, link: 0 };
+    type Alignment = Align8;
+    const IDLE: &'static Node<Self> = &Node { key: 0, link: 0, _aligned: [] };
     fn truncate(link: u64) -> Self {
         link as u32
     }
 }
 
 impl Link for u64 {
-    const IDLE: &'static Node<Self> = &Node { key: 0, link: 0 };
+    type Alignment = Align16;
+    const IDLE: &'static Node<Self> = &Node { key: 0, link: 0, _aligned: [] };
     fn truncate(link: u64) -> Self {
         link
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Node<L> {
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Node<L: Link> {
     /// A split's threshold as an ordered key, or a leaf's payload.
     pub key: u32,
     /// 0 in a leaf.
     pub link: L,
+    _aligned: [L::Alignment; 0],
 }
 
 /// The low bits of a link: the column plus one, and above it a bit that says NaN goes left.
@@ -61,6 +74,7 @@ impl Slots {
         Node {
             key: select_unpredictable(node.is_leaf(), payload, ordered_key(node.threshold)),
             link: L::truncate(select_unpredictable(node.is_leaf(), 0, link)),
+            _aligned: [],
         }
     }
 
@@ -80,7 +94,7 @@ impl Slots {
 }
 
 /// Eight bytes a node where links fit, and sixteen where they do not.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(crate) enum Nodes {
     Narrow(Vec<Node<u32>>),
     Wide(Vec<Node<u64>>),

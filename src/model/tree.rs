@@ -90,7 +90,8 @@ fn check_summaries(summaries: &Summaries, task: &Task, must_derive: bool) -> Res
                 && ends.is_sorted()
                 && ends.last().is_some_and(|&end| end as usize == numbers.len())
                 && channels.len() == numbers.len()
-                && channels.len() / task.outputs() >= rows.len()
+                && numbers.iter().filter(|&&share| share != 0.0).count() / task.outputs()
+                    >= rows.len()
                 && all(channels, |channel| channel < width as u32)
         }
     };

@@ -8,7 +8,7 @@ mod oob;
 mod paths;
 mod walk;
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 pub use average::Voting;
@@ -21,9 +21,10 @@ use crate::model::{Forest, Tree};
 use crate::{Job, Matrix, Result};
 
 /// Walks handed to the kernel at a time: they and their results fit the first-level cache.
-const BATCH: usize = 512;
-/// The keys and sums of a block leave room for a tree in the second-level cache.
-const BLOCK_BYTES: usize = 512 << 10;
+const BATCH: usize = 1024;
+/// The keys and sums of a block. The least leaves room for a tree in the second-level cache;
+/// large trees need more rows to repay reading them.
+const BLOCK_BYTES: RangeInclusive<usize> = 512 << 10..=4 << 20;
 /// The least [`Forest::work`] that repays waking a thread.
 const WORK_PER_THREAD: usize = 50_000;
 
@@ -51,6 +52,7 @@ impl Keys {
         let batch_trees = BATCH / batch_rows;
         for (batch, trees) in trees.chunks(batch_trees).enumerate() {
             job.check()?;
+            trees.iter().for_each(|tree| walk::preload(tree, n_rows));
             for first in (0..n_rows).step_by(batch_rows) {
                 let rows = first..n_rows.min(first + batch_rows);
                 let results = walker.walk(trees, self, rows.start as u32..rows.end as u32, report);
@@ -79,7 +81,9 @@ impl Forest {
     /// The rows in a block, such that all threads that are worth waking get as many blocks.
     fn block_rows(&self, job: &Job, n_rows: usize) -> usize {
         let row_bytes = 4 * (self.n_features() + 1) + 8 * self.task().channels();
-        let most = (BLOCK_BYTES / row_bytes).max(1);
+        let tree_bytes = 8 * (self.n_nodes() / self.trees().len());
+        let most =
+            ((4 * tree_bytes).clamp(*BLOCK_BYTES.start(), *BLOCK_BYTES.end()) / row_bytes).max(1);
         let threads = (self.work(n_rows) / WORK_PER_THREAD).clamp(1, job.threads());
         n_rows.div_ceil(n_rows.div_ceil(most).max(1).next_multiple_of(threads)).max(1)
     }

@@ -68,6 +68,7 @@ impl Forest {
                 for (tree, bag) in trees.chunks(1).zip(&bags) {
                     job.check()?;
                     bag.list_absent(first..first + keys.n_rows(), &mut absent);
+                    super::walk::preload(&tree[0], absent.len());
                     for rows in absent.chunks(BATCH) {
                         let payloads =
                             walker.walk(tree, keys, rows.iter().copied(), Report::Payload);

@@ -9,9 +9,13 @@ use std::sync::Arc;
 use super::keys::Keys;
 use crate::model::Tree;
 use crate::model::nodes::{Link, Node, Nodes, Slots};
+use crate::model::table::Table;
 
-const LANES: usize = 8;
+/// Enough to hide the latency of a step; the compiler does not unroll more.
+const LANES: usize = 16;
 const STEPS_PER_PASS: u32 = 4;
+/// About how many nodes share the cache lines that one walk is the first to read.
+const NODES_PER_WALK: usize = 32;
 
 /// What to report of the leaf that a walk reaches.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,7 +28,8 @@ pub(crate) enum Report {
 
 #[derive(Clone, Copy)]
 struct Walk {
-    node: *const (),
+    /// The [`position`] of its node.
+    node: usize,
     /// Where the row's keys start.
     row: u32,
     /// Where the result goes.
@@ -59,7 +64,7 @@ impl Walker {
             self.walks.reserve(run.len() * n_rows + LANES);
             for tree in run {
                 assert_eq!(tree.n_features(), keys.n_features());
-                let node = root(tree).0;
+                let node = root(tree);
                 let start = |(row, place)| Walk { node, row: row * stride, place };
                 self.walks.extend(rows.clone().zip(place..place + n_rows as u32).map(start));
                 place += n_rows as u32;
@@ -70,23 +75,23 @@ impl Walker {
             // block's features, and has a row of the block and a place below `total`.
             unsafe {
                 match (is_wide(&run[0]), report) {
-                    (false, Report::Payload) => self.finish::<u32>(keys, steps, |node| node.key),
-                    (true, Report::Payload) => self.finish::<u64>(keys, steps, |node| node.key),
-                    (false, Report::Node) => self.finish::<u32>(keys, steps, position),
-                    (true, Report::Node) => self.finish::<u64>(keys, steps, position),
+                    (false, Report::Payload) => self.finish::<u32>(keys, steps, |_, key| key),
+                    (true, Report::Payload) => self.finish::<u64>(keys, steps, |_, key| key),
+                    (false, Report::Node) => self.finish::<u32>(keys, steps, |at, _| at as u32),
+                    (true, Report::Node) => self.finish::<u64>(keys, steps, |at, _| at as u32),
                 }
             }
         }
         if report == Report::Node {
             for (tree, results) in trees.iter().zip(self.results.chunks_mut(n_rows.max(1))) {
-                let root = root(tree).1;
+                let root = root(tree) as u32;
                 results.iter_mut().for_each(|result| *result = result.wrapping_sub(root));
             }
         }
         &self.results[..total]
     }
 
-    /// Takes all walks to their leaves.
+    /// Takes all walks to their leaves, and stores what `read` makes of their positions and keys.
     ///
     /// # Safety
     /// Each walk must be at a `Node<L>` of a live tree that has the features of `keys`, with the
@@ -96,11 +101,11 @@ impl Walker {
         &mut self,
         keys: &Keys,
         mut steps: u32,
-        read: impl Fn(&Node<L>) -> u32,
+        read: impl Fn(usize, u32) -> u32,
     ) {
         let (all, mask, bits) = (keys.all(), keys.mask(), Slots::new(keys.n_features()).bits);
         let spare = self.results.len() as u32 - 1;
-        let idle = Walk { node: std::ptr::from_ref(L::IDLE).cast(), row: 0, place: spare };
+        let idle = Walk { node: position(L::IDLE), row: 0, place: spare };
         let mut live = self.walks.len();
         self.walks.resize(live.next_multiple_of(LANES), idle);
         let (walks, results) = (self.walks.as_mut_slice(), self.results.as_mut_slice());
@@ -113,22 +118,23 @@ impl Walker {
                 // stays put, as no key is below slot 0's. `kept` never passes the walk being read.
                 unsafe {
                     let group = walks.get_unchecked(first..first + LANES);
-                    let mut nodes: [*const Node<L>; LANES] =
-                        std::array::from_fn(|lane| group[lane].node.cast());
+                    let mut nodes: [usize; LANES] = std::array::from_fn(|lane| group[lane].node);
+                    let rows: [*const u32; LANES] =
+                        std::array::from_fn(|lane| all.as_ptr().add(group[lane].row as usize));
                     for _ in 0..steps {
-                        for (node, walk) in nodes.iter_mut().zip(group) {
-                            let link: u64 = (**node).link.into();
-                            let key =
-                                *all.get_unchecked(walk.row as usize + (link & mask) as usize);
-                            *node =
-                                node.add((link >> bits) as usize + usize::from(key > (**node).key));
+                        for (at, row) in nodes.iter_mut().zip(rows) {
+                            let node = &*node_at::<L>(*at);
+                            let link: u64 = node.link.into();
+                            let key = *row.add((link & mask) as usize);
+                            *at = *at + (link >> bits) as usize + usize::from(key > node.key);
                         }
                     }
-                    for (lane, node) in nodes.into_iter().enumerate() {
-                        let walk = Walk { node: node.cast(), ..*walks.get_unchecked(first + lane) };
-                        *results.get_unchecked_mut(walk.place as usize) = read(&*node);
+                    for (lane, at) in nodes.into_iter().enumerate() {
+                        let walk = Walk { node: at, ..*walks.get_unchecked(first + lane) };
+                        let Node { key, link, .. } = *node_at::<L>(at);
+                        *results.get_unchecked_mut(walk.place as usize) = read(at, key);
                         *walks.get_unchecked_mut(kept) = walk;
-                        kept += usize::from((*node).link.into() != 0);
+                        kept += usize::from(link.into() != 0);
                     }
                 }
             }
@@ -137,15 +143,43 @@ impl Walker {
     }
 }
 
-/// A node's address in units of nodes, modulo 2^32.
-fn position<L>(node: &Node<L>) -> u32 {
-    (std::ptr::from_ref(node).addr() / size_of::<Node<L>>()) as u32
+/// A node's address in units of nodes. A step adds to it directly, so walks in different
+/// trees need no register for a base.
+fn position<L: Link>(node: *const Node<L>) -> usize {
+    const { assert!(size_of::<Node<L>>() == align_of::<Node<L>>()) };
+    node.expose_provenance() / size_of::<Node<L>>()
 }
 
-/// The first node of a tree, and its [`position`].
-fn root(tree: &Tree) -> (*const (), u32) {
+#[inline(always)]
+fn node_at<L: Link>(position: usize) -> *const Node<L> {
+    std::ptr::with_exposed_provenance(position * size_of::<Node<L>>())
+}
+
+fn root(tree: &Tree) -> usize {
     match tree.nodes() {
-        Nodes::Narrow(nodes) => (nodes.as_ptr().cast(), position(&nodes[0])),
-        Nodes::Wide(nodes) => (nodes.as_ptr().cast(), position(&nodes[0])),
+        Nodes::Narrow(nodes) => position(nodes.as_ptr()),
+        Nodes::Wide(nodes) => position(nodes.as_ptr()),
+    }
+}
+
+/// Reads a tree in order if `n_rows` walks will visit most of it. Memory delivers it several
+/// times faster that way than in the order of the walks.
+pub(super) fn preload(tree: &Tree, n_rows: usize) {
+    fn touch<T: Copy>(items: &[T]) {
+        const CACHE_LINE: usize = 64;
+        for &item in items.iter().step_by(CACHE_LINE / size_of::<T>()) {
+            std::hint::black_box(item);
+        }
+    }
+    if tree.n_nodes() / NODES_PER_WALK <= n_rows && tree.n_nodes() > NODES_PER_WALK {
+        match tree.nodes() {
+            Nodes::Narrow(nodes) => touch(nodes),
+            Nodes::Wide(nodes) => touch(nodes),
+        }
+        if let Table::Dense(numbers) = tree.table()
+            && numbers.len() <= 2 * tree.n_nodes()
+        {
+            touch(numbers);
+        }
     }
 }
