@@ -1,0 +1,146 @@
+//! Every kind of prediction against a plain walk of the drafts.
+
+use proptest::prelude::*;
+use quickwood::bag::Bootstrap;
+use quickwood::model::{Draft, Task};
+use quickwood::predict::Voting;
+use quickwood::{Error, Job, Matrix, SimdLevel};
+
+use crate::generate::{Random, Recipe, dense_value, recipes};
+
+/// The plain twin of the kernel: the nodes that a row passes.
+fn plain_path(draft: &Draft, row: &[f32]) -> Vec<usize> {
+    let (mut path, mut node) = (vec![0], draft.nodes[0]);
+    while !node.is_leaf() {
+        let value = row[node.column as usize];
+        let left = if value.is_nan() { node.missing_left } else { value <= node.threshold };
+        path.push(node.left as usize + usize::from(!left));
+        node = draft.nodes[path[path.len() - 1]];
+    }
+    path
+}
+
+/// The first largest class of each output, with the output's first channel.
+fn winners(shares: &[f64], task: &Task) -> Vec<(usize, usize)> {
+    let mut end = 0;
+    let winner = |&count: &usize| {
+        end += count;
+        let shares = &shares[end - count..end];
+        let most = shares.iter().copied().fold(0.0, f64::max);
+        (shares.iter().position(|&share| share == most).unwrap(), end - count)
+    };
+    task.classes().iter().map(winner).collect()
+}
+
+fn plain_mean(drafts: &[&Draft], task: &Task, row: &[f32], voting: Voting) -> Vec<f64> {
+    let mut sums = vec![0.0; task.channels()];
+    for draft in drafts {
+        let value = dense_value(draft, plain_path(draft, row).pop().unwrap(), task);
+        match voting {
+            Voting::Soft => sums.iter_mut().zip(value).for_each(|(sum, value)| *sum += value),
+            Voting::Hard => winners(&value, task).iter().for_each(|w| sums[w.0 + w.1] += 1.0),
+        }
+    }
+    sums.iter().map(|sum| sum / drafts.len() as f64).collect()
+}
+
+fn check_everything(recipe: &Recipe, values: &[f32], job: &Job) {
+    let (forest, drafts, task) = (recipe.forest(), recipe.drafts(), &recipe.task);
+    let x = Matrix::from_rows(values, recipe.n_features).unwrap();
+    let (n_rows, rows) = (x.n_rows(), || values.chunks(recipe.n_features));
+    let votings = [Voting::Soft, Voting::Hard];
+    for &voting in &votings[..1 + usize::from(recipe.criterion.classifies())] {
+        let all: Vec<_> = drafts.iter().collect();
+        let expected: Vec<_> = rows().map(|row| plain_mean(&all, task, row, voting)).collect();
+        let mut means = vec![f64::NAN; n_rows * task.channels()];
+        forest.predict(job, &x, voting, &mut means).unwrap();
+        assert_eq!(means, expected.concat());
+
+        if recipe.criterion.classifies() {
+            let mut codes = vec![-1; n_rows * task.outputs()];
+            forest.predict_classes(job, &x, voting, &mut codes).unwrap();
+            let expected = expected.iter().flat_map(|shares| winners(shares, task));
+            assert_eq!(codes, expected.map(|(class, _)| class as i64).collect::<Vec<_>>());
+        }
+
+        let Ok(bootstrap) = Bootstrap::new(n_rows, n_rows, None) else { continue };
+        let seeds: Vec<_> = (0..drafts.len() as u32).collect();
+        let mut bags = vec![vec![0; n_rows]; seeds.len()];
+        seeds.iter().zip(&mut bags).for_each(|(&s, bag)| bootstrap.count(job, s, bag).unwrap());
+        forest.predict_oob(job, &x, &bootstrap, &seeds, voting, &mut means).unwrap();
+        for (index, (row, found)) in rows().zip(means.chunks(task.channels())).enumerate() {
+            let absent = drafts.iter().zip(&bags).filter(|(_, bag)| bag[index] == 0);
+            let absent: Vec<_> = absent.map(|(draft, _)| draft).collect();
+            match absent.is_empty() {
+                true => assert!(found.iter().all(|mean| mean.is_nan())),
+                false => assert_eq!(found, plain_mean(&absent, task, row, voting)),
+            }
+        }
+    }
+
+    let (mut leaves, mut indptr, mut indices) = (Vec::new(), vec![0], Vec::new());
+    for row in rows() {
+        let mut start = 0;
+        for (draft, tree) in drafts.iter().zip(forest.trees()) {
+            let path = plain_path(draft, row).into_iter().map(|node| i64::from(tree.ids()[node]));
+            leaves.extend(path.clone().next_back());
+            indices.extend(path.map(|id| start + id));
+            start += draft.nodes.len() as i64;
+        }
+        indptr.push(indices.len() as i64);
+    }
+    let mut found = vec![-1; leaves.len()];
+    forest.apply(job, &x, &mut found).unwrap();
+    assert_eq!(found, leaves);
+    let paths = forest.decision_path(job, &x).unwrap();
+    assert_eq!((paths.indptr, paths.indices), (indptr, indices));
+}
+
+proptest! {
+    #![proptest_config(crate::cases(150))]
+
+    #[test]
+    fn predictions_equal_the_plain_walk(
+        recipe in recipes(120),
+        n_rows in prop_oneof![0..4usize, 0..200usize, 1000..1300usize],
+        nan_every in prop::sample::select(vec![3, 5000, usize::MAX]),
+        threads in 1..4usize,
+        simd in prop::sample::select(SimdLevel::supported().collect::<Vec<_>>()),
+    ) {
+        let values = Random(recipe.seed).values(n_rows * recipe.n_features, nan_every);
+        check_everything(&recipe, &values, &Job::with_simd(threads, simd));
+    }
+}
+
+#[test]
+fn blocks_with_and_without_nan_follow_each_other() {
+    let recipe = Recipe::regression(40, vec![300; 5]);
+    let mut random = Random(0);
+    let parts = [usize::MAX, 5, usize::MAX, 5].map(|nan_every| random.values(40 * 7001, nan_every));
+    for threads in [1, 3] {
+        check_everything(&recipe, &parts.concat(), &Job::new(threads));
+    }
+}
+
+#[test]
+fn trees_too_large_for_narrow_links_mix_with_others() {
+    let recipe = Recipe::regression(1 << 20, vec![10, 3000, 3000, 0, 3000]);
+    check_everything(&recipe, &Random(0).values(4 << 20, 6), &Job::new(1));
+}
+
+#[test]
+fn bad_input_is_an_error() {
+    let (forest, job) = (Recipe::regression(3, vec![0]).forest(), Job::new(2));
+    let predict = |values: &[f64], columns| {
+        let x = Matrix::from_rows(values, columns).unwrap();
+        forest.predict(&job, &x, Voting::Soft, &mut vec![0.0; x.n_rows()])
+    };
+    let mut values = vec![f64::NAN; 300_000];
+    for bad in [f64::INFINITY, -1e39] {
+        values[250_000] = bad;
+        assert!(predict(&values, 3).unwrap_err().to_string().contains("row 83333, column 1"));
+    }
+    assert!(predict(&values, 4).unwrap_err().to_string().contains("X has 4 features"));
+    job.cancel();
+    assert_eq!(predict(&[0.0; 3], 3), Err(Error::Cancelled));
+}
