@@ -56,7 +56,6 @@ TARGETS = PLAIN_TARGETS | {
     "offset": lambda rng, signal: signal + 1e9,
     "two offsets": lambda rng, signal: signal + np.where(signal > 0, 1e8, -1e8),
 }
-#: The reference's own Poisson deviance is too coarse for these.
 OFFSET_TARGETS = {"offset", "two offsets"}
 
 PLAIN_WEIGHTS = {
@@ -142,6 +141,7 @@ def problems(criterion, rows=(2, 150), width=(1, 6), plain=False, **fixed):
     columns = PLAIN_COLUMNS | NAN_COLUMNS if plain else COLUMNS
     targets = list(PLAIN_TARGETS if plain else TARGETS)
     if criterion == "poisson":
+        # One can be negative, and the reference's own deviance is too coarse for the other.
         targets = [name for name in targets if name not in OFFSET_TARGETS]
     choices = {
         "rows": st.sampled_from(range(rows[0], rows[1] + 1)),

@@ -14,7 +14,8 @@ from reference import criteria
 #: How far a split may fall short of the best, as a share of the node's impurity.
 TOLERANCE = 1e-9
 EPS = np.finfo(float).eps
-SUMMARIES = ("n_node_samples", "weighted_n_node_samples", "value", "impurity")
+COUNTS = ("n_node_samples", "weighted_n_node_samples")
+SUMMARIES = (*COUNTS, "value", "impurity")
 ARRAYS = (
     "children_left",
     "children_right",
@@ -278,11 +279,11 @@ def describe(tree, stop=lambda node, depth: False):
     return nodes, splits
 
 
-def assert_same_tree(actual, expected, stop=lambda node, depth: False):
+def assert_same_tree(actual, expected, stop=lambda node, depth: False, compared=SUMMARIES):
     """`actual` is `expected`, cut short at the nodes where `stop` holds."""
     (nodes, splits), (expected_nodes, expected_splits) = describe(actual), describe(expected, stop)
     assert splits == expected_splits
-    for name in SUMMARIES:
+    for name in compared:
         wanted = getattr(expected, name)[expected_nodes]
         np.testing.assert_allclose(
             getattr(actual, name)[nodes], wanted, 1e-9, 1e-12 * abs(wanted).max(), err_msg=name
