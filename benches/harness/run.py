@@ -61,6 +61,8 @@ class Run:
                         results[peer] = PEERS[peer](workload, data, threads).measure(self.budget)
                     except UnsupportedError as reason:
                         report.print_row("", peer, f"  ({reason})")
+                    except ImportError as error:
+                        report.print_row("", peer, f"  (broken installation: {error})")
                     else:
                         report.print_result("", peer, results[peer])
                 ratios.add_results(workload.name, ours, results)
