@@ -55,8 +55,9 @@ TARGETS = PLAIN_TARGETS | {
     "outliers": lambda rng, signal: np.exp(signal) * 1e7 ** (rng.random(len(signal)) < 0.03),
     "offset": lambda rng, signal: signal + 1e9,
     "two offsets": lambda rng, signal: signal + np.where(signal > 0, 1e8, -1e8),
+    "near ties": lambda rng, signal: (signal > 0) + rng.uniform(1, 1 + 1e-6, len(signal)),
 }
-OFFSET_TARGETS = {"offset", "two offsets"}
+OFFSET_TARGETS = {"offset", "two offsets", "near ties"}
 
 PLAIN_WEIGHTS = {
     "none": lambda rng, n: None,
@@ -66,7 +67,11 @@ PLAIN_WEIGHTS = {
 WEIGHTS = PLAIN_WEIGHTS | {
     "tiny": lambda rng, n: rng.uniform(0.1, 3, n) * 1e-30,
     "huge": lambda rng, n: rng.uniform(0.1, 3, n) * 1e30,
-    "uneven": lambda rng, n: 10 ** rng.uniform(-3, 3, n),
+    "uneven": lambda rng, n: 10 ** rng.uniform(-4, 4, n),
+    "a few heavy": lambda rng, n: 1e6 ** (rng.random(n) < 0.03),
+    "large counts": lambda rng, n: rng.integers(1, 10**7, n).astype(float),
+    # These turn ties into gains that differ by less than float32 can tell.
+    "nearly equal": lambda rng, n: 1 + rng.uniform(0, 1e-6, n),
 }
 
 
@@ -141,7 +146,7 @@ def problems(criterion, rows=(2, 150), width=(1, 6), plain=False, **fixed):
     columns = PLAIN_COLUMNS | NAN_COLUMNS if plain else COLUMNS
     targets = list(PLAIN_TARGETS if plain else TARGETS)
     if criterion == "poisson":
-        # One can be negative, and the reference's own deviance is too coarse for the other.
+        # The reference's own deviance is too coarse where targets are nearly equal.
         targets = [name for name in targets if name not in OFFSET_TARGETS]
     choices = {
         "rows": st.sampled_from(range(rows[0], rows[1] + 1)),
