@@ -70,7 +70,9 @@ fn check_targets(training: &Training, criterion: Criterion) -> Result<()> {
             values.len()
         }
         _ => {
-            return Err(crate::Error::Invalid(format!("{criterion:?} does not suit these targets")));
+            return Err(crate::Error::Invalid(format!(
+                "{criterion:?} does not suit these targets"
+            )));
         }
     };
     ensure!(len == n_rows * outputs, "{len} targets for {n_rows} rows of {outputs} outputs");

@@ -87,13 +87,16 @@ fn planter_at<'a, S: Simd>(
     }
     let spares = Spares::new(simd, params.criterion, training.x.n_columns());
     Box::new(move |weights, seed, shared| {
-        let root = weights.root(job, training, &class_starts, seed)?;
+        let root = simd.vectorize(
+            #[inline(always)]
+            || weights.root(job, training, &class_starts, seed),
+        )?;
         let grower = Grower {
             context,
             params,
             directions: &directions,
             spares: &spares,
-            tally: Tally::new(training, params.criterion, &class_starts, root.real_weights),
+            tally: Tally::new(training, params.criterion, &class_starts, &root),
             root_weight: root.weight,
             shared_rows: if shared { root.rows.len() / (32 * job.threads()) } else { usize::MAX },
         };

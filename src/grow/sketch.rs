@@ -66,11 +66,8 @@ impl Sketch {
         for Gap { node, neighbours } in self.gaps {
             let node = &mut self.draft.nodes[node as usize];
             let [low, high] = neighbours.map(|row| x.get(row as usize, node.column as usize));
-            node.threshold = match (low.is_nan(), high.is_nan()) {
-                (_, true) => f32::INFINITY,
-                (true, _) => f32::NEG_INFINITY,
-                _ => round_down(f64::from(low).midpoint(f64::from(high))),
-            };
+            let middle = f64::from(low).midpoint(f64::from(high));
+            node.threshold = if middle.is_nan() { f32::INFINITY } else { round_down(middle) };
         }
         self.draft
     }

@@ -58,7 +58,8 @@ impl Case {
                 6 => x.last().copied().unwrap_or(0.0),
                 _ => uniform - 0.5,
             };
-            let missing = self.missing && index % self.columns % 2 == 0 && noise.next() < 0.2;
+            let missing =
+                self.missing && (index % self.columns).is_multiple_of(2) && noise.next() < 0.2;
             x.push(if missing { f32::NAN } else { value });
         }
         x
@@ -188,8 +189,8 @@ proptest! {
     #![proptest_config(config(4))]
 
     #[test]
-    fn nodes_too_large_to_keep_match_the_plain_sweep(mut case in cases((Just(430_000usize), 2usize..4))) {
-        case.params.max_depth = 2;
+    fn nodes_too_large_to_keep_match_the_plain_sweep(mut case in cases((Just(430_000usize), Just(8usize)))) {
+        (case.params.max_depth, case.params.max_features) = (1, 8);
         assert_every_level_is_plain(&case);
     }
 }

@@ -9,7 +9,7 @@ use fearless_simd_macros::simd;
 
 use super::draw::NodeSeed;
 use super::node::{Root, Row, Tally, TallyScratch};
-use super::partition::partition;
+use super::partition::Division;
 use super::search::{Context, Cut, Limits, Searcher};
 use super::sketch::Sketch;
 use super::{Params, Splitter};
@@ -41,7 +41,15 @@ struct Task<'r> {
 enum Verdict {
     Pure,
     Leaf,
-    Split { cut: Cut, gain: f64 },
+    Split(Split),
+}
+
+/// A node's cut. Its rows are in the task's spare rows already, divided.
+#[derive(Clone, Copy)]
+struct Split {
+    cut: Cut,
+    gain: f64,
+    division: Division,
 }
 
 /// One thread's buffers.
@@ -119,11 +127,12 @@ impl<S: Simd> Grower<'_, S> {
                 return Ok(Verdict::Pure);
             }
             let cut = scratch.searcher.cut_pair(self.context, [a, b], task.seed);
-            return Ok(cut.map_or(Verdict::Leaf, |cut| Verdict::Split { cut, gain: 0.0 }));
+            return self.divide(task, cut.map(|cut| (cut, 0.0)), scratch);
         }
         self.context.job.check()?;
         let tags = task.tags as usize;
-        let Some(node) = self.tally.open(task.rows, task.spare, tags, &mut scratch.tally)? else {
+        let Some(node) = self.tally.open(self.spares.simd, task.rows, tags, &mut scratch.tally)?
+        else {
             return Ok(Verdict::Pure);
         };
         task.tags = node.channels.len() as u32;
@@ -135,12 +144,20 @@ impl<S: Simd> Grower<'_, S> {
         };
         let found = scratch.searcher.best_cut(self.context, node, limits, task.seed)?;
         let needed = (params.min_impurity_decrease - f64::EPSILON) * node.outputs as f64;
-        Ok(match found {
-            Some((cut, gain)) if needed <= 0.0 || gain / self.root_weight >= needed => {
-                Verdict::Split { cut, gain }
-            }
-            _ => Verdict::Leaf,
-        })
+        let found = found.filter(|(_, gain)| needed <= 0.0 || gain / self.root_weight >= needed);
+        self.divide(task, found, scratch)
+    }
+
+    #[inline(always)]
+    fn divide(
+        &self,
+        task: &mut Task,
+        found: Option<(Cut, f64)>,
+        scratch: &mut Scratch<S>,
+    ) -> Result<Verdict> {
+        let Some((cut, gain)) = found else { return Ok(Verdict::Leaf) };
+        let division = scratch.searcher.divide(self.context, &cut, task.rows, task.spare)?;
+        Ok(Verdict::Split(Split { cut, gain, division }))
     }
 
     /// Whether two rows can be parted without asking what that gains or breaks.
@@ -183,11 +200,11 @@ impl<S: Simd> Grower<'_, S> {
     fn split<'r>(
         &self,
         task: Task<'r>,
-        cut: Cut,
+        Split { cut, division, .. }: Split,
         scratch: &mut Scratch<S>,
         sketch: &mut Sketch,
     ) -> [Task<'r>; 2] {
-        let (codes, view) = (self.context.codes, cut.view);
+        let view = cut.view;
         let derived =
             self.directions.is_empty() && self.params.criterion != Criterion::AbsoluteError;
         let summary = if derived {
@@ -196,18 +213,8 @@ impl<S: Simd> Grower<'_, S> {
             self.summarise(&task, false, scratch, sketch)
         };
         let Task { rows, spare, seed, bounds, index, depth, tags } = task;
-        let division = partition(
-            rows,
-            spare,
-            cut.key,
-            #[inline(always)]
-            |id| codes.key(view, id),
-        );
-        let has_missing = view
-            .missing_key()
-            .is_some_and(|missing| rows.iter().any(|row| codes.key(view, row.id()) == missing));
         let missing_left =
-            if has_missing { view.missing_left() } else { 2 * division.left > rows.len() };
+            if division.has_missing { view.missing_left() } else { 2 * division.left > rows.len() };
         let threshold = cut.threshold.unwrap_or_default();
         let node = DraftNode { left: 0, column: view.column, threshold, missing_left, summary };
         let left = sketch.split(
@@ -262,8 +269,8 @@ fn depth_first<S: Simd>(
     let mut task = Task { index: 0, ..root };
     loop {
         match grower.search(&mut task, scratch)? {
-            Verdict::Split { cut, .. } => {
-                let [left, right] = grower.split(task, cut, scratch, &mut sketch);
+            Verdict::Split(split) => {
+                let [left, right] = grower.split(task, split, scratch, &mut sketch);
                 if left.rows.len().min(right.rows.len()) < shared_rows {
                     waiting.push(right);
                     task = left;
@@ -291,13 +298,12 @@ fn depth_first<S: Simd>(
 /// A node that can be split. The greatest gain comes first, and then the oldest node.
 struct Frontier<'r> {
     task: Task<'r>,
-    cut: Cut,
-    gain: f64,
+    split: Split,
 }
 
 impl Ord for Frontier<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.gain.total_cmp(&other.gain).then(other.task.index.cmp(&self.task.index))
+        self.split.gain.total_cmp(&other.split.gain).then(other.task.index.cmp(&self.task.index))
     }
 }
 
@@ -334,13 +340,13 @@ fn best_first<S: Simd>(
                 Verdict::Leaf
             };
             match verdict {
-                Verdict::Split { cut, gain } => frontier.push(Frontier { task, cut, gain }),
+                Verdict::Split(split) => frontier.push(Frontier { task, split }),
                 _ => grower.close(&task, matches!(verdict, Verdict::Pure), scratch, &mut sketch),
             }
         }
-        let Some(Frontier { task, cut, .. }) = frontier.pop() else { break };
+        let Some(Frontier { task, split }) = frontier.pop() else { break };
         if leaves < max_leaves {
-            fresh.extend(grower.split(task, cut, scratch, &mut sketch));
+            fresh.extend(grower.split(task, split, scratch, &mut sketch));
         } else {
             fresh.push(task);
         }

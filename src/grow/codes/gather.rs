@@ -1,32 +1,153 @@
-//! Reads keys out of the table: of one view, or of eight side by side in SIMD lanes.
+//! Reads keys out of the table: a row's keys side by side in SIMD lanes, or a block of rows'
+//! keys view by view.
 
 use fearless_simd::{prelude::*, u8x32, u8x64, u32x8};
+use fearless_simd_macros::simd;
 
 use super::{Codes, View};
 use crate::grow::node::Row;
 
 /// Views searched at once.
 pub(in crate::grow) const LANES: usize = 8;
+/// Rows per block: few enough that a block's keys stay in the first-level cache.
+pub(in crate::grow) const BLOCK_ROWS: usize = 256;
 /// The longest row whose codes are picked by one byte shuffle.
 pub(super) const MAX_WINDOW: usize = 128;
 
-impl Codes {
-    /// `N` bytes from `offset` bytes into row `id`.
-    ///
-    /// `offset + N` must not exceed [`MAX_WINDOW`], or else be 4 past a view's offset.
+/// A number per row of a block, with room to fill up the last vector.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+pub(in crate::grow) struct Line(pub [u32; BLOCK_ROWS + 16]);
+
+impl Line {
+    pub const ZERO: Self = Self([0; _]);
+
+    /// The native vectors that cover the first `len` rows.
     #[inline(always)]
-    fn window<const N: usize>(&self, id: u32, offset: usize) -> [u8; N] {
-        let start = (id as usize).min(self.n_rows - 1) * self.stride + offset;
+    pub fn vectors<S: Simd>(&self, _: S, len: usize) -> std::slice::ChunksExact<'_, u32> {
+        self.0[..len.next_multiple_of(S::u32s::LEN)].chunks_exact(S::u32s::LEN)
+    }
+
+    #[inline(always)]
+    pub fn vectors_mut<S: Simd>(
+        &mut self,
+        _: S,
+        len: usize,
+    ) -> std::slice::ChunksExactMut<'_, u32> {
+        self.0[..len.next_multiple_of(S::u32s::LEN)].chunks_exact_mut(S::u32s::LEN)
+    }
+}
+
+/// The least and the greatest of some keys.
+#[derive(Clone, Copy)]
+pub(in crate::grow) struct Extent<V> {
+    pub least: V,
+    pub most: V,
+}
+
+impl<V> Extent<V> {
+    /// Of no keys.
+    #[inline(always)]
+    pub fn empty<S: Simd>(simd: S) -> Self
+    where
+        V: SimdInt<S, Element = u32>,
+    {
+        Self { least: V::splat(simd, u32::MAX), most: V::splat(simd, 0) }
+    }
+
+    #[inline(always)]
+    pub fn include<S: Simd>(&mut self, keys: V)
+    where
+        V: SimdInt<S, Element = u32>,
+    {
+        (self.least, self.most) = (self.least.min(keys), self.most.max(keys));
+    }
+
+    /// Includes the keys other than `missing`.
+    #[inline(always)]
+    pub fn include_present<S: Simd>(&mut self, keys: V, missing: V)
+    where
+        V: SimdInt<S, Element = u32>,
+    {
+        let missing = keys.simd_eq(missing);
+        self.least = missing.select(self.least, self.least.min(keys));
+        self.most = missing.select(self.most, self.most.max(keys));
+    }
+}
+
+impl<S: Simd> Extent<u32x8<S>> {
+    /// A bit for each lane that is not constant.
+    #[inline(always)]
+    pub fn varying(&self) -> u8 {
+        self.least.simd_lt(self.most).to_bitmask() as u8
+    }
+}
+
+impl Codes {
+    /// `N` bytes from `offset` bytes into a row: within [`MAX_WINDOW`], or 4 at a view's offset.
+    #[inline(always)]
+    fn window<const N: usize>(&self, row: &Row, offset: usize) -> [u8; N] {
+        let start = row.id() as usize * self.stride + offset;
         debug_assert!(start + N <= 4 * self.words.len());
-        // SAFETY: the row is clamped to the table. Views are made only by `Codes::new` and
-        // point into row 0, and `MAX_WINDOW` bytes of padding follow the last row.
+        // SAFETY: a `Row` is made only for a row of the matrix that this table was made from.
+        // Views are made only by `Codes::new` and point into row 0, and `MAX_WINDOW` bytes of
+        // padding follow the last row.
         unsafe { self.words.as_ptr().cast::<u8>().add(start).cast::<[u8; N]>().read() }
     }
 
-    /// The key of row `id` in one of this table's views.
     #[inline(always)]
-    pub fn key(&self, view: View, id: u32) -> u32 {
-        view.key(u32::from_le_bytes(self.window(id, view.offset)))
+    fn word(&self, row: &Row, offset: usize) -> u32 {
+        u32::from_le_bytes(self.window(row, offset))
+    }
+
+    /// A row's key in one of this table's views.
+    #[inline(always)]
+    pub fn key(&self, view: View, row: &Row) -> u32 {
+        (self.word(row, view.offset) >> view.shift()).wrapping_sub(view.lowered()) & view.mask()
+    }
+
+    /// Not compiled for wide vectors, since the compiler would then use gathers, which are slower.
+    #[inline(never)]
+    fn read_words(&self, views: &[View], rows: &[Row], lines: &mut [Line]) {
+        assert!(rows.len() <= BLOCK_ROWS);
+        seq_macro::seq!(N in 1..=8 {
+            if views.len() == N {
+                let offsets: [usize; N] = std::array::from_fn(|lane| views[lane].offset);
+                let lines = &mut lines[..N];
+                for (position, row) in rows.iter().enumerate() {
+                    for lane in 0..N {
+                        lines[lane].0[position] = self.word(row, offsets[lane]);
+                    }
+                }
+            }
+        });
+    }
+
+    /// Sets each of `lines` to a view's keys for a block of rows, and widens the view's extent.
+    /// The last key is repeated to the end of its vector.
+    #[simd]
+    #[inline(never)]
+    pub fn read<S: Simd>(
+        &self,
+        simd: S,
+        views: &[View],
+        rows: &[Row],
+        lines: &mut [Line],
+        extents: &mut [Extent<S::u32s>],
+    ) {
+        self.read_words(views, rows, lines);
+        for ((view, line), extent) in views.iter().zip(lines).zip(extents) {
+            let last = line.0[rows.len() - 1];
+            line.0[rows.len()..][..S::u32s::LEN].fill(last);
+            let mut widened = *extent;
+            for slots in line.vectors_mut(simd, rows.len()) {
+                let words = S::u32s::from_slice(simd, slots);
+                let keys = ((words >> view.shift()) - view.lowered()) & view.mask();
+                keys.store_slice(slots);
+                widened.include(keys);
+            }
+            *extent = widened;
+        }
     }
 }
 
@@ -34,7 +155,7 @@ impl Codes {
 #[derive(Clone, Copy)]
 pub(in crate::grow) struct Group<'a, S: Simd> {
     pub simd: S,
-    codes: &'a Codes,
+    pub codes: &'a Codes,
     pub views: &'a [View],
     format: u32x8<S>,
 }
@@ -57,56 +178,73 @@ impl<'a, S: Simd> Group<'a, S> {
     #[inline(always)]
     pub fn missing_keys(&self) -> Option<u32x8<S>> {
         let complete = (self.format & View::HAS_MISSING).simd_eq(0);
-        let keys = self.masks() * (self.format >> 24 & 1);
-        complete.any_false().then(|| complete.select(u32x8::splat(self.simd, u32::MAX), keys))
+        let keys = complete
+            .select(u32x8::splat(self.simd, u32::MAX), self.masks() * (self.format >> 24 & 1));
+        complete.any_false().then_some(keys)
     }
 
-    /// Sets each of `out` to what `finish` makes of its row's position and keys.
+    /// Each view's [`View::lowest_cut`].
     #[inline(always)]
-    pub fn gather(
-        &self,
-        rows: &[Row],
-        out: &mut [u32x8<S>],
-        mut finish: impl FnMut(usize, u32x8<S>) -> u32x8<S>,
-    ) {
+    pub fn lowest_cuts(&self) -> u32x8<S> {
+        (self.format >> 25 ^ self.format >> 24) & 1
+    }
+
+    /// Calls `visit` with each row's position and keys.
+    #[inline(always)]
+    pub fn for_each(&self, rows: &[Row], mut visit: impl FnMut(usize, u32x8<S>)) {
         let Self { simd, codes, views, format } = *self;
         let (shifts, lowered, masks) = (format >> 8 & 7, format >> 24 & 1, self.masks());
         macro_rules! for_each_row {
-            (|$id:ident| $words:expr) => {
-                for (position, (row, out)) in rows.iter().zip(out).enumerate() {
-                    let $id = row.id();
+            (|$row:ident| $words:expr) => {
+                for (position, $row) in rows.iter().enumerate() {
                     let words: u32x8<S> = $words;
-                    *out = finish(position, ((words >> shifts) - lowered) & masks);
+                    visit(position, ((words >> shifts) - lowered) & masks);
                 }
             };
         }
         let picks: u8x32<S> = ((format & 255) * 0x0101_0101 + 0x0302_0100).bitcast();
         let wide_picks = picks.combine(picks);
-        let wide = |id, offset| u8x64::load_array(simd, codes.window(id, offset));
+        // One shuffle reaches as far as a native vector. Panels have a stride of one word,
+        // but their views lie far apart.
         match codes.stride {
-            // Panels have a stride of one word, but their views lie far apart.
-            5..=32 if shuffle_bytes(simd) >= 32 => for_each_row!(|id| {
-                u8x32::load_array(simd, codes.window(id, 0)).swizzle_dyn(picks).bitcast()
+            5..=32 if S::u8s::LEN >= 32 => for_each_row!(|row| {
+                u8x32::load_array(simd, codes.window(row, 0)).swizzle_dyn(picks).bitcast()
             }),
-            33..=64 if shuffle_bytes(simd) >= 64 => {
-                for_each_row!(|id| wide(id, 0).swizzle_dyn(wide_picks).split().0.bitcast());
+            33..=MAX_WINDOW if S::u8s::LEN >= 64 => {
+                // A short row reads its first half twice, and spares a cache line.
+                let second = if codes.stride > 64 { 64 } else { 0 };
+                for_each_row!(|row| {
+                    let low = u8x64::load_array(simd, codes.window(row, 0));
+                    let high = u8x64::load_array(simd, codes.window(row, second));
+                    low.concat_swizzle_dyn(high, wide_picks).split().0.bitcast()
+                });
             }
-            65..=MAX_WINDOW if shuffle_bytes(simd) >= 64 => for_each_row!(|id| {
-                wide(id, 0).concat_swizzle_dyn(wide(id, 64), wide_picks).split().0.bitcast()
-            }),
             _ => {
                 let last = views.len() - 1;
                 let offsets: [_; LANES] = std::array::from_fn(|lane| views[lane.min(last)].offset);
-                for_each_row!(|id| {
-                    u32x8::from_fn(simd, |lane| u32::from_le_bytes(codes.window(id, offsets[lane])))
-                });
+                for_each_row!(|row| u32x8::from_fn(simd, |lane| codes.word(row, offsets[lane])));
             }
         }
     }
 }
 
-/// The width of a native vector, which is as far as one shuffle reaches.
-#[inline(always)]
-fn shuffle_bytes<S: Simd>(_: S) -> usize {
-    S::u8s::LEN
+/// The extents of a group's keys on `rows`: of all, and of those that are not NaN.
+#[simd]
+#[inline(never)]
+pub(in crate::grow) fn extents<S: Simd>(
+    simd: S,
+    group: &Group<S>,
+    rows: &[Row],
+) -> [Extent<u32x8<S>>; 2] {
+    let (mut all, mut present) = (Extent::empty(simd), Extent::empty(simd));
+    let missing = group.missing_keys().unwrap_or(all.least);
+    group.for_each(
+        rows,
+        #[inline(always)]
+        |_, keys| {
+            all.include(keys);
+            present.include_present(keys, missing);
+        },
+    );
+    [all, present]
 }

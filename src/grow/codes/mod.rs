@@ -10,7 +10,7 @@ mod rank;
 
 use column::CodedColumn;
 pub(super) use column::Scale;
-pub(super) use gather::{Group, LANES};
+pub(super) use gather::{BLOCK_ROWS, Extent, Group, LANES, Line, extents};
 use rank::Ranker;
 
 use super::Splitter;
@@ -26,7 +26,7 @@ const PADDING_WORDS: usize = gather::MAX_WINDOW / 4;
 
 /// One order in which to sort a column's rows. A column with NaN has two views, NaN last and
 /// NaN first, so no search kernel needs to know about missing values.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct View {
     /// The byte at which the code of row 0 starts.
     offset: usize,
@@ -49,6 +49,12 @@ impl View {
         self.format >> 24 == Self::HAS_MISSING >> 24
     }
 
+    /// The least key that a cut may follow. Only the view with NaN last sets it apart from
+    /// all numbers, as in scikit-learn.
+    pub fn lowest_cut(self) -> u32 {
+        u32::from(self.missing_left())
+    }
+
     /// The other view of a column with NaN.
     pub fn with_missing_left(self) -> Self {
         Self { format: self.format & !Self::MISSING_LAST, ..self }
@@ -64,10 +70,16 @@ impl View {
         self.has_missing().then(|| if self.missing_left() { 0 } else { self.mask() })
     }
 
-    /// Subtracting 1 wraps code 0 round to the largest key.
+    /// The bits before the code in the word at `offset`.
     #[inline(always)]
-    fn key(self, word: u32) -> u32 {
-        (word >> (self.format >> 8 & 7)).wrapping_sub(self.format >> 24 & 1) & self.mask()
+    fn shift(self) -> u32 {
+        self.format >> 8 & 7
+    }
+
+    /// What turns a code into a key: subtracting 1 wraps NaN round to the largest.
+    #[inline(always)]
+    fn lowered(self) -> u32 {
+        self.format >> 24 & 1
     }
 }
 
@@ -75,7 +87,6 @@ impl View {
 pub(super) struct Codes {
     /// Little-endian.
     words: Vec<u32>,
-    n_rows: usize,
     /// Bytes from one row to the next.
     stride: usize,
     views: Vec<View>,
@@ -111,7 +122,6 @@ impl Codes {
         }
         Ok(Self {
             words: layout.pack(job, &columns, n_rows)?,
-            n_rows,
             stride: 4 * layout.row_words(),
             views,
             view_starts,
@@ -125,6 +135,12 @@ impl Codes {
     pub fn views(&self, feature: u32) -> &[View] {
         let feature = feature as usize;
         &self.views[self.view_starts[feature] as usize..self.view_starts[feature + 1] as usize]
+    }
+
+    /// Each feature's view, if each has just one.
+    #[inline(always)]
+    pub fn single_views(&self) -> Option<&[View]> {
+        (self.views.len() + 1 == self.view_starts.len()).then_some(&self.views)
     }
 
     /// How to read a column's codes as values, in a table made for random cuts.

@@ -1,16 +1,17 @@
 //! Nodes of classification trees. A node has a channel only for the classes that it holds,
 //! so deep nodes cost little however many classes there are.
 
-use super::{Channel, Node, Row, Tally, TallyScratch, normaliser, snap_weight};
-use crate::model::{Criterion, Values};
+use fearless_simd::Simd;
+use fearless_simd_macros::simd;
 
-/// Running totals per class, so that a run of one class is not a chain of dependent additions.
-const BANKS: usize = 4;
+use super::{Channel, GRID, Node, Row, Tally, TallyScratch, normaliser, snap_weight};
+use crate::model::{Criterion, Values};
 
 impl Tally<'_> {
     #[inline(always)]
-    pub(super) fn open_classes<'n>(
+    pub(super) fn open_classes<'n, S: Simd>(
         &self,
+        simd: S,
         labels: &[u32],
         rows: &'n mut [Row],
         tags: usize,
@@ -18,13 +19,14 @@ impl Tally<'_> {
     ) -> Option<Node<'n>> {
         let mut weight_scale = 1.0;
         if let Some(weights) = self.real_weights {
-            weight_scale = normaliser(rows.iter().map(|row| weights[row.id() as usize]).sum());
+            let scale = normaliser(rows.iter().map(|row| weights[row.id() as usize]).sum());
             for row in rows.iter_mut() {
-                row.number = snap_weight(weights[row.id() as usize] * weight_scale);
+                row.number = (snap_weight(weights[row.id() as usize] * scale) / GRID) as u64;
             }
+            weight_scale = scale / GRID;
         }
         let samples = if self.outputs == 1 {
-            scratch.add_channels(rows, tags, 0);
+            scratch.add_channels(simd, rows, tags, 0);
             if (2..tags).contains(&scratch.channels.len()) {
                 scratch.retag(rows);
             }
@@ -37,7 +39,7 @@ impl Tally<'_> {
                     let label = labels[row.id() as usize * self.outputs + output];
                     *sample = Row::new(0, label, row.number);
                 }
-                scratch.add_channels(run, (range[1] - range[0]) as usize, output as u32);
+                scratch.add_channels(simd, run, (range[1] - range[0]) as usize, output as u32);
                 scratch.retag(run);
             }
             scratch.samples = samples;
@@ -49,10 +51,24 @@ impl Tally<'_> {
         }
         let first_output = channels.iter().take_while(|channel| channel.output == 0);
         let weight: f64 = first_output.map(|channel| channel.total).sum();
-        channels.iter_mut().for_each(|channel| channel.mean = channel.total / weight);
+        if self.criterion == Criterion::Entropy {
+            channels.iter_mut().for_each(|channel| channel.mean = channel.total / weight);
+        }
         let outputs = self.outputs;
         let (target_scale, centre) = (1.0, 0.0);
-        Some(Node { rows, samples, channels, outputs, weight, weight_scale, target_scale, centre })
+        let weight_bits =
+            if outputs == 1 && self.real_weights.is_none() { self.count_bits } else { 64 };
+        Some(Node {
+            rows,
+            samples,
+            channels,
+            outputs,
+            weight,
+            weight_scale,
+            target_scale,
+            centre,
+            weight_bits,
+        })
     }
 
     /// Appends the class shares and returns the impurity, summed over outputs.
@@ -105,41 +121,54 @@ impl Tally<'_> {
 
 impl TallyScratch {
     /// Adds a channel for each tag that occurs, in order.
-    #[inline(always)]
-    fn add_channels(&mut self, rows: &[Row], tags: usize, output: u32) {
-        if self.totals.len() < BANKS * tags {
-            self.totals.resize(BANKS * tags, 0.0);
+    #[simd]
+    #[inline(never)]
+    fn add_channels<S: Simd>(&mut self, _simd: S, rows: &[Row], tags: usize, output: u32) {
+        // A run of one class would be a chain of additions, each waiting for the last store.
+        const BANKS: usize = 4;
+        if self.tags.len() < BANKS * tags {
+            self.tags.resize(BANKS * tags, 0);
         }
-        if self.renumbered.len() < tags {
-            self.renumbered.resize(tags, 0);
-        }
-        let totals = &mut self.totals.as_chunks_mut::<BANKS>().0[..tags];
-        let (blocks, rest) = rows.as_chunks::<BANKS>();
-        for block in blocks {
-            for (bank, row) in block.iter().enumerate() {
-                totals[row.tag() as usize][bank] += row.number;
+        if tags == 2 {
+            let (mut all, mut second) = (0, 0);
+            for row in rows {
+                all += row.number;
+                second += row.number & u64::from(row.tag()).wrapping_neg();
             }
-        }
-        for (bank, row) in rest.iter().enumerate() {
-            totals[row.tag() as usize][bank] += row.number;
+            self.tags[..2].copy_from_slice(&[all - second, second]);
+        } else if rows.len() < 8 * BANKS {
+            self.tags[..tags].fill(0);
+            rows.iter().for_each(|row| self.tags[row.tag() as usize] += row.number);
+        } else {
+            let banks = &mut self.tags.as_chunks_mut::<BANKS>().0[..tags];
+            banks.fill([0; BANKS]);
+            let (blocks, rest) = rows.as_chunks::<BANKS>();
+            for block in blocks {
+                for (bank, row) in block.iter().enumerate() {
+                    banks[row.tag() as usize][bank] += row.number;
+                }
+            }
+            rest.iter().for_each(|row| banks[row.tag() as usize][0] += row.number);
+            for tag in 0..tags {
+                self.tags[tag] = self.tags[BANKS * tag..][..BANKS].iter().sum();
+            }
         }
         let first = self.channels.len();
         self.channels.resize(first + tags, Channel { output, ..Channel::default() });
         let mut end = first;
-        for (banks, renumbered) in totals.iter_mut().zip(&mut self.renumbered) {
-            let total = std::mem::take(banks).iter().sum();
-            self.channels[end].total = total;
-            *renumbered = end as u32;
-            end += usize::from(total > 0.0);
+        for tag in &mut self.tags[..tags] {
+            let total = std::mem::replace(tag, end as u64);
+            self.channels[end].total = total as i64 as f64;
+            end += usize::from(total > 0);
         }
         self.channels.truncate(end);
     }
 
     /// Sets the tags to the channels that were just added for them.
-    #[inline(always)]
+    #[inline(never)]
     fn retag(&self, rows: &mut [Row]) {
         for row in rows {
-            *row = Row::new(row.id(), self.renumbered[row.tag() as usize], row.number);
+            *row = Row::new(row.id(), self.tags[row.tag() as usize] as u32, row.number);
         }
     }
 }

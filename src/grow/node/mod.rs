@@ -10,6 +10,7 @@ mod values;
 mod weights;
 
 use bytemuck::{Pod, Zeroable};
+use fearless_simd::{f64x8, prelude::*, u64x8};
 pub(super) use weights::{Root, TreeWeights};
 
 use super::{Targets, Training};
@@ -20,15 +21,15 @@ use crate::model::{Criterion, Summaries};
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(16))]
 pub(super) struct Row {
-    /// With classes, the weight; with values, the first target.
-    number: f64,
+    /// With classes, the weight as a whole number; with values, the bits of the first target.
+    number: u64,
     /// The row's id, and above it the tag: the class among those of the node, or the count.
     link: u64,
 }
 
 impl Row {
     #[inline(always)]
-    fn new(id: u32, tag: u32, number: f64) -> Self {
+    fn new(id: u32, tag: u32, number: u64) -> Self {
         Self { number, link: u64::from(tag) << 32 | u64::from(id) }
     }
 
@@ -41,20 +42,43 @@ impl Row {
     fn tag(&self) -> u32 {
         (self.link >> 32) as u32
     }
+
+    #[inline(always)]
+    fn first_target(&self) -> f64 {
+        f64::from_bits(self.number)
+    }
 }
 
 /// What one row adds to the sums of one output. A classification [`Row`] is one already.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(16))]
 pub(super) struct Sample {
-    pub weight: f64,
-    /// The bits of the amount, or the channel in the high half.
+    /// With classes, a whole number, which adds faster in memory; with values, an `f64`.
+    weight: u64,
+    /// The channel in the high half, or the bits of the amount.
     payload: u64,
 }
 
 impl Sample {
-    /// Counts a row.
-    pub const UNIT: Self = Self { weight: 1.0, payload: 0 };
+    /// Counts a row as if it were of the first class.
+    pub const ONE_ROW: Self = Self { weight: 1, payload: 0 };
+
+    #[inline(always)]
+    pub fn weight(&self, classes: bool) -> f64 {
+        if classes { self.weight as i64 as f64 } else { f64::from_bits(self.weight) }
+    }
+
+    /// With classes.
+    #[inline(always)]
+    pub fn whole_weight(&self) -> u64 {
+        self.weight
+    }
+
+    /// With classes.
+    #[inline(always)]
+    pub fn channel(&self) -> usize {
+        (self.payload >> 32) as usize
+    }
 
     /// With values: weight times the target's distance from the node's mean.
     #[inline(always)]
@@ -62,11 +86,18 @@ impl Sample {
         f64::from_bits(self.payload)
     }
 
-    /// With classes: the row's channel.
+    /// With values: 1 if the amount is negative.
     #[inline(always)]
-    pub fn channel(&self) -> usize {
-        (self.payload >> 32) as usize
+    pub fn is_negative(&self) -> usize {
+        (self.payload >> 63) as usize
     }
+}
+
+/// Converts whole numbers below 2^52, in two steps at every SIMD level.
+#[inline(always)]
+pub(super) fn whole_to_float<S: Simd>(whole: u64x8<S>) -> f64x8<S> {
+    const BIAS: f64 = (1u64 << 52) as f64;
+    (whole | BIAS.to_bits()).bitcast::<f64x8<S>>() - BIAS
 }
 
 /// A class that the node holds, or an output.
@@ -74,14 +105,25 @@ impl Sample {
 pub(super) struct Channel {
     /// The sum over the node.
     pub total: f64,
-    /// The node's mean before centring: the share of a class, or the scaled mean target.
+    /// For logarithmic criteria: the share of a class, or the scaled mean target.
     pub mean: f64,
-    /// With values: a weight that any positive amount of 1 needs at least.
-    pub weight_per_rise: f64,
-    /// The same for negative amounts.
-    pub weight_per_fall: f64,
+    /// With values: no row's amount is above its weight times this.
+    pub rise: f64,
+    /// Nor below minus its weight times this.
+    pub fall: f64,
+    /// With Poisson deviance: present if some targets are 0.
+    pub zeros: Option<Zeros>,
     /// The output that the channel belongs to.
     pub output: u32,
+}
+
+/// How to recognise a side whose targets are all 0, after centring.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Zeros {
+    /// Their amount per weight.
+    pub offset: f64,
+    /// How far rounding can lift their sum.
+    pub rounding: f64,
 }
 
 /// A node that is ready to be searched, in units of its own.
@@ -99,6 +141,8 @@ pub(super) struct Node<'a> {
     pub target_scale: f64,
     /// What was subtracted from the first target.
     pub centre: f64,
+    /// With the classes of one output, the bits that hold any weight; otherwise 64.
+    pub weight_bits: u32,
 }
 
 impl Node<'_> {
@@ -117,18 +161,22 @@ pub(super) struct Tally<'a> {
     class_starts: &'a [u32],
     /// Weights by row id, unless they are whole numbers, which rows carry themselves.
     real_weights: Option<&'a [f64]>,
+    /// The bits of the largest of those whole numbers.
+    count_bits: u32,
 }
 
 /// Buffers that one thread reuses from node to node.
 #[derive(Default)]
 pub(super) struct TallyScratch {
     channels: Vec<Channel>,
-    /// Samples when there are several outputs.
+    /// Samples, unless the rows are their own.
     samples: Vec<Sample>,
     /// Sums by class; zero between uses.
     totals: Vec<f64>,
     classes: Vec<u32>,
-    renumbered: Vec<u32>,
+    /// Whole weights by tag, then each tag's channel.
+    tags: Vec<u64>,
+    spreads: Vec<values::Spread>,
     pairs: Vec<[f64; 2]>,
 }
 
@@ -137,30 +185,41 @@ impl<'a> Tally<'a> {
         training: &Training<'a>,
         criterion: Criterion,
         class_starts: &'a [u32],
-        real_weights: Option<&'a [f64]>,
+        root: &Root<'a>,
     ) -> Self {
         let outputs = training.task.outputs();
-        Self { targets: training.targets, criterion, outputs, class_starts, real_weights }
+        let Root { real_weights, count_bits, .. } = *root;
+        Self {
+            targets: training.targets,
+            criterion,
+            outputs,
+            class_starts,
+            real_weights,
+            count_bits,
+        }
     }
 
     /// Prepares a node for search, unless all its targets are equal.
     ///
-    /// The rows' tags are below `tags`. `spare` is as long as `rows`, and is overwritten.
+    /// The rows' tags are below `tags`.
     #[inline(always)]
-    pub fn open<'n>(
+    pub fn open<'n, S: Simd>(
         &self,
+        simd: S,
         rows: &'n mut [Row],
-        spare: &'n mut [Row],
         tags: usize,
         scratch: &'n mut TallyScratch,
     ) -> Result<Option<Node<'n>>> {
         scratch.channels.clear();
-        if self.outputs > 1 && scratch.samples.len() < self.outputs * rows.len() {
-            scratch.samples = crate::error::zeroed(self.outputs * rows.len())?;
+        let own_samples = self.outputs == 1 && matches!(self.targets, Targets::Classes(_));
+        let len = self.outputs * rows.len() + values::WIDTH;
+        if !own_samples && scratch.samples.len() < len {
+            scratch.samples = Vec::new();
+            scratch.samples = crate::error::zeroed(len + len / 64)?;
         }
         Ok(match self.targets {
-            Targets::Classes(labels) => self.open_classes(labels, rows, tags, scratch),
-            Targets::Values(values) => self.open_values(values, rows, spare, scratch),
+            Targets::Classes(labels) => self.open_classes(simd, labels, rows, tags, scratch),
+            Targets::Values(values) => self.open_values(simd, values, rows, scratch),
         })
     }
 
@@ -197,7 +256,7 @@ impl<'a> Tally<'a> {
             |row: &Row| row.id() as usize * self.outputs..(row.id() as usize + 1) * self.outputs;
         match self.targets {
             Targets::Classes(_) if self.outputs == 1 => a.tag() == b.tag(),
-            Targets::Values(_) if self.outputs == 1 => a.number == b.number,
+            Targets::Values(_) if self.outputs == 1 => a.first_target() == b.first_target(),
             Targets::Classes(labels) => labels[of(a)] == labels[of(b)],
             Targets::Values(values) => values[of(a)] == values[of(b)],
         }
@@ -208,7 +267,7 @@ impl<'a> Tally<'a> {
     pub fn weight(&self, row: &Row) -> f64 {
         match (self.real_weights, self.targets) {
             (Some(weights), _) => weights[row.id() as usize],
-            (None, Targets::Classes(_)) => row.number,
+            (None, Targets::Classes(_)) => row.number as i64 as f64,
             (None, Targets::Values(_)) => f64::from(row.tag()),
         }
     }
@@ -224,14 +283,11 @@ fn normaliser(size: f64) -> f64 {
 /// The spacing of the grid. Sums of its multiples are exact up to 8.
 const GRID: f64 = 1.0 / (1u64 << 50) as f64;
 
-/// Rounds a number within [-2, 2] to the grid.
-#[inline(always)]
-fn snap(number: f64) -> f64 {
-    (number + 6.0) - 6.0
-}
+/// Adding and subtracting this rounds a number within [-2, 2] to the grid.
+const ROUNDER: f64 = 6.0;
 
 /// Rounds a scaled weight to the grid, but not to nothing.
 #[inline(always)]
 fn snap_weight(weight: f64) -> f64 {
-    snap(weight).max(GRID)
+    ((weight + ROUNDER) - ROUNDER).max(GRID)
 }

@@ -1,12 +1,22 @@
 //! Nodes of regression trees. Targets are centred and scaled per node, so neither their
 //! offset nor their units affect which cut wins.
 
-use super::{Channel, GRID, Node, Row, Sample, Tally, TallyScratch, normaliser, snap, snap_weight};
+use fearless_simd::{f64x8, prelude::*, u64x8};
+use fearless_simd_macros::simd;
+
+use super::{
+    Channel, GRID, Node, ROUNDER, Row, Sample, Tally, TallyScratch, Zeros, normaliser, snap_weight,
+    whole_to_float,
+};
 use crate::model::{Criterion, Values};
+
+/// Rows per vector.
+pub(super) const WIDTH: usize = 8;
 
 /// Where one output's targets lie, measured from one of them so that no offset costs digits.
 #[derive(Clone, Copy)]
-struct Spread {
+pub(super) struct Spread {
+    weight: f64,
     origin: f64,
     mean: f64,
     least: f64,
@@ -15,27 +25,82 @@ struct Spread {
     distance: f64,
 }
 
+/// Calls `visit` with the weights and targets of each eight rows, which `weighed` gives.
+/// The last vector is filled up with rows that weigh nothing.
+#[inline(always)]
+fn for_each_eight<S: Simd>(
+    simd: S,
+    rows: &[Row],
+    weighed: impl Fn(&[Row; WIDTH]) -> [f64x8<S>; 2],
+    mut visit: impl FnMut(usize, f64x8<S>, f64x8<S>),
+) {
+    let (eights, _) = rows[..rows.len() - 1].as_chunks::<WIDTH>();
+    for (index, eight) in eights.iter().enumerate() {
+        let [weights, targets] = weighed(eight);
+        visit(WIDTH * index, weights, targets);
+    }
+    let first = WIDTH * eights.len();
+    let [weights, targets] = weighed(&std::array::from_fn(
+        #[inline(always)]
+        |i| rows[(first + i).min(rows.len() - 1)],
+    ));
+    let real = f64x8::from_fn(simd, |lane| lane as f64).simd_lt((rows.len() - first) as i32 as f64);
+    visit(first, real.select(weights, f64x8::splat(simd, 0.0)), targets);
+}
+
+/// Adds the lanes in one order at every SIMD level.
+#[inline(always)]
+fn sum<S: Simd>(lanes: f64x8<S>) -> f64 {
+    let (low, high) = lanes.split();
+    let (low, high) = (low + high).split();
+    let pair = low + high;
+    pair[0] + pair[1]
+}
+
 impl Spread {
     #[inline(always)]
-    fn new(rows: &[Row], origin: f64, weighed: impl Fn(&Row) -> (f64, f64)) -> (f64, Self) {
-        let (mut total, mut sum, mut distance, mut least, mut most) = (0.0, 0.0, 0.0, 0.0, 0.0);
-        for row in rows {
-            let (weight, target) = weighed(row);
-            let offset = target - origin;
-            total += weight;
-            sum += weight * offset;
-            distance += (weight * offset).abs();
-            least = if offset < least { offset } else { least };
-            most = if offset > most { offset } else { most };
+    fn new<S: Simd>(
+        simd: S,
+        rows: &[Row],
+        origin: f64,
+        weighed: impl Fn(&[Row; WIDTH]) -> [f64x8<S>; 2],
+    ) -> Self {
+        let [mut weight, mut total, mut distance, mut least, mut most] =
+            [f64x8::splat(simd, 0.0); 5];
+        for_each_eight(
+            simd,
+            rows,
+            weighed,
+            #[inline(always)]
+            |_, weights, targets| {
+                let offsets = targets - origin;
+                weight += weights;
+                total += weights * offsets;
+                distance += (weights * offsets).abs();
+                (least, most) = (least.min(offsets), most.max(offsets));
+            },
+        );
+        let (weight, total) = (sum(weight), sum(total));
+        let (least, most) = (least.reduce_min(), most.reduce_max());
+        Self {
+            weight,
+            origin,
+            mean: total / weight,
+            least,
+            most,
+            distance: sum(distance) + total.abs(),
         }
-        (total, Self { origin, mean: sum / total, least, most, distance: distance + sum.abs() })
     }
 }
 
 impl Tally<'_> {
     #[inline(always)]
     fn target(&self, values: &[f64], row: &Row, output: usize) -> f64 {
-        if output == 0 { row.number } else { values[row.id() as usize * self.outputs + output] }
+        if output == 0 {
+            row.first_target()
+        } else {
+            values[row.id() as usize * self.outputs + output]
+        }
     }
 
     /// A row to measure from. A very light one could lie too far from the others.
@@ -46,79 +111,120 @@ impl Tally<'_> {
         rows.iter().fold(&rows[0], |best, row| if weight(row) > weight(best) { row } else { best })
     }
 
-    #[inline(always)]
-    pub(super) fn open_values<'n>(
+    #[simd]
+    #[inline(never)]
+    pub(super) fn open_values<'n, S: Simd>(
         &self,
+        simd: S,
         values: &[f64],
         rows: &'n [Row],
-        spare: &'n mut [Row],
         scratch: &'n mut TallyScratch,
     ) -> Option<Node<'n>> {
-        let TallyScratch { channels, samples, .. } = scratch;
-        let samples =
-            if self.outputs == 1 { bytemuck::cast_slice_mut(spare) } else { &mut samples[..] };
-        let count = |row: &Row| f64::from(row.tag());
-        let target = |row: &Row, output| self.target(values, row, output);
-        match self.real_weights {
-            None if self.outputs == 1 => {
-                self.centre(rows, (1, 1.0), count, |row, _| row.number, samples, channels)
-            }
-            None => self.centre(rows, (self.outputs, 1.0), count, target, samples, channels),
-            Some(weights) => {
-                let scale = normaliser(rows.iter().map(|row| weights[row.id() as usize]).sum());
-                let weight = |row: &Row| snap_weight(weights[row.id() as usize] * scale);
-                self.centre(rows, (self.outputs, scale), weight, target, samples, channels)
-            }
-        }
+        let real = |row: &Row| self.real_weights.map_or(0.0, |weights| weights[row.id() as usize]);
+        let scale = self.real_weights.map_or(1.0, |_| normaliser(rows.iter().map(real).sum()));
+        self.centre(
+            simd,
+            values,
+            rows,
+            scale,
+            scratch,
+            #[inline(always)]
+            |eight, output| {
+                let [low, high]: [[u64; WIDTH]; 2] = bytemuck::cast(*eight);
+                let (numbers, links) =
+                    u64x8::load_array(simd, low).deinterleave(u64x8::load_array(simd, high));
+                let mut weighed = [whole_to_float(links >> 32), numbers.bitcast()];
+                if self.real_weights.is_some() {
+                    weighed[0] =
+                        f64x8::from_fn(simd, |lane| snap_weight(real(&eight[lane]) * scale));
+                }
+                if output > 0 {
+                    weighed[1] =
+                        f64x8::from_fn(simd, |lane| self.target(values, &eight[lane], output));
+                }
+                weighed
+            },
+        )
     }
 
     #[inline(always)]
-    fn centre<'n>(
+    fn centre<'n, S: Simd>(
         &self,
+        simd: S,
+        values: &[f64],
         rows: &'n [Row],
-        (outputs, weight_scale): (usize, f64),
-        weight_of: impl Fn(&Row) -> f64,
-        target_of: impl Fn(&Row, usize) -> f64,
-        samples: &'n mut [Sample],
-        channels: &'n mut Vec<Channel>,
+        weight_scale: f64,
+        scratch: &'n mut TallyScratch,
+        weighed: impl Fn(&[Row; WIDTH], usize) -> [f64x8<S>; 2],
     ) -> Option<Node<'n>> {
-        let anchor = self.anchor(rows);
-        let spread_of = |output| {
-            Spread::new(rows, target_of(anchor, output), |row| {
-                (weight_of(row), target_of(row, output))
-            })
-        };
-        let (weight, first) = spread_of(0);
-        let others: Vec<_> = (1..outputs).map(|output| spread_of(output).1).collect();
-        let spreads = || std::iter::once(&first).chain(&others);
-        if spreads().all(|spread| spread.least == spread.most) {
+        let TallyScratch { channels, samples, spreads, .. } = scratch;
+        let (anchor, mut pure, mut distance) = (self.anchor(rows), true, 0.0);
+        spreads.clear();
+        for output in 0..self.outputs {
+            let origin = self.target(values, anchor, output);
+            let spread = Spread::new(
+                simd,
+                rows,
+                origin,
+                #[inline(always)]
+                |eight| weighed(eight, output),
+            );
+            pure &= spread.least == spread.most;
+            distance = if spread.distance > distance { spread.distance } else { distance };
+            spreads.push(spread);
+        }
+        if pure {
             return None;
         }
         // One scale for all outputs, because their gains are added.
-        let scale = normaliser(spreads().map(|spread| spread.distance).fold(0.0, f64::max));
-        let lightest = if self.real_weights.is_some() { GRID } else { 1.0 };
+        let target_scale = normaliser(distance);
         // Rounding to the grid can steepen a row, but never to more than double.
-        let weight_per = |slope: f64| 1.0 / (slope + slope.min(GRID / lightest)).max(GRID * GRID);
-        for (output, spread) in spreads().enumerate() {
-            let mut total = 0.0;
-            for (sample, row) in samples[output * rows.len()..].iter_mut().zip(rows) {
-                let offset = (target_of(row, output) - spread.origin) - spread.mean;
-                let amount = match self.real_weights {
-                    None => weight_of(row) * snap(offset * scale),
-                    Some(_) => snap(weight_of(row) * (offset * scale)),
-                };
-                total += amount;
-                *sample = Sample { weight: weight_of(row), payload: amount.to_bits() };
-            }
+        let steepening = if self.real_weights.is_some() { 1.0 } else { GRID };
+        let slope = |offset: f64| offset * target_scale + (offset * target_scale).min(steepening);
+        for (output, spread) in spreads.iter().enumerate() {
+            let zeros = (self.criterion == Criterion::Poisson && spread.least == -spread.origin)
+                .then(|| {
+                    let offset = (spread.least - spread.mean) * target_scale;
+                    match self.real_weights {
+                        None => Zeros { offset: (offset + ROUNDER) - ROUNDER, rounding: 0.0 },
+                        Some(_) => Zeros { offset, rounding: GRID * rows.len() as f64 },
+                    }
+                });
+            let (run, mut total) = (&mut samples[output * rows.len()..], f64x8::splat(simd, 0.0));
+            for_each_eight(
+                simd,
+                rows,
+                #[inline(always)]
+                |eight| weighed(eight, output),
+                #[inline(always)]
+                |first, weights, targets| {
+                    let mut offsets = ((targets - spread.origin) - spread.mean) * target_scale;
+                    if let Some(zeros) = zeros {
+                        // However small, a positive target must not round to where 0 does.
+                        offsets =
+                            targets.simd_gt(0.0).select(offsets.max(zeros.offset + GRID), offsets);
+                    }
+                    let amounts = match self.real_weights {
+                        None => weights * ((offsets + ROUNDER) - ROUNDER),
+                        Some(_) => (weights * offsets + ROUNDER) - ROUNDER,
+                    };
+                    total += amounts;
+                    let (low, high) = weights.interleave(amounts);
+                    let eight: [Sample; WIDTH] = bytemuck::cast([low.to_array(), high.to_array()]);
+                    run[first..][..WIDTH].copy_from_slice(&eight);
+                },
+            );
             channels.push(Channel {
-                total,
-                mean: (spread.origin + spread.mean) * scale,
-                weight_per_rise: weight_per((spread.most - spread.mean) * scale),
-                weight_per_fall: weight_per((spread.mean - spread.least) * scale),
+                total: sum(total),
+                mean: (spread.origin + spread.mean) * target_scale,
+                rise: slope(spread.most - spread.mean),
+                fall: slope(spread.mean - spread.least),
+                zeros,
                 output: output as u32,
             });
         }
-        let centre = first.origin + first.mean;
+        let (weight, centre) = (spreads[0].weight, spreads[0].origin + spreads[0].mean);
+        let (outputs, weight_bits) = (self.outputs, 64);
         Some(Node {
             rows,
             samples,
@@ -126,8 +232,9 @@ impl Tally<'_> {
             outputs,
             weight,
             weight_scale,
-            target_scale: scale,
+            target_scale,
             centre,
+            weight_bits,
         })
     }
 
@@ -151,15 +258,17 @@ impl Tally<'_> {
             let scale = normaliser(weight);
             let weighed = |row: &Row| (self.weight(row) * scale, self.target(values, row, output));
             let origin = self.target(values, self.anchor(rows), output);
-            let (total, spread) = Spread::new(rows, origin, weighed);
-            let mut value = origin + spread.mean.clamp(spread.least, spread.most);
+            let total = weight * scale;
+            let mean = rows.iter().map(weighed).map(|(weight, target)| weight * (target - origin));
+            let mean = mean.sum::<f64>() / total;
+            let mut value = origin + mean;
             if self.criterion == Criterion::AbsoluteError {
                 scratch.pairs.clear();
                 scratch.pairs.extend(rows.iter().map(|row| <[f64; 2]>::from(weighed(row))));
                 value = weighted_median(&mut scratch.pairs);
             }
             let loss = |target: f64| {
-                let offset = (target - origin) - spread.mean;
+                let offset = (target - origin) - mean;
                 match self.criterion {
                     Criterion::AbsoluteError => (target - value).abs(),
                     Criterion::Poisson => poisson_loss(target, offset, value),

@@ -20,10 +20,13 @@ pub(in crate::grow) struct Root<'a> {
     pub spare: &'a mut [Row],
     /// Weights by row id, unless they are whole numbers.
     pub real_weights: Option<&'a [f64]>,
+    /// The bits of the largest of those whole numbers.
+    pub count_bits: u32,
     pub weight: f64,
 }
 
 impl TreeWeights {
+    #[inline(always)]
     pub fn root<'a>(
         &'a mut self,
         job: &Job,
@@ -64,12 +67,14 @@ impl TreeWeights {
         }
         match training.targets {
             Targets::Classes(labels) => keep_drawn(counts, &mut self.rows, |id, count| {
-                Row::new(id as u32, labels[id * outputs], f64::from(count))
+                // Kernels index by this, and another thread may have changed it since the check.
+                Row::new(id as u32, labels[id * outputs].min(class_starts[1] - 1), u64::from(count))
             }),
             Targets::Values(values) => keep_drawn(counts, &mut self.rows, |id, count| {
-                Row::new(id as u32, count, values[id * outputs])
+                Row::new(id as u32, count, values[id * outputs].to_bits())
             }),
         }
+        let count_bits = counts.iter().fold(1, |bits, count| bits | count).ilog2() + 1;
         let weight = match real_weights {
             Some(weights) => weights.iter().sum(),
             None => counts.iter().map(|&count| u64::from(count)).sum::<u64>() as f64,
@@ -78,6 +83,7 @@ impl TreeWeights {
             rows: &mut self.rows[..len],
             spare: &mut self.spare[..len],
             real_weights,
+            count_bits,
             weight,
         })
     }

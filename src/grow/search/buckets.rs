@@ -6,38 +6,42 @@
 //! of them the term rises towards a neighbouring corner. A bucket whose corners stay below the
 //! floor cannot hold the best cut.
 
-use fearless_simd::{f64x8, mask64x8, prelude::*, u32x8};
+use fearless_simd::{f64x8, mask64x8, prelude::*, u8x64, u32x8};
 use fearless_simd_macros::simd;
 
 use super::histogram::{Grid, Histogram};
-use super::reader::{BLOCK_ROWS, Reader};
-use super::score::{Best, Candidate, ILLEGAL, Kind, Left, Scorer};
-use super::sweep::{Entry, Sweep};
+use super::reader::Reader;
+use super::refine::{self, Edges, Run, Runs};
+use super::score::{Best, ILLEGAL, Kind, Left, Scorer};
+use super::{lanes, set_bits, sorted};
 use crate::Result;
-use crate::grow::codes::{Group, LANES};
 
 /// Covers the rounding of the bounds.
 const SLACK: f64 = 1.0 - 1e-9;
 
 pub(super) struct Scratch<S: Simd> {
     histogram: Histogram<S>,
-    /// Per edge, from the one before the first bucket: rows, weight, then the scored sums.
+    /// As [`Edges`].
     edges: Vec<f64x8<S>>,
     /// Per bucket, a score that no cut inside it exceeds.
     ceilings: Vec<f64x8<S>>,
+    /// Per channel, the least weight that comes with a rise, and with a fall, of 1.
+    slopes: Vec<[f64; 2]>,
     /// Per bucket, a bit for each lane in which it must be sorted.
     open: Vec<u8>,
-    entries: [Vec<Entry>; LANES],
+    runs: Runs,
 }
 
 impl<S: Simd> Scratch<S> {
-    pub fn new(simd: S) -> Self {
+    pub fn new() -> Self {
+        let (histogram, runs) = (Histogram::new(), Runs::default());
         Self {
-            histogram: Histogram::new(simd),
+            histogram,
             edges: Vec::new(),
             ceilings: Vec::new(),
+            slopes: Vec::new(),
             open: Vec::new(),
-            entries: Default::default(),
+            runs,
         }
     }
 }
@@ -53,37 +57,46 @@ pub fn tune(i: usize, default: usize) -> usize {
 /// Bounding costs per bucket and channel, and sorting per row of a bucket, so the best number
 /// grows with the root of the rows per channel.
 fn wanted_buckets(rows: usize, channels: usize) -> usize {
-    ((tune(0, 8) as f32 * rows as f32 / channels as f32).sqrt() as usize)
+    ((tune(0, 12) as f32 * rows as f32 / channels as f32).sqrt() as usize)
         .clamp(tune(1, 16), tune(2, 512))
 }
 
-/// Offers the group's best cut, numbering its lanes from `first`.
+/// Offers the best cut of the reader's views, numbering them from `first`. Returns whether
+/// any varies.
 #[simd]
+#[inline(never)]
 pub(super) fn search<S: Simd, K: Kind>(
     simd: S,
     scorer: &Scorer<S, K>,
-    (group, first): (&Group<S>, u32),
-    reader: &mut Reader<S>,
-    (scratch, sweep): (&mut Scratch<S>, &mut Sweep<S>),
+    (reader, first): (&mut Reader<S>, u32),
+    (scratch, lanes, sorted): (&mut Scratch<S>, &mut lanes::Scratch<S>, &mut sorted::Scratch<S>),
     best: &mut Best,
-) -> Result<()> {
+) -> Result<bool> {
+    let extents = reader.survey()?;
+    let varying = extents[0].varying();
+    if varying == 0 {
+        return Ok(false);
+    }
     let wanted = wanted_buckets(scorer.node.rows.len(), scorer.channels().len());
-    let grid = Grid::new(simd, reader, wanted);
-    scratch.histogram.fill(scorer, reader, &grid, group.views.len())?;
-    let (scores, cuts) = scan(simd, scorer, scorer.directions(group), &grid, scratch);
+    let grid = Grid::new(simd, extents, wanted);
+    scratch.histogram.fill(simd, scorer, reader, &grid, varying)?;
+    let (scores, cuts) = scan(simd, scorer, scorer.directions(reader.views), &grid, scratch);
     best.offer_lanes(scores, |lane| (first + lane as u32, cuts[lane]));
-    if !collect(simd, reader, &grid, best.score.max(0.0) * SLACK, scratch)? {
-        return Ok(());
+    if grid.shift.simd_gt(0).any_true()
+        && find_runs(simd, &grid, best.score.max(0.0) * SLACK, scratch)
+    {
+        refine::collect(simd, reader, &mut scratch.runs)?;
+        let edges = Edges { numbers: &scratch.edges, stride: 2 + scorer.channels().len() };
+        refine::search(
+            simd,
+            scorer,
+            (reader, first),
+            (&scratch.runs, edges),
+            (lanes, sorted),
+            best,
+        );
     }
-    sweep.restart(scorer);
-    for (lane, view) in group.views.iter().enumerate() {
-        if !scratch.entries[lane].is_empty() {
-            let candidate = scorer.candidate(first + lane as u32, view.column);
-            refine(simd, scorer, (candidate, lane), &grid, (scratch, sweep), best);
-        }
-    }
-    sweep.flush(scorer, best);
-    Ok(())
+    Ok(true)
 }
 
 /// Fills in the edges and ceilings. Returns each lane's best edge: its score and its cut.
@@ -96,39 +109,40 @@ fn scan<S: Simd, K: Kind>(
     grid: &Grid<S>,
     scratch: &mut Scratch<S>,
 ) -> (f64x8<S>, u32x8<S>) {
-    let Scratch { histogram, edges, ceilings, .. } = scratch;
+    let Scratch { histogram, edges, ceilings, slopes, .. } = scratch;
     let (scorer, zero) = (*scorer, scorer.splat(0.0));
     let channels = scorer.channels();
     let stride = 2 + channels.len();
     super::reserve(edges, (grid.len + 1) * stride, zero);
     super::reserve(ceilings, grid.len, zero);
+    slopes.clear();
+    if !K::CLASSES {
+        let inverse = |slope: f64| 1.0 / slope.max(f64::MIN_POSITIVE.sqrt());
+        slopes
+            .extend(channels.iter().map(|channel| [inverse(channel.rise), -inverse(channel.fall)]));
+    }
     let bounded = grid.shift.simd_gt(0).any_true();
-    let first_output = scorer.node.channels.partition_point(|channel| channel.output == 0);
+    let classes = if K::SINGLE {
+        2
+    } else {
+        scorer.node.channels.partition_point(|channel| channel.output == 0)
+    };
 
     let (start, edges) = edges.split_at_mut(stride);
     start.fill(zero);
     let mut before = &start[2..];
     let (mut rows, mut weight) = (zero, zero);
     let (mut top, mut top_bucket) = (scorer.splat(ILLEGAL), u32x8::splat(simd, 0));
-    let steps = histogram.buckets().zip(edges.chunks_exact_mut(stride)).zip(ceilings);
-    for (bucket, ((cells, edge), ceiling)) in steps.enumerate() {
-        let low = weight;
-        if K::CLASSES && K::SINGLE {
-            weight += cells[0] + cells[1];
-        } else if K::CLASSES {
-            weight += cells[..first_output].iter().fold(
-                zero,
-                #[inline(always)]
-                |sum, &cell| sum + cell,
-            );
-        } else {
-            weight += (cells[0] + cells[2]).unzip_low(cells[1] + cells[3]);
-        }
+    for (bucket, (edge, ceiling)) in
+        edges.chunks_exact_mut(stride).zip(&mut ceilings[..grid.len]).enumerate()
+    {
+        let (cells, low) = (histogram.bucket(bucket), weight);
+        weight += if K::CLASSES { cells.class_weights(classes) } else { cells.weight() };
         let mut most = scorer.splat(-0.0);
         for (index, (channel, &sum)) in channels.iter().zip(before).enumerate() {
             if K::CLASSES {
                 // The class's rows come first in the bucket, or last.
-                let added = cells[index];
+                let added = cells.class_weight(index);
                 edge[2 + index] = sum + added;
                 if bounded {
                     most += scorer
@@ -136,12 +150,10 @@ fn scan<S: Simd, K: Kind>(
                 }
             } else {
                 // The rows above the mean come first and those below last, or the reverse.
-                let cells = &cells[4 * index..][..4];
-                let (fall, rise) = (cells[0].unzip_high(cells[1]), cells[2].unzip_high(cells[3]));
+                let (rise, fall) = cells.rise_and_fall(index);
                 edge[2 + index] = sum + (rise + fall);
                 if bounded {
-                    let (rising, falling) =
-                        (rise * channel.weight_per_rise, fall * -channel.weight_per_fall);
+                    let (rising, falling) = (rise * slopes[index][0], fall * slopes[index][1]);
                     let (peak, trough) = (sum + rise, sum + fall);
                     let above =
                         scorer.ceiling(channel, [(low + rising, peak), (weight - falling, peak)]);
@@ -153,7 +165,7 @@ fn scan<S: Simd, K: Kind>(
         }
         *ceiling = most;
         let mut possible = mask64x8::splat(simd, true);
-        if let Some(&added) = histogram.rows.get(bucket) {
+        if let Some(added) = histogram.rows(bucket) {
             let room = (rows + added).simd_ge(scorer.limits.min_rows as f64)
                 & rows.simd_le((scorer.node.rows.len() - scorer.limits.min_rows) as f64);
             *ceiling = room.select(most, scorer.splat(ILLEGAL));
@@ -170,90 +182,43 @@ fn scan<S: Simd, K: Kind>(
     (top, grid.ends(top_bucket))
 }
 
-/// Gathers, lane by lane, the rows of the buckets that reach `floor`. Returns whether any does.
+/// Lists the runs of buckets that hold several keys and reach `floor`. Returns whether there are any.
 #[simd]
 #[inline(never)]
-fn collect<S: Simd>(
-    simd: S,
-    reader: &mut Reader<S>,
-    grid: &Grid<S>,
-    floor: f64,
-    scratch: &mut Scratch<S>,
-) -> Result<bool> {
-    let (Scratch { ceilings, open, entries, .. }, grid) = (scratch, *grid);
-    let none = u32x8::splat(simd, 0);
-    let last_wide = grid.shift.simd_gt(0).select(grid.last_present, none);
-    // A first sieve, of 32 bits per lane, that a row passes in a few vector steps.
-    let coarseness = (grid.len - 1).max(31).ilog2() - 4;
-    let mut sieve = none;
-    super::reserve(open, grid.len, 0);
-    open[0] = 0;
+fn find_runs<S: Simd>(simd: S, grid: &Grid<S>, floor: f64, scratch: &mut Scratch<S>) -> bool {
+    let Scratch { ceilings, open, runs: Runs { runs, .. }, .. } = scratch;
+    let last_wide = grid.shift.simd_gt(0).select(grid.last_present, u32x8::splat(simd, 0));
+    let len = (grid.len + 1).next_multiple_of(64);
+    open.clear();
+    open.resize(len, 0);
+    let mut any = 0;
     for (bucket, (open, ceiling)) in
         open[..grid.len].iter_mut().zip(ceilings.iter()).enumerate().skip(1)
     {
         let reaches = simd.cast_mask64x8_to_mask32x8(ceiling.simd_ge(floor));
-        let lanes = reaches & last_wide.simd_ge(bucket as u32);
-        *open = lanes.to_bitmask() as u8;
-        sieve = lanes.select(sieve | 1 << (bucket >> coarseness), sieve);
+        *open = (reaches & last_wide.simd_ge(bucket as u32)).to_bitmask() as u8;
+        any |= *open;
     }
-    if sieve.simd_eq(0).all_true() {
-        return Ok(false);
-    }
-
-    entries.iter_mut().for_each(Vec::clear);
-    let mut hits = [(0u8, 0u8); BLOCK_ROWS];
-    for block in reader.blocks() {
-        let keys = reader.keys(block.clone())?;
-        let mut len = 0;
-        for (offset, &keys) in keys.iter().enumerate() {
-            let lanes = (sieve >> (grid.buckets(keys) >> coarseness) & 1).simd_ne(0).to_bitmask();
-            hits[len % BLOCK_ROWS] = (offset as u8, lanes as u8);
-            len += usize::from(lanes != 0);
-        }
-        for &(offset, mut lanes) in &hits[..len] {
-            let keys = &keys[usize::from(offset)];
-            let buckets = grid.buckets(*keys);
-            while lanes != 0 {
-                let lane = lanes.trailing_zeros() as usize % LANES;
-                lanes &= lanes - 1;
-                let entries = &mut entries[lane];
-                entries.push(Entry::new(keys[lane], block.start + usize::from(offset)));
-                entries.truncate(
-                    entries.len() - usize::from(!open[buckets[lane] as usize] >> lane & 1),
-                );
+    runs.clear();
+    for lane in set_bits(u64::from(any)) {
+        let (base, shift) = (grid.base[lane], grid.shift[lane]);
+        let (mut carry, mut start) = (0, 0);
+        for (word, open) in open.as_chunks::<64>().0.iter().enumerate() {
+            let inside = (u8x64::load_array_ref(simd, open) & 1 << lane).simd_ne(0).to_bitmask();
+            let before = inside << 1 | std::mem::replace(&mut carry, inside >> 63);
+            // A run may end in the word after the one where it starts.
+            let mut starts = set_bits(inside & !before).map(|bit| 64 * word + bit);
+            for end in set_bits(!inside & before).map(|bit| 64 * word + bit) {
+                let edge = if start > 0 {
+                    std::mem::take(&mut start)
+                } else {
+                    starts.next().unwrap_or(end)
+                };
+                let first_key = base + ((edge as u32 - 1) << shift) + 1;
+                runs.push(Run { lane, edge, first_key, span: ((end - edge) as u32) << shift });
             }
+            start = starts.next().unwrap_or(start);
         }
     }
-    Ok(true)
-}
-
-/// Sweeps the open buckets of one lane.
-#[simd]
-#[inline(never)]
-fn refine<S: Simd, K: Kind>(
-    simd: S,
-    scorer: &Scorer<S, K>,
-    (candidate, lane): (Candidate, usize),
-    grid: &Grid<S>,
-    (scratch, sweep): (&mut Scratch<S>, &mut Sweep<S>),
-    best: &mut Best,
-) {
-    let stride = 2 + scorer.channels().len();
-    let entries = &mut scratch.entries[lane][..];
-    entries.sort_unstable();
-    let mut rest = &entries[..];
-    while let Some(entry) = rest.first() {
-        let bucket = grid.buckets(u32x8::splat(simd, entry.key()))[lane] as usize;
-        let run = scratch.open[bucket..grid.len].iter().take_while(|&&open| open >> lane & 1 == 1);
-        let end = grid.ends(u32x8::splat(simd, (bucket + run.count() - 1) as u32))[lane];
-        let inside;
-        (inside, rest) = rest.split_at(rest.partition_point(|entry| entry.key() <= end));
-        let edge = &scratch.edges[bucket * stride..][..stride];
-        // Rows are counted only if there is a limit on them, which 0 here would not break.
-        (sweep.left.rows, sweep.left.weight) = (edge[0][lane] as usize, edge[1][lane]);
-        for (sum, edge) in sweep.left.sums.iter_mut().zip(&edge[2..]) {
-            *sum = edge[lane];
-        }
-        sweep.advance(scorer, candidate, inside, best);
-    }
+    any != 0
 }

@@ -9,16 +9,19 @@ use super::sweep::Entry;
 use super::{Context, Cut, buckets, lanes, random, sorted};
 use crate::Result;
 use crate::grow::Splitter;
-use crate::grow::codes::{Codes, Group, LANES, View};
+use crate::grow::codes::{Codes, Group, LANES, Line, View, extents};
 use crate::grow::draw::{Deck, NodeSeed};
 use crate::grow::node::Row;
+use crate::grow::partition::{Divider, Division, partition};
 
 pub(super) struct Scratch<S: Simd> {
     /// The candidates, in the order of drawing.
     drawn: Vec<View>,
     /// Their thresholds, if cuts are random.
     thresholds: Vec<f32>,
-    keys: Vec<u32x8<S>>,
+    lines: Vec<Line>,
+    /// The first candidate whose keys are in `lines`, if the node's are there.
+    surveyed: Option<usize>,
     sums: Vec<f64x8<S>>,
     lanes: lanes::Scratch<S>,
     buckets: buckets::Scratch<S>,
@@ -29,21 +32,23 @@ impl<S: Simd> Scratch<S> {
         Self {
             drawn: Vec::new(),
             thresholds: Vec::new(),
-            keys: Vec::new(),
+            lines: Vec::new(),
+            surveyed: None,
             sums: Vec::new(),
             lanes: lanes::Scratch::new(simd),
-            buckets: buckets::Scratch::new(simd),
+            buckets: buckets::Scratch::new(),
         }
     }
 
-    /// Makes `feature` a candidate. A random cut picks its own side for NaN.
+    /// Makes the views of `features` the candidates. A random cut picks its own side for NaN.
     #[inline(always)]
-    fn draw(&mut self, codes: &Codes, splitter: Splitter, feature: u32) {
-        for &view in codes.views(feature) {
-            if splitter == Splitter::Best || !view.missing_left() {
-                self.drawn.push(view);
-            }
+    fn draw(&mut self, codes: &Codes, splitter: Splitter, features: &[u32]) {
+        self.drawn.clear();
+        if let Some(views) = codes.single_views() {
+            return self.drawn.extend(features.iter().map(|&feature| views[feature as usize]));
         }
+        let views = features.iter().flat_map(|&feature| codes.views(feature));
+        self.drawn.extend(views.filter(|view| splitter == Splitter::Best || !view.missing_left()));
     }
 }
 
@@ -57,10 +62,8 @@ pub(super) fn search<S: Simd, K: Kind>(
     (deck, seed): (&mut Deck, NodeSeed),
     (scratch, sorted): (&mut Scratch<S>, &mut sorted::Scratch<S>),
 ) -> Result<Option<(Cut, f64)>> {
-    scratch.drawn.clear();
-    for feature in deck.take(context.max_features) {
-        scratch.draw(codes, context.splitter, feature);
-    }
+    scratch.surveyed = None;
+    scratch.draw(codes, context.splitter, deck.deal(context.max_features));
     let mut best = Best::NONE;
     loop {
         let mut varies = false;
@@ -88,8 +91,7 @@ pub(super) fn search<S: Simd, K: Kind>(
         else {
             break;
         };
-        scratch.drawn.clear();
-        scratch.draw(codes, context.splitter, feature);
+        scratch.draw(codes, context.splitter, &[feature]);
     }
     Ok((best.score >= 0.0).then(|| {
         let view = scratch.drawn[best.candidate as usize];
@@ -106,9 +108,9 @@ pub(super) fn cut_pair(
     rows: [Row; 2],
     (deck, seed): (&mut Deck, NodeSeed),
 ) -> Option<Cut> {
-    for feature in deck {
+    while let &[feature] = deck.deal(1) {
         for &view in codes.views(feature) {
-            let [a, b] = [codes.key(view, rows[0].id()), codes.key(view, rows[1].id())];
+            let [a, b] = [codes.key(view, &rows[0]), codes.key(view, &rows[1])];
             let (least, most) = (a.min(b), a.max(b));
             if least == most {
                 continue;
@@ -134,23 +136,16 @@ fn best_cuts<S: Simd, K: Kind>(
 ) -> Result<bool> {
     let (simd, rows) = (scorer.simd, scorer.node.rows);
     let views = &scratch.drawn[first..scratch.drawn.len().min(first + LANES)];
-    let group = Group::new(simd, codes, views);
-    if !context.plain
-        && rows.len() <= buckets::tune(3, lanes::MAX_ROWS)
-        && codes.widest() <= lanes::MAX_KEY_BITS
-    {
+    if context.plain {
+        return sort_each((context, codes), scorer, (views, first), None, sorted, best);
+    } else if lanes::suits(scorer, codes) {
+        let group = Group::new(simd, codes, views);
         return Ok(lanes::search(simd, scorer, &group, first as u32, &mut scratch.lanes, best));
     }
-    let mut reader = Reader::new(context.job, group, rows, &mut scratch.keys)?;
-    if reader.extent.varying() == 0 {
-        return Ok(false);
-    } else if context.plain {
-        sort_each(context, scorer, (views, first), &mut reader, None, sorted, best)?;
-    } else {
-        let scratch = (&mut scratch.buckets, &mut sorted.sweep);
-        buckets::search(simd, scorer, (&group, first as u32), &mut reader, scratch, best)?;
-    }
-    Ok(true)
+    scratch.surveyed = Some(first);
+    let reader = &mut Reader::new(simd, (context.job, codes), views, rows, &mut scratch.lines);
+    let scratch = (&mut scratch.buckets, &mut scratch.lanes, sorted);
+    buckets::search(simd, scorer, (reader, first as u32), scratch, best)
 }
 
 #[simd]
@@ -163,38 +158,28 @@ fn random_cuts<S: Simd, K: Kind>(
     (scratch, sorted): (&mut Scratch<S>, &mut sorted::Scratch<S>),
     best: &mut Best,
 ) -> Result<bool> {
-    let Scratch { drawn, thresholds, keys, sums, .. } = scratch;
+    context.job.check()?;
+    let Scratch { drawn, thresholds, sums, .. } = scratch;
     let end = drawn.len().min(first + LANES);
     let views = &mut drawn[first..end];
-    let mut dealt = [View::default(); LANES];
-    dealt[..views.len()].copy_from_slice(views);
-    let group = Group::new(simd, codes, &dealt[..views.len()]);
-    let mut reader = Reader::new(context.job, group, scorer.node.rows, keys)?;
-    let (extent, present) = (reader.extent, reader.present);
+    let [all, present] = extents(simd, &Group::new(simd, codes, views), scorer.node.rows);
     let mut cuts = u32x8::splat(simd, u32::MAX);
-    let mut turned = false;
     thresholds.resize(end, 0.0);
     for (lane, view) in views.iter_mut().enumerate() {
-        if extent.least[lane] < extent.most[lane] {
+        if all.least[lane] < all.most[lane] {
             let range = [present.least[lane], present.most[lane]];
-            let cut = random_cut(codes, *view, range, range[1] < extent.most[lane], seed);
-            turned |= cut.view.missing_left();
+            let cut = random_cut(codes, *view, range, range[1] < all.most[lane], seed);
             (*view, cuts[lane]) = (cut.view, cut.key);
             thresholds[first + lane] = cut.threshold.unwrap_or_default();
         }
     }
-    if extent.varying() == 0 {
+    if all.varying() == 0 {
         return Ok(false);
-    } else if turned {
-        reader = Reader::new(context.job, Group::new(simd, codes, views), scorer.node.rows, keys)?;
+    } else if context.plain {
+        return sort_each((context, codes), scorer, (views, first), Some(cuts), sorted, best);
     }
-    if context.plain {
-        sort_each(context, scorer, (views, first), &mut reader, Some(cuts), sorted, best)?;
-    } else {
-        let scores =
-            random::score_cuts(simd, scorer, &mut reader, (cuts, scorer.directions(&group)), sums)?;
-        best.offer_lanes(scores, |lane| ((first + lane) as u32, cuts[lane]));
-    }
+    let scores = random::score_cuts(simd, scorer, &Group::new(simd, codes, views), cuts, sums);
+    best.offer_lanes(scores, |lane| ((first + lane) as u32, cuts[lane]));
     Ok(true)
 }
 
@@ -218,31 +203,38 @@ fn random_cut(
     Cut { view, key: scale.code(threshold) + u32::from(turn), threshold: Some(threshold) }
 }
 
-/// Sends each lane that varies to the plain search; if `only` is given, with just that cut.
+/// Sends each view that varies to the plain search; if `only` is given, with just that cut.
 #[inline(always)]
 fn sort_each<S: Simd, K: Kind>(
-    context: &Context,
+    (context, codes): (&Context, &Codes),
     scorer: &Scorer<S, K>,
     (views, first): (&[View], usize),
-    reader: &mut Reader<S>,
     only: Option<u32x8<S>>,
     sorted: &mut sorted::Scratch<S>,
     best: &mut Best,
-) -> Result<()> {
-    let varying = reader.extent.varying();
-    for (lane, view) in views.iter().enumerate().filter(|(lane, _)| varying >> lane & 1 == 1) {
+) -> Result<bool> {
+    let mut varies = false;
+    for (lane, &view) in views.iter().enumerate() {
         context.job.check()?;
+        let entry = |(position, row)| Entry::new(codes.key(view, row), position);
         sorted.entries.clear();
-        for block in reader.blocks() {
-            let keys = reader.keys(block.clone())?.iter().map(|keys| keys[lane]);
-            sorted.entries.extend(keys.zip(block).map(|(key, position)| Entry::new(key, position)));
+        sorted.entries.extend(scorer.node.rows.iter().enumerate().map(entry));
+        if sorted.entries.iter().any(|entry| entry.key() != sorted.entries[0].key()) {
+            varies = true;
+            if view.missing_left() {
+                let keys = sorted.entries.iter().map(|entry| entry.key());
+                let least = keys.filter(|&key| key >= view.lowest_cut()).fold(u32::MAX, u32::min);
+                for entry in &mut sorted.entries {
+                    *entry = Entry::new(entry.key().max(least), entry.position());
+                }
+            }
+            let candidate = scorer.candidate((first + lane) as u32, view.column);
+            let unlisted_key = only.map_or(0, |cuts| sorted.keep_one_cut(cuts[lane], u32::MAX));
+            sorted::search(scorer.simd, scorer, candidate, unlisted_key, sorted, best);
         }
-        let candidate = scorer.candidate((first + lane) as u32, view.column);
-        let unlisted_key = only.map_or(0, |cuts| sorted.keep_one_cut(cuts[lane], u32::MAX));
-        sorted::search(scorer.simd, scorer, candidate, unlisted_key, sorted, best);
     }
     sorted.sweep.flush(scorer, best);
-    Ok(())
+    Ok(varies)
 }
 
 /// Deals until a feature is not constant on `rows`.
@@ -256,18 +248,52 @@ fn next_varying<S: Simd>(
     scratch: &mut Scratch<S>,
 ) -> Result<Option<u32>> {
     loop {
-        scratch.drawn.clear();
-        scratch.drawn.extend(deck.take(LANES).flat_map(|feature| codes.views(feature)));
+        context.job.check()?;
+        scratch.draw(codes, context.splitter, deck.deal(LANES));
         if scratch.drawn.is_empty() {
             return Ok(None);
         }
         for views in scratch.drawn.chunks(LANES) {
-            let group = Group::new(simd, codes, views);
-            let varying =
-                Reader::new(context.job, group, rows, &mut scratch.keys)?.extent.varying();
+            let varying = extents(simd, &Group::new(simd, codes, views), rows)[0].varying();
             if varying != 0 {
                 return Ok(Some(views[varying.trailing_zeros() as usize].column));
             }
         }
     }
+}
+
+/// Divides the node that was just searched, as [`partition`] does.
+#[simd]
+#[inline(never)]
+pub(super) fn divide<S: Simd>(
+    simd: S,
+    (context, codes): (&Context, &Codes),
+    cut: &Cut,
+    (rows, out): (&[Row], &mut [Row]),
+    scratch: &mut Scratch<S>,
+) -> Result<Division> {
+    let view = cut.view;
+    if context.plain || rows.len() <= buckets::tune(4, 48) {
+        return Ok(partition(
+            rows,
+            out,
+            cut.key,
+            view.missing_key(),
+            #[inline(always)]
+            |row| codes.key(view, row),
+        ));
+    }
+    let surveyed = scratch.surveyed.map_or(&[][..], |first| &scratch.drawn[first..]);
+    let lane = surveyed.iter().position(|&other| other == view);
+    let (table, alone) = ((context.job, codes), [view]);
+    let mut reader = match lane {
+        Some(_) => Reader::new(simd, table, surveyed, rows, &mut scratch.lines).resume(),
+        None => Reader::new(simd, table, &alone, rows, &mut scratch.lines),
+    };
+    let lane = lane.unwrap_or(0);
+    let mut divider = Divider::new(simd, rows, out, cut.key, view.missing_key());
+    for block in reader.blocks() {
+        divider.add(block.clone(), &reader.lines(block, lane..lane + 1)?[0]);
+    }
+    Ok(divider.finish())
 }

@@ -1,21 +1,21 @@
 //! Adds a node's rows into buckets of keys, in eight lanes at once.
 
-use fearless_simd::{f32x8, f64x2, f64x8, prelude::*, u32x8};
+use fearless_simd::{f32x8, f64x2, f64x8, prelude::*, u32x8, u64x8};
 use fearless_simd_macros::simd;
 
-use super::reader::{BLOCK_ROWS, Reader};
+use super::reader::Reader;
 use super::score::{Kind, Scorer};
 use crate::Result;
-use crate::grow::codes::LANES;
-use crate::grow::node::Sample;
+use crate::grow::codes::{BLOCK_ROWS, Extent, LANES, Line};
+use crate::grow::node::{Sample, whole_to_float};
 
 /// Each lane's map from keys to buckets, which keeps their order.
 ///
 /// The least key has bucket 0 to itself, because it often holds most rows (zeros in counts
-/// or images). NaN, first or last, has a bucket of its own too.
+/// or images). NaN joins that bucket if it sorts first, and otherwise follows the last.
 #[derive(Clone, Copy)]
 pub(super) struct Grid<S: Simd> {
-    base: u32x8<S>,
+    pub base: u32x8<S>,
     /// Buckets are `1 << shift` keys wide.
     pub shift: u32x8<S>,
     /// The last bucket that is not for NaN.
@@ -28,10 +28,8 @@ pub(super) struct Grid<S: Simd> {
 impl<S: Simd> Grid<S> {
     /// A grid with about `wanted` buckets or fewer.
     #[inline(always)]
-    pub fn new(simd: S, reader: &Reader<S>, wanted: usize) -> Self {
-        let (extent, present) = (reader.extent, reader.present);
+    pub fn new(simd: S, [extent, present]: [Extent<u32x8<S>>; 2], wanted: usize) -> Self {
         let base = present.least.min(extent.most);
-        let base = extent.least.simd_lt(base).select(base - 1, base);
         let span = present.most.max(base) - base;
         let width: u32x8<S> = (f32x8::float_from(span) * (1.0 / (wanted + 1) as f32)).bitcast();
         let shift = (width >> 23).max(126) - 126;
@@ -40,10 +38,22 @@ impl<S: Simd> Grid<S> {
         Self { base, shift, last_present, last, len: last.reduce_max() as usize + 1 }
     }
 
+    /// Sets `slots` to `stride` times the bucket of each of a lane's first `len` keys, plus `offset`.
     #[inline(always)]
-    pub fn buckets(&self, keys: u32x8<S>) -> u32x8<S> {
-        let rounding = (u32x8::splat(keys.token(), 1) << self.shift) - 1;
-        ((keys.max(self.base) - (self.base - rounding)) >> self.shift).min(self.last)
+    fn place(
+        &self,
+        lane: usize,
+        (keys, len): (&Line, usize),
+        [stride, offset]: [u32; 2],
+        slots: &mut Line,
+    ) {
+        let simd = self.base.token();
+        let (base, shift, last) = (self.base[lane], self.shift[lane], self.last[lane]);
+        let origin = base.wrapping_sub((1 << shift) - 1);
+        for (slots, keys) in slots.vectors_mut(simd, len).zip(keys.vectors(simd, len)) {
+            let buckets = ((S::u32s::from_slice(simd, keys).max(base) - origin) >> shift).min(last);
+            (buckets * stride + offset).store_slice(slots);
+        }
     }
 
     /// The largest key of a bucket in each lane.
@@ -55,110 +65,164 @@ impl<S: Simd> Grid<S> {
 
 /// What the rows of each bucket add up to.
 ///
-/// With classes, a bucket is one vector of weights per class. With values, it is four per
-/// output: (weight, amount) pairs for the eight lanes, of rows below and of rows above the mean.
+/// With classes, a bucket is one vector of whole weights per class. With values, it is four per
+/// output: (weight, amount) pairs for the eight lanes, of rows above and of rows below the mean.
 pub(super) struct Histogram<S: Simd> {
-    cells: Vec<f64x8<S>>,
+    cells: Vec<u64x8<S>>,
     /// Vectors per bucket.
     stride: usize,
     /// Rows per bucket, if leaves have a least number.
-    pub rows: Vec<f64x8<S>>,
-    /// Where each row of a block goes, in numbers from the start.
-    slots: [u32x8<S>; BLOCK_ROWS],
+    rows: Vec<u64x8<S>>,
+    /// For each lane that varies, where a block's rows go, in numbers from the start.
+    slots: [Line; LANES],
+}
+
+/// The cells of one bucket.
+#[derive(Clone, Copy)]
+pub(super) struct Bucket<'a, S: Simd>(&'a [u64x8<S>]);
+
+impl<S: Simd> Bucket<'_, S> {
+    /// With classes: the weight of the first `classes` classes.
+    #[inline(always)]
+    pub fn class_weights(self, classes: usize) -> f64x8<S> {
+        let mut total = self.0[0];
+        for &cell in &self.0[1..classes] {
+            total += cell;
+        }
+        whole_to_float(total)
+    }
+
+    #[inline(always)]
+    pub fn class_weight(self, class: usize) -> f64x8<S> {
+        whole_to_float(self.0[class])
+    }
+
+    /// With values: the weight.
+    #[inline(always)]
+    pub fn weight(self) -> f64x8<S> {
+        let [a, b, c, d] = self.pairs(0);
+        (a + c).unzip_low(b + d)
+    }
+
+    /// With values: the sums of an output's positive and of its negative amounts.
+    #[inline(always)]
+    pub fn rise_and_fall(self, output: usize) -> (f64x8<S>, f64x8<S>) {
+        let [a, b, c, d] = self.pairs(output);
+        (a.unzip_high(b), c.unzip_high(d))
+    }
+
+    #[inline(always)]
+    fn pairs(self, output: usize) -> [f64x8<S>; 4] {
+        let cells = &self.0[4 * output..][..4];
+        [cells[0].bitcast(), cells[1].bitcast(), cells[2].bitcast(), cells[3].bitcast()]
+    }
 }
 
 impl<S: Simd> Histogram<S> {
-    pub fn new(simd: S) -> Self {
-        Self { cells: Vec::new(), stride: 0, rows: Vec::new(), slots: [u32x8::splat(simd, 0); _] }
+    pub fn new() -> Self {
+        Self { cells: Vec::new(), stride: 0, rows: Vec::new(), slots: [Line::ZERO; _] }
     }
 
     #[inline(always)]
-    pub fn buckets(&self) -> std::slice::ChunksExact<'_, f64x8<S>> {
-        self.cells.chunks_exact(self.stride)
+    pub fn bucket(&self, index: usize) -> Bucket<'_, S> {
+        Bucket(&self.cells[index * self.stride..][..self.stride])
     }
 
-    /// Fills the first `lanes` lanes; the others stay empty.
+    /// The rows in a bucket, if they were counted.
     #[inline(always)]
+    pub fn rows(&self, index: usize) -> Option<f64x8<S>> {
+        self.rows.get(index).map(
+            #[inline(always)]
+            |&rows| whole_to_float(rows),
+        )
+    }
+
+    /// Fills the lanes whose bits are set in `varying`; the others stay empty.
+    #[simd]
+    #[inline(never)]
     pub fn fill<K: Kind>(
         &mut self,
+        simd: S,
         scorer: &Scorer<S, K>,
         reader: &mut Reader<S>,
         grid: &Grid<S>,
-        lanes: usize,
+        varying: u8,
     ) -> Result<()> {
-        let (simd, node) = (scorer.simd, scorer.node);
+        let (node, zero) = (scorer.node, u64x8::splat(simd, 0));
         let counts_rows = scorer.limits.min_rows > 1;
         self.stride = if K::CLASSES { node.channels.len() } else { 4 * scorer.outputs() };
         self.cells.clear();
-        self.cells.resize(grid.len * self.stride, scorer.splat(0.0));
+        self.cells.resize(grid.len * self.stride, zero);
         self.rows.clear();
-        self.rows.resize(if counts_rows { grid.len } else { 0 }, scorer.splat(0.0));
+        self.rows.resize(if counts_rows { grid.len } else { 0 }, zero);
 
-        let lane = u32x8::from_fn(simd, |lane| lane as u32);
-        let stride = (LANES * self.stride) as u32;
+        let lanes = || super::set_bits(u64::from(varying));
+        let slots = &mut self.slots[..varying.count_ones() as usize];
         for block in reader.blocks() {
-            let keys = reader.keys(block.clone())?;
+            let lines = reader.lines(block.clone(), 0..reader.views.len())?;
+            for (lane, slots) in lanes().zip(slots.iter_mut()) {
+                let steps = [LANES * self.stride, if K::CLASSES { lane } else { 2 * lane }];
+                grid.place(lane, (&lines[lane], block.len()), steps.map(|step| step as u32), slots);
+            }
             for output in 0..scorer.outputs() {
-                let samples = &node.samples(output)[block.clone()];
-                for ((slots, &keys), sample) in self.slots.iter_mut().zip(keys).zip(samples) {
-                    let bucket = grid.buckets(keys) * stride;
-                    *slots = if K::CLASSES {
-                        bucket + lane + (LANES * sample.channel()) as u32
-                    } else {
-                        let above = usize::from(sample.amount().is_sign_positive());
-                        bucket + lane * 2 + (LANES * (4 * output + 2 * above)) as u32
-                    };
-                }
-                let add = if K::CLASSES { add::<S, false> } else { add::<S, true> };
-                add(simd, &mut self.cells, &self.slots, samples, lanes);
+                let cells = &mut self.cells[if K::CLASSES { 0 } else { 4 * output }..];
+                let add = if K::CLASSES { add::<S, true> } else { add::<S, false> };
+                // SAFETY: slots start buckets of the grid, which have a cell for each channel
+                // that a sample can name.
+                unsafe { add(simd, cells, slots, &node.samples(output)[block.clone()]) };
             }
             if counts_rows {
-                for (slots, &keys) in self.slots.iter_mut().zip(keys) {
-                    *slots = grid.buckets(keys) * LANES as u32 + lane;
+                for (lane, slots) in lanes().zip(slots.iter_mut()) {
+                    grid.place(
+                        lane,
+                        (&lines[lane], block.len()),
+                        [LANES as u32, lane as u32],
+                        slots,
+                    );
                 }
-                let ones = &[Sample::UNIT; BLOCK_ROWS][..block.len()];
-                add::<S, false>(simd, &mut self.rows, &self.slots, ones, lanes);
+                let ones = &[Sample::ONE_ROW; BLOCK_ROWS][..block.len()];
+                // SAFETY: as above, with one channel.
+                unsafe { add::<S, true>(simd, &mut self.rows, slots, ones) };
             }
         }
         Ok(())
     }
 }
 
-/// Adds each sample, or only its weight, at its slot in each of the first `lanes` lanes.
-#[simd]
+/// Adds each sample to its slot in each line, past the cells of the classes or sign before its own.
+///
+/// # Safety
+///
+/// Those places must lie in `cells`.
 #[inline(never)]
-fn add<S: Simd, const PAIRS: bool>(
+unsafe fn add<S: Simd, const CLASSES: bool>(
     simd: S,
-    cells: &mut [f64x8<S>],
-    slots: &[u32x8<S>],
+    cells: &mut [u64x8<S>],
+    slots: &[Line],
     samples: &[Sample],
-    lanes: usize,
 ) {
-    let slots = &slots[..samples.len()];
-    let highest = slots.iter().fold(
-        u32x8::splat(simd, 0),
-        #[inline(always)]
-        |a, &b| a.max(b),
-    );
-    assert!(highest.reduce_max() as usize + usize::from(PAIRS) < LANES * cells.len());
-    let numbers = cells.as_mut_ptr().cast::<f64>();
-    seq_macro::seq!(N in 1..=8 {
-        if lanes == N {
-            for (slots, &sample) in slots.iter().zip(samples) {
+    assert!(samples.len() <= BLOCK_ROWS);
+    let (numbers, len) = (cells.as_mut_ptr().cast::<u64>(), LANES * cells.len());
+    simd.vectorize(#[inline(always)] move || { seq_macro::seq!(N in 1..=8 {
+        if slots.len() == N {
+            for (position, &sample) in samples.iter().enumerate() {
+                let past = LANES * if CLASSES { sample.channel() } else { 2 * sample.is_negative() };
                 let pair = f64x2::load_array(simd, bytemuck::cast(sample));
-                for &slot in &slots.as_array()[..N] {
-                    // SAFETY: a vector is eight `f64`, and every slot was checked above.
+                for line in &slots[..N] {
+                    let slot = line.0[position] as usize;
+                    debug_assert!(past + slot + usize::from(!CLASSES) < len);
+                    // SAFETY: a vector is eight numbers, and the caller vouches for the place.
                     unsafe {
-                        let cell = numbers.add(slot as usize);
-                        if PAIRS {
+                        let cell = numbers.add(past).add(slot);
+                        if CLASSES {
+                            *cell += sample.whole_weight();
+                        } else {
                             let cell = cell.cast::<[f64; 2]>();
                             *cell = (f64x2::load_array(simd, *cell) + pair).to_array();
-                        } else {
-                            *cell += sample.weight;
                         }
                     }
                 }
             }
         }
-    });
+    }); });
 }

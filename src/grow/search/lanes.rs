@@ -1,34 +1,87 @@
-//! Small nodes: a lane per view, a sorting network, and one scan.
+//! Short runs of rows, one run per SIMD lane: a sorting network, then one scan.
+//!
+//! The runs are a small node's views, or the buckets that survive in a large node.
 
-use fearless_simd::{f64x2, f64x8, mask64x8, prelude::*, u32x8, u64x8};
+use fearless_simd::{f64x2, f64x8, prelude::*, u32x8, u64x8};
 use fearless_simd_macros::simd;
 
-use super::network::{self, MAX_LEN};
+use super::network::{self, BLOCK};
 use super::score::{Best, ILLEGAL, Kind, Left, Scorer};
-use crate::grow::codes::Group;
-use crate::grow::node::Sample;
+use crate::grow::codes::{Codes, Group};
+use crate::grow::node::{Sample, whole_to_float};
 
-/// The most rows that [`search`] takes.
-pub(super) const MAX_ROWS: usize = MAX_LEN;
-/// Sort keys carry the row's position in their low bits.
-const POSITION_BITS: u32 = MAX_ROWS.ilog2();
-const POSITIONS: u32 = MAX_ROWS as u32 - 1;
-/// The widest key that leaves room for it.
-pub(super) const MAX_KEY_BITS: u32 = 32 - POSITION_BITS;
+/// The longest run.
+pub(super) const MAX_ROWS: usize = 256;
 
+/// What a sort key holds below the row's key, so that the scan can find the row's sample.
+#[derive(Clone, Copy)]
+pub(super) struct Cargo {
+    pub bits: u32,
+    /// If set, the class and below it this many bits of weight; otherwise the row's position.
+    weight_bits: Option<u32>,
+}
+
+impl Cargo {
+    #[inline(always)]
+    pub fn new<S: Simd, K: Kind>(scorer: &Scorer<S, K>) -> Self {
+        let bits_for = |count: usize| usize::BITS - (count - 1).leading_zeros();
+        let node = &scorer.node;
+        let packed = node.weight_bits + bits_for(node.channels.len());
+        if K::CLASSES && packed <= 12 {
+            Self { bits: packed, weight_bits: Some(node.weight_bits) }
+        } else {
+            Self { bits: bits_for(node.rows.len()), weight_bits: None }
+        }
+    }
+
+    #[inline(always)]
+    pub fn of(self, position: usize, sample: &Sample) -> u32 {
+        match self.weight_bits {
+            Some(bits) => (sample.channel() as u32) << bits | sample.whole_weight() as u32,
+            None => position as u32,
+        }
+    }
+}
+
+/// The runs, and what lies left of each.
 pub(super) struct Scratch<S: Simd> {
-    sorted: [u32x8<S>; MAX_LEN + 16],
-    sums: Vec<f64x8<S>>,
+    pub keys: [u32x8<S>; MAX_ROWS + BLOCK],
+    pub rows: f64x8<S>,
+    pub weight: f64x8<S>,
+    /// One per scored channel.
+    pub sums: Vec<f64x8<S>>,
+    pub directions: f64x8<S>,
+    /// The least sort key that a cut may follow.
+    lowest: u32x8<S>,
 }
 
 impl<S: Simd> Scratch<S> {
     pub fn new(simd: S) -> Self {
-        Self { sorted: [u32x8::splat(simd, 0); _], sums: Vec::new() }
+        let (keys, zero) = ([u32x8::splat(simd, 0); _], f64x8::splat(simd, 0.0));
+        Self { keys, rows: zero, weight: zero, sums: Vec::new(), directions: zero, lowest: keys[0] }
+    }
+
+    /// Leaves nothing on the left of any run.
+    #[inline(always)]
+    pub fn restart<K: Kind>(&mut self, scorer: &Scorer<S, K>) {
+        (self.rows, self.weight) = (scorer.splat(0.0), scorer.splat(0.0));
+        self.lowest = u32x8::splat(scorer.simd, 0);
+        self.sums.clear();
+        self.sums.resize(scorer.channels().len(), scorer.splat(0.0));
     }
 }
 
+/// Whether a node is best searched whole. Buckets win sooner where columns have few values.
+#[inline(always)]
+pub(super) fn suits<S: Simd, K: Kind>(scorer: &Scorer<S, K>, codes: &Codes) -> bool {
+    let rows = scorer.node.rows.len();
+    rows <= super::buckets::tune(3, 160)
+        && codes.widest() + Cargo::new(scorer).bits <= 32
+        && rows <= super::buckets::tune(5, 2) << codes.widest()
+}
+
 /// Offers the group's best cut, numbering its lanes from `first`. Returns whether any lane varies.
-#[simd]
+#[inline(always)]
 pub(super) fn search<S: Simd, K: Kind>(
     simd: S,
     scorer: &Scorer<S, K>,
@@ -37,67 +90,116 @@ pub(super) fn search<S: Simd, K: Kind>(
     scratch: &mut Scratch<S>,
     best: &mut Best,
 ) -> bool {
-    let (scorer, Scratch { sorted, sums }) = (*scorer, scratch);
-    let n = scorer.node.rows.len();
-    group.gather(
-        scorer.node.rows,
-        sorted,
-        #[inline(always)]
-        |position, keys| keys << POSITION_BITS | position as u32,
-    );
-    network::sort(simd, sorted, n);
-    if (sorted[0] ^ sorted[n - 1]).simd_le(POSITIONS).all_true() {
+    let (n, cargo) = (scorer.node.rows.len(), Cargo::new(scorer));
+    load(simd, scorer, group, &mut scratch.keys[..n]);
+    network::sort(simd, &mut scratch.keys, n);
+    if ((scratch.keys[0] ^ scratch.keys[n - 1]) >> cargo.bits).simd_eq(0).all_true() {
         return false;
     }
+    scratch.restart(scorer);
+    scratch.directions = scorer.directions(group.views);
+    scratch.lowest = group.lowest_cuts() << cargo.bits;
+    // SAFETY: the keys were made with this node's cargo.
+    let (scores, cuts) = unsafe { scan(scorer, scratch, n) };
+    best.offer_lanes(scores, |lane| (first + lane as u32, cuts[lane]));
+    true
+}
 
-    let zero = scorer.splat(0.0);
-    let mut single = [zero];
-    let sums = scorer.zeroed_sums(&mut single, sums);
-    let directions = scorer.directions(group);
-    let (mut weight, mut top, mut top_keys) = (zero, scorer.splat(ILLEGAL), sorted[0]);
-    let min_rows = scorer.limits.min_rows;
-    for (position, pair) in sorted[..=n - min_rows].windows(2).enumerate() {
-        let (weights, mut payloads) = look_up(simd, scorer.node.samples(0), &pair[0]);
+#[simd]
+#[inline(never)]
+fn load<S: Simd, K: Kind>(simd: S, scorer: &Scorer<S, K>, group: &Group<S>, out: &mut [u32x8<S>]) {
+    let (rows, cargo) = (scorer.node.rows, Cargo::new(scorer));
+    let (samples, out) = (&scorer.node.samples[..rows.len()], &mut out[..rows.len()]);
+    let bits = u32x8::splat(simd, cargo.bits);
+    group.for_each(
+        rows,
+        #[inline(always)]
+        |position, keys| {
+            out[position] = keys << bits | cargo.of(position, &samples[position]);
+        },
+    );
+}
+
+/// Each lane's best score among the cuts between its first `len` sort keys, and that cut's key.
+///
+/// # Safety
+///
+/// Those keys must carry the [`Cargo`] of rows of the scorer's node, or 0.
+#[inline(never)]
+pub(super) unsafe fn scan<S: Simd, K: Kind>(
+    scorer: &Scorer<S, K>,
+    scratch: &mut Scratch<S>,
+    len: usize,
+) -> (f64x8<S>, u32x8<S>) {
+    let (simd, cargo) = (scorer.simd, Cargo::new(scorer));
+    let mask = (1 << cargo.bits) - 1;
+    simd.vectorize(#[inline(always)] move || {
+        let (scores, keys) = match cargo.weight_bits {
+            Some(bits) => scan_with(scorer, scratch, len, mask, #[inline(always)] |keys, _| {
+                let (weights, classes) = (*keys & ((1 << bits) - 1), (*keys & mask) >> bits);
+                let weights = f64x8::from_fn(simd, #[inline(always)] |lane| f64::from(weights[lane] as i32));
+                let (low, high) = classes.widen();
+                (weights, low.combine(high))
+            }),
+            None => scan_with(scorer, scratch, len, mask, #[inline(always)] |keys, samples| {
+                seq_macro::seq!(LANE in 0..8 {
+                    // SAFETY: the caller vouches for the positions.
+                    let sample = unsafe { *samples.get_unchecked((keys[LANE] & mask) as usize) };
+                    let pair~LANE = f64x2::load_array(simd, bytemuck::cast(sample));
+                });
+                let low = pair0.combine(pair1).combine(pair2.combine(pair3));
+                let high = pair4.combine(pair5).combine(pair6.combine(pair7));
+                let (weights, payloads) = low.deinterleave(high);
+                if K::CLASSES {
+                    (whole_to_float(weights.bitcast()), payloads.bitcast::<u64x8<S>>() >> 32)
+                } else {
+                    (weights, payloads.bitcast())
+                }
+            }),
+        };
+        (scores, keys >> cargo.bits)
+    })
+}
+
+/// `unload` gives the weights, and the classes or amounts, of the rows behind some sort keys.
+#[inline(always)]
+fn scan_with<S: Simd, K: Kind>(
+    scorer: &Scorer<S, K>,
+    scratch: &mut Scratch<S>,
+    len: usize,
+    cargo_mask: u32,
+    unload: impl Fn(&u32x8<S>, &[Sample]) -> (f64x8<S>, u64x8<S>),
+) -> (f64x8<S>, u32x8<S>) {
+    let (scorer, simd) = (*scorer, scorer.simd);
+    let Scratch { ref keys, mut rows, mut weight, ref mut sums, directions, lowest } = *scratch;
+    let mut single = [sums[0]];
+    let sums = if K::SINGLE { &mut single[..] } else { &mut sums[..] };
+    let (mut top, mut top_keys) = (scorer.splat(ILLEGAL), keys[0]);
+    let first_samples = scorer.node.samples(0);
+    for pair in keys[..len].windows(2) {
+        let (weights, mut payloads) = unload(&pair[0], first_samples);
         weight += weights;
         let mut output = 0;
         for (index, (channel, sum)) in scorer.channels().iter().zip(sums.iter_mut()).enumerate() {
             if !K::SINGLE && channel.output != output {
                 output = channel.output;
-                payloads = look_up(simd, scorer.node.samples(output as usize), &pair[0]).1;
+                payloads = unload(&pair[0], scorer.node.samples(output as usize)).1;
             }
             *sum = if K::CLASSES {
-                (payloads >> 32).simd_eq(index as u64).select(*sum + weights, *sum)
+                payloads.simd_eq(index as u64).select(*sum + weights, *sum)
             } else {
                 *sum + payloads.bitcast::<f64x8<S>>()
             };
         }
-        if position + 1 >= min_rows {
-            let distinct = simd.cast_mask32x8_to_mask64x8((pair[0] ^ pair[1]).simd_gt(POSITIONS));
-            let scores = scorer.score(Left { weight, sums }, distinct, directions);
-            let better: mask64x8<S> = scores.simd_gt(top);
-            top_keys = simd.cast_mask64x8_to_mask32x8(better).select(pair[0], top_keys);
-            top = top.max(scores);
+        let possible = (pair[0] ^ pair[1]).simd_gt(cargo_mask) & pair[0].simd_ge(lowest);
+        let mut possible = simd.cast_mask32x8_to_mask64x8(possible);
+        if scorer.limits.min_rows > 1 {
+            rows += 1.0;
+            possible &= scorer.has_rows(rows);
         }
+        let scores = scorer.score(Left { weight, sums }, possible, directions);
+        top_keys = simd.cast_mask64x8_to_mask32x8(scores.simd_gt(top)).select(pair[0], top_keys);
+        top = top.max(scores);
     }
-    best.offer_lanes(top, |lane| (first + lane as u32, top_keys[lane] >> POSITION_BITS));
-    true
-}
-
-/// The weights and payloads of the rows whose positions are in `keys`.
-#[inline(always)]
-fn look_up<S: Simd>(simd: S, samples: &[Sample], keys: &u32x8<S>) -> (f64x8<S>, u64x8<S>) {
-    let pairs = [four(simd, samples, keys, 0), four(simd, samples, keys, 4)];
-    let (weights, payloads) = pairs[0].deinterleave(pairs[1]);
-    (weights, payloads.bitcast())
-}
-
-#[inline(always)]
-fn four<S: Simd>(simd: S, samples: &[Sample], keys: &u32x8<S>, first: usize) -> f64x8<S> {
-    seq_macro::seq!(N in 0..4 {
-        let position = (keys[first + N] & POSITIONS) as usize;
-        // SAFETY: the keys are a permutation of those made for these samples' positions.
-        let sample = unsafe { *samples.get_unchecked(position) };
-        let pair~N = f64x2::load_array(simd, bytemuck::cast(sample));
-    });
-    pair0.combine(pair1).combine(pair2.combine(pair3))
+    (top, top_keys)
 }

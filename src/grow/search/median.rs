@@ -37,14 +37,14 @@ impl<S: Simd> Set<S> {
 
     #[inline(always)]
     fn insert(&mut self, simd: S, mut index: usize, sample: Sample) {
-        self.weight += sample.weight;
+        self.weight += sample.weight(false);
         self.amount += sample.amount();
         let children = f64x8::from_fn(simd, |child| child as f64);
         while index > 0 {
             let after = children.simd_gt(((index - 1) % 8) as f64);
             index = (index - 1) / 8;
             let node = &mut self.nodes[index];
-            node.weight = after.select(node.weight + sample.weight, node.weight);
+            node.weight = after.select(node.weight + sample.weight(false), node.weight);
             node.amount = after.select(node.amount + sample.amount(), node.amount);
         }
     }
@@ -136,7 +136,7 @@ impl<S: Simd> Medians<S> {
         self.loss = 0.0;
         for (index, output) in self.outputs.iter_mut().enumerate() {
             let samples = node.samples(index);
-            let target = |sample: &Sample| sample.amount() / sample.weight;
+            let target = |sample: &Sample| sample.amount() / sample.weight(false);
             let key = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
             self.order.clear();
             self.order

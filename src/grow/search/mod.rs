@@ -8,6 +8,7 @@ mod median;
 mod network;
 mod random;
 mod reader;
+mod refine;
 mod score;
 mod sorted;
 mod sweep;
@@ -23,6 +24,7 @@ use super::Splitter;
 use super::codes::{Codes, View};
 use super::draw::{Deck, NodeSeed};
 use super::node::{Node, Row};
+use super::partition::Division;
 use crate::model::Criterion;
 use crate::{Job, Result};
 
@@ -96,6 +98,18 @@ impl<S: Simd> Searcher<S> {
         dense::cut_pair(context.codes, context.splitter, rows, (&mut self.deck, seed))
     }
 
+    /// Moves the rows of the node that was just searched to `out`, left side first.
+    #[inline(always)]
+    pub fn divide(
+        &mut self,
+        context: &Context,
+        cut: &Cut,
+        rows: &[Row],
+        out: &mut [Row],
+    ) -> Result<Division> {
+        dense::divide(self.simd, (context, context.codes), cut, (rows, out), &mut self.dense)
+    }
+
     #[inline(always)]
     fn search<K: Kind>(
         &mut self,
@@ -129,4 +143,14 @@ fn reserve<T: Clone>(buffer: &mut Vec<T>, len: usize, filler: T) {
     if buffer.len() < len {
         buffer.resize(len, filler);
     }
+}
+
+/// The places of the bits that are set, from the lowest.
+#[inline(always)]
+fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let place = (bits != 0).then_some(bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        place
+    })
 }

@@ -3,9 +3,8 @@
 use fearless_simd::{f64x8, prelude::*, u32x8};
 use fearless_simd_macros::simd;
 
-use super::reader::Reader;
 use super::score::{Kind, Left, Scorer};
-use crate::Result;
+use crate::grow::codes::Group;
 use crate::model::round_down;
 
 /// The threshold at `fraction` of the way from `least` to `most`. It is below `most`.
@@ -18,21 +17,25 @@ pub(super) fn threshold(least: f32, most: f32, fraction: f64) -> f32 {
 
 /// The score of sending the keys up to `cuts` left, in each lane.
 #[simd]
+#[inline(never)]
 pub(super) fn score_cuts<S: Simd, K: Kind>(
     simd: S,
     scorer: &Scorer<S, K>,
-    reader: &mut Reader<S>,
-    (cuts, directions): (u32x8<S>, f64x8<S>),
+    group: &Group<S>,
+    cuts: u32x8<S>,
     sums: &mut Vec<f64x8<S>>,
-) -> Result<f64x8<S>> {
+) -> f64x8<S> {
     let (scorer, zero) = (*scorer, scorer.splat(0.0));
     let mut single = [zero];
     let sums = scorer.zeroed_sums(&mut single, sums);
     let (mut rows, mut weight) = (zero, zero);
-    for block in reader.blocks() {
-        for (position, keys) in block.clone().zip(reader.keys(block)?) {
+    group.for_each(
+        scorer.node.rows,
+        #[inline(always)]
+        |position, keys| {
             let left = simd.cast_mask32x8_to_mask64x8(keys.simd_le(cuts));
-            let weights = left.select(scorer.splat(scorer.node.samples[position].weight), zero);
+            let weights =
+                left.select(scorer.splat(scorer.node.samples[position].weight(K::CLASSES)), zero);
             rows += left.select(scorer.splat(1.0), zero);
             weight += weights;
             for output in 0..scorer.outputs() {
@@ -43,7 +46,7 @@ pub(super) fn score_cuts<S: Simd, K: Kind>(
                     (false, _) => sums[output] += left.select(scorer.splat(sample.amount()), zero),
                 }
             }
-        }
-    }
-    Ok(scorer.score(Left { weight, sums }, scorer.has_rows(rows), directions))
+        },
+    );
+    scorer.score(Left { weight, sums }, scorer.has_rows(rows), scorer.directions(group.views))
 }

@@ -1,111 +1,115 @@
-//! The keys of a large node in one group of views, block by block.
+//! The keys of a large node in up to eight views, block by block.
 
 use std::ops::Range;
 
 use fearless_simd::{prelude::*, u32x8};
 
-use crate::grow::codes::Group;
+use crate::grow::codes::{BLOCK_ROWS, Codes, Extent, LANES, Line, View};
 use crate::grow::node::Row;
 use crate::{Job, Result};
 
-/// Rows per block: few enough that a block's keys stay in the first-level cache.
-pub(super) const BLOCK_ROWS: usize = 256;
 /// Larger nodes are read from the table again on each pass, so that scratch stays small.
-const MAX_KEPT_ROWS: usize = 1 << 18;
-
-/// The least and the greatest key of each lane.
-#[derive(Clone, Copy)]
-pub(super) struct Extent<S: Simd> {
-    pub least: u32x8<S>,
-    pub most: u32x8<S>,
-}
-
-impl<S: Simd> Extent<S> {
-    /// A bit for each lane that is not constant.
-    #[inline(always)]
-    pub fn varying(&self) -> u64 {
-        self.least.simd_lt(self.most).to_bitmask()
-    }
-}
+const MAX_KEPT_LINES: usize = 8 << 10;
 
 pub(super) struct Reader<'a, S: Simd> {
+    simd: S,
     job: &'a Job,
-    group: Group<'a, S>,
+    pub codes: &'a Codes,
+    pub views: &'a [View],
     rows: &'a [Row],
-    keys: &'a mut [u32x8<S>],
-    /// Of all keys.
-    pub extent: Extent<S>,
-    /// Of the keys that are not NaN; reversed if all are.
-    pub present: Extent<S>,
+    lines: &'a mut Vec<Line>,
+    /// Whether `lines` holds every block, not just the last one read.
+    kept: bool,
 }
 
 impl<'a, S: Simd> Reader<'a, S> {
-    /// Makes a first pass, which finds the extents.
+    /// A reader that has read nothing yet.
     #[inline(always)]
     pub fn new(
-        job: &'a Job,
-        group: Group<'a, S>,
+        simd: S,
+        (job, codes): (&'a Job, &'a Codes),
+        views: &'a [View],
         rows: &'a [Row],
-        buffer: &'a mut Vec<u32x8<S>>,
-    ) -> Result<Self> {
-        let (none, all) = (u32x8::splat(group.simd, 0), u32x8::splat(group.simd, u32::MAX));
-        let len = if rows.len() <= MAX_KEPT_ROWS { rows.len() } else { BLOCK_ROWS };
-        if buffer.len() < len {
-            buffer.resize(len, none);
+        lines: &'a mut Vec<Line>,
+    ) -> Self {
+        super::reserve(lines, views.len(), Line::ZERO);
+        Self { simd, job, codes, views, rows, lines, kept: false }
+    }
+
+    /// Whether [`Self::survey`] leaves every key in `lines`.
+    #[inline(always)]
+    pub fn keeps(rows: usize, views: usize) -> bool {
+        rows.div_ceil(BLOCK_ROWS) * views <= MAX_KEPT_LINES
+    }
+
+    /// Takes up `lines` as a survey of the same views and rows left them.
+    #[inline(always)]
+    pub fn resume(mut self) -> Self {
+        self.kept = Self::keeps(self.rows.len(), self.views.len());
+        self
+    }
+
+    /// The first pass. Returns each view's extent: of all keys, and of those that are not NaN.
+    #[inline(always)]
+    pub fn survey(&mut self) -> Result<[Extent<u32x8<S>>; 2]> {
+        let (simd, views) = (self.simd, self.views);
+        self.kept = Self::keeps(self.rows.len(), views.len());
+        if self.kept {
+            super::reserve(self.lines, self.blocks().len() * views.len(), Line::ZERO);
         }
-        let keys = &mut buffer[..len];
-        let mut extent = Extent { least: all, most: none };
-        let mut present = extent;
-        for rows in rows.chunks(len) {
-            job.check()?;
-            group.gather(
-                rows,
-                keys,
-                #[inline(always)]
-                |_, keys| {
-                    extent = Extent { least: extent.least.min(keys), most: extent.most.max(keys) };
-                    keys
-                },
-            );
-            let Some(missing_keys) = group.missing_keys() else {
-                present = extent;
-                continue;
-            };
-            for &keys in &keys[..rows.len()] {
-                let missing = keys.simd_eq(missing_keys);
-                present.least = present.least.min(missing.select(all, keys));
-                present.most = present.most.max(missing.select(none, keys));
+        let mut all = [Extent::<S::u32s>::empty(simd); LANES];
+        let mut present = all;
+        let has_missing = views.iter().any(|view| view.has_missing());
+        for (index, block) in self.blocks().enumerate() {
+            self.job.check()?;
+            let lines = &mut self.lines[if self.kept { index * views.len() } else { 0 }..];
+            self.codes.read(simd, views, &self.rows[block.clone()], lines, &mut all);
+            if has_missing {
+                for ((view, line), present) in views.iter().zip(lines).zip(&mut present) {
+                    let missing = S::u32s::splat(simd, view.missing_key().unwrap_or(u32::MAX));
+                    for keys in line.vectors(simd, block.len()) {
+                        present.include_present(S::u32s::from_slice(simd, keys), missing);
+                    }
+                }
             }
         }
-        Ok(Self { job, group, rows, keys, extent, present })
+        let all = reduce(simd, &all[..views.len()]);
+        Ok([all, if has_missing { reduce(simd, &present[..views.len()]) } else { all }])
     }
 
     /// The positions of each block.
     #[inline(always)]
-    pub fn blocks(&self) -> impl Iterator<Item = Range<usize>> + use<S> {
+    pub fn blocks(&self) -> impl ExactSizeIterator<Item = Range<usize>> + use<S> {
         let n = self.rows.len();
         (0..n.div_ceil(BLOCK_ROWS)).map(move |i| i * BLOCK_ROWS..n.min((i + 1) * BLOCK_ROWS))
     }
 
-    /// The keys of one of [`Self::blocks`].
+    /// The keys of one of [`Self::blocks`] in some of the views.
     #[inline(always)]
-    pub fn keys(&mut self, block: Range<usize>) -> Result<&[u32x8<S>]> {
-        if self.keys.len() == self.rows.len() {
-            return Ok(&self.keys[block]);
+    pub fn lines(&mut self, block: Range<usize>, lanes: Range<usize>) -> Result<&[Line]> {
+        if self.kept {
+            return Ok(&self.lines[block.start / BLOCK_ROWS * self.views.len()..][lanes]);
         }
         self.job.check()?;
-        reload(self.group.simd, &self.group, &self.rows[block.clone()], self.keys);
-        Ok(&self.keys[..block.len()])
+        let unused = &mut [Extent::empty(self.simd); LANES];
+        self.codes.read(
+            self.simd,
+            &self.views[lanes.clone()],
+            &self.rows[block],
+            self.lines,
+            unused,
+        );
+        Ok(&self.lines[..lanes.len()])
     }
 }
 
-#[fearless_simd_macros::simd]
-#[inline(never)]
-fn reload<S: Simd>(_simd: S, group: &Group<S>, rows: &[Row], keys: &mut [u32x8<S>]) {
-    group.gather(
-        rows,
-        keys,
-        #[inline(always)]
-        |_, keys| keys,
-    );
+/// Puts each view's extent in a lane. Spare lanes are constant.
+#[inline(always)]
+fn reduce<S: Simd>(simd: S, extents: &[Extent<S::u32s>]) -> Extent<u32x8<S>> {
+    let mut reduced = Extent { least: u32x8::splat(simd, 0), most: u32x8::splat(simd, 0) };
+    for (lane, extent) in extents.iter().enumerate() {
+        reduced.least[lane] = extent.least.reduce_min();
+        reduced.most[lane] = extent.most.reduce_max();
+    }
+    reduced
 }

@@ -8,8 +8,8 @@ use std::marker::PhantomData;
 
 use fearless_simd::{f64x8, i64x8, mask64x8, prelude::*};
 
-use crate::grow::codes::{Group, LANES};
-use crate::grow::node::{Channel, Node};
+use crate::grow::codes::{LANES, View};
+use crate::grow::node::{Channel, Node, Zeros};
 use crate::model::Criterion;
 
 /// The score of a cut that the limits forbid.
@@ -164,12 +164,12 @@ impl<'a, S: Simd, K: Kind> Scorer<'a, S, K> {
 
     /// The monotonic constraint of each lane.
     #[inline(always)]
-    pub fn directions(&self, group: &Group<S>) -> f64x8<S> {
+    pub fn directions(&self, views: &[View]) -> f64x8<S> {
         if self.limits.directions.is_empty() {
             return self.splat(0.0);
         }
-        let last = group.views.len() - 1;
-        f64x8::from_fn(self.simd, |lane| self.limits.direction(group.views[lane.min(last)].column))
+        let last = views.len() - 1;
+        f64x8::from_fn(self.simd, |lane| self.limits.direction(views[lane.min(last)].column))
     }
 
     /// Whether both sides have enough rows, if the left has `rows`.
@@ -239,7 +239,7 @@ impl<'a, S: Simd, K: Kind> Scorer<'a, S, K> {
         legal.select(score, self.splat(ILLEGAL))
     }
 
-    /// A Poisson mean must be positive, by more than centring may have cost.
+    /// A Poisson mean must be positive, so neither side may hold only zeros.
     #[inline(always)]
     fn both_sides_positive(
         &self,
@@ -247,12 +247,12 @@ impl<'a, S: Simd, K: Kind> Scorer<'a, S, K> {
         weight: f64x8<S>,
         sum: f64x8<S>,
     ) -> mask64x8<S> {
-        let total = self.node.weight * channel.mean;
-        let noise =
-            16.0 * f64::EPSILON * (self.node.weight.max(self.node.rows.len() as f64) + total);
-        let right = (self.splat(self.node.weight) - weight) * channel.mean;
-        let right = right + (self.splat(channel.total) - sum);
-        (weight * channel.mean + sum).min(right).simd_gt(noise)
+        let Some(Zeros { offset, rounding }) = channel.zeros else {
+            return mask64x8::splat(self.simd, true);
+        };
+        let right =
+            (self.splat(channel.total) - sum) - (self.splat(self.node.weight) - weight) * offset;
+        (sum - weight * offset).min(right).simd_gt(rounding)
     }
 
     /// Whether the sides' values, in the node's units, keep to the directions and the bounds.

@@ -74,7 +74,7 @@ impl<S: Simd> Sweep<S> {
     /// Moves the row at `position` to the left side.
     #[inline(always)]
     pub fn add<K: Kind>(&mut self, scorer: &Scorer<S, K>, position: usize) {
-        let weight = scorer.node.samples[position].weight;
+        let weight = scorer.node.samples[position].weight(K::CLASSES);
         self.left.rows += 1;
         self.left.weight += weight;
         for output in 0..scorer.outputs() {
@@ -143,6 +143,9 @@ impl<S: Simd> Sweep<S> {
     /// Scores the cuts that still wait.
     #[inline(always)]
     pub fn flush<K: Kind>(&mut self, scorer: &Scorer<S, K>, best: &mut Best) {
+        if self.waiting == 0 {
+            return;
+        }
         let filled = mask64x8::from_bitmask(scorer.simd, (1 << self.waiting) - 1);
         let left = Left { weight: self.weights, sums: &self.sums };
         let scores = scorer.score(left, filled & scorer.has_rows(self.rows), self.directions);

@@ -1,0 +1,176 @@
+//! Searches the runs of buckets that could hold a large node's best cut.
+
+use fearless_simd::{f64x8, prelude::*, u32x8};
+use fearless_simd_macros::simd;
+
+use super::lanes::{self, Cargo};
+use super::network;
+use super::reader::Reader;
+use super::score::{Best, Kind, Scorer};
+use super::sorted;
+use super::sweep::Entry;
+use crate::Result;
+use crate::grow::codes::{BLOCK_ROWS, LANES};
+
+/// Neighbouring buckets of one view.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub lane: usize,
+    /// The edge on its left.
+    pub edge: usize,
+    pub first_key: u32,
+    /// The number of keys that it covers.
+    pub span: u32,
+}
+
+/// The positions of a run's rows, with room to write a block past them.
+#[derive(Clone, Default)]
+struct Members {
+    positions: Vec<u32>,
+    len: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Runs {
+    /// By lane, then by key.
+    pub runs: Vec<Run>,
+    members: Vec<Members>,
+}
+
+/// Per edge, from the one before the first bucket: rows, weight, then the scored sums.
+/// Rows are counted only if there is a limit on them.
+#[derive(Clone, Copy)]
+pub(super) struct Edges<'a, S: Simd> {
+    pub numbers: &'a [f64x8<S>],
+    pub stride: usize,
+}
+
+impl<S: Simd> Edges<'_, S> {
+    /// What lies left of a run.
+    #[inline(always)]
+    fn before(&self, run: &Run) -> (f64, f64, impl Iterator<Item = f64>) {
+        let (edge, lane) =
+            (&self.numbers[run.edge * self.stride..][..self.stride], run.lane % LANES);
+        (edge[0][lane], edge[1][lane], edge[2..].iter().map(move |sums| sums[lane]))
+    }
+}
+
+/// Finds the rows of each run.
+#[simd]
+#[inline(never)]
+pub(super) fn collect<S: Simd>(simd: S, reader: &mut Reader<S>, runs: &mut Runs) -> Result<()> {
+    let Runs { runs, members } = runs;
+    super::reserve(members, runs.len(), Members::default());
+    members[..runs.len()].iter_mut().for_each(|members| members.len = 0);
+    let lanes = runs[0].lane..runs[runs.len() - 1].lane + 1;
+    for block in reader.blocks() {
+        let lines = reader.lines(block.clone(), lanes.clone())?;
+        let first = S::u32s::from_fn(simd, |lane| lane as u32) + block.start as u32;
+        for (run, members) in runs.iter().zip(members.iter_mut()) {
+            super::reserve(&mut members.positions, members.len + BLOCK_ROWS, 0);
+            let (out, mut len) = (&mut members.positions[members.len..][..BLOCK_ROWS], 0);
+            let mut positions = first;
+            for keys in lines[run.lane - lanes.start].vectors(simd, block.len()) {
+                let inside = (S::u32s::from_slice(simd, keys) - run.first_key).simd_lt(run.span)
+                    & positions.simd_lt(block.end as u32);
+                positions.compress(inside).store_slice(&mut out[len..][..S::u32s::LEN]);
+                len += inside.to_bitmask().count_ones() as usize;
+                positions += S::u32s::LEN as u32;
+            }
+            members.len += len;
+        }
+    }
+    Ok(())
+}
+
+/// Offers the best cut inside the runs, numbering the reader's views from `first`.
+#[simd]
+#[inline(never)]
+pub(super) fn search<S: Simd, K: Kind>(
+    simd: S,
+    scorer: &Scorer<S, K>,
+    (reader, first): (&Reader<S>, u32),
+    (runs, edges): (&Runs, Edges<S>),
+    (lanes, sorted): (&mut lanes::Scratch<S>, &mut sorted::Scratch<S>),
+    best: &mut Best,
+) {
+    let cargo = Cargo::new(scorer);
+    let mut batch = [(&runs.runs[0], &[][..]); LANES];
+    let mut len = 0;
+    for (run, members) in runs.runs.iter().zip(&runs.members) {
+        let positions = &members.positions[..members.len];
+        if positions.len() > lanes::MAX_ROWS || run.span >= u32::MAX >> cargo.bits {
+            sweep(simd, scorer, (reader, first), (run, positions, edges), sorted, best);
+        } else if positions.len() > 1 {
+            batch[len] = (run, positions);
+            len += 1;
+        }
+        if len == LANES {
+            search_batch(simd, scorer, (reader, first), (&batch, edges), lanes, best);
+            len = 0;
+        }
+    }
+    if len > 0 {
+        search_batch(simd, scorer, (reader, first), (&batch[..len], edges), lanes, best);
+    }
+}
+
+/// Gives each run a lane. Short ones are filled up with one high key, which offers no cut.
+#[simd]
+#[inline(never)]
+fn search_batch<S: Simd, K: Kind>(
+    simd: S,
+    scorer: &Scorer<S, K>,
+    (reader, first): (&Reader<S>, u32),
+    (batch, edges): (&[(&Run, &[u32])], Edges<S>),
+    scratch: &mut lanes::Scratch<S>,
+    best: &mut Best,
+) {
+    let (node, cargo) = (scorer.node, Cargo::new(scorer));
+    let len = batch.iter().map(|(_, positions)| positions.len()).fold(0, usize::max);
+    scratch.keys[..len].fill(u32x8::splat(simd, u32::MAX << cargo.bits));
+    scratch.restart(scorer);
+    for (lane, &(run, positions)) in batch[..batch.len().min(LANES)].iter().enumerate() {
+        let view = reader.views[run.lane];
+        for (keys, &position) in scratch.keys.iter_mut().zip(positions) {
+            let position = position as usize;
+            let key = reader.codes.key(view, &node.rows[position]) - run.first_key;
+            keys[lane] = key << cargo.bits | cargo.of(position, &node.samples[position]);
+        }
+        let (rows, weight, sums) = edges.before(run);
+        (scratch.rows[lane], scratch.weight[lane]) = (rows, weight);
+        scratch.sums.iter_mut().zip(sums).for_each(|(sums, sum)| sums[lane] = sum);
+        scratch.directions[lane] = scorer.limits.direction(view.column);
+    }
+    network::sort(simd, &mut scratch.keys, len);
+    // SAFETY: the keys were made with this node's cargo, and the filler's is 0.
+    let (scores, cuts) = unsafe { lanes::scan(scorer, scratch, len) };
+    best.offer_lanes(scores, |lane| {
+        let (run, _) = batch[lane.min(batch.len() - 1)];
+        (first + run.lane as u32, run.first_key.wrapping_add(cuts[lane]))
+    });
+}
+
+#[simd]
+#[inline(never)]
+fn sweep<S: Simd, K: Kind>(
+    _simd: S,
+    scorer: &Scorer<S, K>,
+    (reader, first): (&Reader<S>, u32),
+    (run, positions, edges): (&Run, &[u32], Edges<S>),
+    sorted::Scratch { entries, sweep, .. }: &mut sorted::Scratch<S>,
+    best: &mut Best,
+) {
+    let view = reader.views[run.lane];
+    let entry =
+        |position: usize| Entry::new(reader.codes.key(view, &scorer.node.rows[position]), position);
+    entries.clear();
+    entries.extend(positions.iter().map(|&position| entry(position as usize)));
+    entries.sort_unstable_by_key(|entry| entry.key());
+    sweep.restart(scorer);
+    let (rows, weight, sums) = edges.before(run);
+    (sweep.left.rows, sweep.left.weight) = (rows as usize, weight);
+    sweep.left.sums.iter_mut().zip(sums).for_each(|(left, sum)| *left = sum);
+    sweep.advance(scorer, scorer.candidate(first + run.lane as u32, view.column), entries, best);
+    sweep.flush(scorer, best);
+}
