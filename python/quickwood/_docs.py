@@ -53,10 +53,12 @@ of the votes.""",
 
 
 def documented(cls: _Class) -> _Class:
-    """Add the Parameters and Attributes sections to an estimator's docstring.
+    """Add the Parameters and Attributes sections to a public estimator's docstring.
 
+    The class also takes its public address, so that pickles do not depend on our file names.
     Attributes are gathered from the ``_attribute_docs`` of the class and its bases.
     """
+    cls.__module__ = "quickwood"
     if cls.__doc__ is None:  # python -OO
         return cls
     lines = [inspect.cleandoc(cls.__doc__), "", "Parameters", "-" * 10]

@@ -1,0 +1,61 @@
+"""The drop-in classes, and small data for the tests of their behaviour."""
+
+import numpy as np
+import sklearn.ensemble
+import sklearn.tree
+from sklearn.base import is_classifier
+
+import quickwood
+
+FORESTS = [
+    quickwood.RandomForestClassifier,
+    quickwood.RandomForestRegressor,
+    quickwood.ExtraTreesClassifier,
+    quickwood.ExtraTreesRegressor,
+]
+TREES = [
+    quickwood.DecisionTreeClassifier,
+    quickwood.DecisionTreeRegressor,
+    quickwood.ExtraTreeClassifier,
+    quickwood.ExtraTreeRegressor,
+]
+PREDICTORS = FORESTS + TREES
+ALL = [*PREDICTORS, quickwood.RandomTreesEmbedding]
+
+
+def twin(cls):
+    """scikit-learn's class of the same name."""
+    return getattr(sklearn.tree if cls in TREES else sklearn.ensemble, cls.__name__)
+
+
+def small(cls, **parameters):
+    """A seeded estimator with few trees."""
+    size = {"n_estimators": 8} if hasattr(cls(), "n_estimators") else {}
+    return cls(**{"random_state": 0, **size, **parameters})
+
+
+def table(n_rows=120, n_features=4, seed=0):
+    """Features that float32 holds exactly, and a noisy number that depends on the first two."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_features)).astype(np.float32)
+    return X, 2.0 * X[:, 0] + X[:, 1] ** 2 + rng.normal(0, 0.3, n_rows)
+
+
+def problem(model, n_rows=120, seed=0):
+    """A table whose target suits the model: three classes, or numbers."""
+    X, y = table(n_rows, seed=seed)
+    return X, np.digitize(y, [0.0, 2.0]) if is_classifier(model) else y
+
+
+def fitted(cls, **parameters):
+    """A small fitted estimator, with its X and y."""
+    model = small(cls, **parameters)
+    X, y = problem(model)
+    return model.fit(X, y), X, y
+
+
+def output(model, X):
+    """The model's most detailed prediction, as a dense array."""
+    if hasattr(model, "transform"):
+        return model.transform(X).toarray()
+    return model.predict_proba(X) if is_classifier(model) else model.predict(X)

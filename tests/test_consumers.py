@@ -1,0 +1,113 @@
+"""Other people's tools, run on our estimators."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_classifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.feature_selection import RFE, SelectFromModel
+from sklearn.impute import IterativeImputer
+from sklearn.inspection import partial_dependence
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import export_graphviz, export_text, plot_tree
+
+import quickwood
+from estimators import ALL, FORESTS, PREDICTORS, fitted, output, problem, small, table
+from quickwood import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
+from quickwood.core import thread_count
+
+
+def test_a_parallel_search_over_a_pipeline_shares_the_cores(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    pipeline = make_pipeline(StandardScaler(), small(RandomForestRegressor))
+    scoring = {"r2": "r2", "threads": lambda model, X, y: thread_count(model[-1].n_jobs)}
+    grid = {"randomforestregressor__max_depth": [1, None]}
+    search = GridSearchCV(pipeline, grid, scoring=scoring, refit="r2", cv=2, n_jobs=2).fit(*table())
+    assert search.best_estimator_[-1].max_depth is None
+    assert search.cv_results_["mean_test_threads"].max() <= max(1, thread_count() // 2)
+
+
+@pytest.mark.parametrize(
+    "selector",
+    [
+        SelectFromModel(small(RandomForestRegressor), max_features=2, threshold=-np.inf),
+        RFE(small(RandomForestRegressor), n_features_to_select=2),
+    ],
+)
+def test_selectors_find_the_informative_features(selector):
+    assert_array_equal(selector.fit(*table(300, 6)).get_support(indices=True), [0, 1])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_iterative_imputer():
+    full = np.column_stack(table(400))
+    holed = full.copy()
+    holed[:40, -1] = np.nan
+    filled = IterativeImputer(small(RandomForestRegressor), max_iter=2).fit_transform(holed)
+    assert np.std(filled[:40, -1] - full[:40, -1]) < 0.5 * np.std(full[:, -1])
+
+
+def test_calibration():
+    forest = small(RandomForestClassifier)
+    calibrated = CalibratedClassifierCV(forest, cv=3).fit(*problem(forest, 400))
+    assert calibrated.score(*problem(forest, seed=1)) > 0.75
+
+
+@pytest.mark.parametrize("cls", [RandomForestRegressor, DecisionTreeRegressor])
+@pytest.mark.parametrize("method", ["auto", "recursion", "brute"])
+def test_partial_dependence(cls, method):
+    model, X, _ = fitted(cls)
+    ours, theirs = (
+        partial_dependence(each, X, [0], method=method, grid_resolution=5)["average"][0]
+        for each in (model, model.to_sklearn())
+    )
+    assert_allclose(ours, theirs)
+    assert ours[-1] - ours[0] > 3
+
+
+def test_trees_can_be_drawn_and_printed():
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    pytest.importorskip("matplotlib.backends.backend_agg").FigureCanvasAgg(figure)
+    forest = fitted(RandomForestClassifier, max_depth=2)[0]
+    for tree in fitted(DecisionTreeRegressor, max_depth=2)[0], forest[0]:
+        root = plot_tree(tree, ax=figure.add_subplot(), filled=True)[0]
+        assert root.get_text().startswith(f"x[{tree.tree_.feature[0]}] <=")
+        assert export_text(tree) == export_text(tree.to_sklearn())
+        assert export_graphviz(tree) == export_graphviz(tree.to_sklearn())
+
+
+@pytest.mark.parametrize("cls", PREDICTORS)
+def test_shap_values_add_up_to_the_prediction(cls):
+    shap = pytest.importorskip("shap")
+    model, X, _ = fitted(cls)
+    explanation = shap.TreeExplainer(model)(X[:10])
+    total = explanation.values.sum(axis=1) + explanation.base_values
+    assert_allclose(total, output(model, X[:10]), atol=1e-9)
+
+
+@pytest.mark.parametrize("cls", FORESTS)
+def test_treelite(cls):
+    treelite = pytest.importorskip("treelite")
+    model, X, _ = fitted(cls)
+    X[::5, 0] = np.nan
+    predicted = treelite.gtil.predict(treelite.sklearn.import_model(model), X)
+    assert_allclose(predicted.squeeze(), output(model, X), atol=1e-5)
+
+
+@pytest.mark.parametrize("cls", ALL)
+def test_skl2onnx_converts_a_pipeline(cls):
+    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    quickwood.register_skl2onnx()
+    model = small(cls) if cls in PREDICTORS else small(cls, sparse_output=False)
+    X, y = problem(model)
+    pipeline = make_pipeline("passthrough", model).fit(X, y)
+    options = {id(model): {"zipmap": False}} if is_classifier(model) else None
+    graph = skl2onnx.to_onnx(
+        pipeline, X[:1], options=options, target_opset={"": 18, "ai.onnx.ml": 3}
+    )
+    results = runtime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})
+    expected = output(model, X) if cls in PREDICTORS else model.transform(X)
+    assert_allclose(results[-1].squeeze(), expected, atol=1e-5)
