@@ -64,7 +64,7 @@ fn check_targets(training: &Training, criterion: Criterion) -> Result<()> {
                 );
                 ensure!(
                     values.iter().any(|&value| value > 0.0),
-                    "Sum of y is not positive which is necessary for Poisson regression."
+                    "Sum of y is not strictly positive which is necessary for Poisson regression."
                 );
             }
             values.len()
@@ -89,6 +89,10 @@ fn check_params(params: &Params, task: &Task, n_columns: usize) -> Result<()> {
     ensure!(params.min_impurity_decrease >= 0.0, "min_impurity_decrease must be at least 0");
     ensure!(params.ccp_alpha >= 0.0, "ccp_alpha must be at least 0");
     if !params.monotonic.is_empty() {
+        ensure!(
+            task.outputs() == 1,
+            "Monotonicity constraints are not supported with multiple outputs."
+        );
         let len = params.monotonic.len();
         ensure!(len == n_columns, "monotonic_cst has {len} entries but X has {n_columns} features");
         ensure!(
@@ -96,8 +100,8 @@ fn check_params(params: &Params, task: &Task, n_columns: usize) -> Result<()> {
             "monotonic_cst must hold only -1, 0 or 1"
         );
         ensure!(
-            task.outputs() == 1 && task.channels() <= 2,
-            "monotonic_cst needs one output, with at most two classes"
+            task.channels() <= 2,
+            "Monotonicity constraints are not supported with multiclass classification."
         );
     }
     Ok(())
