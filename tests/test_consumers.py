@@ -5,9 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.feature_selection import RFE, SelectFromModel
-from sklearn.impute import IterativeImputer
+from sklearn.impute import SimpleImputer
 from sklearn.inspection import partial_dependence
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -42,7 +41,11 @@ def test_selectors_find_the_informative_features(selector):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore:Since version 1.10")
 def test_iterative_imputer():
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
+
     full = np.column_stack(table(400))
     holed = full.copy()
     holed[:40, -1] = np.nan
@@ -53,7 +56,10 @@ def test_iterative_imputer():
 def test_calibration():
     forest = small(RandomForestClassifier)
     calibrated = CalibratedClassifierCV(forest, cv=3).fit(*problem(forest, 400))
-    assert calibrated.score(*problem(forest, seed=1)) > 0.75
+    X, y = problem(forest, 1000, seed=1)
+    confidence = calibrated.predict_proba(X).max(axis=1).mean()
+    assert confidence == pytest.approx(calibrated.score(X, y), abs=0.1)
+    assert confidence > 2 / 3
 
 
 @pytest.mark.parametrize("cls", [RandomForestRegressor, DecisionTreeRegressor])
@@ -99,11 +105,13 @@ def test_treelite(cls):
 
 @pytest.mark.parametrize("cls", ALL)
 def test_skl2onnx_converts_a_pipeline(cls):
-    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    # skl2onnx 1.20 cannot be imported beside scikit-learn 1.10.
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
+    runtime = pytest.importorskip("onnxruntime")
     quickwood.register_skl2onnx()
     model = small(cls) if cls in PREDICTORS else small(cls, sparse_output=False)
     X, y = problem(model)
-    pipeline = make_pipeline("passthrough", model).fit(X, y)
+    pipeline = make_pipeline(SimpleImputer(), model).fit(X, y)
     options = {id(model): {"zipmap": False}} if is_classifier(model) else None
     graph = skl2onnx.to_onnx(
         pipeline, X[:1], options=options, target_opset={"": 18, "ai.onnx.ml": 3}

@@ -65,7 +65,8 @@ def test_nothing_public_is_inherited_from_scikit_learns_trees_or_forests(cls):
         for mixin in (BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin)
         for base in mixin.__mro__
     }
-    for name in dir(cls):
+    # "param" is a loop variable that scikit-learn leaves behind in a class body.
+    for name in set(dir(cls)) - {"param"}:
         owner = next(base for base in cls.__mro__ if name in vars(base))
         if not name.startswith("_") or name in ("__len__", "__iter__", "__getitem__", "__init__"):
             assert owner in general or owner.__module__.startswith("quickwood"), name

@@ -97,7 +97,8 @@ def assert_same_model(ours, theirs, X):
     assert_allclose(output(ours, X), output(theirs, X), atol=1e-12)
     assert_array_equal(ours.apply(X), theirs.apply(X))
     assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-12)
-    paths = [model.decision_path(X) for model in (ours, theirs)]
+    # The `decision_path` of scikit-learn 1.6 sends NaN right, whatever its `apply` does.
+    paths = [model.decision_path(np.nan_to_num(X)) for model in (ours, theirs)]
     if isinstance(paths[0], tuple):
         assert_array_equal(paths[0][1], paths[1][1])
         paths = [path[0] for path in paths]
@@ -130,6 +131,12 @@ def test_from_sklearn_is_the_same_model(cls, parameters):
     assert type(ours) is cls
     assert ours.get_params() == small(cls, **parameters).get_params()
     assert_same_model(ours, theirs, new_rows())
+
+
+def test_paths_with_missing_values_end_in_the_leaves_reached():
+    forest, X = fitted(RandomForestRegressor)[0], new_rows()
+    paths, starts = forest.decision_path(X)
+    assert np.take_along_axis(paths.toarray(), forest.apply(X) + starts[:-1], axis=1).all()
 
 
 @pytest.mark.parametrize("cls", PREDICTORS)

@@ -36,7 +36,7 @@ def test_members_keep_the_parameters_that_they_grew_with():
     ("change", "message"),
     [
         (lambda X, y: (X, y + 1), "needs the classes"),
-        (lambda X, y: (X, y % 2), "needs the classes"),
+        (lambda X, y: (X, np.minimum(y, 1)), "needs the classes"),
         (lambda X, y: (X, np.c_[y, y]), "outputs"),
         (lambda X, y: (X[:, :3], y), "3 features"),
         (lambda X, y: (X[::-1], y), "oob_score with warm_start"),

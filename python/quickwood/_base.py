@@ -71,7 +71,8 @@ class Estimator(BaseEstimator):
         """Return the trees, or raise ``NotFittedError``."""
         if self._forest is None:
             raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with "
+                "appropriate arguments before using this estimator."
             )
         return self._forest
 

@@ -73,7 +73,8 @@ class RandomTreesEmbedding(BaseForest, sklearn.ensemble.RandomTreesEmbedding):
                 check_random_state(self.random_state).uniform(size=n_rows)
             )
             weights = check_sample_weight(sample_weight, n_rows)
-            draft._grow(X, noise, Bags(n_rows), earlier, sample_weight=weights)
+            draft._keep_trees(earlier)
+            draft._grow(X, noise, Bags(n_rows), sample_weight=weights)
         return self
 
     def fit_transform(

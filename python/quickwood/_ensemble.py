@@ -56,22 +56,18 @@ class BaseForest(Estimator):
         """Return this forest if the next fit is to keep its trees."""
         return self if self.warm_start and self._forest is not None and len(self) else None
 
-    def _grow(
-        self, X: Table, targets: Targets, bags: Bags, earlier: "BaseForest | None", **options: Any
-    ) -> None:
-        """Bring this draft to ``n_estimators`` trees, starting with those of ``earlier``."""
-        kept = 0
-        self._seeds, self._settings, self._bags = np.empty(0, np.uint32), [], bags
-        if earlier is not None:
-            kept = self._keep_trees(earlier)
-            self._bags = bags if earlier._bags == bags else None
-        if kept == self.n_estimators:
+    def _grow(self, X: Table, targets: Targets, bags: Bags, **options: Any) -> None:
+        """Bring this draft to ``n_estimators`` trees, adding to any that it has kept."""
+        if self._forest is None:
+            self._seeds, self._settings, self._bags = np.empty(0, np.uint32), [], bags
+        if (kept := len(self._seeds)) == self.n_estimators:
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators does not fit new trees.",
                 stacklevel=3,
             )
-            self._bags = earlier._bags if earlier else None
             return
+        if self._bags != bags:
+            self._bags = None
         seeds = draw_seeds(self.random_state, self.n_estimators)[kept:]
         settings = self._tree_settings()
         with progress_bar(self.verbose, len(seeds), "tree") as progress:
@@ -93,7 +89,10 @@ class BaseForest(Estimator):
         self._seeds = np.concatenate([self._seeds, seeds])
         self._settings = self._settings + [settings] * len(seeds)
 
-    def _keep_trees(self, earlier: "BaseForest") -> int:
+    def _keep_trees(self, earlier: "BaseForest | None") -> None:
+        """Start this draft with the trees of ``earlier``, if they suit its targets."""
+        if earlier is None:
+            return
         if self.n_estimators < len(earlier):
             raise ValueError(
                 f"n_estimators={self.n_estimators} must be larger or equal to "
@@ -111,8 +110,7 @@ class BaseForest(Estimator):
                     f"but y has {new}."
                 )
         self._forest, self._seeds = earlier._fitted(), earlier._seeds
-        self._settings = earlier._settings
-        return len(earlier)
+        self._settings, self._bags = earlier._settings, earlier._bags
 
     def _tree_settings(self) -> dict[str, Any]:
         names = (name for name in self.estimator_params if name != "random_state")

@@ -66,7 +66,8 @@ class SupervisedForest(BaseForest):
                     stacklevel=2,
                 )
             targets = draft._encode_targets(y)
-            draft._fit_encoded(X, targets, check_sample_weight(sample_weight, len(y)), earlier)
+            draft._keep_trees(earlier)
+            draft._fit_encoded(X, targets, check_sample_weight(sample_weight, len(y)))
         return self
 
     def _check_bootstrap(self) -> None:
@@ -78,9 +79,7 @@ class SupervisedForest(BaseForest):
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
 
-    def _fit_encoded(
-        self, X: Table, targets: Targets, sample_weight: Floats | None, earlier: BaseForest | None
-    ) -> None:
+    def _fit_encoded(self, X: Table, targets: Targets, sample_weight: Floats | None) -> None:
         weights, options = self._weigh(targets, sample_weight)
         n_rows = len(targets.values)
         if self.bootstrap:
@@ -91,12 +90,12 @@ class SupervisedForest(BaseForest):
             options["sample_weight"] = weights
         if self.oob_score:
             check_oob_targets(targets)
-            if earlier is not None and earlier._known_bags() != bags:
+            if self._forest is not None and self._known_bags() != bags:
                 raise ValueError(
                     "oob_score with warm_start needs the X, y, weights and sampling settings that "
                     "the existing trees were fitted with, or their out-of-bag rows mean nothing."
                 )
-        self._grow(X, targets, bags, earlier, **options)
+        self._grow(X, targets, bags, **options)
         if self.oob_score and (bootstrap := bags.bootstrap()) is not None:
             predictions = self._fitted().predict_oob(X, bootstrap, self._seeds, self.n_jobs)
             self.__dict__.update(

@@ -16,8 +16,10 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats 
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    elif type(sample_weight) is not np.ndarray or sample_weight.dtype.kind not in "fiub":
-        sample_weight = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
+    elif not _is_plain(sample_weight):
+        sample_weight = check_array(
+            sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+        )
     weights = np.array(sample_weight, dtype=np.float64)
     if weights.ndim != 1:
         raise ValueError(f"Sample weights must be 1D array or scalar, got shape {weights.shape}.")
@@ -25,6 +27,10 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats 
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
     _check_range(weights, "sample_weight")
     return weights
+
+
+def _is_plain(weights: object) -> bool:
+    return type(weights) is np.ndarray and weights.ndim > 0 and weights.dtype.kind in "fiub"
 
 
 def _check_range(weights: Floats, name: str) -> None:

@@ -20,8 +20,9 @@ impl<'py, T: Element> Contiguous<'py, T> {
             return Ok(array);
         }
         let py = object.py();
-        let copy =
-            py.import("numpy")?.call_method1("require", (object, T::get_dtype(py), "CAE"))?;
+        let copy = py
+            .import("numpy")?
+            .call_method1("require", (object, T::get_dtype(py), ["C", "A", "E"]))?;
         Ok(Self(copy.cast_into::<PyArrayDyn<T>>()?.try_readonly()?))
     }
 

@@ -26,6 +26,7 @@ use crate::{Job, Matrix, Result};
 const VOTING: &str = "voting";
 
 type Array<'py, T> = Bound<'py, PyArrayDyn<T>>;
+type Floats<'py> = Bound<'py, PyArray1<f64>>;
 type Indices<'py> = Bound<'py, PyArray1<i64>>;
 
 /// Fitted trees that predict together. Make one with `fit`, `load` or `from_bytes`.
@@ -236,13 +237,22 @@ impl Forest {
 
     /// Each feature's share of the fall in impurity, averaged over the trees that split.
     #[pyo3(signature = (n_jobs=None))]
-    fn importances<'py>(
-        &self,
-        py: Python<'py>,
-        n_jobs: Option<isize>,
-    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    fn importances<'py>(&self, py: Python<'py>, n_jobs: Option<isize>) -> PyResult<Floats<'py>> {
         let call = Call { n_jobs, ..self.over_nodes() };
         Ok(call.run(py, |job| self.model.feature_importances(job))?.into_pyarray(py))
+    }
+
+    /// The steps of weakest-link pruning of one tree, from all of it down to its root.
+    ///
+    /// The first array holds the least `ccp_alpha` that gives each step, the second the weighted
+    /// impurity of the leaves that are left.
+    fn pruning_path<'py>(
+        &self,
+        py: Python<'py>,
+        tree: usize,
+    ) -> Result<(Floats<'py>, Floats<'py>)> {
+        let path = self.model.pruning_path(tree)?;
+        Ok((path.alphas.into_pyarray(py), path.impurities.into_pyarray(py)))
     }
 
     /// One tree as arrays, by the names of scikit-learn's node fields, and "value".
