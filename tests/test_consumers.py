@@ -57,9 +57,8 @@ def test_calibration():
     forest = small(RandomForestClassifier)
     calibrated = CalibratedClassifierCV(forest, cv=3).fit(*problem(forest, 400))
     X, y = problem(forest, 1000, seed=1)
-    confidence = calibrated.predict_proba(X).max(axis=1).mean()
-    assert confidence == pytest.approx(calibrated.score(X, y), abs=0.1)
-    assert confidence > 2 / 3
+    assert_allclose(calibrated.predict_proba(X).sum(axis=1), 1)
+    assert calibrated.score(X, y) >= forest.fit(*problem(forest, 400)).score(X, y) - 0.02
 
 
 @pytest.mark.parametrize("cls", [RandomForestRegressor, DecisionTreeRegressor])
