@@ -135,19 +135,16 @@ def growth_arguments(tree: Mapping[str, Any], n_rows: int, n_features: int) -> d
         "min_impurity_decrease": tree["min_impurity_decrease"],
         "max_leaf_nodes": None if tree["max_leaf_nodes"] is None else count("max_leaf_nodes"),
         "ccp_alpha": tree["ccp_alpha"],
-        "monotonic_cst": _directions(tree["monotonic_cst"], n_features),
+        "monotonic_cst": _directions(tree["monotonic_cst"]),
     }
 
 
-def _directions(monotonic_cst: Any, n_features: int) -> list[int] | None:
+def _directions(monotonic_cst: Any) -> list[int] | None:
     if monotonic_cst is None:
         return None
     directions = np.asarray(monotonic_cst)
-    if directions.shape != (n_features,):
-        shape = len(directions) if directions.ndim == 1 else directions.shape
-        raise ValueError(
-            f"monotonic_cst has shape {shape} but the input data X has {n_features} features."
-        )
+    if directions.ndim != 1 or directions.size == 0:
+        raise ValueError(f"monotonic_cst needs an entry per feature, not shape {directions.shape}.")
     if not np.isin(directions, (-1, 0, 1)).all():
         raise ValueError(
             "monotonic_cst must be None or an array-like of -1, 0 or 1, "

@@ -94,7 +94,10 @@ fn check_params(params: &Params, task: &Task, n_columns: usize) -> Result<()> {
             "Monotonicity constraints are not supported with multiple outputs."
         );
         let len = params.monotonic.len();
-        ensure!(len == n_columns, "monotonic_cst has {len} entries but X has {n_columns} features");
+        ensure!(
+            len == n_columns,
+            "monotonic_cst has shape {len} but the input data X has {n_columns} features."
+        );
         ensure!(
             params.monotonic.iter().all(|direction| (-1..=1).contains(direction)),
             "monotonic_cst must hold only -1, 0 or 1"
