@@ -36,6 +36,10 @@ impl Forest {
             trees.iter().all(|tree| tree.serves(n_features, &task)),
             "the trees differ in their features, outputs or classes"
         );
+        ensure!(
+            criterion != Criterion::AbsoluteError || !trees.iter().any(|tree| tree.derives()),
+            "trees grown by absolute error need the medians of their splits"
+        );
         let steps_per_row = trees.iter().map(|tree| tree.usual_depth() as usize + 4).sum();
         let n_nodes = trees.iter().map(|tree| tree.n_nodes()).sum();
         Ok(Self { n_features, task, criterion, trees, steps_per_row, n_nodes })

@@ -223,6 +223,11 @@ impl Tree {
         self.nodes.unpack(Slots::new(self.n_features))
     }
 
+    /// Whether any split's summary must be derived.
+    pub(super) fn derives(&self) -> bool {
+        !self.has_inner_summaries && self.n_nodes() > 1
+    }
+
     pub(super) fn covers(&self) -> &[u8] {
         &self.covers
     }

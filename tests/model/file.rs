@@ -108,6 +108,9 @@ fn errors_name_the_cause() {
     assert!(complaint(b"\x80\x04 a pickle").contains("not a quickwood model"));
     assert!(complaint(&[&bytes[..], &[0]].concat()).contains("corrupt"));
     assert!(complaint(&file_of(&[1, 2, 1, 0xff, 0xff, 0xff, 0x7f])).contains("malformed"));
+    let mut as_absolute_error = bytes[42..bytes.len() - 4].to_vec();
+    as_absolute_error[1] = 4;
+    assert!(complaint(&file_of(&as_absolute_error)).contains("medians"));
     for place in 1..bytes.len() {
         assert!(complaint(&bytes[..place]).contains("truncated"));
         let mut damaged = bytes.clone();
