@@ -4,6 +4,9 @@ BIN := .venv/bin
 # maturin refuses to choose between an active conda environment and .venv.
 DEVELOP := env -u CONDA_PREFIX VIRTUAL_ENV="$(CURDIR)/.venv" $(BIN)/maturin develop --locked
 
+# cargo would look for the job server of `make --jobs`, which it is not handed.
+unexport MAKEFLAGS
+
 .PHONY: demo build test test-rust test-python lint lint-rust lint-python bench bench-rust
 
 demo: build
