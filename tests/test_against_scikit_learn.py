@@ -39,6 +39,7 @@ def untied(criterion, columns=("uniform",), outputs=1, classes=3, weights="real"
         ({}, {"max_leaf_nodes": 9}),
         ({}, {"max_leaf_nodes": 9, "max_depth": 3}),
         ({}, {"ccp_alpha": 0.003}),
+        ({"classes": 2}, {"monotonic_cst": [1, -1, 0, 0]}),
     ],
     ids=str,
 )
@@ -51,6 +52,20 @@ def test_same_tree(criterion, table, params):
     assert_same_tree(ours.tree_, theirs.tree_)
     np.testing.assert_array_equal(ours.apply(problem.X), theirs.apply(problem.X))
     np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-9)
+
+
+@same_semantics
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_same_pruning_path(criterion):
+    problem = untied(criterion)
+    params = {"criterion": criterion, "min_samples_leaf": 40, "min_impurity_decrease": 1e-9}
+    kinds = (getattr(each, "DecisionTree" + problem.task) for each in (quickwood, tree))
+    ours, theirs = (
+        kind(**params).cost_complexity_pruning_path(problem.X, problem.y, problem.w)
+        for kind in kinds
+    )
+    np.testing.assert_allclose(ours.ccp_alphas, theirs.ccp_alphas, atol=1e-12)
+    np.testing.assert_allclose(ours.impurities, theirs.impurities, atol=1e-12)
 
 
 @same_semantics

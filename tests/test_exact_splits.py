@@ -14,6 +14,7 @@ from problems import (
     CRITERIA,
     OFFSET_TARGETS,
     Problem,
+    constraints,
     limits,
     problems,
 )
@@ -116,6 +117,14 @@ def test_hundreds_of_classes(criterion):
 @given(data=st.data(), params=limits())
 def test_limits(criterion, data, params):
     audit_forest(data, data.draw(problems(criterion, rows=(2, 250))), **params)
+
+
+@every_criterion
+@given(data=st.data(), params=st.just({}) | limits())
+def test_monotonic_constraints(criterion, data, params):
+    problem = data.draw(problems(criterion, rows=(10, 200), classes=2, outputs=1))
+    kind = data.draw(st.sampled_from(["RandomForest", "ExtraTrees"]))
+    audit_forest(data, problem, kind, monotonic_cst=data.draw(constraints(problem)), **params)
 
 
 @every_criterion

@@ -18,6 +18,7 @@ def cases():
         plain = Problem(criterion, rows, 12, complete)
         hard = Problem(criterion, rows, 36, mixed, "outliers", classes=9, weights="real")
         yield plain, "RandomForest", {"n_estimators": 5, "max_features": 4}
+        yield plain, "RandomForest", {"n_estimators": 3, "monotonic_cst": [1, -1, 0] * 4}
         yield plain, "ExtraTrees", {"n_estimators": 3}
         yield hard, "RandomForest", {"n_estimators": 3, "max_features": 20, "bootstrap": False}
         yield hard, "RandomForest", {"n_estimators": 3, "max_leaf_nodes": 50}
