@@ -3,6 +3,7 @@
 //! It guards against mistakes, not forgery. Saved models hold it, so its value must never change.
 
 use crate::grow::Targets;
+use crate::matrix::Sparse;
 use crate::{Job, Matrix, Result};
 
 /// Values read at a time: they fit the first-level cache.
@@ -36,8 +37,15 @@ fn total(words: impl Iterator<Item = u64>) -> u64 {
     words.fold(0, u64::wrapping_add)
 }
 
-/// A hash of the features, as the `f32` values that trees see, and of the targets.
-pub fn fingerprint(job: &Job, x: &Matrix, targets: Targets) -> Result<u64> {
+fn hash_sparse(rows: &Sparse) -> u64 {
+    total((0..rows.n_lines()).map(|row| {
+        let (columns, values) = rows.line(row);
+        let keys = columns.iter().map(|&column| column_key(column as usize));
+        placed(row, total(values.iter().zip(keys).map(|(&value, key)| term(value, key))))
+    }))
+}
+
+fn hash_dense(job: &Job, x: &Matrix) -> Result<u64> {
     let keys: Vec<_> = (0..x.n_columns()).map(column_key).collect();
     // Tiles are square where rows are long, to suit columns that are contiguous too.
     let width = keys.len().clamp(1, 64);
@@ -64,11 +72,19 @@ pub fn fingerprint(job: &Job, x: &Matrix, targets: Targets) -> Result<u64> {
         Ok(hash)
     };
     let blocks = (0..x.n_rows()).step_by(block_rows);
-    let features = job.map(blocks, || (vec![0.0; TILE], Vec::new()), hash_block)?;
+    Ok(total(job.map(blocks, || (vec![0.0; TILE], Vec::new()), hash_block)?.into_iter()))
+}
+
+/// A hash of the features, as the `f32` values that trees see, and of the targets.
+pub fn fingerprint(job: &Job, x: &Matrix, targets: Targets) -> Result<u64> {
+    let features = match x.sparse() {
+        Some(rows) => hash_sparse(rows),
+        None => hash_dense(job, x)?,
+    };
     let target = |(place, value): (usize, f64)| placed(place, (value + 0.0).to_bits());
     let targets = match targets {
         Targets::Values(values) => total(values.iter().copied().enumerate().map(target)),
         Targets::Classes(codes) => total(codes.iter().map(|&c| c.into()).enumerate().map(target)),
     };
-    Ok(placed(x.n_columns(), total(features.into_iter())) ^ mix(targets))
+    Ok(placed(x.n_columns(), features) ^ mix(targets))
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,16 +40,31 @@ def three_labels(data: Data) -> Data:
     return replace(data, y_train=y_train, y_test=y_test)
 
 
-def word_counts(classification: bool) -> Data:
-    """25,000 documents of 60 words, from a vocabulary of 20,000 that follows Zipf's law."""
+def word_counts(classification: bool, documents: int = 25_000) -> Data:
+    """Documents of 60 words, from a vocabulary of 20,000 that follows Zipf's law."""
     rng = np.random.default_rng(0)
-    documents, length, vocabulary = 25_000, 60, 20_000
+    length, vocabulary = 60, 20_000
     odds = 1 / np.arange(10, vocabulary + 10)
     words = rng.choice(vocabulary, documents * length, p=odds / odds.sum()).astype(np.int32)
     rows = np.arange(documents, dtype=np.int32).repeat(length)
     X = scipy.sparse.csr_array((np.ones(len(words)), (rows, words)), (documents, vocabulary))
     tone = X[:, :500] @ rng.normal(size=500)
     return split(X, (tone > np.median(tone)).astype(int) if classification else tone)
+
+
+def scattered(classification: bool, rows: int, columns: int, density: float) -> Data:
+    """Uniform values in random cells; the target is linear in a fifth of the columns."""
+    rng = np.random.default_rng(0)
+    cells = rng.choice(rows * columns, round(density * rows * columns), replace=False)
+    places = tuple(index.astype(np.int32) for index in np.divmod(cells, columns))
+    X = scipy.sparse.csr_array((rng.random(len(cells)), places), (rows, columns))
+    level = X[:, : columns // 5] @ rng.normal(size=columns // 5)
+    return split(X, (level > np.median(level)).astype(int) if classification else level)
+
+
+def sparse(name: str, load: Callable[[], Data], estimator: str, trees: int, drawn: int) -> Workload:
+    params = {"n_estimators": trees, "max_features": drawn}
+    return Workload(f"sparse/{name}", load, estimator, params)
 
 
 def vary(
@@ -79,18 +95,14 @@ WORKLOADS = [
     vary("fixed-weights", "magic", weighted, bootstrap=False, n_estimators=50),
     vary("nan", "magic", tenth_missing, n_estimators=50),
     vary("nan", "california", tenth_missing, n_estimators=20),
-    Workload(
-        "sparse/topics",
-        lambda: word_counts(classification=True),
-        "RandomForestClassifier",
-        {"n_estimators": 10, "max_features": 141},
-    ),
-    Workload(
-        "sparse/tone",
-        lambda: word_counts(classification=False),
-        "RandomForestRegressor",
-        {"n_estimators": 2, "max_features": 2000},
-    ),
+    sparse("topics", partial(word_counts, True), "RandomForestClassifier", 20, 141),
+    sparse("topics-extra", partial(word_counts, True), "ExtraTreesClassifier", 10, 141),
+    sparse("tone", partial(word_counts, False), "RandomForestRegressor", 2, 2000),
+    sparse("tone-all", partial(word_counts, False, 4000), "RandomForestRegressor", 6, 20_000),
+    sparse("1%", partial(scattered, True, 25_000, 1000, 0.01), "RandomForestClassifier", 20, 31),
+    sparse("1%-all", partial(scattered, False, 6000, 1000, 0.01), "RandomForestRegressor", 6, 1000),
+    sparse("10%", partial(scattered, True, 25_000, 300, 0.1), "RandomForestClassifier", 10, 17),
+    sparse("10%-extra", partial(scattered, False, 6000, 300, 0.1), "ExtraTreesRegressor", 4, 300),
     vary("outputs", "california", last_columns_as_targets, max_features=6, n_estimators=30),
     vary("outputs", "letter", three_labels, n_estimators=50),
     vary("depth-8", "synth100k", max_depth=8),

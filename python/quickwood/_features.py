@@ -7,7 +7,7 @@ The core casts values as it reads them, and finds infinities itself.
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix, issparse
+from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
@@ -42,7 +42,7 @@ def _is_plain(X: Table) -> bool:
 
 
 def _convert(estimator: BaseEstimator, X: Table, *, reset: bool) -> Table:
-    X = validate_data(
+    return validate_data(
         estimator,
         X,
         reset=reset,
@@ -50,10 +50,6 @@ def _convert(estimator: BaseEstimator, X: Table, *, reset: bool) -> Table:
         dtype=_BORROWED_DTYPES,
         ensure_all_finite=False,
     )
-    if issparse(X) and not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    return X
 
 
 def indicator_matrix(indices: Array, indptr: Array, n_columns: int, dtype: type[Any]) -> Sparse:

@@ -9,17 +9,43 @@ use crate::matrix::{Dtype, Strided};
 use crate::{Matrix, Result};
 
 /// Keeps the caller's arrays alive while a [`Matrix`] points into them.
-pub(super) struct Features<'py> {
+pub(super) enum Features<'py> {
+    Dense(Array<'py>),
+    Sparse(Matrix<'static>),
+}
+
+impl<'py> Features<'py> {
+    pub fn new(x: &Bound<'py, PyAny>) -> PyResult<Self> {
+        if !x.is_instance_of::<PyUntypedArray>()
+            && let Some(matrix) = super::sparse::copy(x)?
+        {
+            return Ok(Self::Sparse(matrix));
+        }
+        Array::new(x).map(Self::Dense)
+    }
+
+    pub fn matrix(&self) -> Result<Matrix<'_>> {
+        match self {
+            Self::Dense(array) => Matrix::new(vec![array.strided()?]),
+            Self::Sparse(matrix) => Ok(matrix.clone()),
+        }
+    }
+}
+
+/// An array of real numbers.
+pub(super) struct Array<'py> {
     array: Bound<'py, PyUntypedArray>,
     dtype: Dtype,
 }
 
-impl<'py> Features<'py> {
+impl<'py> Array<'py> {
     /// Borrows a two-dimensional array. Only types that the processor cannot read are copied.
     pub fn new(x: &Bound<'py, PyAny>) -> PyResult<Self> {
         let Ok(array) = x.cast::<PyUntypedArray>() else {
             let name = x.get_type().name()?;
-            return Err(PyTypeError::new_err(format!("X must be a NumPy array, not {name}")));
+            return Err(PyTypeError::new_err(format!(
+                "X must be a NumPy array or a sparse matrix, not {name}"
+            )));
         };
         if array.ndim() != 2 {
             let message = format!("X must have 2 dimensions, not {}", array.ndim());
@@ -50,7 +76,11 @@ impl<'py> Features<'py> {
         Ok(Self { array: array.clone(), dtype })
     }
 
-    pub fn matrix(&self) -> Result<Matrix<'_>> {
+    pub fn len(&self) -> usize {
+        self.array.len()
+    }
+
+    pub fn strided(&self) -> Result<Strided<'_>> {
         let (shape, strides) = (self.array.shape(), self.array.strides());
         let (shape, strides) = ([shape[0], shape[1]], [strides[0], strides[1]]);
         let (origin, len) = Strided::extent(self.dtype, shape, strides);
@@ -66,6 +96,6 @@ impl<'py> Features<'py> {
                 std::slice::from_raw_parts(first.sub(origin), len)
             }
         };
-        Matrix::new(vec![Strided::new(bytes, self.dtype, shape, strides)?])
+        Strided::new(bytes, self.dtype, shape, strides)
     }
 }

@@ -8,6 +8,7 @@ mod forest;
 mod names;
 mod nodes;
 mod run;
+mod sparse;
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;

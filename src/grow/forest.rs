@@ -3,8 +3,9 @@
 use fearless_simd::Simd;
 
 use super::codes::Codes;
+use super::columns::Columns;
 use super::node::{Tally, TreeWeights};
-use super::search::Context;
+use super::search::{Context, Table};
 use super::tree::{Grower, Spares};
 use super::{Params, Training, check::check};
 use crate::model::{Criterion, Draft, Task};
@@ -25,7 +26,7 @@ pub fn grow_trees<T: Send>(
     grow(job, training, params, seeds, false, &finish)
 }
 
-/// With `plain`, every candidate is sorted and swept.
+/// With `plain`, every candidate is sorted and swept, and sparse features stay sparse.
 pub(super) fn grow<T: Send>(
     job: &Job,
     training: &Training,
@@ -35,10 +36,13 @@ pub(super) fn grow<T: Send>(
     finish: &(dyn Fn(Draft) -> Result<T> + Sync),
 ) -> Result<Vec<T>> {
     check(training, params)?;
-    let codes = Codes::new(job, training.x, params.splitter)?;
+    let table = match training.x.sparse().filter(|rows| plain || Columns::suit(rows)) {
+        Some(rows) => Table::Sparse(Columns::new(job, rows)?),
+        None => Table::Dense(Codes::new(job, training.x, params.splitter)?),
+    };
     let context = Context {
         job,
-        codes: &codes,
+        table: &table,
         criterion: params.criterion,
         splitter: params.splitter,
         max_features: params.max_features,

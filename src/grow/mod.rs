@@ -1,10 +1,12 @@
 //! Growing trees.
 //!
-//! `codes` packs the features once per forest. For each tree, `node` sums a node's rows,
-//! `search` finds its best cut, `partition` moves the rows, and `tree` drives the three.
+//! `codes` packs the features once per forest, or `columns` if they are sparse. For each tree,
+//! `node` sums a node's rows, `search` finds its best cut, `partition` moves the rows, and
+//! `tree` drives the three.
 
 mod check;
 mod codes;
+mod columns;
 mod draw;
 mod forest;
 mod monotonic;

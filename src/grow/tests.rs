@@ -5,6 +5,7 @@ use proptest::prelude::*;
 use super::forest::grow;
 use super::{Params, Splitter, Targets, Training, Weights};
 use crate::bag::Bootstrap;
+use crate::matrix::{Compressed, Dtype, Major, Strided};
 use crate::model::{Criterion, Draft, Task};
 use crate::{Job, Matrix, SimdLevel};
 
@@ -32,6 +33,9 @@ struct Case {
     /// Equal, real, drawn, or drawn and balanced.
     weighting: usize,
     missing: bool,
+    /// The share of values that are not set to 0.
+    density: f64,
+    sparse: bool,
     params: Params,
 }
 
@@ -60,7 +64,14 @@ impl Case {
             };
             let missing =
                 self.missing && (index % self.columns).is_multiple_of(2) && noise.next() < 0.2;
-            x.push(if missing { f32::NAN } else { value });
+            let kept = self.density == 1.0 || kind == 7 || noise.next() < self.density;
+            x.push(if !kept {
+                0.0
+            } else if missing {
+                f32::NAN
+            } else {
+                value
+            });
         }
         x
     }
@@ -99,10 +110,29 @@ impl Case {
             Weights::Drawn(&bootstrap),
             Weights::DrawnThenBalanced(&bootstrap),
         ][self.weighting];
-        let x = &Matrix::from_rows(&x, self.columns).unwrap();
+        let x = &if self.sparse {
+            compressed(&x, self.columns)
+        } else {
+            Matrix::from_rows(&x, self.columns).unwrap()
+        };
         let training = Training { x, task: &task, targets, weights };
         grow(job, &training, &self.params, &[self.seed as u32], plain, &Ok).unwrap()
     }
+}
+
+fn compressed(x: &[f32], columns: usize) -> Matrix<'static> {
+    let (mut indptr, mut indices, mut data) = (vec![0], Vec::new(), Vec::new());
+    for row in x.chunks(columns) {
+        for (column, &value) in (0..).zip(row).filter(|(_, value)| **value != 0.0) {
+            indices.push(column);
+            data.push(value);
+        }
+        indptr.push(data.len() as i32);
+    }
+    let shape = [x.len() / columns, columns];
+    let structure = Compressed { major: Major::Rows, shape, indptr: &indptr, indices: &indices };
+    let data = Strided::new(bytemuck::cast_slice(&data), Dtype::F32, [1, data.len()], [0, 4]);
+    Matrix::from_sparse(structure, data.unwrap()).unwrap()
 }
 
 prop_compose! {
@@ -137,7 +167,7 @@ prop_compose! {
             monotonic: if constrained { directions.collect() } else { Vec::new() },
             ..Params::new(criterion)
         };
-        Case { seed, rows, columns, outputs, classes, weighting, missing, params }
+        Case { seed, rows, columns, outputs, classes, weighting, missing, density: 1.0, sparse: false, params }
     }
 }
 
@@ -161,6 +191,29 @@ proptest! {
     #[test]
     fn small_nodes_match_the_plain_sweep(case in cases((1usize..70, 1usize..20))) {
         assert_every_level_is_plain(&case);
+    }
+
+    #[test]
+    fn sparse_features_give_the_dense_tree(
+        mut case in cases((prop_oneof![1usize..70, 250usize..700], 1usize..40)),
+        density in prop::sample::select(&[0.0, 0.02, 0.1, 0.5, 1.0][..]),
+        (absolute, random, all_features, best_first) in any::<(bool, bool, bool, bool)>(),
+        threads in 1usize..3,
+    ) {
+        let params = &mut case.params;
+        if absolute && params.criterion == Criterion::SquaredError {
+            params.criterion = Criterion::AbsoluteError;
+        }
+        params.splitter = if random { Splitter::Random } else { Splitter::Best };
+        params.max_features = if all_features { case.columns } else { params.max_features / 2 + 1 };
+        params.max_leaf_nodes = best_first.then_some(40);
+        case.density = density;
+        let dense = case.grow(&Job::new(1), false);
+        case.sparse = true;
+        prop_assert!(case.grow(&Job::new(threads), false) == dense);
+        for level in SimdLevel::supported() {
+            prop_assert!(case.grow(&Job::with_simd(1, level), true) == dense);
+        }
     }
 
     #[test]

@@ -10,7 +10,7 @@ use fearless_simd_macros::simd;
 use super::draw::NodeSeed;
 use super::node::{Root, Row, Tally, TallyScratch};
 use super::partition::Division;
-use super::search::{Context, Cut, Limits, Searcher};
+use super::search::{Context, Cut, Limits, Searcher, Table};
 use super::sketch::Sketch;
 use super::{Params, Splitter};
 use crate::Result;
@@ -165,6 +165,7 @@ impl<S: Simd> Grower<'_, S> {
     fn any_pair_may_split(&self) -> bool {
         let params = self.params;
         !self.context.plain
+            && matches!(self.context.table, Table::Dense(_))
             && params.criterion != Criterion::Poisson
             && params.min_weight_fraction_leaf == 0.0
             && params.min_impurity_decrease == 0.0

@@ -2,16 +2,23 @@
 
 use std::ops::Range;
 
-use crate::matrix::{infinity_error, ordered_key};
+use crate::matrix::{Sparse, infinity_error, ordered_key};
 use crate::model::nodes::Slots;
 use crate::simd::dispatch;
 use crate::{Job, Matrix, Result};
 
 /// Values converted at a time, so that they are still in the first-level cache.
 const STRIP: usize = 4096;
+/// The most keys of a sparse block, unless one row has more. Walks read few of them.
+const SPARSE_KEYS: usize = 8 << 20;
+/// Enough to fill the lanes with one tree's walks, out of bag too.
+const SPARSE_ROWS: usize = 256;
 
 /// Each row is the least key, then a key per column in which NaN is the greatest. If the block
 /// has NaN, the row comes again at [`Slots::missing_left`], with NaN as the least.
+///
+/// A sparse block lies the other way round, slot by slot: its rows are long and mostly take the
+/// same turns, so they then share the cache lines that they read.
 #[derive(Default)]
 pub(crate) struct Keys {
     keys: Vec<u32>,
@@ -19,16 +26,24 @@ pub(crate) struct Keys {
     n_features: usize,
     stride: usize,
     mask: u64,
+    /// A row's slots are 2 to this power apart.
+    spacing: u32,
+    /// The places of a sparse block's values. All else is ready for the next block.
+    stored: Vec<u32>,
 }
 
 impl Keys {
     /// Replaces the block with `rows` of `x`, which must not hold infinity.
     pub fn load(&mut self, job: &Job, x: &Matrix, rows: Range<usize>) -> Result<()> {
+        if let Some(sparse) = x.sparse() {
+            return self.load_sparse(sparse, rows);
+        }
         let n_features = x.n_columns();
         let (width, second) = (n_features + 1, Slots::new(n_features).missing_left() as usize);
         // Until the end the block is empty, so that a failure leaves nothing to walk.
         (self.n_rows, self.n_features, self.stride) = (0, n_features, width);
-        self.mask = second as u64 - 1;
+        (self.mask, self.spacing) = (second as u64 - 1, 0);
+        self.stored.clear();
         self.make_room(rows.len() * width)?;
         let (strip_rows, mut has_nan) = ((STRIP / width).max(16), false);
         let strips = self.keys[..rows.len() * width].chunks_mut(strip_rows * width);
@@ -66,6 +81,48 @@ impl Keys {
         Ok(())
     }
 
+    /// The most rows that a block of `x` should have.
+    pub fn most_sparse_rows(x: &Sparse) -> usize {
+        1 << (SPARSE_KEYS / sparse_slots(x)).clamp(1, SPARSE_ROWS).ilog2()
+    }
+
+    /// Costs no more than the rows' values, except for the first block.
+    fn load_sparse(&mut self, x: &Sparse, rows: Range<usize>) -> Result<()> {
+        let (zero, second) = (ordered_key(0.0), Slots::new(x.width).missing_left() as usize);
+        let mask = (second as u64) << u32::from(x.has_missing);
+        self.n_rows = 0;
+        if (self.stride, self.n_features, self.mask) != (1, x.width, mask - 1)
+            || rows.len() > 1 << self.spacing
+        {
+            self.spacing = rows.len().next_power_of_two().ilog2();
+            let len = sparse_slots(x) << self.spacing;
+            crate::error::ensure!(len <= u32::MAX as usize, "a block of rows is too large");
+            self.stored.clear();
+            self.keys.clear();
+            self.keys.try_reserve_exact(len)?;
+            self.keys.resize(1 << self.spacing, 0);
+            self.keys.resize(len, zero);
+            (self.stride, self.n_features, self.mask) = (1, x.width, mask - 1);
+        }
+        self.stored.drain(..).for_each(|place| self.keys[place as usize] = zero);
+        for (row, (columns, values)) in rows.clone().map(|row| x.line(row)).enumerate() {
+            let mut store = |slot: usize, key| {
+                let place = (slot << self.spacing) + row;
+                self.keys[place] = key;
+                self.stored.push(place as u32);
+            };
+            for (&column, &value) in columns.iter().zip(values) {
+                let key = |missing| if value.is_nan() { missing } else { ordered_key(value) };
+                store(column as usize + 1, key(u32::MAX));
+                if x.has_missing {
+                    store(second + column as usize + 1, key(0));
+                }
+            }
+        }
+        self.n_rows = rows.len();
+        Ok(())
+    }
+
     fn make_room(&mut self, len: usize) -> Result<()> {
         crate::error::ensure!(len <= u32::MAX as usize, "a block of rows is too large");
         if len > self.keys.len() {
@@ -85,7 +142,7 @@ impl Keys {
 
     /// The keys of all rows.
     pub fn all(&self) -> &[u32] {
-        &self.keys[..self.n_rows * self.stride]
+        &self.keys
     }
 
     /// The distance between rows.
@@ -93,10 +150,20 @@ impl Keys {
         self.stride
     }
 
+    /// A row's slots are 2 to this power apart.
+    pub fn spacing(&self) -> u32 {
+        self.spacing
+    }
+
     /// The bits of a link that give a place in a row.
     pub fn mask(&self) -> u64 {
         self.mask
     }
+}
+
+/// The slots of a sparse row.
+fn sparse_slots(x: &Sparse) -> usize {
+    x.width + 1 + usize::from(x.has_missing) * Slots::new(x.width).missing_left() as usize
 }
 
 /// Turns the bits of floats into keys, and returns whether all were finite.

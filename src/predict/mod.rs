@@ -79,11 +79,13 @@ impl Forest {
     }
 
     /// The rows in a block, such that all threads that are worth waking get as many blocks.
-    fn block_rows(&self, job: &Job, n_rows: usize) -> usize {
+    fn block_rows(&self, job: &Job, x: &Matrix) -> usize {
+        let n_rows = x.n_rows();
         let row_bytes = 4 * (self.n_features() + 1) + 8 * self.task().channels();
         let tree_bytes = 8 * (self.n_nodes() / self.trees().len());
         let most =
             ((4 * tree_bytes).clamp(*BLOCK_BYTES.start(), *BLOCK_BYTES.end()) / row_bytes).max(1);
+        let most = x.sparse().map_or(most, Keys::most_sparse_rows);
         let threads = (self.work(n_rows) / WORK_PER_THREAD).clamp(1, job.threads());
         n_rows.div_ceil(n_rows.div_ceil(most).max(1).next_multiple_of(threads)).max(1)
     }
@@ -119,7 +121,7 @@ impl Forest {
         task: impl Fn(&mut Block, &mut [T]) -> Result<()> + Sync,
     ) -> Result<()> {
         self.check_shapes(x, out.len(), width)?;
-        let block_rows = self.block_rows(job, x.n_rows());
+        let block_rows = self.block_rows(job, x);
         let parts = out.chunks_mut(block_rows * width);
         self.for_blocks(job, x, block_rows, parts, |block, _, part| task(block, part))
     }

@@ -58,7 +58,7 @@ impl Forest {
         ensure!(n_rows == bootstrap.n_rows(), "X does not have the rows that the trees drew from");
         out.fill(0.0);
         let mut counts: Vec<u32> = zeroed(n_rows)?;
-        let block_rows = self.block_rows(job, n_rows);
+        let block_rows = self.block_rows(job, x);
         let at_once = (BAG_BYTES / n_rows.div_ceil(8)).max(job.threads());
         for (trees, seeds) in self.trees().chunks(at_once).zip(seeds.chunks(at_once)) {
             let bags = job.map(seeds.iter(), || (), |_, &seed| Bag::new(job, bootstrap, seed))?;

@@ -96,12 +96,30 @@ impl Walker {
     /// # Safety
     /// Each walk must be at a `Node<L>` of a live tree that has the features of `keys`, with the
     /// start of one of its rows and a place in `results`.
-    #[inline(never)]
     unsafe fn finish<L: Link>(
+        &mut self,
+        keys: &Keys,
+        steps: u32,
+        read: impl Fn(usize, u32) -> u32,
+    ) {
+        // SAFETY: as the caller promises. Dense rows get a kernel without the shift.
+        unsafe {
+            match keys.spacing() {
+                0 => self.finish_spaced::<L>(keys, steps, read, |slot| slot),
+                spacing => self.finish_spaced::<L>(keys, steps, read, move |slot| slot << spacing),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As [`Self::finish`]; `place` must give a slot's distance from the start of its row.
+    #[inline(never)]
+    unsafe fn finish_spaced<L: Link>(
         &mut self,
         keys: &Keys,
         mut steps: u32,
         read: impl Fn(usize, u32) -> u32,
+        place: impl Fn(usize) -> usize,
     ) {
         let (all, mask, bits) = (keys.all(), keys.mask(), Slots::new(keys.n_features()).bits);
         let spare = self.results.len() as u32 - 1;
@@ -125,7 +143,7 @@ impl Walker {
                         for (at, row) in nodes.iter_mut().zip(rows) {
                             let node = &*node_at::<L>(*at);
                             let link: u64 = node.link.into();
-                            let key = *row.add((link & mask) as usize);
+                            let key = *row.add(place((link & mask) as usize));
                             *at = *at + (link >> bits) as usize + usize::from(key > node.key);
                         }
                     }

@@ -40,6 +40,12 @@ impl View {
     const MISSING_LAST: u32 = 1 << 24;
     const HAS_MISSING: u32 = 1 << 25;
 
+    /// A view of a column that is in no table and has 32-bit keys. NaN sorts last.
+    pub fn of_keys(column: u32, has_missing: bool) -> Self {
+        let format = if has_missing { Self::HAS_MISSING | Self::MISSING_LAST } else { 0 };
+        Self { offset: 0, format, column }
+    }
+
     pub fn has_missing(self) -> bool {
         self.format & Self::HAS_MISSING != 0
     }

@@ -4,6 +4,7 @@ mod buckets;
 mod dense;
 mod histogram;
 mod lanes;
+mod listing;
 mod median;
 mod network;
 mod random;
@@ -11,6 +12,7 @@ mod reader;
 mod refine;
 mod score;
 mod sorted;
+mod sparse;
 mod sweep;
 
 pub use buckets::TUNE;
@@ -22,16 +24,23 @@ use sweep::Sweep;
 
 use super::Splitter;
 use super::codes::{Codes, View};
+use super::columns::Columns;
 use super::draw::{Deck, NodeSeed};
 use super::node::{Node, Row};
 use super::partition::Division;
 use crate::model::Criterion;
 use crate::{Job, Result};
 
+/// The features, in the form that search reads.
+pub(super) enum Table<'a> {
+    Dense(Codes),
+    Sparse(Columns<'a>),
+}
+
 /// What every search of a forest shares.
 pub(super) struct Context<'a> {
     pub job: &'a Job,
-    pub codes: &'a Codes,
+    pub table: &'a Table<'a>,
     pub criterion: Criterion,
     pub splitter: Splitter,
     pub max_features: usize,
@@ -54,6 +63,7 @@ pub(super) struct Searcher<S: Simd> {
     simd: S,
     deck: Deck,
     dense: dense::Scratch<S>,
+    sparse: sparse::Scratch,
     sorted: sorted::Scratch<S>,
 }
 
@@ -61,7 +71,13 @@ impl<S: Simd> Searcher<S> {
     pub fn new(simd: S, criterion: Criterion, n_features: usize) -> Self {
         let medians = (criterion == Criterion::AbsoluteError).then(Medians::new);
         let sorted = sorted::Scratch { entries: Vec::new(), sweep: Sweep::new(simd), medians };
-        Self { simd, deck: Deck::new(n_features), dense: dense::Scratch::new(simd), sorted }
+        Self {
+            simd,
+            deck: Deck::new(n_features),
+            dense: dense::Scratch::new(simd),
+            sparse: sparse::Scratch::default(),
+            sorted,
+        }
     }
 
     /// The best legal cut among the node's drawn features, and its gain: the fall in impurity,
@@ -91,11 +107,12 @@ impl<S: Simd> Searcher<S> {
         }
     }
 
-    /// The cut of two rows with different targets, if no limit applies.
+    /// The cut of two dense rows with different targets, if no limit applies.
     #[inline(always)]
     pub fn cut_pair(&mut self, context: &Context, rows: [Row; 2], seed: NodeSeed) -> Option<Cut> {
+        let Table::Dense(codes) = context.table else { return None };
         self.deck.shuffle(seed);
-        dense::cut_pair(context.codes, context.splitter, rows, (&mut self.deck, seed))
+        dense::cut_pair(codes, context.splitter, rows, (&mut self.deck, seed))
     }
 
     /// Moves the rows of the node that was just searched to `out`, left side first.
@@ -107,7 +124,14 @@ impl<S: Simd> Searcher<S> {
         rows: &[Row],
         out: &mut [Row],
     ) -> Result<Division> {
-        dense::divide(self.simd, (context, context.codes), cut, (rows, out), &mut self.dense)
+        match context.table {
+            Table::Dense(codes) => {
+                dense::divide(self.simd, (context, codes), cut, (rows, out), &mut self.dense)
+            }
+            Table::Sparse(columns) => {
+                Ok(sparse::divide(self.simd, columns, cut, (rows, out), &mut self.sparse))
+            }
+        }
     }
 
     #[inline(always)]
@@ -125,14 +149,19 @@ impl<S: Simd> Searcher<S> {
         {
             medians.open(self.simd, &node);
         }
-        let scratch = (&mut self.dense, &mut self.sorted);
-        let found = dense::search(
-            self.simd,
-            (context, context.codes),
-            &scorer,
-            (&mut self.deck, seed),
-            scratch,
-        )?;
+        let (draw, sorted) = ((&mut self.deck, seed), &mut self.sorted);
+        let found = match context.table {
+            Table::Dense(codes) => {
+                dense::search(self.simd, (context, codes), &scorer, draw, (&mut self.dense, sorted))
+            }
+            Table::Sparse(columns) => sparse::search(
+                self.simd,
+                (context, columns),
+                &scorer,
+                draw,
+                (&mut self.sparse, sorted),
+            ),
+        }?;
         Ok(found.map(|(cut, score)| (cut, scorer.gain(context.criterion, score))))
     }
 }

@@ -1,10 +1,15 @@
 //! Borrowed input, in whatever type and layout the caller holds it.
 //!
-//! Trees compare `f32` only, so every read casts. Nothing here copies the whole input.
+//! Trees compare `f32` only, so every read casts. Nothing here copies dense input.
+
+mod sparse;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytemuck::{Pod, pod_read_unaligned};
+pub(crate) use sparse::Sparse;
+pub use sparse::{Compressed, Major};
 
 use crate::error::ensure;
 use crate::{Error, Result};
@@ -139,13 +144,15 @@ impl<'a> Strided<'a> {
     }
 }
 
-/// The table of features: one or more arrays side by side.
+/// The table of features: one or more arrays side by side, or a sparse matrix.
 #[derive(Clone, Debug)]
 pub struct Matrix<'a> {
     blocks: Vec<Strided<'a>>,
     /// The first column of each block, then the number of columns.
     starts: Vec<usize>,
     n_rows: usize,
+    /// Present in place of any blocks.
+    sparse: Option<Arc<Sparse>>,
 }
 
 impl<'a> Matrix<'a> {
@@ -157,7 +164,23 @@ impl<'a> Matrix<'a> {
         for block in &blocks {
             starts.push(starts[starts.len() - 1] + block.shape[1]);
         }
-        Ok(Self { blocks, starts, n_rows })
+        Ok(Self { blocks, starts, n_rows, sparse: None })
+    }
+
+    /// A copy of a CSR or CSC matrix whose indices rise within each line. `data` is its stored
+    /// values, as one row.
+    pub fn from_sparse<I: Copy + Into<i64>>(
+        structure: Compressed<I>,
+        data: Strided,
+    ) -> Result<Self> {
+        let ([n_rows, n_columns], rows) = (structure.shape, Sparse::new(structure, data)?);
+        Ok(Self { blocks: Vec::new(), starts: vec![n_columns], n_rows, sparse: Some(rows.into()) })
+    }
+
+    /// The rows, if the matrix is sparse.
+    #[inline]
+    pub(crate) fn sparse(&self) -> Option<&Sparse> {
+        self.sparse.as_deref()
     }
 
     /// A matrix whose rows follow one another in `values`.
@@ -190,6 +213,9 @@ impl<'a> Matrix<'a> {
     /// One element.
     #[inline]
     pub(crate) fn get(&self, row: usize, column: usize) -> f32 {
+        if let Some(sparse) = self.sparse() {
+            return sparse.get(row, column);
+        }
         let index = self.block_of(column);
         let block = &self.blocks[index];
         with_element!(block.dtype, T => block.at::<T>(block.offset(row, column - self.starts[index])))
@@ -203,6 +229,9 @@ impl<'a> Matrix<'a> {
         out: &mut [f32],
         steps: [usize; 2],
     ) {
+        if let Some(sparse) = self.sparse() {
+            return sparse.read(rows, columns, out, steps);
+        }
         let mut column = columns.start;
         while column < columns.end && !rows.is_empty() {
             let index = self.block_of(column);

@@ -1,0 +1,192 @@
+//! Sparse input, as a checked copy of its non-zero values by rows.
+//!
+//! Indices steer every later read, so they are not left where another thread could change them.
+
+use std::ops::Range;
+
+use super::{Strided, infinity_error};
+use crate::Result;
+use crate::error::{ensure, zeroed};
+
+/// Which lines of a matrix are stored one after another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Major {
+    /// CSR.
+    Rows,
+    /// CSC.
+    Columns,
+}
+
+/// The structure of a CSR or CSC matrix, unchecked.
+#[derive(Clone, Copy, Debug)]
+pub struct Compressed<'a, I> {
+    /// What a line is.
+    pub major: Major,
+    /// Rows and columns.
+    pub shape: [usize; 2],
+    /// Where each line starts in `indices`, then where the last one ends.
+    pub indptr: &'a [I],
+    /// Each stored value's place in its line.
+    pub indices: &'a [I],
+}
+
+impl<I: Copy + Into<i64>> Compressed<'_, I> {
+    /// Checks the structure against the shape and the number of values. Returns whether the
+    /// indices rise within every line, as [`Matrix::from_sparse`](super::Matrix::from_sparse) needs.
+    pub fn check(&self, n_values: usize) -> Result<bool> {
+        let mut rising = true;
+        for span in self.spans(n_values)?.windows(2) {
+            rising &= self.check_line(&self.indices[span[0]..span[1]])?;
+        }
+        Ok(rising)
+    }
+
+    /// The number of lines, and their length.
+    fn sides(&self) -> [usize; 2] {
+        let [rows, columns] = self.shape;
+        if self.major == Major::Rows { [rows, columns] } else { [columns, rows] }
+    }
+
+    /// A checked copy of `indptr`.
+    fn spans(&self, n_values: usize) -> Result<Vec<usize>> {
+        const LIMIT: usize = u32::MAX as usize;
+        let (shape, lines, found) = (self.shape, self.sides()[0], self.indptr.len());
+        ensure!(
+            shape[0].max(shape[1]) <= LIMIT,
+            "sparse X may have {LIMIT} rows or columns at most, not shape {shape:?}"
+        );
+        ensure!(found == lines + 1, "sparse X has {found} entries in indptr, not {}", lines + 1);
+        let mut starts: Vec<usize> = zeroed(found)?;
+        for (start, &given) in starts.iter_mut().zip(self.indptr) {
+            *start = usize::try_from(given.into()).unwrap_or(usize::MAX);
+        }
+        let stored = n_values.min(self.indices.len());
+        ensure!(
+            starts[0] == 0 && starts.is_sorted() && starts[lines] <= stored,
+            "sparse X has an invalid indptr: it must rise from 0 to at most {stored}, \
+             the length of its indices and data"
+        );
+        Ok(starts)
+    }
+
+    /// Whether the indices of a line rise.
+    fn check_line(&self, indices: &[I]) -> Result<bool> {
+        let length = self.sides()[1];
+        let (mut previous, mut inside, mut rising) = (-1, true, true);
+        for &index in indices {
+            let index: i64 = index.into();
+            inside &= (index as u64) < length as u64;
+            rising &= index > previous;
+            previous = index;
+        }
+        ensure!(inside, "sparse X has invalid indices: they must be at least 0 and below {length}");
+        Ok(rising)
+    }
+}
+
+/// Lines of non-zero values, each by rising index.
+#[derive(Clone, Debug)]
+pub(crate) struct Sparse {
+    /// Where each line starts, then where the last one ends.
+    pub starts: Vec<usize>,
+    pub indices: Vec<u32>,
+    pub values: Vec<f32>,
+    /// The length of a line.
+    pub width: usize,
+    pub has_missing: bool,
+}
+
+impl Sparse {
+    /// The rows of a matrix. `data` is one row of stored values.
+    pub(super) fn new<I: Copy + Into<i64>>(given: Compressed<I>, data: Strided) -> Result<Self> {
+        ensure!(data.shape[0] == 1, "the values of sparse X must come as one row");
+        let mut starts = given.spans(data.shape[1])?;
+        let (stored, width) = (starts[starts.len() - 1], given.sides()[1]);
+        let (mut indices, mut values) = (zeroed::<u32>(stored)?, zeroed::<f32>(stored)?);
+        data.read(0..1, 0..stored, &mut values, [stored, 1]);
+        let (mut first, mut kept) = (0, 0);
+        for end in &mut starts[1..] {
+            let (mut previous, mut valid) = (-1, true);
+            for place in first..*end {
+                let (index, value) = (given.indices[place].into(), values[place]);
+                valid &= (previous < index) & (index < width as i64);
+                (indices[kept], values[kept], previous) = (index as u32, value, index);
+                kept += usize::from(value != 0.0);
+            }
+            if !valid {
+                given.check_line(&given.indices[first..*end])?;
+            }
+            ensure!(valid, "sparse X has indices that are repeated or out of order");
+            first = std::mem::replace(end, kept);
+        }
+        indices.truncate(kept);
+        values.truncate(kept);
+        let magnitude = values.iter().map(|value| value.abs().to_bits()).fold(0, u32::max);
+        let has_missing = magnitude > f32::INFINITY.to_bits();
+        let lines = Self { starts, indices, values, width, has_missing };
+        let rows = if given.major == Major::Rows { lines } else { lines.transposed()? };
+        if magnitude >= f32::INFINITY.to_bits()
+            && let Some(place) = rows.values.iter().position(|value| value.is_infinite())
+        {
+            let row = rows.starts.partition_point(|&start| start <= place) - 1;
+            return Err(infinity_error(row, rows.indices[place] as usize));
+        }
+        Ok(rows)
+    }
+
+    pub fn n_lines(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    /// A line's indices and values.
+    #[inline(always)]
+    pub fn line(&self, line: usize) -> (&[u32], &[f32]) {
+        let span = self.starts[line]..self.starts[line + 1];
+        (&self.indices[span.clone()], &self.values[span])
+    }
+
+    #[inline]
+    pub fn get(&self, line: usize, index: usize) -> f32 {
+        let (indices, values) = self.line(line);
+        indices.binary_search(&(index as u32)).map_or(0.0, |place| values[place])
+    }
+
+    /// Columns for rows, or rows for columns.
+    pub fn transposed(&self) -> Result<Self> {
+        // Shifted by one, so that filling the lines leaves each start in its place.
+        let mut starts: Vec<usize> = zeroed(self.width + 2)?;
+        self.indices.iter().for_each(|&index| starts[index as usize + 2] += 1);
+        (1..starts.len()).for_each(|line| starts[line] += starts[line - 1]);
+        let len = self.values.len();
+        let (mut indices, mut values) = (zeroed::<u32>(len)?, zeroed::<f32>(len)?);
+        for line in 0..self.n_lines() {
+            let own = self.line(line);
+            for (&index, &value) in own.0.iter().zip(own.1) {
+                let next = &mut starts[index as usize + 1];
+                (indices[*next], values[*next]) = (line as u32, value);
+                *next += 1;
+            }
+        }
+        starts.pop();
+        Ok(Self { starts, indices, values, width: self.n_lines(), has_missing: self.has_missing })
+    }
+
+    /// As [`Matrix::read`](super::Matrix::read).
+    pub(super) fn read(
+        &self,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        out: &mut [f32],
+        [down, across]: [usize; 2],
+    ) {
+        for (place, row) in rows.enumerate() {
+            (0..columns.len()).for_each(|column| out[place * down + column * across] = 0.0);
+            let (indices, values) = self.line(row);
+            let first = indices.partition_point(|&index| (index as usize) < columns.start);
+            let cells = indices[first..].iter().map(|&index| index as usize).zip(&values[first..]);
+            for (column, &value) in cells.take_while(|&(column, _)| column < columns.end) {
+                out[place * down + (column - columns.start) * across] = value;
+            }
+        }
+    }
+}
