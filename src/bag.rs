@@ -3,7 +3,8 @@
 //! Draws replay NumPy's `RandomState(seed).randint`, or `.choice` when weighted, so a tree
 //! gets the bag that scikit-learn would give it.
 
-use crate::error::{ensure, zeroed};
+use crate::error::ensure;
+use crate::memory::zeroed;
 use crate::{Job, Result};
 
 const STATE_WORDS: usize = 624;

@@ -35,11 +35,3 @@ macro_rules! ensure {
     };
 }
 pub(crate) use ensure;
-
-/// A zeroed vector whose size the input controls: too large is an error, not an abort.
-pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
-    bytemuck::try_zeroed_vec(len).map_err(|()| {
-        let bytes = len as u128 * size_of::<T>() as u128;
-        Error::Exhausted(format!("could not allocate {bytes} bytes"))
-    })
-}

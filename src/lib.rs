@@ -11,6 +11,7 @@ mod fingerprint;
 pub mod grow;
 mod job;
 pub mod matrix;
+mod memory;
 pub mod model;
 pub mod predict;
 mod simd;

@@ -9,7 +9,8 @@ use crate::model::{Criterion, Task};
 /// Beyond this, a variance no longer fits an `f64`.
 const MAX_TARGET: f64 = 1e150;
 const MAX_COLUMNS: usize = 1 << 30;
-const MAX_CHANNELS: usize = 1 << 20;
+/// A row keeps its class in 16 bits.
+const MAX_CHANNELS: usize = 1 << 16;
 
 pub(super) fn check(training: &Training, params: &Params) -> Result<()> {
     let (n_rows, n_columns) = (training.x.n_rows(), training.x.n_columns());

@@ -51,17 +51,21 @@ impl Deck {
     #[inline(always)]
     pub fn shuffle(&mut self, seed: NodeSeed) {
         let (dealt, order) = (self.dealt, &mut self.order[..]);
-        // A place past the dealt ones has changed only if its own feature was dealt.
-        for place in 0..dealt {
-            let feature = std::mem::replace(&mut order[place], place as u32) as usize;
-            let home = std::hint::select_unpredictable(feature >= dealt, feature, place);
-            order[home] = home as u32;
+        if order.len() <= 8 * dealt {
+            order.iter_mut().zip(0..).for_each(|(feature, place)| *feature = place);
+        } else {
+            // A place past the dealt ones has changed only if its own feature was dealt.
+            for place in 0..dealt {
+                let feature = std::mem::replace(&mut order[place], place as u32) as usize;
+                let home = std::hint::select_unpredictable(feature >= dealt, feature, place);
+                order[home] = home as u32;
+            }
         }
         (self.dealt, self.seed) = (0, seed);
     }
 
     /// The next `count` features, or as many as are left.
-    #[inline(always)]
+    #[inline(never)]
     pub fn deal(&mut self, count: usize) -> &[u32] {
         let (first, order) = (self.dealt, &mut self.order[..]);
         self.dealt += count.min(order.len() - first);

@@ -22,5 +22,3 @@ mod tree;
 pub use draw::draw_order;
 pub use forest::grow_trees;
 pub use params::{Params, Splitter, Targets, Training, Weights};
-#[doc(hidden)]
-pub use search::TUNE;

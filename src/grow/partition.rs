@@ -78,6 +78,9 @@ pub(super) struct Divider<'a, S: Simd> {
 }
 
 impl<'a, S: Simd> Divider<'a, S> {
+    /// Fewer rows do not repay setting up the vectors.
+    pub const MIN_ROWS: usize = 32;
+
     #[inline(always)]
     pub fn new(
         simd: S,

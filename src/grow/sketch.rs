@@ -66,7 +66,7 @@ impl Sketch {
         for Gap { node, neighbours } in self.gaps {
             let node = &mut self.draft.nodes[node as usize];
             let [low, high] = neighbours.map(|row| x.get(row as usize, node.column as usize));
-            let middle = f64::from(low).midpoint(f64::from(high));
+            let middle = (f64::from(low) + f64::from(high)) / 2.0;
             node.threshold = if middle.is_nan() { f32::INFINITY } else { round_down(middle) };
         }
         self.draft

@@ -107,7 +107,7 @@ impl<'a> Strided<'a> {
     }
 
     /// Casts the elements from `start` on, `stride` bytes apart, into every `step`th of `out`.
-    #[inline(always)]
+    #[inline]
     fn read_line<T: Element>(&self, start: usize, stride: isize, out: &mut [f32], step: usize) {
         if stride == size_of::<T>() as isize && step == 1 {
             let line = &self.bytes[start..][..out.len() * size_of::<T>()];
@@ -115,8 +115,17 @@ impl<'a> Strided<'a> {
                 *out = pod_read_unaligned::<T>(bytes).to_f32();
             }
         } else {
-            for (index, out) in out.iter_mut().step_by(step).enumerate() {
-                *out = self.at::<T>(start.wrapping_add_signed(index as isize * stride));
+            let len = out.len().div_ceil(step);
+            let last = start.wrapping_add_signed((len as isize - 1) * stride);
+            assert!(start.max(last) <= self.bytes.len() - size_of::<T>());
+            for index in 0..len {
+                // SAFETY: the element lies between the first and the last, which were just
+                // checked, any bits make a `T`, and `len` counts the places in `out`.
+                unsafe {
+                    let element = self.bytes.as_ptr().add(start).offset(index as isize * stride);
+                    *out.get_unchecked_mut(index * step) =
+                        element.cast::<T>().read_unaligned().to_f32();
+                }
             }
         }
     }

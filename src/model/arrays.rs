@@ -1,7 +1,8 @@
 //! Trees as scikit-learn's node arrays, in both directions.
 
 use super::{Draft, DraftNode, Forest, Numbering, Summaries, Task, Tree};
-use crate::error::{ensure, zeroed};
+use crate::error::ensure;
+use crate::memory::zeroed;
 use crate::{Error, Result};
 
 const NO_CHILD: i64 = -1;
@@ -42,7 +43,9 @@ fn value_layout(task: &Task) -> (usize, impl Iterator<Item = usize> + Clone) {
 #[inline]
 pub(crate) fn round_down(threshold: f64) -> f32 {
     let nearest = threshold as f32;
-    if f64::from(nearest) > threshold { nearest.next_down() } else { nearest }
+    // One step towards zero, or away from it if negative; a branch would be a coin toss.
+    let step = (nearest.to_bits() as i32 >> 31 | 1) * i32::from(f64::from(nearest) > threshold);
+    f32::from_bits(nearest.to_bits().wrapping_sub(step as u32))
 }
 
 impl Forest {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{Criterion, Task, Tree};
-use crate::error::{ensure, zeroed};
+use crate::error::ensure;
+use crate::memory::zeroed;
 use crate::{Error, Job, Result};
 
 /// One or more trees over the same columns and targets. Forests share trees, so a subset or a

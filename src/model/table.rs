@@ -29,7 +29,7 @@ impl Table {
     ) -> Result<Self> {
         let width = task.channels();
         if let Task::Regression { .. } = task {
-            let mut numbers = crate::error::zeroed(summaries.len() * width)?;
+            let mut numbers = crate::memory::zeroed(summaries.len() * width)?;
             for (index, (row, &summary)) in numbers.chunks_mut(width).zip(summaries).enumerate() {
                 match row {
                     [only] => *only = values.numbers[summary as usize],

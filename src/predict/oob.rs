@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::average::Adder;
 use super::{BATCH, Block, Forest, Job, Matrix, Report, Result, Voting, ensure};
 use crate::bag::Bootstrap;
-use crate::error::zeroed;
+use crate::memory::zeroed;
 
 /// The most memory that bags take at a time, unless there are too many rows for a bag a thread.
 const BAG_BYTES: usize = 32 << 20;

@@ -1,7 +1,7 @@
 //! The leaves that rows reach, and the nodes on their way.
 
 use super::{Block, Forest, Job, Matrix, Report, Result, Tree};
-use crate::error::zeroed;
+use crate::memory::zeroed;
 
 /// A sparse matrix of ones, by rows, with a column for each node of each tree.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,9 +2,9 @@
 
 use super::rank::Ranker;
 use crate::Result;
-use crate::error::zeroed;
 use crate::grow::Splitter;
 use crate::matrix::{infinity_error, ordered_key};
+use crate::memory::zeroed;
 
 /// Codes in the narrowest type that holds them, until they are packed.
 enum Stored {

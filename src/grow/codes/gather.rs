@@ -14,6 +14,13 @@ pub(in crate::grow) const BLOCK_ROWS: usize = 256;
 /// The longest row whose codes are picked by one byte shuffle.
 pub(super) const MAX_WINDOW: usize = 128;
 
+/// A vector of `$value` for each `$lane`. A closure would not always be inlined.
+macro_rules! lanes {
+    ($simd:expr, |$lane:ident| $value:expr) => {
+        u32x8::load_array($simd, seq_macro::seq!(N in 0..8 { [#({ let $lane: usize = N; $value },)*] }))
+    };
+}
+
 /// A number per row of a block, with room to fill up the last vector.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
@@ -112,7 +119,10 @@ impl Codes {
         assert!(rows.len() <= BLOCK_ROWS);
         seq_macro::seq!(N in 1..=8 {
             if views.len() == N {
-                let offsets: [usize; N] = std::array::from_fn(|lane| views[lane].offset);
+                let mut offsets = [0; N];
+                for lane in 0..N {
+                    offsets[lane] = views[lane].offset;
+                }
                 let lines = &mut lines[..N];
                 for (position, row) in rows.iter().enumerate() {
                     for lane in 0..N {
@@ -164,7 +174,7 @@ impl<'a, S: Simd> Group<'a, S> {
     #[inline(always)]
     pub fn new(simd: S, codes: &'a Codes, views: &'a [View]) -> Self {
         let last = views.len() - 1;
-        let format = u32x8::from_fn(simd, |lane| views[lane.min(last)].format);
+        let format = lanes!(simd, |lane| views[lane.min(last)].format);
         Self { simd, codes, views, format }
     }
 
@@ -221,8 +231,11 @@ impl<'a, S: Simd> Group<'a, S> {
             }
             _ => {
                 let last = views.len() - 1;
-                let offsets: [_; LANES] = std::array::from_fn(|lane| views[lane.min(last)].offset);
-                for_each_row!(|row| u32x8::from_fn(simd, |lane| codes.word(row, offsets[lane])));
+                let mut offsets = [0; LANES];
+                for (lane, offset) in offsets.iter_mut().enumerate() {
+                    *offset = views[lane.min(last)].offset;
+                }
+                for_each_row!(|row| lanes!(simd, |lane| codes.word(row, offsets[lane])));
             }
         }
     }

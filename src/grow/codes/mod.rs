@@ -14,7 +14,7 @@ pub(super) use gather::{BLOCK_ROWS, Extent, Group, LANES, Line, extents};
 use rank::Ranker;
 
 use super::Splitter;
-use crate::error::zeroed;
+use crate::memory::zeroed;
 use crate::simd::dispatch;
 use crate::{Job, Matrix, Result};
 

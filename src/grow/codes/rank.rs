@@ -3,7 +3,7 @@
 //! Equal keys get equal ranks, and the least key gets 0.
 
 use crate::Result;
-use crate::error::zeroed;
+use crate::memory::zeroed;
 
 /// Up to here, comparing every pair of rows in SIMD registers beats sorting.
 const COMPARE_ALL_ROWS: usize = 192;

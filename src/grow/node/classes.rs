@@ -4,7 +4,9 @@
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
-use super::{Channel, GRID, Node, Row, Tally, TallyScratch, normaliser, snap_weight};
+use super::{
+    CHANNEL_SHIFT, Channel, GRID, Node, Row, Tally, TallyScratch, normaliser, snap_weight,
+};
 use crate::model::{Criterion, Values};
 
 impl Tally<'_> {
@@ -37,7 +39,7 @@ impl Tally<'_> {
             for (output, (run, range)) in runs.zip(self.class_starts.windows(2)).enumerate() {
                 for (sample, row) in run.iter_mut().zip(rows.iter()) {
                     let label = labels[row.id() as usize * self.outputs + output];
-                    *sample = Row::new(0, label, row.number);
+                    *sample = Row::of_class(0, label, row.number);
                 }
                 scratch.add_channels(simd, run, (range[1] - range[0]) as usize, output as u32);
                 scratch.retag(run);
@@ -82,8 +84,9 @@ impl Tally<'_> {
         scratch: &mut TallyScratch,
         out: &mut Values,
     ) -> f64 {
-        let class = |row: &Row, output: usize| {
-            self.class_starts[output] + labels[row.id() as usize * self.outputs + output]
+        let class = |row: &Row, output: usize| match output {
+            0 => row.class(),
+            _ => self.class_starts[output] + labels[row.id() as usize * self.outputs + output],
         };
         let mut impurity = 0.0;
         for output in 0..self.outputs {
@@ -133,22 +136,22 @@ impl TallyScratch {
             let (mut all, mut second) = (0, 0);
             for row in rows {
                 all += row.number;
-                second += row.number & u64::from(row.tag()).wrapping_neg();
+                second += row.number & (row.channel() as u64).wrapping_neg();
             }
             self.tags[..2].copy_from_slice(&[all - second, second]);
         } else if rows.len() < 8 * BANKS {
             self.tags[..tags].fill(0);
-            rows.iter().for_each(|row| self.tags[row.tag() as usize] += row.number);
+            rows.iter().for_each(|row| self.tags[row.channel()] += row.number);
         } else {
             let banks = &mut self.tags.as_chunks_mut::<BANKS>().0[..tags];
             banks.fill([0; BANKS]);
             let (blocks, rest) = rows.as_chunks::<BANKS>();
             for block in blocks {
                 for (bank, row) in block.iter().enumerate() {
-                    banks[row.tag() as usize][bank] += row.number;
+                    banks[row.channel()][bank] += row.number;
                 }
             }
-            rest.iter().for_each(|row| banks[row.tag() as usize][0] += row.number);
+            rest.iter().for_each(|row| banks[row.channel()][0] += row.number);
             for tag in 0..tags {
                 self.tags[tag] = self.tags[BANKS * tag..][..BANKS].iter().sum();
             }
@@ -168,7 +171,8 @@ impl TallyScratch {
     #[inline(never)]
     fn retag(&self, rows: &mut [Row]) {
         for row in rows {
-            *row = Row::new(row.id(), self.tags[row.tag() as usize] as u32, row.number);
+            row.link =
+                row.link & !(u64::MAX << CHANNEL_SHIFT) | self.tags[row.channel()] << CHANNEL_SHIFT;
         }
     }
 }

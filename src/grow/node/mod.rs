@@ -17,13 +17,17 @@ use super::{Targets, Training};
 use crate::Result;
 use crate::model::{Criterion, Summaries};
 
+/// Where a row or a sample keeps its channel.
+pub(super) const CHANNEL_SHIFT: u32 = 48;
+
 /// A training row as it moves down a tree.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(16))]
 pub(super) struct Row {
     /// With classes, the weight as a whole number; with values, the bits of the first target.
     number: u64,
-    /// The row's id, and above it the tag: the class among those of the node, or the count.
+    /// The row's id, and above it the tag: with values, the count; with classes, the class
+    /// and above that its channel in the node.
     link: u64,
 }
 
@@ -43,6 +47,22 @@ impl Row {
         (self.link >> 32) as u32
     }
 
+    /// A classification row whose channel is its class.
+    #[inline(always)]
+    fn of_class(id: u32, class: u32, weight: u64) -> Self {
+        Self::new(id, class << 16 | class, weight)
+    }
+
+    #[inline(always)]
+    fn class(&self) -> u32 {
+        self.tag() & 0xffff
+    }
+
+    #[inline(always)]
+    fn channel(&self) -> usize {
+        (self.link >> CHANNEL_SHIFT) as usize
+    }
+
     #[inline(always)]
     fn first_target(&self) -> f64 {
         f64::from_bits(self.number)
@@ -55,7 +75,7 @@ impl Row {
 pub(super) struct Sample {
     /// With classes, a whole number, which adds faster in memory; with values, an `f64`.
     weight: u64,
-    /// The channel in the high half, or the bits of the amount.
+    /// The channel in the highest bits, or the bits of the amount.
     payload: u64,
 }
 
@@ -77,7 +97,7 @@ impl Sample {
     /// With classes.
     #[inline(always)]
     pub fn channel(&self) -> usize {
-        (self.payload >> 32) as usize
+        (self.payload >> CHANNEL_SHIFT) as usize
     }
 
     /// With values: weight times the target's distance from the node's mean.
@@ -215,7 +235,7 @@ impl<'a> Tally<'a> {
         let len = self.outputs * rows.len() + values::WIDTH;
         if !own_samples && scratch.samples.len() < len {
             scratch.samples = Vec::new();
-            scratch.samples = crate::error::zeroed(len + len / 64)?;
+            scratch.samples = crate::memory::zeroed(len + len / 64)?;
         }
         Ok(match self.targets {
             Targets::Classes(labels) => self.open_classes(simd, labels, rows, tags, scratch),

@@ -40,10 +40,9 @@ fn for_each_eight<S: Simd>(
         visit(WIDTH * index, weights, targets);
     }
     let first = WIDTH * eights.len();
-    let [weights, targets] = weighed(&std::array::from_fn(
-        #[inline(always)]
-        |i| rows[(first + i).min(rows.len() - 1)],
-    ));
+    let (rest, last) = (&rows[first..], rows.len() - 1 - first);
+    let clamp = |index: usize| index.min(last);
+    let [weights, targets] = weighed(&seq_macro::seq!(N in 0..8 { [#(rest[clamp(N)],)*] }));
     let real = f64x8::from_fn(simd, |lane| lane as f64).simd_lt((rows.len() - first) as i32 as f64);
     visit(first, real.select(weights, f64x8::splat(simd, 0.0)), targets);
 }

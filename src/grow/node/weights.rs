@@ -1,8 +1,8 @@
 //! The rows that a tree starts with, and their weights.
 
 use super::Row;
-use crate::error::zeroed;
 use crate::grow::{Targets, Training, Weights};
+use crate::memory::zeroed;
 use crate::{Job, Result};
 
 /// Buffers that one thread reuses from tree to tree.
@@ -68,7 +68,11 @@ impl TreeWeights {
         match training.targets {
             Targets::Classes(labels) => keep_drawn(counts, &mut self.rows, |id, count| {
                 // Kernels index by this, and another thread may have changed it since the check.
-                Row::new(id as u32, labels[id * outputs].min(class_starts[1] - 1), u64::from(count))
+                Row::of_class(
+                    id as u32,
+                    labels[id * outputs].min(class_starts[1] - 1),
+                    u64::from(count),
+                )
             }),
             Targets::Values(values) => keep_drawn(counts, &mut self.rows, |id, count| {
                 Row::new(id as u32, count, values[id * outputs].to_bits())

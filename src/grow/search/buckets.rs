@@ -46,19 +46,10 @@ impl<S: Simd> Scratch<S> {
     }
 }
 
-#[doc(hidden)]
-pub static TUNE: [std::sync::atomic::AtomicUsize; 8] =
-    [const { std::sync::atomic::AtomicUsize::new(0) }; 8];
-pub fn tune(i: usize, default: usize) -> usize {
-    let v = TUNE[i].load(std::sync::atomic::Ordering::Relaxed);
-    if v == 0 { default } else { v }
-}
-
 /// Bounding costs per bucket and channel, and sorting per row of a bucket, so the best number
 /// grows with the root of the rows per channel.
 fn wanted_buckets(rows: usize, channels: usize) -> usize {
-    ((tune(0, 12) as f32 * rows as f32 / channels as f32).sqrt() as usize)
-        .clamp(tune(1, 16), tune(2, 512))
+    (16 * rows / channels).isqrt().clamp(24, 1024)
 }
 
 /// Offers the best cut of the reader's views, numbering them from `first`. Returns whether

@@ -43,11 +43,15 @@ impl<S: Simd> Scratch<S> {
     /// Makes the views of `features` the candidates. A random cut picks its own side for NaN.
     #[inline(always)]
     fn draw(&mut self, codes: &Codes, splitter: Splitter, features: &[u32]) {
-        self.drawn.clear();
         if let Some(views) = codes.single_views() {
-            return self.drawn.extend(features.iter().map(|&feature| views[feature as usize]));
+            self.drawn.resize(features.len(), views[0]);
+            for (view, &feature) in self.drawn.iter_mut().zip(features) {
+                *view = views[feature as usize];
+            }
+            return;
         }
         let views = features.iter().flat_map(|&feature| codes.views(feature));
+        self.drawn.clear();
         self.drawn.extend(views.filter(|view| splitter == Splitter::Best || !view.missing_left()));
     }
 }
@@ -273,7 +277,7 @@ pub(super) fn divide<S: Simd>(
     scratch: &mut Scratch<S>,
 ) -> Result<Division> {
     let view = cut.view;
-    if context.plain || rows.len() <= buckets::tune(4, 48) {
+    if context.plain || rows.len() < Divider::<S>::MIN_ROWS {
         return Ok(partition(
             rows,
             out,

@@ -5,13 +5,17 @@
 use fearless_simd::{f64x2, f64x8, prelude::*, u32x8, u64x8};
 use fearless_simd_macros::simd;
 
+use super::counters;
 use super::network::{self, BLOCK};
 use super::score::{Best, ILLEGAL, Kind, Left, Scorer};
 use crate::grow::codes::{Codes, Group};
-use crate::grow::node::{Sample, whole_to_float};
+use crate::grow::node::{CHANNEL_SHIFT, Sample, whole_to_float};
 
 /// The longest run.
 pub(super) const MAX_ROWS: usize = 256;
+
+/// Sorting a larger node costs more than bounding its buckets.
+const MAX_NODE_ROWS: usize = 160;
 
 /// What a sort key holds below the row's key, so that the scan can find the row's sample.
 #[derive(Clone, Copy)]
@@ -75,9 +79,8 @@ impl<S: Simd> Scratch<S> {
 #[inline(always)]
 pub(super) fn suits<S: Simd, K: Kind>(scorer: &Scorer<S, K>, codes: &Codes) -> bool {
     let rows = scorer.node.rows.len();
-    rows <= super::buckets::tune(3, 160)
+    rows <= MAX_NODE_ROWS.min(3 << codes.widest().min(8))
         && codes.widest() + Cargo::new(scorer).bits <= 32
-        && rows <= super::buckets::tune(5, 2) << codes.widest()
 }
 
 /// Offers the group's best cut, numbering its lanes from `first`. Returns whether any lane varies.
@@ -96,11 +99,16 @@ pub(super) fn search<S: Simd, K: Kind>(
     if ((scratch.keys[0] ^ scratch.keys[n - 1]) >> cargo.bits).simd_eq(0).all_true() {
         return false;
     }
-    scratch.restart(scorer);
-    scratch.directions = scorer.directions(group.views);
-    scratch.lowest = group.lowest_cuts() << cargo.bits;
-    // SAFETY: the keys were made with this node's cargo.
-    let (scores, cuts) = unsafe { scan(scorer, scratch, n) };
+    let (scores, cuts) =
+        if let Some(weight_bits) = cargo.weight_bits.filter(|_| counters::suits(scorer)) {
+            counters::scan(simd, scorer, &scratch.keys[..n], cargo.bits, weight_bits)
+        } else {
+            scratch.restart(scorer);
+            scratch.directions = scorer.directions(group.views);
+            scratch.lowest = group.lowest_cuts() << cargo.bits;
+            // SAFETY: the keys were made with this node's cargo.
+            unsafe { scan(scorer, scratch, n) }
+        };
     best.offer_lanes(scores, |lane| (first + lane as u32, cuts[lane]));
     true
 }
@@ -151,7 +159,7 @@ pub(super) unsafe fn scan<S: Simd, K: Kind>(
                 let high = pair4.combine(pair5).combine(pair6.combine(pair7));
                 let (weights, payloads) = low.deinterleave(high);
                 if K::CLASSES {
-                    (whole_to_float(weights.bitcast()), payloads.bitcast::<u64x8<S>>() >> 32)
+                    (whole_to_float(weights.bitcast()), payloads.bitcast::<u64x8<S>>() >> CHANNEL_SHIFT)
                 } else {
                     (weights, payloads.bitcast())
                 }

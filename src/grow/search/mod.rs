@@ -1,6 +1,7 @@
 //! Finds the best cut of a node, exactly.
 
 mod buckets;
+mod counters;
 mod dense;
 mod histogram;
 mod lanes;
@@ -15,7 +16,6 @@ mod sorted;
 mod sparse;
 mod sweep;
 
-pub use buckets::TUNE;
 use fearless_simd::Simd;
 use median::Medians;
 pub(super) use score::Limits;
