@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use super::{Strided, infinity_error};
 use crate::Result;
-use crate::error::{ensure, zeroed};
+use crate::error::ensure;
+use crate::memory::zeroed;
 
 /// Which lines of a matrix are stored one after another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,9 +5,9 @@ use std::ops::ControlFlow;
 use super::reserve;
 use super::sweep::Entry;
 use crate::Result;
-use crate::error::zeroed;
 use crate::grow::columns::{Columns, key};
 use crate::grow::node::Row;
+use crate::memory::zeroed;
 
 /// What it costs to group and sort an entry that was found by rows, in entries passed over.
 const GROUPING_COST: f64 = 16.0;
