@@ -30,6 +30,13 @@ type Array<'py, T> = Bound<'py, PyArrayDyn<T>>;
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
 type Indices<'py> = Bound<'py, PyArray1<i64>>;
 
+/// Which rows a table holds. Categories are encoded differently for the training rows.
+#[derive(Clone, Copy)]
+pub(super) enum Rows<'a> {
+    New,
+    Training { groups: Option<&'a [u32]> },
+}
+
 /// Fitted trees that predict together. Make one with `fit`, `load` or `from_bytes`.
 ///
 /// X is always a two-dimensional NumPy array of any real type and layout, in which NaN is a
@@ -49,13 +56,16 @@ impl Forest {
     /// Returns the array, with `width` columns or none, that `fill` writes for the rows of `x`.
     fn per_row<'py, T: numpy::Element + bytemuck::Zeroable>(
         &self,
-        x: &Bound<'py, PyAny>,
+        (x, rows): (&Bound<'py, PyAny>, Rows),
         n_jobs: Option<isize>,
         width: Option<usize>,
         fill: impl FnOnce(&Job, &Matrix, &mut [T]) -> Result<()> + Send,
     ) -> PyResult<Array<'py, T>> {
         let (py, features) = (x.py(), Features::new(x)?);
-        let x = features.matrix()?;
+        let x = match rows {
+            Rows::New => self.model.encode(features.matrix()?)?,
+            Rows::Training { groups } => self.model.encode_training(features.matrix()?, groups)?,
+        };
         let shape = [x.n_rows(), width.unwrap_or(1)];
         let mut out = zeroed(shape[0].saturating_mul(shape[1]))?;
         Call::new(self.model.work(x.n_rows()), n_jobs).run(py, |job| fill(job, &x, &mut out))?;
@@ -174,7 +184,7 @@ impl Forest {
         X: &Bound<'py, PyAny>,
         n_jobs: Option<isize>,
     ) -> PyResult<Array<'py, f64>> {
-        self.per_row(X, n_jobs, self.prediction_width(), |job, x, out| {
+        self.per_row((X, Rows::New), n_jobs, self.prediction_width(), |job, x, out| {
             self.model.predict(job, x, self.voting, out)
         })
     }
@@ -186,7 +196,7 @@ impl Forest {
         X: &Bound<'py, PyAny>,
         n_jobs: Option<isize>,
     ) -> PyResult<Array<'py, i64>> {
-        self.per_row(X, n_jobs, Some(self.n_outputs()), |job, x, out| {
+        self.per_row((X, Rows::New), n_jobs, Some(self.n_outputs()), |job, x, out| {
             self.model.predict_classes(job, x, self.voting, out)
         })
     }
@@ -204,9 +214,12 @@ impl Forest {
     ) -> PyResult<Array<'py, f64>> {
         let seeds = Contiguous::new(seeds)?;
         let seeds = seeds.values();
-        self.per_row(X, n_jobs, self.prediction_width(), |job, x, out| {
-            self.model.predict_oob(job, x, &bootstrap.0, seeds, self.voting, out)
-        })
+        self.per_row(
+            (X, Rows::Training { groups: None }),
+            n_jobs,
+            self.prediction_width(),
+            |job, x, out| self.model.predict_oob(job, x, &bootstrap.0, seeds, self.voting, out),
+        )
     }
 
     /// The node id of the leaf reached, rows by trees.
@@ -216,7 +229,9 @@ impl Forest {
         X: &Bound<'py, PyAny>,
         n_jobs: Option<isize>,
     ) -> PyResult<Array<'py, i64>> {
-        self.per_row(X, n_jobs, Some(self.n_trees()), |job, x, out| self.model.apply(job, x, out))
+        self.per_row((X, Rows::New), n_jobs, Some(self.n_trees()), |job, x, out| {
+            self.model.apply(job, x, out)
+        })
     }
 
     /// The nodes that each row passes, as the `indices` and `indptr` of a CSR matrix.
@@ -229,7 +244,7 @@ impl Forest {
         n_jobs: Option<isize>,
     ) -> PyResult<(Indices<'py>, Indices<'py>)> {
         let (py, features) = (X.py(), Features::new(X)?);
-        let x = features.matrix()?;
+        let x = self.model.encode(features.matrix()?)?;
         let work = self.model.work(x.n_rows()).saturating_mul(8);
         let call = Call::new(work.saturating_add(self.over_nodes().work), n_jobs);
         let paths = call.run(py, |job| self.model.decision_path(job, &x))?;
@@ -364,7 +379,7 @@ impl Forest {
     /// The number of columns of X.
     #[getter]
     fn n_features(&self) -> usize {
-        self.model.n_features()
+        self.model.n_sources()
     }
 
     /// The number of columns of y.

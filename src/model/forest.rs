@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Criterion, Task, Tree};
 use crate::error::ensure;
 use crate::memory::zeroed;
-use crate::{Error, Job, Result};
+use crate::{Error, Job, Matrix, Result};
 
 /// One or more trees over the same columns and targets. Forests share trees, so a subset or a
 /// merge copies none.
@@ -46,9 +46,37 @@ impl Forest {
         Ok(Self { n_features, task, criterion, trees, steps_per_row, n_nodes })
     }
 
-    /// The number of columns that the forest takes.
+    /// The number of encoded columns, which are what the trees test.
     pub fn n_features(&self) -> usize {
         self.n_features
+    }
+
+    /// The number of columns of the caller's table. Importances are reported for these.
+    pub fn n_sources(&self) -> usize {
+        self.n_features
+    }
+
+    /// The column of the caller's table that an encoded column is made from.
+    pub fn source_of(&self, column: usize) -> usize {
+        column
+    }
+
+    /// The encoded columns of new rows. They are computed as they are read.
+    pub fn encode<'a>(&'a self, x: Matrix<'a>) -> Result<Matrix<'a>> {
+        let (found, expected) = (x.n_columns(), self.n_sources());
+        ensure!(found == expected, "X has {found} features, but the model takes {expected}");
+        Ok(x)
+    }
+
+    /// The encoded columns of the training table as the trees saw them, for out-of-bag work.
+    /// `groups` are those of the fit, one per row.
+    pub fn encode_training<'a>(
+        &'a self,
+        x: Matrix<'a>,
+        groups: Option<&'a [u32]>,
+    ) -> Result<Matrix<'a>> {
+        ensure!(groups.is_none_or(|groups| groups.len() == x.n_rows()), "each row needs a group");
+        self.encode(x)
     }
 
     /// What the forest predicts.
