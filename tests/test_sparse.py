@@ -48,7 +48,7 @@ def test_every_output_is_the_dense_one(cls, missing, density, max_features):
     expected.fit(X, y)
     assert_same_trees(found, expected)
     assert found.oob_score_ == expected.oob_score_
-    for rows in (-X, X[7:8], X[:1]):
+    for rows in (-X, X[:41], X[7:8], X[:1]):
         sparse = scipy.sparse.csr_array(rows)
         assert_array_equal(output(found, sparse), output(expected, rows))
         assert_array_equal(found.apply(sparse), expected.apply(rows))
@@ -86,6 +86,15 @@ def test_any_types_read_only_with_stored_zeros(container, index, dtype):
     for array in (sparse.data, sparse.indices, sparse.indptr):
         array.flags.writeable = False
     assert_same_as_dense(sparse, dense, y)
+
+
+@pytest.mark.parametrize(
+    ("indices", "indptr"),
+    [([1, 1, 2], [0, 2, 2, 3]), ([2, 1, 0], [0, 0, 1, 3]), ([2, 2, 0], [0, 1, 2, 3])],
+)
+def test_repeats_and_falls_within_and_between_rows(indices, indptr):
+    sparse = scipy.sparse.csr_array(([1.0, -1.0, 2.0], indices, indptr), (3, 3))
+    assert_same_as_dense(sparse, sparse.toarray(), np.arange(3))
 
 
 def test_no_stored_values():

@@ -53,6 +53,8 @@ fn build<I: Copy + Into<i64>>(
     structure: Compressed<I>,
     data: &Array,
 ) -> PyResult<Option<Matrix<'static>>> {
-    let canonical = structure.check(data.len())?;
-    Ok(canonical.then(|| Matrix::from_sparse(structure, data.strided()?)).transpose()?)
+    match Matrix::from_sparse(structure, data.strided()?) {
+        Err(_) if !structure.check(data.len())? => Ok(None),
+        matrix => Ok(Some(matrix?)),
+    }
 }

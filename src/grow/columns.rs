@@ -63,6 +63,23 @@ impl<'a> Columns<'a> {
         Ok(Self { rows, starts, ids, keys, occupied })
     }
 
+    /// Reads the start of each column, so that their cache misses overlap. The processor fetches
+    /// the rest of a long one by itself.
+    pub fn preload(&self, columns: &[u32]) {
+        const PER_CACHE_LINE: usize = 16;
+        let mut read = 0;
+        for &column in columns {
+            let (start, end) = (self.starts[column as usize], self.starts[column as usize + 1]);
+            if start < end {
+                for line in 0..5 {
+                    let place = (start + line * PER_CACHE_LINE).min(end - 1);
+                    read ^= self.ids[place] ^ self.keys[place];
+                }
+            }
+        }
+        std::hint::black_box(read);
+    }
+
     /// A column's row ids and their keys, by rising key.
     #[inline(always)]
     pub fn column(&self, column: u32) -> (&[u32], &[u32]) {

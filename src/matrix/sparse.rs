@@ -33,13 +33,10 @@ pub struct Compressed<'a, I> {
 
 impl<I: Copy + Into<i64>> Compressed<'_, I> {
     /// Checks the structure against the shape and the number of values. Returns whether the
-    /// indices rise within every line, as [`Matrix::from_sparse`](super::Matrix::from_sparse) needs.
+    /// indices rise in every line, as [`Matrix::from_sparse`](super::Matrix::from_sparse) needs.
     pub fn check(&self, n_values: usize) -> Result<bool> {
-        let mut rising = true;
-        for span in self.spans(n_values)?.windows(2) {
-            rising &= self.check_line(&self.indices[span[0]..span[1]])?;
-        }
-        Ok(rising)
+        let starts = self.starts(n_values)?;
+        Ok(rise(&starts, &self.narrow_indices(&starts)?))
     }
 
     /// The number of lines, and their length.
@@ -49,7 +46,7 @@ impl<I: Copy + Into<i64>> Compressed<'_, I> {
     }
 
     /// A checked copy of `indptr`.
-    fn spans(&self, n_values: usize) -> Result<Vec<usize>> {
+    fn starts(&self, n_values: usize) -> Result<Vec<usize>> {
         const LIMIT: usize = u32::MAX as usize;
         let (shape, lines, found) = (self.shape, self.sides()[0], self.indptr.len());
         ensure!(
@@ -70,19 +67,28 @@ impl<I: Copy + Into<i64>> Compressed<'_, I> {
         Ok(starts)
     }
 
-    /// Whether the indices of a line rise.
-    fn check_line(&self, indices: &[I]) -> Result<bool> {
+    /// A checked copy of the indices that `starts` cover.
+    fn narrow_indices(&self, starts: &[usize]) -> Result<Vec<u32>> {
         let length = self.sides()[1];
-        let (mut previous, mut inside, mut rising) = (-1, true, true);
-        for &index in indices {
+        let mut narrow: Vec<u32> = zeroed(starts[starts.len() - 1])?;
+        let mut high_bits = 0;
+        for (narrow, &index) in narrow.iter_mut().zip(self.indices) {
             let index: i64 = index.into();
-            inside &= (index as u64) < length as u64;
-            rising &= index > previous;
-            previous = index;
+            (*narrow, high_bits) = (index as u32, high_bits | (index >> 32) as u32);
         }
-        ensure!(inside, "sparse X has invalid indices: they must be at least 0 and below {length}");
-        Ok(rising)
+        ensure!(
+            high_bits == 0 && narrow.iter().fold(true, |all, &index| all & (index < length as u32)),
+            "sparse X has invalid indices: they must be at least 0 and below {length}"
+        );
+        Ok(narrow)
     }
+}
+
+/// Whether the indices rise within every line: whether all their falls are between lines.
+fn rise(starts: &[usize], indices: &[u32]) -> bool {
+    let falls = indices.windows(2).filter(|pair| pair[0] >= pair[1]).count();
+    let firsts = starts.windows(2).filter(|span| 0 < span[0] && span[0] < span[1]);
+    falls == firsts.filter(|span| indices[span[0] - 1] >= indices[span[0]]).count()
 }
 
 /// Lines of non-zero values, each by rising index.
@@ -101,30 +107,17 @@ impl Sparse {
     /// The rows of a matrix. `data` is one row of stored values.
     pub(super) fn new<I: Copy + Into<i64>>(given: Compressed<I>, data: Strided) -> Result<Self> {
         ensure!(data.shape[0] == 1, "the values of sparse X must come as one row");
-        let mut starts = given.spans(data.shape[1])?;
-        let (stored, width) = (starts[starts.len() - 1], given.sides()[1]);
-        let (mut indices, mut values) = (zeroed::<u32>(stored)?, zeroed::<f32>(stored)?);
-        data.read(0..1, 0..stored, &mut values, [stored, 1]);
-        let (mut first, mut kept) = (0, 0);
-        for end in &mut starts[1..] {
-            let (mut previous, mut valid) = (-1, true);
-            for place in first..*end {
-                let (index, value) = (given.indices[place].into(), values[place]);
-                valid &= (previous < index) & (index < width as i64);
-                (indices[kept], values[kept], previous) = (index as u32, value, index);
-                kept += usize::from(value != 0.0);
-            }
-            if !valid {
-                given.check_line(&given.indices[first..*end])?;
-            }
-            ensure!(valid, "sparse X has indices that are repeated or out of order");
-            first = std::mem::replace(end, kept);
-        }
-        indices.truncate(kept);
-        values.truncate(kept);
+        let (starts, width) = (given.starts(data.shape[1])?, given.sides()[1]);
+        let indices = given.narrow_indices(&starts)?;
+        ensure!(rise(&starts, &indices), "sparse X has indices that are repeated or out of order");
+        let mut values: Vec<f32> = zeroed(indices.len())?;
+        data.read(0..1, 0..indices.len(), &mut values, [indices.len(), 1]);
         let magnitude = values.iter().map(|value| value.abs().to_bits()).fold(0, u32::max);
         let has_missing = magnitude > f32::INFINITY.to_bits();
-        let lines = Self { starts, indices, values, width, has_missing };
+        let mut lines = Self { starts, indices, values, width, has_missing };
+        if lines.values.contains(&0.0) {
+            lines.drop_zeros();
+        }
         let rows = if given.major == Major::Rows { lines } else { lines.transposed()? };
         if magnitude >= f32::INFINITY.to_bits()
             && let Some(place) = rows.values.iter().position(|value| value.is_infinite())
@@ -133,6 +126,20 @@ impl Sparse {
             return Err(infinity_error(row, rows.indices[place] as usize));
         }
         Ok(rows)
+    }
+
+    fn drop_zeros(&mut self) {
+        let Self { starts, indices, values, .. } = self;
+        let (mut first, mut kept) = (0, 0);
+        for end in &mut starts[1..] {
+            for place in first..*end {
+                (indices[kept], values[kept]) = (indices[place], values[place]);
+                kept += usize::from(values[place] != 0.0);
+            }
+            first = std::mem::replace(end, kept);
+        }
+        indices.truncate(kept);
+        values.truncate(kept);
     }
 
     pub fn n_lines(&self) -> usize {

@@ -118,6 +118,13 @@ impl Nodes {
         }
     }
 
+    pub(super) fn get(&self, index: usize, slots: Slots) -> DraftNode {
+        match self {
+            Self::Narrow(all) => slots.unpack(index, all[index]),
+            Self::Wide(all) => slots.unpack(index, all[index]),
+        }
+    }
+
     pub(super) fn unpack(&self, slots: Slots) -> Vec<DraftNode> {
         match self {
             Self::Narrow(all) => all.iter().enumerate().map(|(i, &n)| slots.unpack(i, n)).collect(),

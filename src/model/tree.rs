@@ -228,6 +228,11 @@ impl Tree {
         !self.has_inner_summaries && self.n_nodes() > 1
     }
 
+    /// One of [`Self::plain_nodes`].
+    pub(crate) fn plain_node(&self, index: u32) -> DraftNode {
+        self.nodes.get(index as usize, Slots::new(self.n_features))
+    }
+
     pub(super) fn covers(&self) -> &[u8] {
         &self.covers
     }

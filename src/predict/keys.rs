@@ -11,8 +11,8 @@ use crate::{Job, Matrix, Result};
 const STRIP: usize = 4096;
 /// The most keys of a sparse block, unless one row has more. Walks read few of them.
 const SPARSE_KEYS: usize = 8 << 20;
-/// Enough to fill the lanes with one tree's walks, out of bag too.
-const SPARSE_ROWS: usize = 256;
+/// About enough for one tree's walks to fill the lanes. More would push keys out of the cache.
+const SPARSE_ROWS: usize = 32;
 
 /// Each row is the least key, then a key per column in which NaN is the greatest. If the block
 /// has NaN, the row comes again at [`Slots::missing_left`], with NaN as the least.
@@ -104,18 +104,18 @@ impl Keys {
             self.keys.resize(len, zero);
             (self.stride, self.n_features, self.mask) = (1, x.width, mask - 1);
         }
-        self.stored.drain(..).for_each(|place| self.keys[place as usize] = zero);
-        for (row, (columns, values)) in rows.clone().map(|row| x.line(row)).enumerate() {
-            let mut store = |slot: usize, key| {
-                let place = (slot << self.spacing) + row;
-                self.keys[place] = key;
-                self.stored.push(place as u32);
-            };
-            for (&column, &value) in columns.iter().zip(values) {
-                let key = |missing| if value.is_nan() { missing } else { ordered_key(value) };
-                store(column as usize + 1, key(u32::MAX));
-                if x.has_missing {
-                    store(second + column as usize + 1, key(0));
+        let (keys, spacing) = (&mut self.keys[..], self.spacing);
+        self.stored.iter().for_each(|&place| keys[place as usize] = zero);
+        self.stored.clear();
+        let copies = [(1, u32::MAX), (second as u32 + 1, 0)];
+        for &(first_slot, missing) in &copies[..=usize::from(x.has_missing)] {
+            for (row, (columns, values)) in (0..).zip(rows.clone().map(|row| x.line(row))) {
+                self.stored
+                    .extend(columns.iter().map(|&column| ((first_slot + column) << spacing) + row));
+                let places = &self.stored[self.stored.len() - values.len()..];
+                for (&place, &value) in places.iter().zip(values) {
+                    keys[place as usize] =
+                        if value.is_nan() { missing } else { ordered_key(value) };
                 }
             }
         }

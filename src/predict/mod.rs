@@ -6,6 +6,7 @@ mod average;
 mod keys;
 mod oob;
 mod paths;
+mod spines;
 mod walk;
 
 use std::ops::{Range, RangeInclusive};
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub use average::Voting;
 use keys::Keys;
 pub use paths::Paths;
+use spines::Spines;
 use walk::{Report, Walker};
 
 use crate::error::ensure;
@@ -55,7 +57,12 @@ impl Keys {
             trees.iter().for_each(|tree| walk::preload(tree, n_rows));
             for first in (0..n_rows).step_by(batch_rows) {
                 let rows = first..n_rows.min(first + batch_rows);
-                let results = walker.walk(trees, self, rows.start as u32..rows.end as u32, report);
+                let results = walker.walk(
+                    (batch * batch_trees, trees),
+                    self,
+                    rows.start as u32..rows.end as u32,
+                    report,
+                );
                 for (tree, results) in results.chunks_exact(rows.len()).enumerate() {
                     visit(batch * batch_trees + tree, rows.clone(), results);
                 }
@@ -100,9 +107,15 @@ impl Forest {
         parts: impl Iterator<Item = P> + Send,
         task: impl Fn(&mut Block, usize, P) -> Result<()> + Sync,
     ) -> Result<()> {
+        let sparse = x.sparse().filter(|_| x.n_rows() >= spines::MIN_ROWS);
+        let spines = sparse.map(|_| Spines::new(self)).transpose()?;
         let run = |block: &mut Block, (index, part): (usize, P)| {
             let first = index * block_rows;
-            block.keys.load(job, x, first..x.n_rows().min(first + block_rows))?;
+            let rows = first..x.n_rows().min(first + block_rows);
+            block.keys.load(job, x, rows.clone())?;
+            if let Some((spines, sparse)) = spines.as_ref().zip(sparse) {
+                spines.follow(sparse, rows, &mut block.walker.head_starts);
+            }
             task(block, first, part)
         };
         if self.work(x.n_rows()) < 2 * WORK_PER_THREAD {

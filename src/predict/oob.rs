@@ -60,18 +60,20 @@ impl Forest {
         let mut counts: Vec<u32> = zeroed(n_rows)?;
         let block_rows = self.block_rows(job, x);
         let at_once = (BAG_BYTES / n_rows.div_ceil(8)).max(job.threads());
-        for (trees, seeds) in self.trees().chunks(at_once).zip(seeds.chunks(at_once)) {
+        for (chunk, (trees, seeds)) in
+            self.trees().chunks(at_once).zip(seeds.chunks(at_once)).enumerate()
+        {
             let bags = job.map(seeds.iter(), || (), |_, &seed| Bag::new(job, bootstrap, seed))?;
             let parts = out.chunks_mut(block_rows * width).zip(counts.chunks_mut(block_rows));
             self.for_blocks(job, x, block_rows, parts, |block, first, (sums, counts)| {
                 let (Block { keys, walker, .. }, mut absent) = (block, Vec::new());
-                for (tree, bag) in trees.chunks(1).zip(&bags) {
+                for ((index, tree), bag) in (chunk * at_once..).zip(trees.chunks(1)).zip(&bags) {
                     job.check()?;
                     bag.list_absent(first..first + keys.n_rows(), &mut absent);
                     super::walk::preload(&tree[0], absent.len());
                     for rows in absent.chunks(BATCH) {
                         let payloads =
-                            walker.walk(tree, keys, rows.iter().copied(), Report::Payload);
+                            walker.walk((index, tree), keys, rows.iter().copied(), Report::Payload);
                         let rows = rows.iter().map(|&row| row as usize);
                         adder.add(
                             tree[0].table(),

@@ -41,15 +41,18 @@ struct Walk {
 pub(crate) struct Walker {
     walks: Vec<Walk>,
     results: Vec<u32>,
+    /// Where each row of the block starts in each tree of the forest; empty for at the roots.
+    pub head_starts: Vec<u32>,
 }
 
 impl Walker {
     /// Sends `rows` of the block down each of `trees`, and returns the results tree by tree.
+    /// `first_tree` is their place in the forest.
     pub fn walk(
         &mut self,
-        trees: &[Arc<Tree>],
+        (first_tree, trees): (usize, &[Arc<Tree>]),
         keys: &Keys,
-        rows: impl ExactSizeIterator<Item = u32> + Clone,
+        rows: impl ExactSizeIterator<Item = u32> + DoubleEndedIterator + Clone,
         report: Report,
     ) -> &[u32] {
         let (n_rows, stride) = (rows.len(), keys.stride() as u32);
@@ -58,7 +61,8 @@ impl Walker {
         assert!(rows.clone().max().is_none_or(|last| (last as usize) < keys.n_rows()));
         self.results.resize(total + 1, 0);
         let is_wide = |tree: &Tree| matches!(tree.nodes(), Nodes::Wide(_));
-        let mut place = 0;
+        let (mut place, mut index) = (0, first_tree);
+        let forest_len = self.head_starts.len() / keys.n_rows().max(1);
         for run in trees.chunk_by(|a, b| is_wide(a) == is_wide(b)) {
             self.walks.clear();
             self.walks.reserve(run.len() * n_rows + LANES);
@@ -67,11 +71,19 @@ impl Walker {
                 let node = root(tree);
                 let start = |(row, place)| Walk { node, row: row * stride, place };
                 self.walks.extend(rows.clone().zip(place..place + n_rows as u32).map(start));
-                place += n_rows as u32;
+                if forest_len > 0 {
+                    for (walk, row) in self.walks.iter_mut().rev().zip(rows.clone().rev()) {
+                        let start = self.head_starts[row as usize * forest_len + index] as usize;
+                        assert!(start < tree.n_nodes());
+                        walk.node += start;
+                    }
+                }
+                (place, index) = (place + n_rows as u32, index + 1);
             }
             let steps = run.iter().map(|tree| tree.usual_depth() as usize).sum::<usize>();
-            let steps = steps.div_ceil(run.len()) as u32;
-            // SAFETY: each walk is at the root of a borrowed tree with this kind of link and the
+            let steps =
+                if forest_len > 0 { STEPS_PER_PASS } else { steps.div_ceil(run.len()) as u32 };
+            // SAFETY: each walk is at a node of a borrowed tree with this kind of link and the
             // block's features, and has a row of the block and a place below `total`.
             unsafe {
                 match (is_wide(&run[0]), report) {

@@ -72,8 +72,11 @@ impl Lister {
         let (mut touched, mut count, mut start) = (std::mem::take(&mut self.touched), 0, 0);
         if grouped {
             count = self.group((table, rows), drawn, &mut touched);
-        } else if !self.is_marked() {
-            self.mark(rows);
+        } else {
+            if !self.is_marked() {
+                self.mark(rows);
+            }
+            drawn.into_iter().for_each(|drawn| table.preload(drawn));
         }
         for &column in if grouped { &touched[..count] } else { columns } {
             if grouped {

@@ -1,0 +1,74 @@
+//! A head start for sparse rows.
+//!
+//! A tree's *spine* is the path that a row of zeros takes. On sparse data it can be thousands of
+//! nodes long, and a row follows it until one of its few values turns it off. Looking those
+//! values up finds that node without walking there.
+
+use std::ops::Range;
+
+use crate::Result;
+use crate::matrix::Sparse;
+use crate::memory::zeroed;
+use crate::model::Forest;
+
+/// Fewer rows do not repay listing the spines.
+pub(super) const MIN_ROWS: usize = 16;
+
+/// A split on a spine.
+#[derive(Clone, Copy)]
+struct Turn {
+    column: u32,
+    threshold: f32,
+    tree: u32,
+    node: u32,
+}
+
+pub(super) struct Spines {
+    /// By column.
+    turns: Vec<Turn>,
+    /// Where each column's turns start, then their number.
+    starts: Vec<usize>,
+    /// The leaf at the end of each spine.
+    ends: Vec<u32>,
+}
+
+impl Spines {
+    pub fn new(forest: &Forest) -> Result<Self> {
+        let mut starts: Vec<usize> = zeroed(forest.n_features() + 1)?;
+        let (mut turns, mut ends) = (Vec::new(), Vec::new());
+        for (index, tree) in (0..).zip(forest.trees()) {
+            let mut node = 0;
+            while let Some(split) = Some(tree.plain_node(node)).filter(|node| !node.is_leaf()) {
+                let (column, threshold) = (split.column, split.threshold);
+                turns.push(Turn { column, threshold, tree: index, node });
+                starts[column as usize + 1] += 1;
+                node = split.left + u32::from(threshold < 0.0);
+            }
+            ends.push(node);
+        }
+        turns.sort_unstable_by_key(|turn| turn.column);
+        (1..starts.len()).for_each(|column| starts[column] += starts[column - 1]);
+        Ok(Self { turns, starts, ends })
+    }
+
+    /// Lists, for each of `rows` and then each tree, a node that the row reaches.
+    pub fn follow(&self, x: &Sparse, rows: Range<usize>, nodes: &mut Vec<u32>) {
+        nodes.clear();
+        for (columns, values) in rows.map(|row| x.line(row)) {
+            let first = nodes.len();
+            nodes.extend_from_slice(&self.ends);
+            let nodes = &mut nodes[first..];
+            for (&column, &value) in columns.iter().zip(values) {
+                let span = self.starts[column as usize]..self.starts[column as usize + 1];
+                for turn in &self.turns[span] {
+                    // NaN is left for the walk to decide. Children come after their parents.
+                    let may_leave =
+                        ((value > turn.threshold) != (0.0 > turn.threshold)) | value.is_nan();
+                    let node = &mut nodes[turn.tree as usize];
+                    *node =
+                        std::hint::select_unpredictable(may_leave, turn.node, u32::MAX).min(*node);
+                }
+            }
+        }
+    }
+}
