@@ -20,6 +20,8 @@ class Bags:
     """Rows are drawn in proportion to these."""
     fingerprint: int | None = None
     """Of the X and y that were drawn from, if known."""
+    sample_weight: Floats | None = None
+    """How much each row counts in a score: ``weights`` without the class weights."""
 
     def __eq__(self, other: object) -> bool:
         """Tell whether the same seed draws the same rows of the same table."""

@@ -84,7 +84,8 @@ class SupervisedForest(BaseForest):
         n_rows = len(targets.values)
         if self.bootstrap:
             draws = draw_count(self.max_samples, n_rows, weights)
-            bags = Bags(n_rows, draws, weights, fingerprint(X, targets.values, self.n_jobs))
+            table = fingerprint(X, targets.values, self.n_jobs)
+            bags = Bags(n_rows, draws, weights, table, sample_weight)
         else:
             bags = Bags(n_rows)
             options["sample_weight"] = weights

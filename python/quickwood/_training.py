@@ -1,0 +1,60 @@
+"""The way back from a fitted forest to its training rows, for all out-of-bag (OOB) work."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from quickwood._bags import Bags
+from quickwood._core import Bootstrap, Forest, fingerprint
+from quickwood._features import match_features
+from quickwood._forests import SupervisedForest
+from quickwood._targets import Targets, check_targets, encode_labels, encode_numbers
+from quickwood._types import Floats, Seeds, Table
+
+
+class TrainingRows(NamedTuple):
+    """A forest's trees with the rows that they were grown from, as the core takes them."""
+
+    trees: Forest
+    X: Table
+    targets: Targets
+    sample_weight: Floats | None
+    """How much each row counts in a score. Class weights are no part of it."""
+    bags: Bags
+    bootstrap: Bootstrap
+    seeds: Seeds
+
+
+def training_rows(forest: Any, X: Table, y: ArrayLike) -> TrainingRows:
+    """Check that X and y are what ``forest`` was fitted on, and that it has OOB rows."""
+    if not isinstance(forest, SupervisedForest):
+        raise TypeError(
+            "Out-of-bag rows need one of quickwood's forest classifiers or regressors, not "
+            f"{type(forest).__module__}.{type(forest).__name__}."
+        )
+    trees, bags = forest._fitted(), forest._known_bags()
+    if (bootstrap := bags.bootstrap()) is None:
+        raise ValueError(
+            "This forest has no out-of-bag rows: with bootstrap=False every tree trains on every "
+            "row. Fit it with bootstrap=True."
+        )
+    X = match_features(forest, X)
+    if X.shape[0] != bags.n_rows:
+        raise _other_table(f"X has {X.shape[0]} rows, not {bags.n_rows}")
+    classes = forest._classes()
+    y = check_targets(y, bags.n_rows, type(forest).__name__)
+    targets = encode_numbers(y) if classes is None else encode_labels(y)
+    labels = zip(targets.classes or [], classes or [], strict=False)
+    if not all(np.array_equal(found, fitted) for found, fitted in labels):
+        raise _other_table("y has other classes")
+    if fingerprint(X, targets.values, forest.n_jobs) != bags.fingerprint:
+        raise _other_table("their fingerprint differs")
+    return TrainingRows(trees, X, targets, bags.sample_weight, bags, bootstrap, forest._seeds)
+
+
+def _other_table(difference: str) -> ValueError:
+    return ValueError(
+        f"X and y are not the table that this forest was fitted on: {difference}. Out-of-bag "
+        "figures need the training rows, with the same values in the same order."
+    )

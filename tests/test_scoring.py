@@ -1,0 +1,68 @@
+"""Ready predictions must score as scikit-learn scores the estimator that made them."""
+
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from estimators import small, table
+from quickwood import RandomForestClassifier, RandomForestRegressor
+from quickwood._optional import axes
+from quickwood._scoring import Scorer
+from quickwood._targets import encode_labels, encode_numbers
+
+X, NUMBERS = table(200)
+WEIGHTS = np.arange(200.0) % 3
+TARGETS = {
+    "numbers": NUMBERS,
+    "outputs": np.c_[NUMBERS, X[:, 0]],
+    "binary": (NUMBERS > 1).astype(int),
+    "words": np.array(["low", "mid", "high"])[np.digitize(NUMBERS, [0, 2])],
+    "labels": np.c_[NUMBERS > 1, X[:, 0] > 0].astype(int),
+}
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
+@pytest.mark.parametrize(
+    ("target", "scoring", "name", "sign"),
+    [
+        ("numbers", None, "r2", 1),
+        ("numbers", "neg_root_mean_squared_error", "neg_root_mean_squared_error", 1),
+        ("numbers", metrics.root_mean_squared_error, "neg_root_mean_squared_error", -1),
+        ("outputs", metrics.r2_score, "r2", 1),
+        ("binary", "f1", "f1", 1),
+        ("binary", metrics.roc_auc_score, "roc_auc", 1),
+        ("binary", metrics.brier_score_loss, "neg_brier_score", -1),
+        ("words", None, "accuracy", 1),
+        ("words", metrics.log_loss, "neg_log_loss", -1),
+        ("words", "roc_auc_ovr", "roc_auc_ovr", 1),
+        ("words", partial(metrics.f1_score, average="macro"), "f1_macro", 1),
+        ("words", metrics.make_scorer(metrics.f1_score, average="macro"), "f1_macro", 1),
+        ("words", lambda m, X, y, sample_weight=None: m.score(X, y, sample_weight), "accuracy", 1),
+        ("labels", None, "accuracy", 1),
+        ("labels", "roc_auc", "roc_auc", 1),
+    ],
+)
+def test_every_spelling_of_a_score(target, scoring, name, sign, weights):
+    y, regression = TARGETS[target], target in ("numbers", "outputs")
+    forest = small(RandomForestRegressor if regression else RandomForestClassifier)
+    forest.fit(X[::2], y[::2])
+    targets = encode_numbers(y) if regression else encode_labels(y)
+    scorer = Scorer(scoring, targets.classes)
+    expected = sign * metrics.get_scorer(name)(forest, X, y, sample_weight=weights)
+    assert scorer(targets.values, forest._fitted().predict(X), weights) == pytest.approx(expected)
+    assert scorer.greater_is_better == (sign > 0)
+
+
+@pytest.mark.parametrize("scoring", ["rmse", ["r2", "max_error"]])
+def test_what_is_no_score_is_refused(scoring):
+    with pytest.raises(ValueError, match="scoring"):
+        Scorer(scoring, None)
+
+
+def test_a_missing_extra_names_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match=r'pip install "\.\[plot\]"'):
+        axes(None)
