@@ -130,9 +130,10 @@ def test_the_fingerprint_is_the_dense_one(missing):
         ("data", [1.0]),
     ],
 )
-def test_a_broken_structure_is_refused(container, name, values):
+@pytest.mark.parametrize("dtype", "dg")
+def test_a_broken_structure_is_refused(container, dtype, name, values):
     model = DecisionTreeRegressor().fit(np.eye(3), [0, 1, 2])
-    broken = container(np.eye(3))
+    broken = container(np.eye(3, dtype=dtype))
     setattr(broken, name, np.array(values))
     with pytest.raises(ValueError, match=f"sparse X .*{name}"):
         model.predict(broken)

@@ -15,7 +15,7 @@ from sklearn.utils.validation import validate_data
 from quickwood._types import Array, Sparse, Table
 
 # Anything else is converted to the first.
-_BORROWED_DTYPES = [np.dtype(code) for code in "df?" + np.typecodes["AllInteger"]]
+_BORROWED_DTYPES = [np.dtype(code) for code in "dfg?" + np.typecodes["AllInteger"]]
 
 
 def learn_features(estimator: BaseEstimator, X: Table) -> Table:

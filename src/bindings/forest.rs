@@ -39,8 +39,8 @@ pub(super) enum Rows<'a> {
 
 /// Fitted trees that predict together. Make one with `fit`, `load` or `from_bytes`.
 ///
-/// X is always a two-dimensional NumPy array of any real type and layout, in which NaN is a
-/// missing value. `n_jobs` is as in `thread_count`, and never changes a result.
+/// X is a two-dimensional NumPy array or a CSR or CSC matrix, of any real type and layout, in
+/// which NaN is a missing value. `n_jobs` is as in `thread_count`, and never changes a result.
 #[pyclass(frozen, module = "quickwood.core")]
 pub(super) struct Forest {
     pub model: model::Forest,
