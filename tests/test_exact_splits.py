@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
@@ -14,6 +15,7 @@ from problems import (
     CRITERIA,
     OFFSET_TARGETS,
     Problem,
+    columns_among,
     constraints,
     limits,
     problems,
@@ -187,6 +189,29 @@ def test_ties_go_to_the_first_feature_drawn_then_the_lowest_cut(criterion, rows)
         tree = model.fit(np.tile(x[:, None], 20), y + 1).tree_
         assert tree.feature[0] == draw_order(seed, [], 20)[0]
         assert tree.threshold[0] == ends - 0.5
+
+
+@every_criterion
+@pytest.mark.parametrize("kind", ["RandomForest", "ExtraTrees"])
+@fewer_examples
+@given(data=st.data(), layout=st.sampled_from([scipy.sparse.csr_array, scipy.sparse.csc_matrix]))
+def test_sparse_input_gives_the_dense_model(criterion, kind, data, layout):
+    columns = columns_among(["mostly zero", "two values", "few values", "signed zeros", "normal"])
+    problem = data.draw(problems(criterion, rows=(2, 600), width=(1, 30), columns=columns))
+    dense, sparse = (
+        problem.fit(quickwood, kind, X, n_estimators=2, max_features=0.4)
+        for X in (problem.X, layout(problem.X))
+    )
+    for actual, expected in zip(sparse, dense, strict=True):
+        assert_same_tree(actual.tree_, expected.tree_)
+    X = problem.table(1)
+    np.testing.assert_array_equal(sparse.predict(layout(X)), dense.predict(X))
+
+
+def test_poisson_tells_a_tiny_target_from_zero():
+    X, y = [[0], [1], [2]], [0, 1e-20, 1]
+    tree = quickwood.DecisionTreeRegressor(criterion="poisson").fit(X, y)
+    np.testing.assert_array_equal(tree.predict(X), [5e-21, 5e-21, 1])
 
 
 def test_nan_goes_right_on_a_tie():

@@ -242,22 +242,33 @@ impl<'a, S: Simd> Group<'a, S> {
 }
 
 /// The extents of a group's keys on `rows`: of all, and of those that are not NaN.
+///
+/// If the keys fit in `keys`, they are left there.
 #[simd]
 #[inline(never)]
 pub(in crate::grow) fn extents<S: Simd>(
     simd: S,
     group: &Group<S>,
     rows: &[Row],
+    keys: &mut [u32x8<S>],
 ) -> [Extent<u32x8<S>>; 2] {
     let (mut all, mut present) = (Extent::empty(simd), Extent::empty(simd));
-    let missing = group.missing_keys().unwrap_or(all.least);
-    group.for_each(
-        rows,
-        #[inline(always)]
-        |_, keys| {
-            all.include(keys);
-            present.include_present(keys, missing);
-        },
-    );
-    [all, present]
+    let missing = group.missing_keys();
+    for rows in rows.chunks(keys.len()) {
+        let keys = &mut keys[..rows.len()];
+        group.for_each(
+            rows,
+            #[inline(always)]
+            |position, row_keys| {
+                all.include(row_keys);
+                keys[position] = row_keys;
+            },
+        );
+        if let Some(missing) = missing {
+            for &keys in &*keys {
+                present.include_present(keys, missing);
+            }
+        }
+    }
+    [all, if missing.is_some() { present } else { all }]
 }

@@ -5,7 +5,7 @@ use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
 use super::{
-    CHANNEL_SHIFT, Channel, GRID, Node, Row, Tally, TallyScratch, normaliser, snap_weight,
+    CHANNEL_SHIFT, Channel, GRID, Node, ROUNDER, Row, Tally, TallyScratch, normaliser, snap_weight,
 };
 use crate::model::{Criterion, Values};
 
@@ -19,14 +19,7 @@ impl Tally<'_> {
         tags: usize,
         scratch: &'n mut TallyScratch,
     ) -> Option<Node<'n>> {
-        let mut weight_scale = 1.0;
-        if let Some(weights) = self.real_weights {
-            let scale = normaliser(rows.iter().map(|row| weights[row.id() as usize]).sum());
-            for row in rows.iter_mut() {
-                row.number = (snap_weight(weights[row.id() as usize] * scale) / GRID) as u64;
-            }
-            weight_scale = scale / GRID;
-        }
+        let weight_scale = self.real_weights.map_or(1.0, |weights| make_whole(simd, weights, rows));
         let samples = if self.outputs == 1 {
             scratch.add_channels(simd, rows, tags, 0);
             if (2..tags).contains(&scratch.channels.len()) {
@@ -120,6 +113,23 @@ impl Tally<'_> {
         out.ends.push(out.channels.len() as u32);
         impurity
     }
+}
+
+/// Gives `rows` whole weights in proportion to the real ones, and returns the factor.
+#[simd]
+#[inline(never)]
+fn make_whole<S: Simd>(_simd: S, weights: &[f64], rows: &mut [Row]) -> f64 {
+    /// Whole weights from an ancestor will do if each has this many bits.
+    const ENOUGH: u64 = 1 << 36;
+    let real = |row: &Row| weights[row.id() as usize];
+    if rows.iter().fold(u64::MAX, |least, row| least.min(row.number)) >= ENOUGH {
+        return normaliser(1.5 * real(&rows[0]) / rows[0].number as f64);
+    }
+    let scale = normaliser(rows.iter().map(real).sum());
+    for row in rows {
+        row.number = (snap_weight(real(row) * scale) + ROUNDER).to_bits() - ROUNDER.to_bits();
+    }
+    scale / GRID
 }
 
 impl TallyScratch {

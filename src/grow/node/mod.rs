@@ -88,7 +88,7 @@ impl Sample {
         if classes { self.weight as i64 as f64 } else { f64::from_bits(self.weight) }
     }
 
-    /// With classes.
+    /// With classes, the weight; with values, its bits.
     #[inline(always)]
     pub fn whole_weight(&self) -> u64 {
         self.weight
@@ -254,7 +254,12 @@ impl<'a> Tally<'a> {
         scratch: &mut TallyScratch,
         out: &mut Summaries,
     ) -> u32 {
-        let weight = rows.iter().map(|row| self.weight(row)).sum();
+        let weight = match (self.real_weights, self.targets) {
+            (None, Targets::Classes(_)) => {
+                rows.iter().map(|row| row.number).sum::<u64>() as i64 as f64
+            }
+            _ => rows.iter().map(|row| self.weight(row)).sum(),
+        };
         let impurity = match self.targets {
             Targets::Classes(labels) => {
                 self.summarise_classes(labels, rows, weight, pure, scratch, &mut out.values)

@@ -14,6 +14,9 @@ use crate::grow::draw::{Deck, NodeSeed};
 use crate::grow::node::Row;
 use crate::grow::partition::{Divider, Division, partition};
 
+/// Larger nodes read the table again rather than keep their keys for random cuts.
+const MAX_KEPT_ROWS: usize = 1 << 16;
+
 pub(super) struct Scratch<S: Simd> {
     /// The candidates, in the order of drawing.
     drawn: Vec<View>,
@@ -22,6 +25,8 @@ pub(super) struct Scratch<S: Simd> {
     lines: Vec<Line>,
     /// The first candidate whose keys are in `lines`, if the node's are there.
     surveyed: Option<usize>,
+    /// A node's keys row by row, for random cuts.
+    keys: Vec<u32x8<S>>,
     sums: Vec<f64x8<S>>,
     lanes: lanes::Scratch<S>,
     buckets: buckets::Scratch<S>,
@@ -34,6 +39,7 @@ impl<S: Simd> Scratch<S> {
             thresholds: Vec::new(),
             lines: Vec::new(),
             surveyed: None,
+            keys: Vec::new(),
             sums: Vec::new(),
             lanes: lanes::Scratch::new(simd),
             buckets: buckets::Scratch::new(),
@@ -163,16 +169,19 @@ fn random_cuts<S: Simd, K: Kind>(
     best: &mut Best,
 ) -> Result<bool> {
     context.job.check()?;
-    let Scratch { drawn, thresholds, sums, .. } = scratch;
+    let Scratch { drawn, thresholds, keys, sums, .. } = scratch;
     let end = drawn.len().min(first + LANES);
     let views = &mut drawn[first..end];
-    let [all, present] = extents(simd, &Group::new(simd, codes, views), scorer.node.rows);
+    super::reserve(keys, scorer.node.rows.len().min(MAX_KEPT_ROWS), u32x8::splat(simd, 0));
+    let [all, present] = extents(simd, &Group::new(simd, codes, views), scorer.node.rows, keys);
+    let mut loaded = scorer.node.rows.len() <= keys.len();
     let mut cuts = u32x8::splat(simd, u32::MAX);
     thresholds.resize(end, 0.0);
     for (lane, view) in views.iter_mut().enumerate() {
         if all.least[lane] < all.most[lane] {
             let range = [present.least[lane], present.most[lane]];
             let cut = random_cut(codes, *view, range, range[1] < all.most[lane], seed);
+            loaded &= !cut.view.missing_left();
             (*view, cuts[lane]) = (cut.view, cut.key);
             thresholds[first + lane] = cut.threshold.unwrap_or_default();
         }
@@ -182,7 +191,13 @@ fn random_cuts<S: Simd, K: Kind>(
     } else if context.plain {
         return sort_each((context, codes), scorer, (views, first), Some(cuts), sorted, best);
     }
-    let scores = random::score_cuts(simd, scorer, &Group::new(simd, codes, views), cuts, sums);
+    let scores = random::score_cuts(
+        simd,
+        scorer,
+        (&Group::new(simd, codes, views), cuts),
+        (keys, loaded),
+        sums,
+    );
     best.offer_lanes(scores, |lane| ((first + lane) as u32, cuts[lane]));
     Ok(true)
 }
@@ -258,7 +273,9 @@ fn next_varying<S: Simd>(
             return Ok(None);
         }
         for views in scratch.drawn.chunks(LANES) {
-            let varying = extents(simd, &Group::new(simd, codes, views), rows)[0].varying();
+            let varying =
+                extents(simd, &Group::new(simd, codes, views), rows, &mut scratch.lanes.keys)[0]
+                    .varying();
             if varying != 0 {
                 return Ok(Some(views[varying.trailing_zeros() as usize].column));
             }

@@ -201,11 +201,10 @@ unsafe fn add<S: Simd, const CLASSES: bool>(
     slots: &[Line],
     samples: &[Sample],
 ) {
-    assert!(samples.len() <= BLOCK_ROWS);
     let (numbers, len) = (cells.as_mut_ptr().cast::<u64>(), LANES * cells.len());
     simd.vectorize(#[inline(always)] move || { seq_macro::seq!(N in 1..=8 {
         if slots.len() == N {
-            for (position, &sample) in samples.iter().enumerate() {
+            for (position, &sample) in samples[..samples.len().min(BLOCK_ROWS)].iter().enumerate() {
                 let past = LANES * if CLASSES { sample.channel() } else { 2 * sample.is_negative() };
                 let pair = f64x2::load_array(simd, bytemuck::cast(sample));
                 for line in &slots[..N] {

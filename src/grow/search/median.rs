@@ -11,6 +11,9 @@ use super::score::{Best, Candidate, Kind, Scorer};
 use super::sweep::Entry;
 use crate::grow::node::{Node, Sample};
 
+/// More than rounding can change a loss by, in a node's units.
+const ROUNDING: f64 = 1e-12;
+
 /// For each of eight children, the totals of the children before it.
 #[derive(Clone, Copy)]
 struct Prefixes<S: Simd> {
@@ -174,14 +177,22 @@ pub(super) fn sweep<S: Simd, K: Kind>(
         output.side.clear(simd, output.all.nodes.len());
     }
     let entry = |step: usize| entries[if from_right { entries.len() - 1 - step } else { step }];
+    // The side's loss only grows, and a row takes from the rest's at most its distance from the
+    // farthest target. So after a poor cut, the next ones need no medians.
+    let mut ceiling = ROUNDING;
     for step in 0..entries.len().min(node.rows.len() - min_rows) {
         let (key, position) = (entry(step).key(), entry(step).position());
         for (index, output) in medians.outputs.iter_mut().enumerate() {
             let leaf = output.first_leaf + output.places[position] as usize;
-            output.side.insert(simd, leaf, node.samples(index)[position]);
+            let sample = node.samples(index)[position];
+            output.side.insert(simd, leaf, sample);
+            let ends =
+                [0, node.rows.len() - 1].map(|end| output.targets[end] * sample.weight(false));
+            ceiling += (sample.amount() - ends[0]).max(ends[1] - sample.amount());
         }
         let first = &medians.outputs[0];
-        if step + 1 < entries.len() && entry(step + 1).key() == key
+        if ceiling < best.score
+            || step + 1 < entries.len() && entry(step + 1).key() == key
             || step + 1 < min_rows
             || first.side.weight.min(node.weight - first.side.weight) < scorer.min_weight
         {
@@ -192,6 +203,7 @@ pub(super) fn sweep<S: Simd, K: Kind>(
             score -= output.median(Part::Side, false).1 + output.median(Part::Rest, false).1;
         }
         let score = score.max(0.0);
+        ceiling = score + ROUNDING;
         if score < best.score {
             continue;
         }
