@@ -1,7 +1,8 @@
 //! Which rows a tree trains on.
 //!
 //! Draws replay NumPy's `RandomState(seed).randint`, or `.choice` when weighted, so a tree
-//! gets the bag that scikit-learn would give it.
+//! gets the bag that scikit-learn would give it. What is drawn, a unit, is a row or a whole
+//! group of rows. Strata are drawn from one after another, each a fixed number of times.
 
 use crate::error::ensure;
 use crate::memory::zeroed;
@@ -87,12 +88,112 @@ impl Odds {
     }
 }
 
+/// The units of one stratum.
+#[derive(Clone, Debug)]
+struct Urn {
+    /// None if they are `0..len`.
+    units: Option<Vec<u32>>,
+    len: usize,
+    draws: usize,
+    odds: Option<Odds>,
+}
+
+impl Urn {
+    fn draw(&self, job: &Job, twister: &mut Twister, mut visit: impl FnMut(&[u32])) -> Result<()> {
+        let mask = self.len.next_power_of_two() as u32 - 1;
+        let mut remaining = self.draws;
+        while remaining > 0 {
+            job.check()?;
+            let mut drawn = crate::simd::dispatch!(job.simd(), _simd => twister.next_block());
+            let mut len = 0;
+            if let Some(odds) = &self.odds {
+                len = STATE_WORDS / 2;
+                for i in 0..len {
+                    let bits =
+                        i64::from(drawn[2 * i] >> 5) << 26 | i64::from(drawn[2 * i + 1] >> 6);
+                    drawn[i] = odds.row(bits as f64 / (1u64 << 53) as f64);
+                }
+            } else {
+                // Up to half the words are rejected, so a branch here would be a coin toss.
+                for i in 0..STATE_WORDS {
+                    let place = drawn[i] & mask;
+                    drawn[len] = place;
+                    len += usize::from((place as usize) < self.len);
+                }
+            }
+            let drawn = &mut drawn[..len.min(remaining)];
+            if let Some(units) = &self.units {
+                drawn.iter_mut().for_each(|place| *place = units[*place as usize]);
+            }
+            visit(drawn);
+            remaining -= drawn.len();
+        }
+        Ok(())
+    }
+}
+
+/// Rows that are drawn together.
+#[derive(Clone, Debug)]
+struct Groups {
+    of_row: Vec<u32>,
+    /// The rows, one group after another.
+    rows: Vec<u32>,
+    /// Where each group starts in `rows`, and then their number.
+    starts: Vec<u32>,
+    weights: Option<Vec<f64>>,
+}
+
+impl Groups {
+    fn new(of_row: Vec<u32>, weights: Option<Vec<f64>>) -> Result<Self> {
+        let count = of_row.iter().max().map_or(0, |&last| last as usize + 1);
+        ensure!(count <= of_row.len(), "groups must be coded from 0, without gaps");
+        let mut starts: Vec<u32> = zeroed(count + 1)?;
+        of_row.iter().for_each(|&group| starts[group as usize] += 1);
+        ensure!(!starts[..count].contains(&0), "groups must be coded from 0, without gaps");
+        (0..count).for_each(|group| starts[group + 1] += starts[group]);
+        let mut rows = zeroed(of_row.len())?;
+        for (row, &group) in of_row.iter().enumerate().rev() {
+            starts[group as usize] -= 1;
+            rows[starts[group as usize] as usize] = row as u32;
+        }
+        Ok(Self { of_row, rows, starts, weights })
+    }
+
+    fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    fn rows(&self, group: u32) -> &[u32] {
+        &self.rows[self.starts[group as usize] as usize..self.starts[group as usize + 1] as usize]
+    }
+
+    fn has_weight(&self, group: u32) -> bool {
+        let rows = self.rows(group);
+        self.weights.as_ref().is_none_or(|all| rows.iter().any(|&row| all[row as usize] > 0.0))
+    }
+}
+
+/// What a [`Bootstrap`] draws from.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Population<'a> {
+    /// The number of rows.
+    pub n_rows: usize,
+    /// Rows are drawn in proportion to these. Groups that have any weight are equally likely, and
+    /// their rows take their weights into the tree.
+    pub weights: Option<&'a [f64]>,
+    /// Each row's group, from 0. Groups are then drawn in place of rows.
+    pub groups: Option<&'a [u32]>,
+    /// The stratum, from 0, of each row, or of each group if there are groups.
+    pub strata: Option<&'a [u32]>,
+}
+
 /// Draws with replacement.
 #[derive(Clone, Debug)]
 pub struct Bootstrap {
     n_rows: usize,
-    draws: usize,
-    odds: Option<Odds>,
+    usual_rows: usize,
+    urns: Vec<Urn>,
+    groups: Option<Groups>,
 }
 
 impl Bootstrap {
@@ -101,17 +202,33 @@ impl Bootstrap {
 
     /// `draws` draws from `n_rows` rows, in proportion to `weights` if given.
     pub fn new(n_rows: usize, draws: usize, weights: Option<&[f64]>) -> Result<Self> {
-        let limit = Self::LIMIT;
+        Self::from_population(Population { n_rows, weights, ..Population::default() }, &[draws])
+    }
+
+    /// So many `draws` from each stratum of `population`.
+    pub fn from_population(population: Population, draws: &[usize]) -> Result<Self> {
+        let (Population { n_rows, weights, groups, strata }, limit) = (population, Self::LIMIT);
         ensure!((1..=limit).contains(&n_rows), "X must have 1 to {limit} rows, not {n_rows}");
+        weights.map_or(Ok(()), |weights| check_weights(weights, n_rows))?;
+        ensure!(groups.is_none_or(|groups| groups.len() == n_rows), "each row needs a group");
+        let groups =
+            groups.map(|groups| Groups::new(groups.to_vec(), weights.map(<[f64]>::to_vec)));
+        let groups = groups.transpose()?;
+        let n_units = groups.as_ref().map_or(n_rows, Groups::len);
+        let total: u128 = draws.iter().map(|&draws| draws as u128).sum();
+        let usual_rows = total * n_rows as u128 / n_units as u128;
         ensure!(
-            (1..=limit).contains(&draws),
-            "max_samples must come to 1 to {limit} draws per tree, not {draws}"
+            (1..=limit as u128).contains(&usual_rows),
+            "max_samples must come to 1 to {limit} draws per tree, not {usual_rows}"
         );
-        let odds = weights.map(|weights| {
-            check_weights(weights, n_rows)?;
-            Odds::new(weights)
-        });
-        Ok(Self { n_rows, draws, odds: odds.transpose()? })
+        let urns = match (strata, &groups, draws) {
+            (None, None, &[draws]) => {
+                let odds = weights.map(Odds::new).transpose()?;
+                vec![Urn { units: None, len: n_rows, draws, odds }]
+            }
+            _ => fill_urns(population, groups.as_ref(), n_units, draws)?,
+        };
+        Ok(Self { n_rows, usual_rows: usual_rows as usize, urns, groups })
     }
 
     /// The number of rows drawn from.
@@ -119,39 +236,30 @@ impl Bootstrap {
         self.n_rows
     }
 
-    /// The number of draws per tree.
+    /// The rows that a tree draws, repeats included. With groups, it is an estimate.
     pub fn draws(&self) -> usize {
-        self.draws
+        self.usual_rows
+    }
+
+    /// Each row's group, if groups are drawn.
+    pub fn groups(&self) -> Option<&[u32]> {
+        self.groups.as_ref().map(|groups| &groups.of_row[..])
+    }
+
+    /// What one draw of each row weighs in a tree, unless that is 1 for all.
+    pub fn row_weights(&self) -> Option<&[f64]> {
+        self.groups.as_ref()?.weights.as_deref()
     }
 
     /// Passes the rows of the tree with this seed to `visit` in draw order, a batch at a time.
     pub fn replay(&self, job: &Job, seed: u32, mut visit: impl FnMut(&[u32])) -> Result<()> {
         let mut twister = Twister::new(seed);
-        let mask = self.n_rows.next_power_of_two() as u32 - 1;
-        let mut remaining = self.draws;
-        while remaining > 0 {
-            job.check()?;
-            let mut rows = crate::simd::dispatch!(job.simd(), _simd => twister.next_block());
-            let mut len = 0;
-            if let Some(odds) = &self.odds {
-                len = STATE_WORDS / 2;
-                for i in 0..len {
-                    let bits = i64::from(rows[2 * i] >> 5) << 26 | i64::from(rows[2 * i + 1] >> 6);
-                    rows[i] = odds.row(bits as f64 / (1u64 << 53) as f64);
-                }
-            } else {
-                // Up to half the words are rejected, so a branch here would be a coin toss.
-                for i in 0..STATE_WORDS {
-                    let row = rows[i] & mask;
-                    rows[len] = row;
-                    len += usize::from((row as usize) < self.n_rows);
-                }
-            }
-            len = len.min(remaining);
-            visit(&rows[..len]);
-            remaining -= len;
-        }
-        Ok(())
+        self.urns.iter().try_for_each(|urn| {
+            urn.draw(job, &mut twister, |units| match &self.groups {
+                None => visit(units),
+                Some(groups) => units.iter().for_each(|&group| visit(groups.rows(group))),
+            })
+        })
     }
 
     /// Sets `counts` to how often the tree with this seed draws each row.
@@ -159,6 +267,52 @@ impl Bootstrap {
         counts.fill(0);
         self.replay(job, seed, |rows| rows.iter().for_each(|&row| counts[row as usize] += 1))
     }
+
+    /// For each row, how many of the trees with these seeds leave it out.
+    pub fn absences(&self, job: &Job, seeds: &[u32]) -> Result<Vec<u32>> {
+        let shares = seeds.chunks(seeds.len().div_ceil(job.threads()).max(1));
+        let tally = |_: &mut (), seeds: &[u32]| {
+            let (mut counts, mut absences) = (zeroed(self.n_rows)?, zeroed::<u32>(self.n_rows)?);
+            for &seed in seeds {
+                self.count(job, seed, &mut counts)?;
+                absences.iter_mut().zip(&counts).for_each(|(sum, &n)| *sum += u32::from(n == 0));
+            }
+            Ok(absences)
+        };
+        let mut absences: Vec<u32> = zeroed(self.n_rows)?;
+        for part in job.map(shares, || (), tally)? {
+            absences.iter_mut().zip(part).for_each(|(sum, more)| *sum += more);
+        }
+        Ok(absences)
+    }
+}
+
+fn fill_urns(
+    Population { weights, strata, .. }: Population,
+    groups: Option<&Groups>,
+    n_units: usize,
+    draws: &[usize],
+) -> Result<Vec<Urn>> {
+    ensure!(strata.is_none_or(|all| all.len() == n_units), "each row or group needs a stratum");
+    let weights = weights.filter(|_| groups.is_none());
+    let mut members = vec![Vec::new(); draws.len()];
+    for unit in 0..n_units {
+        let stratum = strata.map_or(0, |strata| strata[unit] as usize);
+        ensure!(stratum < draws.len(), "there is no number of draws for stratum {stratum}");
+        if groups.is_none_or(|groups| groups.has_weight(unit as u32))
+            && weights.is_none_or(|weights| weights[unit] > 0.0)
+        {
+            members[stratum].push(unit as u32);
+        }
+    }
+    let urn = |(units, &draws): (Vec<u32>, &usize)| {
+        ensure!(!units.is_empty(), "a stratum without rows or weight cannot be drawn from");
+        let odds = weights.map(|weights| {
+            Odds::new(&units.iter().map(|&row| weights[row as usize]).collect::<Vec<_>>())
+        });
+        Ok(Urn { len: units.len(), units: Some(units), draws, odds: odds.transpose()? })
+    };
+    members.into_iter().zip(draws).filter(|&(_, &draws)| draws > 0).map(urn).collect()
 }
 
 /// Weights must be finite and not negative, with a positive, finite sum.

@@ -116,7 +116,7 @@ def test_sample_weight_is_routed(cls):
         {"monotonic_cst": 1},
         {"bootstrap": "yes"},
         {"max_samples": 0.0},
-        {"oob_score": "accuracy"},
+        {"oob_score": "acuracy"},
         {"n_jobs": 1.5},
         {"random_state": -1},
         {"random_state": np.random.default_rng(0)},

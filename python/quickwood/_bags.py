@@ -4,6 +4,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from quickwood._core import Bootstrap
 from quickwood._types import Array, Floats, Seeds
@@ -14,14 +15,18 @@ class Bags:
     """How the rows of a training table were dealt to the trees."""
 
     n_rows: int
-    draws: int | None = None
-    """Draws per tree; None if every tree has every row."""
+    draws: int | list[int] | None = None
+    """Draws per tree, or per tree and stratum; None if every tree has every row."""
     weights: Floats | None = None
-    """Rows are drawn in proportion to these."""
+    """Rows are drawn in proportion to these. With groups, they multiply the rows' counts."""
     fingerprint: int | None = None
     """Of the X and y that were drawn from, if known."""
     sample_weight: Floats | None = None
     """How much each row counts in a score: ``weights`` without the class weights."""
+    groups: Array | None = None
+    """Each row's group, as a code from 0, if whole groups are drawn."""
+    strata: Array | None = None
+    """The class of each row or group, if classes are drawn from separately."""
 
     def __eq__(self, other: object) -> bool:
         """Tell whether the same seed draws the same rows of the same table."""
@@ -34,13 +39,102 @@ class Bags:
 
     def bootstrap(self) -> Bootstrap | None:
         """Return the core's sampler, or None if rows are not drawn."""
-        return None if self.draws is None else Bootstrap(self.n_rows, self.draws, self.weights)
+        if self.draws is None:
+            return None
+        return Bootstrap(
+            self.n_rows, self.draws, self.weights, groups=self.groups, strata=self.strata
+        )
 
     def rows(self, seeds: Seeds) -> list[Array]:
         """Return each tree's rows, in the order drawn."""
         if (bootstrap := self.bootstrap()) is None:
             return [np.arange(self.n_rows, dtype=np.int32) for _ in seeds]
         return [bootstrap.rows(seed) for seed in seeds.tolist()]
+
+
+def check_groups(groups: ArrayLike | None, n_rows: int) -> Array | None:
+    """Return a code for each row's group, in order of first appearance: names do not matter."""
+    if groups is None:
+        return None
+    # NumPy would turn a NaN among strings into text.
+    labels = np.asarray(groups, dtype=object if isinstance(groups, list | tuple) else None)
+    if labels.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(f"groups needs a label for each of {n_rows} rows, not {labels.shape}.")
+    labels = labels.ravel()
+    if labels.dtype.kind == "O":
+        code_of: dict[object, int] = {}
+        codes = np.array([code_of.setdefault(label, len(code_of)) for label in labels.tolist()])
+        missing = any(map(_is_missing, code_of))
+    else:
+        _, firsts, codes = np.unique(labels, return_index=True, return_inverse=True)
+        codes, missing = firsts.argsort().argsort()[codes], (labels != labels).any()
+    if missing:
+        raise ValueError("groups holds missing values. Give each such row a group, or its own.")
+    if codes.max() == 0:
+        raise ValueError("groups holds a single group, so every tree would draw the same rows.")
+    return codes.astype(np.uint32)
+
+
+def _is_missing(label: object) -> bool:
+    # NaN and NaT differ from themselves, and comparing pandas' NA gives NA.
+    same = label == label
+    return label is None or not (isinstance(same, bool | np.bool_) and same)
+
+
+def plan_draws(
+    sampling: str,
+    max_samples: float | None,
+    labels: Array,
+    weights: Floats | None,
+    groups: Array | None,
+) -> tuple[int | list[int], Array | None]:
+    """Return ``Bags.draws`` and ``Bags.strata``. ``labels`` are ``Targets.values``."""
+    n_units, odds = len(labels), weights
+    if groups is not None:
+        odds = (np.bincount(groups, weights) > 0).astype(np.float64)
+        n_units = int(odds.sum())
+    if sampling == "uniform":
+        return draw_count(max_samples, n_units, odds), None
+    if labels.shape[1] > 1:
+        raise ValueError(f'sampling="{sampling}" needs one output, but y has {labels.shape[1]}.')
+    strata = labels[:, 0]
+    if groups is not None:
+        strata = _group_strata(strata, groups, weights, must_be_pure=sampling == "balanced")
+    if sampling == "balanced":
+        sizes = np.bincount(strata, None if odds is None else odds > 0)
+        shares = (sizes > 0).astype(np.float64)
+        total = draw_count(max_samples, int(sizes[sizes > 0].min() * shares.sum()), None)
+        draws = shares * max(1, total // shares.sum())
+    else:
+        draws = _apportion(draw_count(max_samples, n_units, odds), np.bincount(strata, odds))
+    return [int(count) for count in draws], strata.astype(np.min_scalar_type(len(draws)))
+
+
+def _group_strata(
+    codes: Array, groups: Array, weights: Floats | None, *, must_be_pure: bool
+) -> Array:
+    """Return the rarest class in each group."""
+    n_groups = int(groups.max()) + 1
+    if weights is not None:
+        codes, groups = codes[weights > 0], groups[weights > 0]
+    by_rarity = np.bincount(codes).argsort(kind="stable")
+    ranks = by_rarity.argsort()[codes]
+    rarest = np.full(n_groups, len(by_rarity) - 1)
+    np.minimum.at(rarest, groups, ranks)
+    if must_be_pure and (rarest[groups] != ranks).any():
+        raise ValueError(
+            'sampling="balanced" cannot balance classes by drawing whole groups that hold several '
+            'classes. Use class_weight="balanced", with or without sampling="stratified".'
+        )
+    return by_rarity[rarest]
+
+
+def _apportion(total: int, weights: Array) -> Array:
+    """Share out by largest remainders. Whatever has weight gets at least one, on top if need be."""
+    exact = weights / weights.sum() * total
+    counts: Array = np.floor(exact)
+    counts[np.argsort(counts - exact, kind="stable")[: total - int(counts.sum())]] += 1
+    return np.where(weights > 0, np.maximum(counts, 1), 0)
 
 
 def draw_count(max_samples: float | None, n_rows: int, weights: Floats | None) -> int:

@@ -9,6 +9,7 @@ __all__ = [
     "BUILD_PROFILE",
     "Bootstrap",
     "Forest",
+    "RankCache",
     "__version__",
     "draw_order",
     "fingerprint",
@@ -30,9 +31,19 @@ def draw_order(seed: int, path: Sequence[bool], n_features: int) -> list[int]: .
 class Bootstrap:
     LIMIT: ClassVar[int]
     def __new__(
-        cls, n_rows: int, draws: int | None = None, weights: ArrayLike | None = None
+        cls,
+        n_rows: int,
+        draws: int | Sequence[int] | None = None,
+        weights: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        strata: ArrayLike | None = None,
     ) -> Self: ...
+    def absences(self, seeds: ArrayLike, n_jobs: int | None = None) -> NDArray[np.uint32]: ...
     def rows(self, seed: int) -> NDArray[np.int32]: ...
+
+@final
+class RankCache: ...
 
 @final
 class Forest:
@@ -60,6 +71,8 @@ class Forest:
         voting: str = "soft",
         n_jobs: int | None = None,
         progress: Callable[[int], object] | None = None,
+        ranks: RankCache | None = None,
+        summarise_splits: bool = False,
     ) -> Forest: ...
     def predict(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.float64]: ...
     def predict_classes(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.int64]: ...

@@ -22,11 +22,12 @@ How many features each node draws: a function of their number, a count, a share,
     "min_impurity_decrease": """float
 The least fall in impurity, times the node's share of the tree's weight, that earns a split.""",
     "bootstrap": "bool\nWhether each tree trains on rows drawn with replacement, or on all rows.",
-    "oob_score": """bool or callable
+    "oob_score": """bool, str or callable
 Whether to predict each row by the trees that did not draw it, and score that by accuracy or R2.
-A callable ``metric(y_true, y_pred)`` replaces the score. It gets ``y_true`` as a float array of
-rows by outputs, with classes as their positions in ``classes_``, and ``sample_weight`` if it
-has such a parameter. Rows of weight 0 or without a prediction are left out.""",
+A scikit-learn scorer, or its name such as ``"roc_auc"``, replaces the score. So does a
+``metric(y_true, y_pred)``, which as in scikit-learn gets no probabilities: ``y_true`` is a float
+array of rows by outputs, and classes are their positions in ``classes_``. Scores take
+``sample_weight`` if they can. Rows of weight 0 or without a prediction are left out.""",
     "n_jobs": """int or None
 Threads. None and -1 are every core that the process may use, -2 all but one, and so on.
 Results do not depend on it.""",
@@ -48,6 +49,10 @@ output. With two classes it binds the probability of ``classes_[1]``; more are r
     "voting": """{"soft", "hard"}
 Average the trees' probabilities, or give each tree one vote, so that probabilities are shares
 of the votes.""",
+    "sampling": """{"uniform", "stratified", "balanced"}
+How a tree draws its rows: from all at once; from each class its own share, and at least one;
+or from each class as many as the rarest has. Balanced trees find rare classes, and their
+probabilities are those of a world in which all classes are equally common.""",
     "sparse_output": "bool\nWhether ``transform`` returns a CSR matrix or a dense array.",
 }
 

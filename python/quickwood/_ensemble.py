@@ -225,8 +225,9 @@ class BaseForest(Estimator):
         model.estimator_ = model.estimator
         model.estimators_ = [self._make_member(index).to_sklearn() for index in range(len(self))]
         model.n_estimators = len(self)
-        if self._bags is not None:
-            record_bags(model, self._bags.n_rows, self._bags.draws, self._bags.weights)
+        bags = self._bags
+        if bags is not None and bags.groups is None and not isinstance(bags.draws, list):
+            record_bags(model, bags.n_rows, bags.draws, bags.weights)
 
     def _import_from(self, model: Any) -> None:
         self.estimators_ = model.estimators_

@@ -8,7 +8,7 @@ import sklearn.ensemble
 from numpy.typing import ArrayLike
 from sklearn.exceptions import DataConversionWarning
 
-from quickwood._bags import Bags, draw_count
+from quickwood._bags import Bags, check_groups, plan_draws
 from quickwood._base import Classifier, Regressor
 from quickwood._core import Forest, fingerprint
 from quickwood._docs import documented
@@ -42,7 +42,16 @@ class SupervisedForest(BaseForest):
     }
     _learned = BaseForest._learned | {"oob_score_", "oob_prediction_", "oob_decision_function_"}
 
-    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    # Code that routes groups to a splitter must not have to tell the forest to ignore them.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
+
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Grow the forest. If this fails or is interrupted, the estimator stays as it was.
 
         Parameters
@@ -53,10 +62,14 @@ class SupervisedForest(BaseForest):
             The targets.
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row counts: under ``bootstrap``, how likely it is to be drawn.
+        groups : array-like of shape (n_samples,), default=None
+            A label for each row, such as its patient or site. Trees then draw whole groups, so
+            out-of-bag figures hold for new groups. All groups are equally likely, ``max_samples``
+            counts groups, and weights act within the tree. Needs ``bootstrap``.
         """
         earlier = self._earlier()
         with self._refit() as draft:
-            self._check_bootstrap()
+            self._check_bootstrap(groups)
             X = draft._learn_features(X, earlier)
             y = check_targets(y, X.shape[0], type(self).__name__)
             if y.shape[1:] == (1,):
@@ -67,10 +80,14 @@ class SupervisedForest(BaseForest):
                 )
             targets = draft._encode_targets(y)
             draft._keep_trees(earlier)
-            draft._fit_encoded(X, targets, check_sample_weight(sample_weight, len(y)))
+            sample_weight = check_sample_weight(sample_weight, len(y))
+            draft._fit_encoded(X, targets, sample_weight, check_groups(groups, len(y)))
         return self
 
-    def _check_bootstrap(self) -> None:
+    def _sampling(self) -> str:
+        return str(getattr(self, "sampling", "uniform"))
+
+    def _check_bootstrap(self, groups: object) -> None:
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError(
                 "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
@@ -78,14 +95,21 @@ class SupervisedForest(BaseForest):
             )
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
+        if not self.bootstrap and (groups is not None or self._sampling() != "uniform"):
+            asked = "groups" if groups is not None else f'sampling="{self._sampling()}"'
+            raise ValueError(f"With bootstrap=False no rows are drawn, so {asked} cannot apply.")
 
-    def _fit_encoded(self, X: Table, targets: Targets, sample_weight: Floats | None) -> None:
+    def _fit_encoded(
+        self, X: Table, targets: Targets, sample_weight: Floats | None, groups: Array | None
+    ) -> None:
         weights, options = self._weigh(targets, sample_weight)
         n_rows = len(targets.values)
         if self.bootstrap:
-            draws = draw_count(self.max_samples, n_rows, weights)
+            draws, strata = plan_draws(
+                self._sampling(), self.max_samples, targets.values, weights, groups
+            )
             table = fingerprint(X, targets.values, self.n_jobs)
-            bags = Bags(n_rows, draws, weights, table, sample_weight)
+            bags = Bags(n_rows, draws, weights, table, sample_weight, groups, strata)
         else:
             bags = Bags(n_rows)
             options["sample_weight"] = weights
@@ -119,6 +143,7 @@ class ForestClassifier(Classifier, SupervisedForest):
         **CLASSIFIER_RULES,
         "class_weight": CLASS_WEIGHTS | options("balanced", "balanced_subsample"),
         "voting": options("soft", "hard"),
+        "sampling": options("uniform", "stratified", "balanced"),
     }
     _attribute_docs: ClassVar[dict[str, str]] = {
         "oob_decision_function_": """ndarray
@@ -128,6 +153,11 @@ With ``oob_score``: each row's out-of-bag probabilities, NaN if every tree drew 
     def _weigh(
         self, targets: Targets, sample_weight: Floats | None
     ) -> tuple[Floats | None, dict[str, Any]]:
+        if self.sampling == "balanced" and self.class_weight is not None:
+            raise ValueError(
+                'sampling="balanced" already gives every class the same weight in every tree. '
+                "Leave class_weight at None."
+            )
         if self.warm_start and isinstance(self.class_weight, str):
             warnings.warn(
                 f'class_weight="{self.class_weight}" is not recommended for warm_start unless '
@@ -197,6 +227,7 @@ class RandomForestClassifier(ForestClassifier, sklearn.ensemble.RandomForestClas
         max_samples: float | None = None,
         monotonic_cst: ArrayLike | None = None,
         voting: str = "soft",
+        sampling: str = "uniform",
     ) -> None:
         self._store_parameters(locals())
 
@@ -270,6 +301,7 @@ class ExtraTreesClassifier(ForestClassifier, sklearn.ensemble.ExtraTreesClassifi
         max_samples: float | None = None,
         monotonic_cst: ArrayLike | None = None,
         voting: str = "soft",
+        sampling: str = "uniform",
     ) -> None:
         self._store_parameters(locals())
 

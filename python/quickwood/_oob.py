@@ -1,14 +1,12 @@
 """Scores out-of-bag (OOB) predictions. A row that every tree drew has none, and is left out."""
 
-import inspect
 import math
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import r2_score
 
+from quickwood._scoring import Scorer, is_scorer, takes_weights
 from quickwood._targets import Targets, split_outputs
 from quickwood._types import Array, Floats, OobScore
 
@@ -29,23 +27,24 @@ def oob_attributes(
     """Return ``oob_score_`` and the predictions by their attribute names."""
     counted = np.ones(len(predictions), bool) if sample_weight is None else sample_weight > 0
     missing = np.isnan(predictions.reshape(len(predictions), -1)[:, 0])
-    metric: Callable[..., float]
-    predicted: Array
-    if targets.classes is None:
-        name, predicted, metric = "oob_prediction_", predictions, r2_score
-    else:
-        predictions = _stack_outputs(predictions, targets.classes, missing)
-        name, predicted, metric = "oob_decision_function_", predictions.argmax(axis=1), _accuracy
+    name, shown = "oob_prediction_", predictions
+    if targets.classes is not None:
+        name = "oob_decision_function_"
+        shown = _stack_outputs(predictions, targets.classes, missing)
     if missing.any() and not _report_missing(missing, counted, targets):
-        return {name: predictions, "oob_score_": math.nan}
-
-    metric = oob_score if callable(oob_score) else metric
-    scored = counted & ~missing
-    keywords = {}
-    if sample_weight is not None and "sample_weight" in inspect.signature(metric).parameters:
-        keywords["sample_weight"] = sample_weight[scored]
-    truth = targets.values[scored].astype(np.float64, copy=False)
-    return {name: predictions, "oob_score_": metric(truth, predicted[scored], **keywords)}
+        score = math.nan
+    elif callable(oob_score) and not is_scorer(oob_score):
+        scored = counted & ~missing
+        keywords = {}
+        if sample_weight is not None and takes_weights(oob_score):
+            keywords["sample_weight"] = sample_weight[scored]
+        truth = targets.values[scored].astype(np.float64, copy=False)
+        predicted = shown if targets.classes is None else shown.argmax(axis=1)
+        score = oob_score(truth, predicted[scored], **keywords)
+    else:
+        scoring = oob_score if callable(oob_score) or isinstance(oob_score, str) else None
+        score = Scorer(scoring, targets.classes)(targets.values, predictions, sample_weight)
+    return {name: shown, "oob_score_": score}
 
 
 def _stack_outputs(shares: Floats, classes: list[Array], missing: Array) -> Floats:
@@ -58,22 +57,23 @@ def _stack_outputs(shares: Floats, classes: list[Array], missing: Array) -> Floa
     return stacked
 
 
-def _accuracy(truth: Array, predicted: Array, sample_weight: Floats | None = None) -> float:
-    right = (truth == predicted.reshape(truth.shape)).all(axis=1)
-    return float(np.average(right, weights=sample_weight))
+def lost_classes(missing: Array, counted: Array, targets: Targets, keep: float = 0.5) -> list[Any]:
+    """Return the classes in which less than the share ``keep`` of the rows have a prediction."""
+    lost = []
+    for labels, codes in zip(targets.classes or [], targets.values.T, strict=False):
+        rows = np.bincount(codes[counted], minlength=len(labels))
+        kept = np.bincount(codes[counted & ~missing], minlength=len(labels))
+        lost += labels[kept < keep * rows].tolist()
+    return lost
 
 
 def _report_missing(missing: Array, counted: Array, targets: Targets) -> bool:
     """Warn of the rows without a prediction, and tell whether the others make a fair score."""
-    lost_classes = []
-    for labels, codes in zip(targets.classes or [], targets.values.T, strict=False):
-        rows = np.bincount(codes[counted], minlength=len(labels))
-        lost = np.bincount(codes[missing], minlength=len(labels))
-        lost_classes += labels[2 * lost > rows].tolist()
+    lost = lost_classes(missing, counted, targets)
     any_left = bool((counted & ~missing).any())
-    if lost_classes:
+    if lost:
         outcome = (
-            f"They include most rows of the classes {lost_classes}, so oob_score_ is NaN. Use more "
+            f"They include most rows of the classes {lost}, so oob_score_ is NaN. Use more "
             'trees, or sampling="balanced" in place of heavy weights on a rare class.'
         )
     else:
@@ -83,4 +83,18 @@ def _report_missing(missing: Array, counted: Array, targets: Targets) -> bool:
         f"{len(missing)} rows, whose OOB predictions are NaN. {outcome}",
         stacklevel=2,
     )
-    return any_left and not lost_classes
+    return any_left and not lost
+
+
+def check_absences(absences: Array, targets: Targets, sample_weight: Floats | None) -> None:
+    """Refuse bags that leave no row out, or hardly any of some class."""
+    counted = np.ones(len(absences), bool) if sample_weight is None else sample_weight > 0
+    missing = absences == 0
+    if (share := 1 - missing[counted].mean()) == 0:
+        raise ValueError("No row is ever out of bag: every tree drew them all. Use more trees.")
+    if share < 1 and (lost := lost_classes(missing, counted, targets, keep=share / 2)):
+        raise ValueError(
+            f"Most rows of the classes {lost} are never out of bag, so out-of-bag figures would "
+            'mislead. Use more trees, or sampling="balanced" in place of heavy weights on a rare '
+            "class. A class with one row is always drawn unless sampling is uniform."
+        )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.metrics import get_scorer_names
 from sklearn.utils import check_random_state
 
 from quickwood._core import tree_seeds
@@ -63,6 +64,7 @@ def instance(kinds: type | tuple[type, ...], words: str) -> Rule:
 NONE = instance(type(None), "None")
 BOOLEAN = instance((bool, np.bool_), "a bool")
 ARRAY_LIKE = Rule(lambda v: not isinstance(v, dict) and np.ndim(v) > 0, "an array-like")
+SCORER_NAME = Rule(lambda v: isinstance(v, str) and v in get_scorer_names(), "a scorer's name")
 CLASS_WEIGHTS = NONE | instance((dict, list), "a dict or a list of dicts")
 
 TREE_RULES = {
@@ -81,7 +83,7 @@ FOREST_RULES = {
     "n_estimators": integer(1, _COUNT_LIMIT),
     "bootstrap": BOOLEAN,
     "max_samples": NONE | integer(1, _COUNT_LIMIT) | real("(0.0, inf)", _FLOATS),
-    "oob_score": BOOLEAN | Rule(callable, "a callable"),
+    "oob_score": BOOLEAN | Rule(callable, "a callable") | SCORER_NAME,
     "n_jobs": NONE | instance(_INTEGERS, "an int"),
     "verbose": integer(0) | BOOLEAN,
     "warm_start": BOOLEAN,

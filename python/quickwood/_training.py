@@ -9,6 +9,7 @@ from quickwood._bags import Bags
 from quickwood._core import Bootstrap, Forest, fingerprint
 from quickwood._features import match_features
 from quickwood._forests import SupervisedForest
+from quickwood._oob import check_absences
 from quickwood._targets import Targets, check_targets, encode_labels, encode_numbers
 from quickwood._types import Floats, Seeds, Table
 
@@ -50,6 +51,7 @@ def training_rows(forest: Any, X: Table, y: ArrayLike) -> TrainingRows:
         raise _other_table("y has other classes")
     if fingerprint(X, targets.values, forest.n_jobs) != bags.fingerprint:
         raise _other_table("their fingerprint differs")
+    check_absences(bootstrap.absences(forest._seeds, forest.n_jobs), targets, bags.sample_weight)
     return TrainingRows(trees, X, targets, bags.sample_weight, bags, bootstrap, forest._seeds)
 
 

@@ -19,5 +19,5 @@ Seeds: TypeAlias = NDArray[np.uint32]
 Seed: TypeAlias = int | np.random.RandomState | None
 MaxFeatures: TypeAlias = Literal["sqrt", "log2"] | float | None
 ClassWeight: TypeAlias = str | dict[Any, float] | list[dict[Any, float]] | None
-OobScore: TypeAlias = bool | Callable[..., float]
+OobScore: TypeAlias = bool | str | Callable[..., float]
 Scoring: TypeAlias = str | Callable[..., float] | None

@@ -13,9 +13,18 @@ from quickwood._core import (
     BUILD_PROFILE,
     Bootstrap,
     Forest,
+    RankCache,
     simd_level,
     thread_count,
     tree_seeds,
 )
 
-__all__ = ["BUILD_PROFILE", "Bootstrap", "Forest", "simd_level", "thread_count", "tree_seeds"]
+__all__ = [
+    "BUILD_PROFILE",
+    "Bootstrap",
+    "Forest",
+    "RankCache",
+    "simd_level",
+    "thread_count",
+    "tree_seeds",
+]

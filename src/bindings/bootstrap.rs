@@ -10,8 +10,18 @@ use crate::{Error, Job, Result, bag};
 /// Draws `draws` of `n_rows` rows with replacement, in proportion to `weights` if given.
 ///
 /// A seed gives the rows that NumPy's `RandomState(seed).randint`, or `.choice`, would.
+///
+/// `groups` holds a code from 0 for each row. Whole groups are then drawn, all equally likely
+/// unless they have no weight, and `weights` multiply the rows' counts in the tree. `strata` holds
+/// a code from 0 for each row, or for each group, and `draws` is then a count for each stratum.
 #[pyclass(frozen, module = "quickwood.core")]
 pub(super) struct Bootstrap(pub bag::Bootstrap);
+
+#[derive(FromPyObject)]
+enum Draws {
+    Total(usize),
+    ByStratum(Vec<usize>),
+}
 
 #[pymethods]
 impl Bootstrap {
@@ -20,11 +30,42 @@ impl Bootstrap {
     const LIMIT: usize = bag::Bootstrap::LIMIT;
 
     #[new]
-    #[pyo3(signature = (n_rows, draws=None, weights=None))]
-    fn new(n_rows: usize, draws: Option<usize>, weights: Option<&Bound<PyAny>>) -> PyResult<Self> {
+    #[pyo3(signature = (n_rows, draws=None, weights=None, *, groups=None, strata=None))]
+    fn new(
+        n_rows: usize,
+        draws: Option<Draws>,
+        weights: Option<&Bound<PyAny>>,
+        groups: Option<&Bound<PyAny>>,
+        strata: Option<&Bound<PyAny>>,
+    ) -> PyResult<Self> {
         let weights = Contiguous::optional(weights)?;
-        let weights = weights.as_ref().map(Contiguous::values);
-        Ok(Self(bag::Bootstrap::new(n_rows, draws.unwrap_or(n_rows), weights)?))
+        let (groups, strata) = (Contiguous::optional(groups)?, Contiguous::optional(strata)?);
+        let population = bag::Population {
+            n_rows,
+            weights: weights.as_ref().map(Contiguous::values),
+            groups: groups.as_ref().map(Contiguous::values),
+            strata: strata.as_ref().map(Contiguous::values),
+        };
+        let last_group = population.groups.and_then(|groups| groups.iter().max());
+        let draws = match draws {
+            Some(Draws::ByStratum(draws)) => draws,
+            Some(Draws::Total(draws)) => vec![draws],
+            None => vec![last_group.map_or(n_rows, |&last| last as usize + 1)],
+        };
+        Ok(Self(bag::Bootstrap::from_population(population, &draws)?))
+    }
+
+    /// For each row, how many of the trees with these seeds leave it out.
+    #[pyo3(signature = (seeds, n_jobs=None))]
+    fn absences<'py>(
+        &self,
+        seeds: &Bound<'py, PyAny>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Bound<'py, PyArray1<u32>>> {
+        let (py, seeds) = (seeds.py(), Contiguous::new(seeds)?);
+        let seeds = seeds.values();
+        let work = self.0.draws().saturating_add(self.0.n_rows()).saturating_mul(2 * seeds.len());
+        Ok(Call::new(work, n_jobs).run(py, |job| self.0.absences(job, seeds))?.into_pyarray(py))
     }
 
     /// The rows of the tree with this seed, in the order drawn.

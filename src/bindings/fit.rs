@@ -78,6 +78,18 @@ pub(super) enum Sampling<'py> {
     Default(bool),
 }
 
+/// Keeps the sorted columns of the latest fit that was given it, for the next on the same table.
+#[pyclass(frozen, module = "quickwood.core")]
+pub(super) struct RankCache(pub Arc<grow::RankCache>);
+
+#[pymethods]
+impl RankCache {
+    #[new]
+    fn new() -> Self {
+        Self(Arc::default())
+    }
+}
+
 /// The arguments of one fit.
 pub(super) struct Fit<'py> {
     pub features: Features<'py>,

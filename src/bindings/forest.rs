@@ -12,7 +12,7 @@ use pyo3::types::{PyBytes, PyDict};
 use super::arrays::{Contiguous, shaped};
 use super::bootstrap::{self, Bootstrap};
 use super::features::Features;
-use super::fit::{Fit, Labels, Sampling};
+use super::fit::{Fit, Labels, RankCache, Sampling};
 use super::names::Named;
 use super::nodes;
 use super::run::Call;
@@ -112,6 +112,9 @@ impl Forest {
     ///
     /// The limits mean what they do in scikit-learn, with every share of rows or features given
     /// as a count. `progress` is called now and then with the number of finished trees.
+    ///
+    /// Fits on one table that share a `RankCache` as `ranks` sort its columns only once.
+    /// `summarise_splits` stores in each split the very value that it would have as a leaf.
     #[staticmethod]
     #[pyo3(signature = (
         X, y, *, criterion="squared_error", n_classes=None, sample_weight=None, seeds=None,
@@ -119,6 +122,7 @@ impl Forest {
         max_features=None, max_depth=None, min_samples_split=2, min_samples_leaf=1,
         min_weight_fraction_leaf=0.0, min_impurity_decrease=0.0, max_leaf_nodes=None,
         ccp_alpha=0.0, monotonic_cst=None, voting="soft", n_jobs=None, progress=None,
+        ranks=None, summarise_splits=false,
     ))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn fit<'py>(
@@ -143,6 +147,8 @@ impl Forest {
         voting: &str,
         n_jobs: Option<isize>,
         progress: Option<Bound<'py, PyAny>>,
+        ranks: Option<&RankCache>,
+        summarise_splits: bool,
     ) -> PyResult<Self> {
         let (criterion, voting) = (Criterion::parse(criterion)?, Voting::parse(voting)?);
         check_voting(voting, criterion)?;
@@ -169,6 +175,8 @@ impl Forest {
                 max_leaf_nodes,
                 ccp_alpha,
                 monotonic: monotonic_cst.unwrap_or_default(),
+                summarise_splits,
+                ranks: ranks.map(|ranks| Arc::clone(&ranks.0)),
             },
         };
         Ok(Self { model: fit.run(X.py(), n_jobs, progress)?, voting })
@@ -215,7 +223,7 @@ impl Forest {
         let seeds = Contiguous::new(seeds)?;
         let seeds = seeds.values();
         self.per_row(
-            (X, Rows::Training { groups: None }),
+            (X, Rows::Training { groups: bootstrap.0.groups() }),
             n_jobs,
             self.prediction_width(),
             |job, x, out| self.model.predict_oob(job, x, &bootstrap.0, seeds, self.voting, out),

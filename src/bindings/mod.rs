@@ -33,7 +33,7 @@ mod _core {
     #[pymodule_export]
     use super::bootstrap::{Bootstrap, tree_seeds};
     #[pymodule_export]
-    use super::fit::{draw_order, fingerprint};
+    use super::fit::{RankCache, draw_order, fingerprint};
     #[pymodule_export]
     use super::forest::Forest;
     #[pymodule_export]

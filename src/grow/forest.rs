@@ -2,6 +2,7 @@
 
 use fearless_simd::Simd;
 
+use super::cache::Loan;
 use super::codes::Codes;
 use super::columns::Columns;
 use super::node::{Tally, TreeWeights};
@@ -36,13 +37,33 @@ pub(super) fn grow<T: Send>(
     finish: &(dyn Fn(Draft) -> Result<T> + Sync),
 ) -> Result<Vec<T>> {
     check(training, params)?;
+    let loan = params.ranks.as_ref().map(|cache| cache.open(job, training, params)).transpose()?;
     let table = match training.x.sparse().filter(|rows| plain || Columns::suit(rows)) {
         Some(rows) => Table::Sparse(Columns::new(job, rows)?),
-        None => Table::Dense(Codes::new(job, training.x, params.splitter)?),
+        None => match loan.as_ref().and_then(Loan::take) {
+            Some(codes) => Table::Dense(codes),
+            None => Table::Dense(Codes::new(job, training.x, params.splitter)?),
+        },
     };
+    let trees = grow_from(job, &table, training, params, seeds, plain, finish);
+    if let (Some(loan), Table::Dense(codes)) = (loan, table) {
+        loan.put(codes);
+    }
+    trees
+}
+
+fn grow_from<T: Send>(
+    job: &Job,
+    table: &Table,
+    training: &Training,
+    params: &Params,
+    seeds: &[u32],
+    plain: bool,
+    finish: &(dyn Fn(Draft) -> Result<T> + Sync),
+) -> Result<Vec<T>> {
     let context = Context {
         job,
-        table: &table,
+        table,
         criterion: params.criterion,
         splitter: params.splitter,
         max_features: params.max_features,

@@ -4,6 +4,7 @@
 //! `node` sums a node's rows, `search` finds its best cut, `partition` moves the rows, and
 //! `tree` drives the three.
 
+mod cache;
 mod check;
 mod codes;
 mod columns;
@@ -19,6 +20,7 @@ mod sketch;
 mod tests;
 mod tree;
 
+pub use cache::RankCache;
 pub use draw::draw_order;
 pub use forest::grow_trees;
 pub use params::{Params, Splitter, Targets, Training, Weights};

@@ -1,5 +1,8 @@
 //! What to grow, and from what.
 
+use std::sync::Arc;
+
+use super::RankCache;
 use crate::Matrix;
 use crate::bag::Bootstrap;
 use crate::model::{Criterion, Task};
@@ -39,6 +42,11 @@ pub struct Params {
     pub ccp_alpha: f64,
     /// Empty, or -1, 0 or 1 per feature: how the prediction (of the second class) must move.
     pub monotonic: Vec<i8>,
+    /// Whether each split keeps the summary that it would have as a leaf, to the last bit, so that
+    /// the tree can be cut short.
+    pub summarise_splits: bool,
+    /// Saves ranking the same table again in the next fit.
+    pub ranks: Option<Arc<RankCache>>,
 }
 
 impl Params {
@@ -56,6 +64,8 @@ impl Params {
             max_leaf_nodes: None,
             ccp_alpha: 0.0,
             monotonic: Vec::new(),
+            summarise_splits: false,
+            ranks: None,
         }
     }
 }

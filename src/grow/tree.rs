@@ -206,8 +206,9 @@ impl<S: Simd> Grower<'_, S> {
         sketch: &mut Sketch,
     ) -> [Task<'r>; 2] {
         let view = cut.view;
-        let derived =
-            self.directions.is_empty() && self.params.criterion != Criterion::AbsoluteError;
+        let derived = self.directions.is_empty()
+            && self.params.criterion != Criterion::AbsoluteError
+            && !self.params.summarise_splits;
         let summary = if derived {
             DraftNode::DERIVED
         } else {

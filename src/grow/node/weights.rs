@@ -9,7 +9,7 @@ use crate::{Job, Result};
 #[derive(Default)]
 pub(in crate::grow) struct TreeWeights {
     counts: Vec<u32>,
-    balanced: Vec<f64>,
+    real: Vec<f64>,
     rows: Vec<Row>,
     spare: Vec<Row>,
 }
@@ -49,12 +49,18 @@ impl TreeWeights {
                 }
                 real_weights = (!whole).then_some(weights);
             }
-            Weights::Drawn(bootstrap) => bootstrap.count(job, seed, counts)?,
-            Weights::DrawnThenBalanced(bootstrap) => {
+            Weights::Drawn(bootstrap) | Weights::DrawnThenBalanced(bootstrap) => {
                 bootstrap.count(job, seed, counts)?;
-                if let Targets::Classes(labels) = training.targets {
-                    self.balanced = balance(counts, labels, class_starts)?;
-                    real_weights = Some(&self.balanced[..]);
+                let labels = match (training.weights, training.targets) {
+                    (Weights::DrawnThenBalanced(_), Targets::Classes(labels)) => Some(labels),
+                    _ => None,
+                };
+                if labels.is_some() || bootstrap.row_weights().is_some() {
+                    self.real = weigh(counts, bootstrap.row_weights())?;
+                    if let Some(labels) = labels {
+                        balance(&mut self.real, counts, labels, class_starts);
+                    }
+                    real_weights = Some(&self.real[..]);
                 }
             }
         }
@@ -102,13 +108,19 @@ fn keep_drawn(counts: &[u32], rows: &mut [Row], row: impl Fn(usize, u32) -> Row)
     }
 }
 
-/// Counts, times a factor per output that gives each drawn class the same total.
-fn balance(counts: &[u32], labels: &[u32], class_starts: &[u32]) -> Result<Vec<f64>> {
-    let outputs = class_starts.len() - 1;
+/// Counts, times `row_weights` if given. Rows that weigh nothing lose their counts.
+fn weigh(counts: &mut [u32], row_weights: Option<&[f64]>) -> Result<Vec<f64>> {
     let mut weights: Vec<f64> = zeroed(counts.len())?;
-    for (weight, &count) in weights.iter_mut().zip(counts) {
-        *weight = f64::from(count);
+    for (row, (weight, count)) in weights.iter_mut().zip(counts).enumerate() {
+        *weight = f64::from(*count) * row_weights.map_or(1.0, |all| all[row]);
+        *count *= u32::from(*weight > 0.0);
     }
+    Ok(weights)
+}
+
+/// Multiplies `weights` by a factor per output that gives each drawn class the same total count.
+fn balance(weights: &mut [f64], counts: &[u32], labels: &[u32], class_starts: &[u32]) {
+    let outputs = class_starts.len() - 1;
     for (output, range) in class_starts.windows(2).enumerate() {
         let labels = || labels[output..].iter().step_by(outputs).map(|&label| label as usize);
         let mut totals = vec![0.0; (range[1] - range[0]) as usize];
@@ -117,9 +129,8 @@ fn balance(counts: &[u32], labels: &[u32], class_starts: &[u32]) -> Result<Vec<f
         }
         let draws: f64 = totals.iter().sum();
         let drawn_classes = totals.iter().filter(|&&total| total > 0.0).count() as f64;
-        for (label, weight) in labels().zip(&mut weights) {
+        for (label, weight) in labels().zip(&mut *weights) {
             *weight *= draws / (drawn_classes * totals[label].max(1.0));
         }
     }
-    Ok(weights)
 }
