@@ -3,19 +3,13 @@
 //! It guards against mistakes, not forgery. Saved models hold it, so its value must never change.
 
 use crate::grow::Targets;
+use crate::hash::{mix, placed};
 use crate::matrix::Sparse;
 use crate::{Job, Matrix, Result};
 
 /// Values read at a time: they fit the first-level cache.
 const TILE: usize = 4096;
 const BLOCK_VALUES: usize = 1 << 18;
-
-/// The finaliser of SplitMix64.
-fn mix(word: u64) -> u64 {
-    let word = (word ^ word >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let word = (word ^ word >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    word ^ word >> 31
-}
 
 fn column_key(column: usize) -> u32 {
     mix(column as u64 + 1) as u32 | 1
@@ -29,10 +23,6 @@ fn term(value: f32, key: u32) -> u64 {
 }
 
 /// Hashes of places are added up, so any division of the work gives the same total.
-fn placed(place: usize, word: u64) -> u64 {
-    mix(word ^ (place as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15))
-}
-
 fn total(words: impl Iterator<Item = u64>) -> u64 {
     words.fold(0, u64::wrapping_add)
 }

@@ -1,19 +1,23 @@
 //! Exact random forests at histogram speed.
 //!
-//! Data flows from a borrowed [`Matrix`] through [`grow`] into a [`model`], which
-//! predicts. A [`Job`] gives each call its threads and a way to stop it.
+//! Data flows from a borrowed [`Matrix`] through an [`encoding`] and [`grow`] into a [`model`],
+//! which predicts; [`prepare`] joins these steps.
+//! A [`Job`] gives each call its threads and a way to stop it.
 
 pub mod bag;
 #[cfg(feature = "python")]
 mod bindings;
+pub mod encoding;
 mod error;
 mod fingerprint;
 pub mod grow;
+mod hash;
 mod job;
 pub mod matrix;
 mod memory;
 pub mod model;
 pub mod predict;
+pub mod prepare;
 mod simd;
 
 pub use error::{Error, Result};

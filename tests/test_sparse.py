@@ -146,7 +146,10 @@ def test_a_broken_structure_is_refused(container, dtype, name, values):
 def test_infinity_is_refused_with_its_place(container, value):
     X = container([[0, 1, 0], [0, 0, 0], [0, value, 1]])
     with pytest.raises(ValueError, match=r"infinity.*row 2, column 1"):
-        DecisionTreeRegressor().fit(X, [0, 1, 2])
+        DecisionTreeRegressor().fit(np.eye(3), [0, 1, 2]).predict(X)
+    if np.isinf(value):
+        with pytest.raises(ValueError, match=r"infinity.*row 2, column 1"):
+            DecisionTreeRegressor().fit(X, [0, 1, 2])
 
 
 def test_a_table_far_too_large_to_be_dense():

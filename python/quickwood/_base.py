@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,9 +17,18 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
 from sklearn.utils.validation import check_is_fitted
 
-from quickwood._core import Forest
-from quickwood._features import match_features
+from quickwood._core import Categorical, Forest
+from quickwood._encoded import (
+    EncodedTreesError,
+    describe_encoded,
+    encoded_names,
+    encoded_sources,
+    recursive_dependence,
+    with_encoder,
+)
+from quickwood._features import match_features, name_columns
 from quickwood._parameters import CRITERION_ALIASES, Rule, check_parameters
+from quickwood._schema import Schema, category_columns, schema_from_plain, schema_to_plain
 from quickwood._sklearn_private import mark_numeric
 from quickwood._targets import Targets, decode_labels, encode_labels, encode_numbers, split_outputs
 from quickwood._types import Array, Floats, Table
@@ -33,12 +43,13 @@ class Estimator(BaseEstimator):
     _attribute_docs: ClassVar[dict[str, str]] = {
         "n_features_in_": "int\nThe number of columns of X.",
         "feature_names_in_": "ndarray\nThe names of those columns, if all were strings.",
+        "is_categorical_": "ndarray or None\nWhich columns are categorical, if any is.",
         "n_outputs_": "int\nThe number of columns of y.",
         "feature_importances_": "ndarray\nEach feature's share of the trees' fall in impurity.",
     }
     _learned: ClassVar[frozenset[str]] = frozenset(
         {"_forest", "n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"}
-    )
+    ) | {"_schema"}
     """The attributes that a fit sets, and so must first clear."""
     _caches: ClassVar[frozenset[str]] = frozenset()
     """The attributes that are built on demand, and never pickled."""
@@ -46,6 +57,7 @@ class Estimator(BaseEstimator):
     """The properties that looking an estimator over must not evaluate."""
 
     _forest: Forest | None = None
+    _schema: Schema = MappingProxyType({})
     criterion: str
     n_features_in_: int
     feature_names_in_: Array
@@ -64,7 +76,11 @@ class Estimator(BaseEstimator):
         stale = self._learned | self._caches
         draft = object.__new__(type(self))
         draft.__dict__ = {name: value for name, value in vars(self).items() if name not in stale}
-        yield draft
+        try:
+            yield draft
+        except ValueError as error:
+            name_columns(draft, error)
+            raise
         self.__dict__ = draft.__dict__
 
     def _fitted(self) -> Forest:
@@ -78,7 +94,58 @@ class Estimator(BaseEstimator):
 
     def _run(self, method: Callable[[Forest, Table, int | None], Any], X: Table) -> Any:
         """Call a method of ``core.Forest`` on new rows."""
-        return method(self._fitted(), match_features(self, X), getattr(self, "n_jobs", None))
+        forest, X = self._fitted(), match_features(self, X)
+        try:
+            return method(forest, X, getattr(self, "n_jobs", None))
+        except ValueError as error:
+            name_columns(self, error)
+            raise
+
+    def _categorical(self, seed: int, weights: Floats | None) -> Categorical | None:
+        """Return what ``Forest.fit`` must know about the categories of X, if it has any."""
+        if not (columns := category_columns(self._schema)):
+            return None
+        supervised = isinstance(self, Classifier | Regressor)
+        return Categorical(columns, weights=weights, seed=seed, supervised=supervised)
+
+    @property
+    def is_categorical_(self) -> Array | None:
+        """Which columns of X are categorical, with or without an order; None if none is."""
+        self._fitted()
+        columns = [c for c, field in self._schema.items() if field.kind.endswith("categories")]
+        return np.isin(np.arange(self.n_features_in_), columns) if columns else None
+
+    def _is_encoded(self) -> bool:
+        """Tell whether the trees test anything but the columns of X, cast to float32."""
+        return self._fitted().is_encoded or bool(self._schema)
+
+    def _require_raw_trees(self, attribute: str) -> None:
+        """Raise unless other libraries would read the trees rightly as tests of X."""
+        if self._is_encoded():
+            raise EncodedTreesError(
+                f"{attribute} is not available, because the trees test encoded columns: "
+                f"{describe_encoded(self)}. On X itself they would give wrong answers. "
+                "to_sklearn() returns a Pipeline of the encoding and scikit-learn's own model."
+            )
+
+    def _on_encoded_columns(self) -> Self:
+        """Return a copy that takes the result of ``_encode_columns`` as its X."""
+        forest = self._fitted().without_encoding()
+        dropped = self._caches | {"_schema", "feature_names_in_"}
+        copy = object.__new__(type(self))
+        copy.__dict__ = {name: value for name, value in vars(self).items() if name not in dropped}
+        copy.__dict__.update(_forest=forest, n_features_in_=forest.n_features)
+        if (directions := getattr(self, "monotonic_cst", None)) is not None:
+            copy.monotonic_cst = np.asarray(directions)[encoded_sources(self)]
+        return copy
+
+    def _encode_columns(self, X: Table) -> Array:
+        """Return the float32 columns that the trees test."""
+        encoded: Array = self._run(lambda forest, X, _: forest.encode(X), X)
+        return encoded
+
+    def _encoded_names(self, *_: object) -> Array:
+        return encoded_names(self)
 
     def _encode_targets(self, y: Array) -> Targets:
         """Return y as the core takes it, and set the attributes that describe it."""
@@ -96,8 +163,12 @@ class Estimator(BaseEstimator):
         return self._fitted().importances(getattr(self, "n_jobs", None))
 
     def to_sklearn(self) -> Any:
-        """Return the same fitted model, made of scikit-learn's own objects alone."""
-        self._fitted()
+        """Return the same fitted model, made of scikit-learn's own objects.
+
+        If columns need encoding, it is a ``Pipeline`` whose first step, "encode", calls quickwood.
+        """
+        if self._is_encoded():
+            return with_encoder(self, self._on_encoded_columns().to_sklearn())
         twin = self._twin()
         parameters = self._shared_parameters(self)
         if parameters.get("criterion") == "friedman_mse":
@@ -128,7 +199,8 @@ class Estimator(BaseEstimator):
 
     @classmethod
     def _shared_parameters(cls, model: object) -> dict[str, Any]:
-        names = inspect.signature(cls._twin()).parameters
+        # Since 1.10 the twin has categorical_features too, but with splits of another kind.
+        names = inspect.signature(cls._twin()).parameters.keys() - {"categorical_features"}
         return {name: getattr(model, name) for name in names if name in cls._rules}
 
     @classmethod
@@ -163,6 +235,8 @@ class Estimator(BaseEstimator):
         """Return plain values, arrays and bytes, so that no private class is pickled by name."""
         forest = None if self._forest is None else self._fitted().to_bytes()
         state = {name: value for name, value in vars(self).items() if name not in self._caches}
+        if self._schema:
+            state["_schema"] = schema_to_plain(self._schema)
         return state | {"_forest": forest, "_format": PICKLE_FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -174,6 +248,8 @@ class Estimator(BaseEstimator):
             )
         if (forest := state.pop("_forest")) is not None:
             state["_forest"] = Forest.from_bytes(forest)
+        if "_schema" in state:
+            state["_schema"] = schema_from_plain(state["_schema"])
         # Parameters that were added since the pickle was made take their defaults.
         for name in self._rules.keys() - state.keys():
             state[name] = inspect.signature(type(self)).parameters[name].default
@@ -231,6 +307,10 @@ class Regressor(Estimator):
     _criterion_doc = """{"squared_error", "absolute_error", "poisson"}
 The impurity that splits reduce. Leaves predict medians under ``"absolute_error"``, otherwise
 means. ``"poisson"`` needs y >= 0. ``"friedman_mse"`` is another name for ``"squared_error"``."""
+
+    def _compute_partial_dependence_recursion(self, grid: Array, target_features: Array) -> Floats:
+        """Serve ``sklearn.inspection.partial_dependence``, which calls this by name."""
+        return recursive_dependence(self, grid, target_features)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

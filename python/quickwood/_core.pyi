@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 __all__ = [
     "BUILD_PROFILE",
     "Bootstrap",
+    "Categorical",
     "Forest",
     "RankCache",
     "__version__",
@@ -46,6 +47,17 @@ class Bootstrap:
 class RankCache: ...
 
 @final
+class Categorical:
+    def __new__(
+        cls,
+        columns: Sequence[int],
+        *,
+        weights: ArrayLike | None = None,
+        seed: int = 0,
+        supervised: bool = True,
+    ) -> Self: ...
+
+@final
 class Forest:
     @staticmethod
     def fit(
@@ -69,6 +81,8 @@ class Forest:
         ccp_alpha: float = 0.0,
         monotonic_cst: Sequence[int] | None = None,
         voting: str = "soft",
+        categorical: Categorical | None = None,
+        first_tree: int = 0,
         n_jobs: int | None = None,
         progress: Callable[[int], object] | None = None,
         ranks: RankCache | None = None,
@@ -84,6 +98,13 @@ class Forest:
         self, X: NDArray[Any], n_jobs: int | None = None
     ) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
     def importances(self, n_jobs: int | None = None) -> NDArray[np.float64]: ...
+    def encode(self, X: NDArray[Any]) -> NDArray[np.float32]: ...
+    def without_encoding(self) -> Forest: ...
+    def recoded(self, column: int, codes: Sequence[int]) -> Forest: ...
+    @property
+    def encoding(self) -> list[dict[str, Any]] | None: ...
+    @property
+    def is_encoded(self) -> bool: ...
     def pruning_path(self, tree: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
     def nodes(self, tree: int) -> dict[str, NDArray[Any]]: ...
     @staticmethod

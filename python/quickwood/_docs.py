@@ -46,6 +46,9 @@ that is greater), or as many as there are rows. Rows are drawn in proportion to 
     "monotonic_cst": """array-like or None
 Per feature, 1 or -1 if the prediction must never fall or never rise with it, else 0. Needs one
 output. With two classes it binds the probability of ``classes_[1]``; more are refused.""",
+    "categorical_features": """{"from_dtype"}, array-like or None
+The columns that are categories: those of a categorical type or of text other than numerals; or
+as given by names, positions or a mask; or none. They may have any number of levels.""",
     "voting": """{"soft", "hard"}
 Average the trees' probabilities, or give each tree one vote, so that probabilities are shares
 of the votes.""",

@@ -60,6 +60,7 @@ class RandomTreesEmbedding(BaseForest, sklearn.ensemble.RandomTreesEmbedding):
         random_state: Seed = None,
         verbose: int = 0,
         warm_start: bool = False,
+        categorical_features: ArrayLike | None = "from_dtype",
     ) -> None:
         self._store_parameters(locals())
 

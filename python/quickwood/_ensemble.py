@@ -2,14 +2,14 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from quickwood._bags import Bags
 from quickwood._base import Classifier, Estimator
 from quickwood._core import Forest
-from quickwood._features import indicator_matrix, learn_features, match_features
+from quickwood._features import extend_features, indicator_matrix, learn_features
 from quickwood._parameters import TREE_RULES, draw_seeds, feature_count, growth_arguments
 from quickwood._progress import progress_bar
 from quickwood._sklearn_private import record_bags
@@ -45,12 +45,7 @@ class BaseForest(Estimator):
 
     def _learn_features(self, X: Table, earlier: "BaseForest | None") -> Table:
         """Return X for the core. Trees are only ever added on the columns of the earlier ones."""
-        if earlier is None:
-            return learn_features(self, X)
-        self.n_features_in_ = earlier.n_features_in_
-        if hasattr(earlier, "feature_names_in_"):
-            self.feature_names_in_ = earlier.feature_names_in_
-        return match_features(earlier, X)
+        return learn_features(self, X) if earlier is None else extend_features(self, earlier, X)
 
     def _earlier(self) -> "BaseForest | None":
         """Return this forest if the next fit is to keep its trees."""
@@ -70,12 +65,17 @@ class BaseForest(Estimator):
             self._bags = None
         seeds = draw_seeds(self.random_state, self.n_estimators)[kept:]
         settings = self._tree_settings()
+        # The first tree's seed also orders levels, so a warm start repeats the encoding.
+        first_seed = int((self._seeds if kept else seeds)[0])
+        weights = options.get("sample_weight", bags.weights)
         with progress_bar(self.verbose, len(seeds), "tree") as progress:
             grown = Forest.fit(
                 X,
                 targets.values,
                 seeds=seeds,
                 bootstrap=bags.bootstrap() or False,
+                categorical=self._categorical(first_seed, weights),
+                first_tree=kept,
                 n_jobs=self.n_jobs,
                 progress=progress,
                 **growth_arguments(settings, *X.shape),
@@ -173,6 +173,7 @@ class BaseForest(Estimator):
         the forest. After changing a member itself, assign the list back.
         """
         if self._members is None:
+            self._require_raw_trees("estimators_")
             members = [self._make_member(index) for index in range(len(self))]
             self.__dict__.update(_members=members, _members_in_use=list(members))
         return self._members or []
@@ -182,6 +183,11 @@ class BaseForest(Estimator):
         members = trees if isinstance(trees, list) else list(trees)
         if not members:
             raise ValueError("estimators_ must hold at least one tree.")
+        if self._forest is not None and (self._forest.is_encoded or self._schema):
+            raise ValueError("estimators_ cannot be set: this forest's trees test encoded columns.")
+        for tree in members:
+            if isinstance(tree, BaseTree):
+                tree._require_raw_trees("A place in estimators_")
         ours = [self._adopt(tree) for tree in members]
         forest = Forest.concatenate([tree._fitted() for tree in ours], voting=self._voting())
         if self._forest is not None and _shape(forest) != _shape(self._forest):
@@ -220,6 +226,11 @@ class BaseForest(Estimator):
         if isinstance(member, Classifier):
             member._set_classes([np.arange(float(count)) for count in forest.n_classes or []])
         return member
+
+    def _on_encoded_columns(self) -> Self:
+        copy = super()._on_encoded_columns()
+        copy._settings = [tree | {"monotonic_cst": copy.monotonic_cst} for tree in self._settings]
+        return copy
 
     def _export_into(self, model: Any) -> None:
         model.estimator_ = model.estimator

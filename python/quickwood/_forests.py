@@ -228,6 +228,7 @@ class RandomForestClassifier(ForestClassifier, sklearn.ensemble.RandomForestClas
         monotonic_cst: ArrayLike | None = None,
         voting: str = "soft",
         sampling: str = "uniform",
+        categorical_features: ArrayLike | None = "from_dtype",
     ) -> None:
         self._store_parameters(locals())
 
@@ -264,6 +265,7 @@ class RandomForestRegressor(ForestRegressor, sklearn.ensemble.RandomForestRegres
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: ArrayLike | None = None,
+        categorical_features: ArrayLike | None = "from_dtype",
     ) -> None:
         self._store_parameters(locals())
 
@@ -302,6 +304,7 @@ class ExtraTreesClassifier(ForestClassifier, sklearn.ensemble.ExtraTreesClassifi
         monotonic_cst: ArrayLike | None = None,
         voting: str = "soft",
         sampling: str = "uniform",
+        categorical_features: ArrayLike | None = "from_dtype",
     ) -> None:
         self._store_parameters(locals())
 
@@ -337,5 +340,6 @@ class ExtraTreesRegressor(ForestRegressor, sklearn.ensemble.ExtraTreesRegressor)
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: ArrayLike | None = None,
+        categorical_features: ArrayLike | None = "from_dtype",
     ) -> None:
         self._store_parameters(locals())

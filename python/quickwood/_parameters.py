@@ -79,7 +79,8 @@ TREE_RULES = {
     "monotonic_cst": NONE | ARRAY_LIKE,
     "random_state": NONE | integer(0, 2**32) | instance(np.random.RandomState, "a RandomState"),
 }
-FOREST_RULES = {
+COLUMN_RULES = {"categorical_features": options("from_dtype") | NONE | ARRAY_LIKE}
+FOREST_RULES = COLUMN_RULES | {
     "n_estimators": integer(1, _COUNT_LIMIT),
     "bootstrap": BOOLEAN,
     "max_samples": NONE | integer(1, _COUNT_LIMIT) | real("(0.0, inf)", _FLOATS),

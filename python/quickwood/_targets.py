@@ -1,5 +1,7 @@
 """Checks y, and turns labels into class codes and back."""
 
+from datetime import UTC
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +10,8 @@ from scipy.sparse import issparse
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.multiclass import check_classification_targets
 
+from quickwood._columns import Column, Labels, Masked, Zoned, is_null
+from quickwood._frames import read_series
 from quickwood._types import Array
 
 _LABEL_SAMPLE = 1024
@@ -28,6 +32,8 @@ def check_targets(y: ArrayLike | None, n_rows: int, owner: str) -> Array:
         raise ValueError(
             f"This {owner} estimator requires y to be passed, but the target y is None."
         )
+    if (column := read_series(y)) is not None:
+        y = _own_type(column)
     if type(y) is np.ndarray and y.ndim in (1, 2) and y.size > 0 and y.dtype.kind in "fiubU":
         array: Array = y
         if y.dtype.kind == "f" and not np.isfinite(y).all():
@@ -36,11 +42,30 @@ def check_targets(y: ArrayLike | None, n_rows: int, owner: str) -> Array:
         raise ValueError("sparse multilabel-indicator for y is not supported.")
     else:
         array = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+    if array.dtype.kind in "Mm" and np.isnat(array).any():
+        raise ValueError("Input y contains NaT.")
     if len(array) != n_rows:
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: {[n_rows, len(array)]}"
         )
     return array
+
+
+def _own_type(column: Column) -> Array:
+    """Return a series as an array of its values' own type, whatever wraps them."""
+    if isinstance(column, Zoned):
+        utc = [time and time.replace(tzinfo=UTC) for time in column.times.astype("M8[us]").tolist()]
+        return np.array(utc, dtype=object)
+    if isinstance(column, Masked):
+        return np.where(column.missing, np.nan, column.values)
+    if not isinstance(column, Labels):
+        return column
+    labels = column.used()
+    if any(map(is_null, labels.values)) or (labels.codes is not None and (labels.codes < 0).any()):
+        raise ValueError("Input y contains NaN: it has missing labels.")
+    numeric = all(isinstance(value, int | float | np.number | np.bool_) for value in labels.values)
+    values = np.array(labels.values) if numeric else np.fromiter(labels.values, object)
+    return values if labels.codes is None else values[labels.codes]
 
 
 def encode_numbers(y: Array) -> Targets:
@@ -75,7 +100,7 @@ def _factorize(labels: Array) -> tuple[Array, Array]:
 
 def _factorize_objects(labels: Array) -> tuple[Array, Array]:
     items = labels.tolist()
-    if not isinstance(items[0], str):
+    if isinstance(items[0], Number | list | np.ndarray):
         check_classification_targets(labels)
     try:
         classes = sorted(set(items))
@@ -84,10 +109,14 @@ def _factorize_objects(labels: Array) -> tuple[Array, Array]:
         raise ValueError(f"y holds missing labels, or labels of several types: {kinds}") from error
     code_of = {label: code for code, label in enumerate(classes)}
     codes = np.fromiter(map(code_of.__getitem__, items), np.uint32, len(items))
-    return np.array(classes, dtype=object), codes
+    return np.fromiter(classes, object), codes
 
 
 def _look_like_classes(classes: Array, n_rows: int) -> bool:
+    if classes.dtype.kind in "MmS" or (
+        classes.dtype.kind == "O" and not isinstance(classes[0], str)
+    ):
+        return True
     if 2 * len(classes) > n_rows > 20:
         return False
     if classes.dtype.kind == "f":

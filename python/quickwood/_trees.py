@@ -15,6 +15,7 @@ from quickwood._docs import documented
 from quickwood._features import indicator_matrix, learn_features
 from quickwood._parameters import (
     CLASSIFIER_RULES,
+    COLUMN_RULES,
     CRITERION_ALIASES,
     REGRESSOR_RULES,
     TREE_RULES,
@@ -29,7 +30,7 @@ from quickwood._targets import check_targets
 from quickwood._types import Array, ClassWeight, Floats, MaxFeatures, Seed, Sparse, Table
 from quickwood._weights import apply_class_weight, check_sample_weight
 
-_RULES = TREE_RULES | {"splitter": options("best", "random")}
+_RULES = TREE_RULES | COLUMN_RULES | {"splitter": options("best", "random")}
 
 
 class BaseTree(Estimator):
@@ -78,10 +79,12 @@ class BaseTree(Estimator):
                 balance_by=None,
             )
             draft.max_features_ = feature_count(self.max_features, n_features)
+            seeds = single_seed(self.random_state)
             draft._forest = Forest.fit(
                 X,
                 targets.values,
-                seeds=single_seed(self.random_state),
+                seeds=seeds,
+                categorical=draft._categorical(int(seeds[0]), weights),
                 bootstrap=False,
                 sample_weight=weights,
                 **growth_arguments(vars(self), n_rows, n_features),
@@ -125,11 +128,14 @@ class BaseTree(Estimator):
         Editing its arrays changes predictions only once it is assigned back.
         """
         if self._tree is None:
+            self._require_raw_trees("tree_")
             self._tree = export_tree(self._fitted(), 0)
         return self._tree
 
     @tree_.setter
     def tree_(self, tree: Any) -> None:
+        if self._forest is not None:
+            self._require_raw_trees("tree_")
         self._forest = Forest.from_nodes(
             tree_nodes(tree),
             n_features=tree.n_features,
@@ -167,6 +173,7 @@ class DecisionTreeClassifier(Classifier, BaseTree, sklearn.tree.DecisionTreeClas
         class_weight: ClassWeight = None,
         ccp_alpha: float = 0.0,
         monotonic_cst: ArrayLike | None = None,
+        categorical_features: ArrayLike | None = "from_dtype",
     ) -> None:
         self._store_parameters(locals())
 
@@ -205,6 +212,7 @@ class DecisionTreeRegressor(Regressor, BaseTree, sklearn.tree.DecisionTreeRegres
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         monotonic_cst: ArrayLike | None = None,
+        categorical_features: ArrayLike | None = "from_dtype",
     ) -> None:
         self._store_parameters(locals())
 
@@ -234,6 +242,7 @@ class ExtraTreeClassifier(DecisionTreeClassifier, sklearn.tree.ExtraTreeClassifi
         class_weight: ClassWeight = None,
         ccp_alpha: float = 0.0,
         monotonic_cst: ArrayLike | None = None,
+        categorical_features: ArrayLike | None = "from_dtype",
     ) -> None:
         self._store_parameters(locals())
 
@@ -257,5 +266,6 @@ class ExtraTreeRegressor(DecisionTreeRegressor, sklearn.tree.ExtraTreeRegressor)
         max_leaf_nodes: int | None = None,
         ccp_alpha: float = 0.0,
         monotonic_cst: ArrayLike | None = None,
+        categorical_features: ArrayLike | None = "from_dtype",
     ) -> None:
         self._store_parameters(locals())

@@ -12,6 +12,7 @@ array([[1., 0.],
 from quickwood._core import (
     BUILD_PROFILE,
     Bootstrap,
+    Categorical,
     Forest,
     RankCache,
     simd_level,
@@ -22,6 +23,7 @@ from quickwood._core import (
 __all__ = [
     "BUILD_PROFILE",
     "Bootstrap",
+    "Categorical",
     "Forest",
     "RankCache",
     "simd_level",

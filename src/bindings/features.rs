@@ -4,19 +4,29 @@ use numpy::npyffi::_PyArray_GET_ITEM_DATA;
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
+use super::arrays::Contiguous;
 use crate::matrix::{Dtype, Strided};
 use crate::{Matrix, Result};
 
 /// Keeps the caller's arrays alive while a [`Matrix`] points into them.
 pub(super) enum Features<'py> {
     Dense(Array<'py>),
+    /// Side by side, each with its mask of missing rows, if it has one.
+    Blocks(Vec<(Array<'py>, Option<Contiguous<'py, u8>>)>),
     Sparse(Matrix<'static>),
 }
 
 impl<'py> Features<'py> {
     pub fn new(x: &Bound<'py, PyAny>) -> PyResult<Self> {
-        if !x.is_instance_of::<PyUntypedArray>()
+        if let Ok(blocks) = x.cast::<PyTuple>() {
+            return blocks
+                .iter()
+                .map(|block| Self::block(&block))
+                .collect::<PyResult<_>>()
+                .map(Self::Blocks);
+        } else if !x.is_instance_of::<PyUntypedArray>()
             && let Some(matrix) = super::sparse::copy(x)?
         {
             return Ok(Self::Sparse(matrix));
@@ -24,9 +34,25 @@ impl<'py> Features<'py> {
         Array::new(x).map(Self::Dense)
     }
 
+    /// A column or several: an array, or a pair of an array and the mask of its missing rows.
+    fn block(block: &Bound<'py, PyAny>) -> PyResult<(Array<'py>, Option<Contiguous<'py, u8>>)> {
+        let Ok(pair) = block.cast::<PyTuple>() else {
+            return Ok((Array::with_rank(block, 1)?, None));
+        };
+        let (values, missing): (Bound<PyAny>, Bound<PyAny>) = pair.extract()?;
+        Ok((Array::with_rank(&values, 1)?, Some(Contiguous::new(&missing)?)))
+    }
+
     pub fn matrix(&self) -> Result<Matrix<'_>> {
         match self {
             Self::Dense(array) => Matrix::new(vec![array.strided()?]),
+            Self::Blocks(blocks) => {
+                let strided = blocks.iter().map(|(array, missing)| match missing {
+                    Some(missing) => array.strided()?.masked(missing.values()),
+                    None => array.strided(),
+                });
+                Matrix::new(strided.collect::<Result<_>>()?)
+            }
             Self::Sparse(matrix) => Ok(matrix.clone()),
         }
     }
@@ -41,26 +67,33 @@ pub(super) struct Array<'py> {
 impl<'py> Array<'py> {
     /// Borrows a two-dimensional array. Only types that the processor cannot read are copied.
     pub fn new(x: &Bound<'py, PyAny>) -> PyResult<Self> {
+        Self::with_rank(x, 2)
+    }
+
+    /// As `new`; with a `least` of 1, a one-dimensional array is a column.
+    fn with_rank(x: &Bound<'py, PyAny>, least: usize) -> PyResult<Self> {
         let Ok(array) = x.cast::<PyUntypedArray>() else {
             let name = x.get_type().name()?;
             return Err(PyTypeError::new_err(format!(
                 "X must be a NumPy array or a sparse matrix, not {name}"
             )));
         };
-        if array.ndim() != 2 {
+        if !(least..=2).contains(&array.ndim()) {
             let message = format!("X must have 2 dimensions, not {}", array.ndim());
             return Err(PyValueError::new_err(message));
         }
-        let descr = array.dtype();
+        let convert = |dtype: Bound<'py, PyAny>| {
+            Self::with_rank(&array.call_method1("astype", (dtype,))?, least)
+        };
+        let (descr, py) = (array.dtype(), x.py());
         if descr.is_native_byteorder() == Some(false) {
-            let native = descr.call_method1("newbyteorder", ("=",))?;
-            return Self::new(&array.call_method1("astype", (native,))?);
+            return convert(descr.call_method1("newbyteorder", ("=",))?);
         }
         let dtype = match (descr.kind(), descr.itemsize()) {
             (b'f', 8) => Dtype::F64,
             (b'f', 4) => Dtype::F32,
-            (b'f', 2) => return Self::new(&array.call_method1("astype", ("float32",))?),
-            (b'f', _) => return Self::new(&array.call_method1("astype", ("float64",))?),
+            (b'f', 2) => return convert(numpy::dtype::<f32>(py).into_any()),
+            (b'f', _) => return convert(numpy::dtype::<f64>(py).into_any()),
             (b'u' | b'b', 1) => Dtype::U8,
             (b'u', 2) => Dtype::U16,
             (b'u', 4) => Dtype::U32,
@@ -82,7 +115,8 @@ impl<'py> Array<'py> {
 
     pub fn strided(&self) -> Result<Strided<'_>> {
         let (shape, strides) = (self.array.shape(), self.array.strides());
-        let (shape, strides) = ([shape[0], shape[1]], [strides[0], strides[1]]);
+        let shape = [shape[0], shape.get(1).copied().unwrap_or(1)];
+        let strides = [strides[0], strides.get(1).copied().unwrap_or(0)];
         let (origin, len) = Strided::extent(self.dtype, shape, strides);
         let bytes = if len == 0 {
             &[]

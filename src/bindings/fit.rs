@@ -6,11 +6,13 @@ use pyo3::prelude::*;
 
 use super::arrays::Contiguous;
 use super::bootstrap::Bootstrap;
+use super::encoding::Categorical;
 use super::features::Features;
 use super::run::Call;
 use crate::error::ensure;
 use crate::grow::{self, Params, Targets, Training, Weights};
-use crate::model::{Criterion, Forest, Task, Tree};
+use crate::model::{Criterion, Forest, Task};
+use crate::prepare::{self, Categories};
 use crate::{Result, bag};
 
 /// y, converted for a criterion.
@@ -100,6 +102,8 @@ pub(super) struct Fit<'py> {
     pub balance_draws: bool,
     pub seeds: Vec<u32>,
     pub params: Params,
+    pub categorical: Option<Bound<'py, Categorical>>,
+    pub first_tree: usize,
 }
 
 impl Fit<'_> {
@@ -136,11 +140,22 @@ impl Fit<'_> {
         let per_tree = searches.into_iter().fold(1, usize::saturating_mul);
         let per_tree = per_tree.saturating_add(bootstrap.map_or(0, bag::Bootstrap::draws));
         let work = seeds.len().saturating_mul(per_tree.saturating_add(2_000));
-        Call { work, n_jobs, progress }.run(py, |job| {
-            let pack = |draft| Tree::new(&draft, n_features, &task).map(Arc::new);
-            let trees = grow::grow_trees(job, &training, params, seeds, pack)?;
-            Forest::new(n_features, task.clone(), params.criterion, trees)
-        })
+        let categories = match &self.categorical {
+            Some(categorical) => {
+                let Categorical { columns, weights, seed, supervised } = categorical.get();
+                Categories {
+                    columns,
+                    unsupervised: !supervised,
+                    weights: weights.as_deref(),
+                    groups: bootstrap.and_then(bag::Bootstrap::groups),
+                    seed: *seed,
+                    first_tree: self.first_tree,
+                }
+            }
+            None => Categories::default(),
+        };
+        Call { work, n_jobs, progress }
+            .run(py, |job| prepare::fit(job, &training, &categories, params, seeds))
     }
 
     fn check_sampling(&self) -> Result<()> {

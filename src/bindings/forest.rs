@@ -11,11 +11,13 @@ use pyo3::types::{PyBytes, PyDict};
 
 use super::arrays::{Contiguous, shaped};
 use super::bootstrap::{self, Bootstrap};
+use super::encoding::{self, Categorical};
 use super::features::Features;
 use super::fit::{Fit, Labels, RankCache, Sampling};
 use super::names::Named;
 use super::nodes;
 use super::run::Call;
+use crate::encoding::{Encoding, Rows};
 use crate::error::ensure;
 use crate::grow::{Params, Splitter};
 use crate::memory::zeroed;
@@ -30,17 +32,12 @@ type Array<'py, T> = Bound<'py, PyArrayDyn<T>>;
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
 type Indices<'py> = Bound<'py, PyArray1<i64>>;
 
-/// Which rows a table holds. Categories are encoded differently for the training rows.
-#[derive(Clone, Copy)]
-pub(super) enum Rows<'a> {
-    New,
-    Training { groups: Option<&'a [u32]> },
-}
-
 /// Fitted trees that predict together. Make one with `fit`, `load` or `from_bytes`.
 ///
 /// X is a two-dimensional NumPy array or a CSR or CSC matrix, of any real type and layout, in
-/// which NaN is a missing value. `n_jobs` is as in `thread_count`, and never changes a result.
+/// which NaN is a missing value. It may also be a tuple of arrays that stand side by side, where
+/// a column may be a pair of its values and a mask of the missing ones. `n_jobs` is as in
+/// `thread_count`, and never changes a result.
 #[pyclass(frozen, module = "quickwood.core")]
 pub(super) struct Forest {
     pub model: model::Forest,
@@ -62,10 +59,7 @@ impl Forest {
         fill: impl FnOnce(&Job, &Matrix, &mut [T]) -> Result<()> + Send,
     ) -> PyResult<Array<'py, T>> {
         let (py, features) = (x.py(), Features::new(x)?);
-        let x = match rows {
-            Rows::New => self.model.encode(features.matrix()?)?,
-            Rows::Training { groups } => self.model.encode_training(features.matrix()?, groups)?,
-        };
+        let x = self.model.encode_as(features.matrix()?, rows)?;
         let shape = [x.n_rows(), width.unwrap_or(1)];
         let mut out = zeroed(shape[0].saturating_mul(shape[1]))?;
         Call::new(self.model.work(x.n_rows()), n_jobs).run(py, |job| fill(job, &x, &mut out))?;
@@ -83,7 +77,7 @@ impl Forest {
         Call::new(self.model.n_nodes().saturating_mul(20), None)
     }
 
-    fn encode(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+    fn file_contents(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
         let voting = (self.voting != Voting::Soft).then(|| (VOTING, self.voting.name().as_bytes()));
         self.over_nodes().run(py, |job| self.model.to_bytes(job, &Sections::from_iter(voting)))
     }
@@ -110,6 +104,9 @@ impl Forest {
     /// False to give every tree every row, with that weight; or a `Bootstrap`. `balance_draws`
     /// weights each tree's draws so that its classes weigh the same.
     ///
+    /// `categorical` names the columns that hold codes of levels. `first_tree` is the place of
+    /// the first of these trees in a forest that is grown in parts.
+    ///
     /// The limits mean what they do in scikit-learn, with every share of rows or features given
     /// as a count. `progress` is called now and then with the number of finished trees.
     ///
@@ -121,8 +118,8 @@ impl Forest {
         bootstrap=Sampling::Default(true), balance_draws=false, splitter="best",
         max_features=None, max_depth=None, min_samples_split=2, min_samples_leaf=1,
         min_weight_fraction_leaf=0.0, min_impurity_decrease=0.0, max_leaf_nodes=None,
-        ccp_alpha=0.0, monotonic_cst=None, voting="soft", n_jobs=None, progress=None,
-        ranks=None, summarise_splits=false,
+        ccp_alpha=0.0, monotonic_cst=None, voting="soft", categorical=None, first_tree=0,
+        n_jobs=None, progress=None, ranks=None, summarise_splits=false,
     ))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn fit<'py>(
@@ -145,6 +142,8 @@ impl Forest {
         ccp_alpha: f64,
         monotonic_cst: Option<Vec<i8>>,
         voting: &str,
+        categorical: Option<Bound<'py, Categorical>>,
+        first_tree: usize,
         n_jobs: Option<isize>,
         progress: Option<Bound<'py, PyAny>>,
         ranks: Option<&RankCache>,
@@ -177,7 +176,10 @@ impl Forest {
                 monotonic: monotonic_cst.unwrap_or_default(),
                 summarise_splits,
                 ranks: ranks.map(|ranks| Arc::clone(&ranks.0)),
+                further_views: Vec::new(),
             },
+            categorical,
+            first_tree,
         };
         Ok(Self { model: fit.run(X.py(), n_jobs, progress)?, voting })
     }
@@ -266,6 +268,42 @@ impl Forest {
         Ok(call.run(py, |job| self.model.feature_importances(job))?.into_pyarray(py))
     }
 
+    /// The float32 columns that the trees test, for new rows.
+    fn encode<'py>(&self, X: &Bound<'py, PyAny>) -> PyResult<Array<'py, f32>> {
+        let width = self.model.n_features();
+        self.per_row((X, Rows::New), None, Some(width), |_, x, out| {
+            x.read(0..x.n_rows(), 0..width, out, [width, 1]);
+            Ok(())
+        })
+    }
+
+    /// The steps that make the columns which the trees test; None if X is only cast to float32.
+    ///
+    /// Each is a dict of its "source" column, its "kind", and the fields that
+    /// docs/file-format.md gives for that kind. The steps' outputs stand side by side.
+    #[getter]
+    fn encoding<'py>(&self, py: Python<'py>) -> PyResult<Option<Vec<Bound<'py, PyDict>>>> {
+        self.model.encoding().map(|encoding| encoding::describe(py, encoding)).transpose()
+    }
+
+    /// The same trees, for the columns that `encode` returns.
+    fn without_encoding(&self) -> Self {
+        Self { model: self.model.without_encoding(), voting: self.voting }
+    }
+
+    /// Whether the trees test anything but the columns of X cast to float32.
+    #[getter]
+    fn is_encoded(&self) -> bool {
+        self.model.encoding().is_some()
+    }
+
+    /// The same model for a categorical `column` whose level `i` now has the code `codes[i]`.
+    fn recoded(&self, column: usize, codes: Vec<u32>) -> Result<Self> {
+        let identity = Encoding::identity(self.model.n_sources());
+        let encoding = self.model.encoding().unwrap_or(&identity).recoded(column, &codes)?;
+        Self::new(self.model.clone().with_encoding(encoding.into())?, self.voting)
+    }
+
     /// The steps of weakest-link pruning of one tree, from all of it down to its root.
     ///
     /// The first array holds the least `ccp_alpha` that gives each step, the second the weighted
@@ -337,7 +375,7 @@ impl Forest {
 
     /// The contents of a model file.
     fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        let bytes = self.encode(py)?;
+        let bytes = self.file_contents(py)?;
         PyBytes::new_with(py, bytes.len(), |copy| {
             copy.copy_from_slice(&bytes);
             Ok(())
@@ -356,7 +394,7 @@ impl Forest {
 
     /// Writes a model file. If that fails, any earlier file at `path` stays whole.
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        let bytes = self.encode(py)?;
+        let bytes = self.file_contents(py)?;
         super::run::file_call(py, &path, || write_atomically(&path, &bytes))
     }
 

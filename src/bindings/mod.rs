@@ -2,6 +2,7 @@
 
 mod arrays;
 mod bootstrap;
+mod encoding;
 mod features;
 mod fit;
 mod forest;
@@ -32,6 +33,8 @@ mod _core {
 
     #[pymodule_export]
     use super::bootstrap::{Bootstrap, tree_seeds};
+    #[pymodule_export]
+    use super::encoding::Categorical;
     #[pymodule_export]
     use super::fit::{RankCache, draw_order, fingerprint};
     #[pymodule_export]

@@ -8,11 +8,12 @@ use super::{Params, Splitter, Training};
 use crate::{Job, Result, fingerprint};
 
 /// Everything that [`Codes`] depend on.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Key {
     shape: [usize; 2],
     fingerprint: u64,
     splitter: Splitter,
+    further_views: Vec<u32>,
 }
 
 /// The ranks of the latest table. A fit on any other table replaces them, so sharing one between
@@ -26,6 +27,7 @@ impl RankCache {
             shape: [training.x.n_rows(), training.x.n_columns()],
             fingerprint: fingerprint(job, training.x, training.targets)?,
             splitter: params.splitter,
+            further_views: params.further_views.clone(),
         };
         Ok(Loan { cache: self, key })
     }
@@ -49,7 +51,7 @@ impl Loan<'_> {
     }
 
     pub fn put(self, codes: Codes) {
-        *self.slot() = Some((self.key, codes));
+        *self.slot() = Some((self.key.clone(), codes));
     }
 
     fn slot(&self) -> MutexGuard<'_, Option<(Key, Codes)>> {

@@ -12,7 +12,7 @@ const MAX_COLUMNS: usize = 1 << 30;
 /// A row keeps its class in 16 bits.
 const MAX_CHANNELS: usize = 1 << 16;
 
-pub(super) fn check(training: &Training, params: &Params) -> Result<()> {
+pub(crate) fn check(training: &Training, params: &Params) -> Result<()> {
     let (n_rows, n_columns) = (training.x.n_rows(), training.x.n_columns());
     let max_rows = Bootstrap::LIMIT;
     ensure!((1..=max_rows).contains(&n_rows), "X must have 1 to {max_rows} rows, not {n_rows}");
@@ -32,7 +32,16 @@ pub(super) fn check(training: &Training, params: &Params) -> Result<()> {
             );
         }
     }
-    check_params(params, training.task, n_columns)
+    let further = &params.further_views;
+    let n_features = n_columns.saturating_sub(further.len());
+    ensure!(
+        further.is_sorted()
+            && further
+                .last()
+                .is_none_or(|&last| (last as usize) < n_features && training.x.sparse().is_none()),
+        "further views must be of the features of a dense X, in order"
+    );
+    check_params(params, training.task, n_features)
 }
 
 fn check_targets(training: &Training, criterion: Criterion) -> Result<()> {

@@ -37,12 +37,13 @@ pub(super) fn grow<T: Send>(
     finish: &(dyn Fn(Draft) -> Result<T> + Sync),
 ) -> Result<Vec<T>> {
     check(training, params)?;
+    training.x.check_stored()?;
     let loan = params.ranks.as_ref().map(|cache| cache.open(job, training, params)).transpose()?;
     let table = match training.x.sparse().filter(|rows| plain || Columns::suit(rows)) {
         Some(rows) => Table::Sparse(Columns::new(job, rows)?),
         None => match loan.as_ref().and_then(Loan::take) {
             Some(codes) => Table::Dense(codes),
-            None => Table::Dense(Codes::new(job, training.x, params.splitter)?),
+            None => Table::Dense(Codes::new(job, training.x, params)?),
         },
     };
     let trees = grow_from(job, &table, training, params, seeds, plain, finish);
@@ -110,7 +111,8 @@ fn planter_at<'a, S: Simd>(
     if directions.iter().all(|&direction| direction == 0) {
         directions.clear();
     }
-    let spares = Spares::new(simd, params.criterion, training.x.n_columns());
+    let n_features = training.x.n_columns() - params.further_views.len();
+    let spares = Spares::new(simd, params.criterion, n_features);
     Box::new(move |weights, seed, shared| {
         let root = simd.vectorize(
             #[inline(always)]

@@ -21,6 +21,7 @@ mod tests;
 mod tree;
 
 pub use cache::RankCache;
+pub(crate) use check::check;
 pub use draw::draw_order;
 pub use forest::grow_trees;
 pub use params::{Params, Splitter, Targets, Training, Weights};

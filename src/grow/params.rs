@@ -47,6 +47,9 @@ pub struct Params {
     pub summarise_splits: bool,
     /// Saves ranking the same table again in the next fit.
     pub ranks: Option<Arc<RankCache>>,
+    /// The last columns of a dense X may be further views of the features before them. Each is
+    /// searched whenever its feature, listed here in rising order, is drawn.
+    pub further_views: Vec<u32>,
 }
 
 impl Params {
@@ -66,6 +69,7 @@ impl Params {
             monotonic: Vec::new(),
             summarise_splits: false,
             ranks: None,
+            further_views: Vec::new(),
         }
     }
 }

@@ -1,13 +1,16 @@
 //! Borrowed input, in whatever type and layout the caller holds it.
 //!
-//! Trees compare `f32` only, so every read casts. Nothing here copies dense input.
+//! Trees compare `f32` only, so reads cast, except those for an encoding.
+//! Nothing here copies dense input.
 
+mod number;
 mod sparse;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::{Pod, pod_read_unaligned};
+pub use number::Number;
 pub(crate) use sparse::Sparse;
 pub use sparse::{Compressed, Major};
 
@@ -20,6 +23,8 @@ pub trait Element: Pod {
     const DTYPE: Dtype;
     /// The nearest `f32`.
     fn to_f32(self) -> f32;
+    /// The value itself.
+    fn to_number(self) -> Number;
 }
 
 macro_rules! elements {
@@ -35,6 +40,12 @@ macro_rules! elements {
             #[inline(always)]
             fn to_f32(self) -> f32 {
                 self as f32
+            }
+            #[inline(always)]
+            fn to_number(self) -> Number {
+                let number = Number::from(self as f64);
+                let rounds = matches!(Self::DTYPE, Dtype::I64 | Dtype::U64) && number.is_past_exact_integers();
+                if rounds { Number::from_integer(self as i128) } else { number }
             }
         })+
 
@@ -69,6 +80,8 @@ pub struct Strided<'a> {
     strides: [isize; 2],
     /// Where element (0, 0) is: not at the start if a stride is negative.
     origin: usize,
+    /// Non-zero for each row whose values are missing. Integers have no NaN to say so.
+    missing: Option<&'a [u8]>,
 }
 
 impl<'a> Strided<'a> {
@@ -92,7 +105,44 @@ impl<'a> Strided<'a> {
     ) -> Result<Self> {
         let (origin, len) = Self::extent(dtype, shape, strides);
         ensure!(len <= bytes.len(), "an array of shape {shape:?} does not fit its buffer");
-        Ok(Self { bytes, dtype, shape, strides, origin })
+        Ok(Self { bytes, dtype, shape, strides, origin, missing: None })
+    }
+
+    /// An array whose rows follow one another in `values`.
+    pub fn from_rows<T: Element>(values: &'a [T], n_columns: usize) -> Result<Self> {
+        ensure!(
+            n_columns > 0 && values.len().is_multiple_of(n_columns),
+            "{} values do not make rows of {n_columns}",
+            values.len()
+        );
+        let shape = [values.len() / n_columns, n_columns];
+        let strides = [n_columns * size_of::<T>(), size_of::<T>()].map(|stride| stride as isize);
+        Self::new(bytemuck::cast_slice(values), T::DTYPE, shape, strides)
+    }
+
+    /// The same array with NaN in each row where `missing` is not 0.
+    pub fn masked(self, missing: &'a [u8]) -> Result<Self> {
+        ensure!(missing.len() == self.shape[0], "a mask must have an entry for each row");
+        Ok(Self { missing: Some(missing), ..self })
+    }
+
+    #[inline(always)]
+    fn is_missing(&self, row: usize) -> bool {
+        self.missing.is_some_and(|missing| missing[row] != 0)
+    }
+
+    /// Calls `visit` with each of `rows` and its exact value in `column`.
+    #[inline(always)]
+    fn numbers(
+        &self,
+        rows: impl Iterator<Item = usize>,
+        column: usize,
+        mut visit: impl FnMut(usize, Number),
+    ) {
+        with_element!(self.dtype, T => rows.for_each(|row| {
+            let value = self.at::<T>(self.offset(row, column)).to_number();
+            visit(row, if self.is_missing(row) { f64::NAN.into() } else { value });
+        }))
     }
 
     #[inline(always)]
@@ -102,8 +152,8 @@ impl<'a> Strided<'a> {
     }
 
     #[inline(always)]
-    fn at<T: Element>(&self, offset: usize) -> f32 {
-        pod_read_unaligned::<T>(&self.bytes[offset..offset + size_of::<T>()]).to_f32()
+    fn at<T: Element>(&self, offset: usize) -> T {
+        pod_read_unaligned(&self.bytes[offset..offset + size_of::<T>()])
     }
 
     /// Casts the elements from `start` on, `stride` bytes apart, into every `step`th of `out`.
@@ -149,11 +199,23 @@ impl<'a> Strided<'a> {
                     self.read_line::<T>(origin.wrapping_add_signed(from), self.strides[inner], out, steps[inner]);
                 }
             }
-        })
+        });
+        if self.missing.is_some() {
+            for (line, _) in ranges[0].clone().enumerate().filter(|&(_, row)| self.is_missing(row))
+            {
+                (0..ranges[1].len()).for_each(|at| out[line * steps[0] + at * steps[1]] = f32::NAN);
+            }
+        }
     }
 }
 
-/// The table of features: one or more arrays side by side, or a sparse matrix.
+/// Values that are worked out as they are read.
+pub(crate) trait Computed: std::fmt::Debug + Send + Sync {
+    /// As [`Matrix::read`].
+    fn read(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [f32], steps: [usize; 2]);
+}
+
+/// The table of features: one or more arrays side by side, a sparse matrix, or a view of a table.
 #[derive(Clone, Debug)]
 pub struct Matrix<'a> {
     blocks: Vec<Strided<'a>>,
@@ -162,6 +224,8 @@ pub struct Matrix<'a> {
     n_rows: usize,
     /// Present in place of any blocks.
     sparse: Option<Arc<Sparse>>,
+    /// Likewise.
+    computed: Option<Arc<dyn Computed + 'a>>,
 }
 
 impl<'a> Matrix<'a> {
@@ -173,7 +237,20 @@ impl<'a> Matrix<'a> {
         for block in &blocks {
             starts.push(starts[starts.len() - 1] + block.shape[1]);
         }
-        Ok(Self { blocks, starts, n_rows, sparse: None })
+        Ok(Self { blocks, starts, n_rows, sparse: None, computed: None })
+    }
+
+    fn without_blocks([n_rows, n_columns]: [usize; 2]) -> Self {
+        Self { blocks: Vec::new(), starts: vec![n_columns], n_rows, sparse: None, computed: None }
+    }
+
+    pub(crate) fn computed(shape: [usize; 2], values: impl Computed + 'a) -> Self {
+        Self { computed: Some(Arc::new(values)), ..Self::without_blocks(shape) }
+    }
+
+    pub(crate) fn of_sparse(rows: Sparse) -> Self {
+        let shape = [rows.n_lines(), rows.width];
+        Self { sparse: Some(rows.into()), ..Self::without_blocks(shape) }
     }
 
     /// A copy of a CSR or CSC matrix whose indices rise within each line. `data` is its stored
@@ -182,8 +259,7 @@ impl<'a> Matrix<'a> {
         structure: Compressed<I>,
         data: Strided,
     ) -> Result<Self> {
-        let ([n_rows, n_columns], rows) = (structure.shape, Sparse::new(structure, data)?);
-        Ok(Self { blocks: Vec::new(), starts: vec![n_columns], n_rows, sparse: Some(rows.into()) })
+        Sparse::new(structure, data).map(Self::of_sparse)
     }
 
     /// The rows, if the matrix is sparse.
@@ -194,14 +270,7 @@ impl<'a> Matrix<'a> {
 
     /// A matrix whose rows follow one another in `values`.
     pub fn from_rows<T: Element>(values: &'a [T], n_columns: usize) -> Result<Self> {
-        ensure!(
-            n_columns > 0 && values.len().is_multiple_of(n_columns),
-            "{} values do not make rows of {n_columns}",
-            values.len()
-        );
-        let shape = [values.len() / n_columns, n_columns];
-        let strides = [n_columns * size_of::<T>(), size_of::<T>()].map(|stride| stride as isize);
-        Self::new(vec![Strided::new(bytemuck::cast_slice(values), T::DTYPE, shape, strides)?])
+        Self::new(vec![Strided::from_rows(values, n_columns)?])
     }
 
     /// The number of rows.
@@ -224,10 +293,62 @@ impl<'a> Matrix<'a> {
     pub(crate) fn get(&self, row: usize, column: usize) -> f32 {
         if let Some(sparse) = self.sparse() {
             return sparse.get(row, column);
+        } else if let Some(computed) = &self.computed {
+            let mut value = [0.0];
+            computed.read(row..row + 1, column..column + 1, &mut value, [1, 1]);
+            return value[0];
         }
         let index = self.block_of(column);
         let block = &self.blocks[index];
-        with_element!(block.dtype, T => block.at::<T>(block.offset(row, column - self.starts[index])))
+        let offset = block.offset(row, column - self.starts[index]);
+        let value = with_element!(block.dtype, T => block.at::<T>(offset).to_f32());
+        if block.is_missing(row) { f32::NAN } else { value }
+    }
+
+    /// The type that a column was given in.
+    pub(crate) fn dtype(&self, column: usize) -> Dtype {
+        match (self.sparse(), &self.computed) {
+            (Some(sparse), _) => sparse.dtype,
+            (_, Some(_)) => Dtype::F32,
+            _ => self.blocks[self.block_of(column)].dtype,
+        }
+    }
+
+    /// Calls `visit` with each of `rows` and its exact value in `column`.
+    pub(crate) fn numbers(
+        &self,
+        rows: impl Iterator<Item = usize>,
+        column: usize,
+        mut visit: impl FnMut(usize, Number),
+    ) {
+        if let Some(sparse) = self.sparse() {
+            rows.for_each(|row| visit(row, sparse.number(row, column)));
+        } else if self.computed.is_some() {
+            rows.for_each(|row| visit(row, f64::from(self.get(row, column)).into()));
+        } else {
+            let index = self.block_of(column);
+            self.blocks[index].numbers(rows, column - self.starts[index], visit);
+        }
+    }
+
+    /// The parts of the arrays that make up `columns`.
+    pub(crate) fn blocks_of(&self, columns: Range<usize>) -> impl Iterator<Item = Strided<'a>> {
+        (self.block_of(columns.start)..self.blocks.len()).map_while(move |index| {
+            let (block, start) = (self.blocks[index], self.starts[index]);
+            let width =
+                self.starts[index + 1].min(columns.end).checked_sub(start.max(columns.start))?;
+            let origin = block.offset(0, columns.start.saturating_sub(start));
+            (start < columns.end).then_some(Strided {
+                origin,
+                shape: [self.n_rows, width],
+                ..block
+            })
+        })
+    }
+
+    /// Refuses a sparse value that is infinite as an `f32`. Dense ones are found as they are read.
+    pub(crate) fn check_stored(&self) -> Result<()> {
+        self.sparse().map_or(Ok(()), Sparse::check_finite)
     }
 
     /// Copies a rectangle, so that its element (i, j) is `out[i * steps[0] + j * steps[1]]`.
@@ -240,6 +361,8 @@ impl<'a> Matrix<'a> {
     ) {
         if let Some(sparse) = self.sparse() {
             return sparse.read(rows, columns, out, steps);
+        } else if let Some(computed) = &self.computed {
+            return computed.read(rows, columns, out, steps);
         }
         let mut column = columns.start;
         while column < columns.end && !rows.is_empty() {

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::{Strided, infinity_error};
+use super::{Dtype, Number, Strided, infinity_error};
 use crate::Result;
 use crate::error::ensure;
 use crate::memory::zeroed;
@@ -101,6 +101,52 @@ pub(crate) struct Sparse {
     /// The length of a line.
     pub width: usize,
     pub has_missing: bool,
+    has_infinity: bool,
+    /// The type that the values were given in.
+    pub dtype: Dtype,
+    /// Present if the cast changed any value.
+    pub originals: Option<Originals>,
+}
+
+/// The values of a sparse matrix before the cast, as the parts of [`Number`]s.
+#[derive(Clone, Debug)]
+pub(crate) struct Originals {
+    nearest: Vec<f64>,
+    /// Empty if all would be 0.
+    rests: Vec<i16>,
+}
+
+impl Originals {
+    /// The non-zero numbers of `data`, unless `values` are just the same. A value too small for
+    /// an `f32` becomes the least there is, so that it stays stored.
+    fn new(data: Strided, values: &mut [f32]) -> Result<Option<Self>> {
+        if data.dtype == Dtype::F32 || data.dtype.size() < 4 {
+            return Ok(None);
+        }
+        let [down, across] = data.strides;
+        let column = Strided { shape: [values.len(), 1], strides: [across, down], ..data };
+        let (mut changed, mut inexact) = (false, false);
+        column.numbers(0..values.len(), 0, |place, number| {
+            changed |= (number.nearest - f64::from(values[place])).abs() > 0.0;
+            inexact |= number.rest != 0;
+        });
+        if !changed && !inexact {
+            return Ok(None);
+        }
+        let (mut nearest, mut rests) = (Vec::new(), Vec::new());
+        nearest.try_reserve_exact(values.len())?;
+        rests.try_reserve_exact(if inexact { values.len() } else { 0 })?;
+        column.numbers(0..values.len(), 0, |place, number| {
+            if number.nearest != 0.0 {
+                if values[place] == 0.0 {
+                    values[place] = f32::from_bits(1).copysign(values[place]);
+                }
+                nearest.push(number.nearest);
+                rests.extend(inexact.then_some(number.rest));
+            }
+        });
+        Ok(Some(Self { nearest, rests }))
+    }
 }
 
 impl Sparse {
@@ -112,20 +158,13 @@ impl Sparse {
         ensure!(rise(&starts, &indices), "sparse X has indices that are repeated or out of order");
         let mut values: Vec<f32> = zeroed(indices.len())?;
         data.read(0..1, 0..indices.len(), &mut values, [indices.len(), 1]);
-        let magnitude = values.iter().map(|value| value.abs().to_bits()).fold(0, u32::max);
-        let has_missing = magnitude > f32::INFINITY.to_bits();
-        let mut lines = Self { starts, indices, values, width, has_missing };
+        let originals = Originals::new(data, &mut values)?;
+        let mut lines =
+            Self { dtype: data.dtype, originals, ..Self::of(starts, indices, values, width) };
         if lines.values.contains(&0.0) {
             lines.drop_zeros();
         }
-        let rows = if given.major == Major::Rows { lines } else { lines.transposed()? };
-        if magnitude >= f32::INFINITY.to_bits()
-            && let Some(place) = rows.values.iter().position(|value| value.is_infinite())
-        {
-            let row = rows.starts.partition_point(|&start| start <= place) - 1;
-            return Err(infinity_error(row, rows.indices[place] as usize));
-        }
-        Ok(rows)
+        if given.major == Major::Rows { Ok(lines) } else { lines.transposed_exactly() }
     }
 
     fn drop_zeros(&mut self) {
@@ -140,6 +179,91 @@ impl Sparse {
         }
         indices.truncate(kept);
         values.truncate(kept);
+    }
+
+    fn of(starts: Vec<usize>, indices: Vec<u32>, values: Vec<f32>, width: usize) -> Self {
+        let magnitude = values.iter().map(|value| value.abs().to_bits()).fold(0, u32::max);
+        let has_missing = magnitude > f32::INFINITY.to_bits();
+        let has_infinity =
+            magnitude >= f32::INFINITY.to_bits() && values.iter().any(|v| v.is_infinite());
+        Self {
+            starts,
+            indices,
+            values,
+            width,
+            has_missing,
+            has_infinity,
+            dtype: Dtype::F32,
+            originals: None,
+        }
+    }
+
+    /// The lines whose cells `fill` lists by rising index. Zeros are dropped.
+    pub fn from_lines(
+        n_lines: usize,
+        width: usize,
+        mut fill: impl FnMut(usize, &mut Vec<(u32, f32)>),
+    ) -> Result<Self> {
+        let (mut starts, mut indices, mut values) = (zeroed(n_lines + 1)?, Vec::new(), Vec::new());
+        let mut cells = Vec::new();
+        for (line, end) in starts[1..].iter_mut().enumerate() {
+            fill(line, &mut cells);
+            indices.try_reserve(cells.len())?;
+            values.try_reserve(cells.len())?;
+            for (index, value) in cells.drain(..).filter(|&(_, value)| value != 0.0) {
+                indices.push(index);
+                values.push(value);
+            }
+            *end = values.len();
+        }
+        Ok(Self::of(starts, indices, values, width))
+    }
+
+    pub(super) fn check_finite(&self) -> Result<()> {
+        if self.has_infinity
+            && let Some(place) = self.values.iter().position(|value| value.is_infinite())
+        {
+            let row = self.starts.partition_point(|&start| start <= place) - 1;
+            return Err(infinity_error(row, self.indices[place] as usize));
+        }
+        Ok(())
+    }
+
+    /// A stored value as it was given.
+    #[inline]
+    pub fn number_at(&self, place: usize) -> Number {
+        match &self.originals {
+            Some(Originals { nearest, rests }) => {
+                Number { nearest: nearest[place], rest: rests.get(place).copied().unwrap_or(0) }
+            }
+            None => f64::from(self.values[place]).into(),
+        }
+    }
+
+    /// Any value as it was given.
+    pub fn number(&self, line: usize, index: usize) -> Number {
+        let found = self.line(line).0.binary_search(&(index as u32));
+        found.map_or(0.0.into(), |place| self.number_at(self.starts[line] + place))
+    }
+
+    /// As [`Self::transposed`], with the values as they were given.
+    pub fn transposed_exactly(&self) -> Result<Self> {
+        let mut lines = self.transposed()?;
+        if let Some(given) = &self.originals {
+            let (mut nearest, mut rests) =
+                (zeroed(given.nearest.len())?, zeroed(given.rests.len())?);
+            let mut next = lines.starts.clone();
+            for (place, &index) in self.indices.iter().enumerate() {
+                let next = &mut next[index as usize];
+                nearest[*next] = given.nearest[place];
+                if let Some(&rest) = given.rests.get(place) {
+                    rests[*next] = rest;
+                }
+                *next += 1;
+            }
+            lines.originals = Some(Originals { nearest, rests });
+        }
+        Ok(lines)
     }
 
     pub fn n_lines(&self) -> usize {
@@ -176,7 +300,7 @@ impl Sparse {
             }
         }
         starts.pop();
-        Ok(Self { starts, indices, values, width: self.n_lines(), has_missing: self.has_missing })
+        Ok(Self { starts, indices, values, width: self.n_lines(), originals: None, ..*self })
     }
 
     /// As [`Matrix::read`](super::Matrix::read).

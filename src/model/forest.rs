@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Criterion, Task, Tree};
+use crate::encoding::{Encoding, Rows};
 use crate::error::ensure;
 use crate::memory::zeroed;
 use crate::{Error, Job, Matrix, Result};
@@ -15,6 +16,8 @@ pub struct Forest {
     task: Task,
     criterion: Criterion,
     trees: Vec<Arc<Tree>>,
+    /// None if the trees test the caller's columns as they are.
+    encoding: Option<Arc<Encoding>>,
     steps_per_row: usize,
     n_nodes: usize,
 }
@@ -43,7 +46,29 @@ impl Forest {
         );
         let steps_per_row = trees.iter().map(|tree| tree.usual_depth() as usize + 4).sum();
         let n_nodes = trees.iter().map(|tree| tree.n_nodes()).sum();
-        Ok(Self { n_features, task, criterion, trees, steps_per_row, n_nodes })
+        Ok(Self { n_features, task, criterion, trees, encoding: None, steps_per_row, n_nodes })
+    }
+
+    /// The same trees, as tests of the columns that `encoding` makes.
+    pub fn with_encoding(self, encoding: Arc<Encoding>) -> Result<Self> {
+        ensure!(encoding.n_columns() == self.n_features, "the encoding does not suit the trees");
+        Ok(Self { encoding: Some(encoding), ..self })
+    }
+
+    /// The same trees, for a table that has been encoded already.
+    pub fn without_encoding(&self) -> Self {
+        Self { encoding: None, ..self.clone() }
+    }
+
+    /// A forest of other trees, for the same columns and targets as this one.
+    pub fn with_trees(&self, trees: Vec<Arc<Tree>>) -> Result<Self> {
+        let forest = Self::new(self.n_features, self.task.clone(), self.criterion, trees)?;
+        Ok(Self { encoding: self.encoding.clone(), ..forest })
+    }
+
+    /// How the caller's columns become those that the trees test, unless by a cast alone.
+    pub fn encoding(&self) -> Option<&Encoding> {
+        self.encoding.as_deref()
     }
 
     /// The number of encoded columns, which are what the trees test.
@@ -53,19 +78,18 @@ impl Forest {
 
     /// The number of columns of the caller's table. Importances are reported for these.
     pub fn n_sources(&self) -> usize {
-        self.n_features
+        self.encoding().map_or(self.n_features, Encoding::n_sources)
     }
 
     /// The column of the caller's table that an encoded column is made from.
+    #[inline]
     pub fn source_of(&self, column: usize) -> usize {
-        column
+        self.encoding().map_or(column, |encoding| encoding.source_of(column))
     }
 
-    /// The encoded columns of new rows. They are computed as they are read.
+    /// The encoded columns of new rows, which is what prediction takes.
     pub fn encode<'a>(&'a self, x: Matrix<'a>) -> Result<Matrix<'a>> {
-        let (found, expected) = (x.n_columns(), self.n_sources());
-        ensure!(found == expected, "X has {found} features, but the model takes {expected}");
-        Ok(x)
+        self.encode_as(x, Rows::New)
     }
 
     /// The encoded columns of the training table as the trees saw them, for out-of-bag work.
@@ -75,8 +99,20 @@ impl Forest {
         x: Matrix<'a>,
         groups: Option<&'a [u32]>,
     ) -> Result<Matrix<'a>> {
-        ensure!(groups.is_none_or(|groups| groups.len() == x.n_rows()), "each row needs a group");
-        self.encode(x)
+        self.encode_as(x, Rows::Training { groups })
+    }
+
+    /// The encoded columns of either kind of rows.
+    pub fn encode_as<'a>(&'a self, x: Matrix<'a>, rows: Rows<'a>) -> Result<Matrix<'a>> {
+        let (found, expected) = (x.n_columns(), self.n_sources());
+        ensure!(found == expected, "X has {found} features, but the model takes {expected}");
+        if let Rows::Training { groups: Some(groups) } = rows {
+            ensure!(groups.len() == x.n_rows(), "each row needs a group");
+        }
+        match self.encoding() {
+            Some(encoding) => encoding.view(x, rows),
+            None => x.check_stored().map(|()| x),
+        }
     }
 
     /// What the forest predicts.
@@ -109,38 +145,58 @@ impl Forest {
     /// The forest of the trees at `indices`, in that order.
     pub fn select(&self, indices: impl IntoIterator<Item = usize>) -> Result<Self> {
         let trees = indices.into_iter().map(|index| self.tree(index).cloned());
-        Self::new(self.n_features, self.task.clone(), self.criterion, trees.collect::<Result<_>>()?)
+        self.with_trees(trees.collect::<Result<_>>()?)
     }
 
     /// The forest of all the trees of `forests`, in order.
     ///
     /// It has the first one's criterion. Trees grown by another keep their own impurities.
+    /// Its encoding is the union of theirs, whose categories must have the same codes.
     pub fn concat<'a>(forests: impl IntoIterator<Item = &'a Self>) -> Result<Self> {
         let forests: Vec<_> = forests.into_iter().collect();
         ensure!(!forests.is_empty(), "there are no forests to join");
-        let Self { n_features, task, criterion, .. } = forests[0];
+        let first @ Self { task, criterion, .. } = forests[0];
+        ensure!(
+            forests
+                .iter()
+                .all(|forest| forest.n_sources() == first.n_sources() && forest.task == *task),
+            "the forests differ in their features, outputs or classes"
+        );
+        let union = Self::union_of_encodings(&forests)?;
         let mut trees = Vec::new();
-        for forest in forests {
-            ensure!(
-                forest.n_features == *n_features && forest.task == *task,
-                "the forests differ in their features, outputs or classes"
-            );
-            for tree in &forest.trees {
-                trees.push(if forest.criterion == *criterion {
-                    Arc::clone(tree)
-                } else {
+        for (index, forest) in forests.iter().enumerate() {
+            for mut tree in forest.trees.iter().cloned() {
+                if forest.criterion != *criterion {
                     let mut draft = tree.to_draft();
                     draft.derive_summaries(task, forest.criterion)?;
-                    Arc::new(Tree::new(&draft, *n_features, task)?)
-                });
+                    tree = Arc::new(Tree::new(&draft, forest.n_features, task)?);
+                }
+                if let Some((encoding, columns)) = &union {
+                    tree = Tree::remapped(&tree, &columns[index], encoding.n_columns());
+                }
+                trees.push(tree);
             }
         }
-        Self::new(*n_features, task.clone(), *criterion, trees)
+        let Some((encoding, _)) = union else { return first.with_trees(trees) };
+        Self::new(encoding.n_columns(), task.clone(), *criterion, trees)?
+            .with_encoding(encoding.into())
     }
 
-    /// Each feature's share of the decrease in impurity, averaged over the trees that have any.
+    /// Nothing if the forests share their encoding already.
+    fn union_of_encodings(forests: &[&Self]) -> Result<Option<(Encoding, Vec<Vec<u32>>)>> {
+        let address = |forest: &Self| forest.encoding.as_ref().map(Arc::as_ptr);
+        if forests.iter().all(|forest| address(forest) == address(forests[0])) {
+            return Ok(None);
+        }
+        let identity = Encoding::identity(forests[0].n_sources());
+        let parts: Vec<_> =
+            forests.iter().map(|forest| forest.encoding().unwrap_or(&identity)).collect();
+        Encoding::union(&parts).map(Some)
+    }
+
+    /// Each source's share of the decrease in impurity, averaged over the trees that have any.
     pub fn feature_importances(&self, job: &Job) -> Result<Vec<f64>> {
-        let mut importances: Vec<f64> = zeroed(self.n_features)?;
+        let mut importances: Vec<f64> = zeroed(self.n_sources())?;
         // A few trees at a time, so that their gains never take much memory.
         for trees in self.trees.chunks(8 * job.threads()) {
             let gains_of =
@@ -149,7 +205,7 @@ impl Forest {
                 let total: f64 = gains.iter().map(|&(_, gain)| gain).sum();
                 if total > 0.0 && total.is_finite() {
                     for (column, gain) in gains {
-                        importances[column as usize] += gain / total;
+                        importances[self.source_of(column as usize)] += gain / total;
                     }
                 }
             }

@@ -1,7 +1,7 @@
 //! A fitted tree in compact form. [`Tree::new`] checks all that the kernels rely on.
 
 use std::hint::select_unpredictable;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::bytes::{Cover, Reader};
 use super::nodes::{Nodes, Slots};
@@ -178,6 +178,22 @@ impl Tree {
         }
         summaries.take_covers(&mut Reader(&self.covers), count as usize).expect("we packed them");
         Draft { nodes, summaries, numbering: self.numbering }
+    }
+
+    /// The tree on `n_features` columns, among which its column `i` is `columns[i]`.
+    pub(crate) fn remapped(tree: &Arc<Self>, columns: &[u32], n_features: usize) -> Arc<Self> {
+        let in_place = || columns.iter().zip(0..).all(|(&column, place)| column == place);
+        if n_features == tree.n_features && in_place() {
+            return Arc::clone(tree);
+        }
+        let (mut nodes, mut reach) = (tree.plain_nodes(), 0);
+        for (node, index) in nodes.iter_mut().zip(0..) {
+            node.column = columns[node.column as usize];
+            reach = reach.max(node.left.saturating_sub(index));
+        }
+        let payloads: Vec<_> = nodes.iter().map(|node| node.summary).collect();
+        let nodes = Nodes::new(&nodes, &payloads, Slots::new(n_features), reach);
+        Arc::new(Self { nodes, n_features, ..Self::clone(tree) })
     }
 
     /// The number of splits and leaves.

@@ -13,7 +13,7 @@ pub(super) use column::Scale;
 pub(super) use gather::{BLOCK_ROWS, Extent, Group, LANES, Line, extents};
 use rank::Ranker;
 
-use super::Splitter;
+use super::{Params, Splitter};
 use crate::memory::zeroed;
 use crate::simd::dispatch;
 use crate::{Job, Matrix, Result};
@@ -98,13 +98,20 @@ pub(super) struct Codes {
     views: Vec<View>,
     /// Where each feature's views start, then their number.
     view_starts: Vec<u32>,
+    /// The feature that each column is a view of.
+    features: Vec<u32>,
     scales: Vec<Scale>,
     widest: u32,
 }
 
 impl Codes {
-    pub fn new(job: &Job, x: &Matrix, splitter: Splitter) -> Result<Self> {
-        let columns = code_columns(job, x, splitter)?;
+    pub fn new(job: &Job, x: &Matrix, params: &Params) -> Result<Self> {
+        let columns = code_columns(job, x, params.splitter)?;
+        let n_features = (columns.len() - params.further_views.len()) as u32;
+        let features: Vec<_> =
+            (0..n_features).chain(params.further_views.iter().copied()).collect();
+        let mut order: Vec<_> = (0..columns.len()).collect();
+        order.sort_by_key(|&column| features[column]);
         let n_rows = x.n_rows();
         let mut layout = Layout::new(&columns, false);
         if layout.words > MAX_ROW_WORDS {
@@ -112,7 +119,8 @@ impl Codes {
         }
         let mut views = Vec::with_capacity(columns.len());
         let mut view_starts = vec![0];
-        for (index, (column, &bit)) in columns.iter().zip(&layout.first_bits).enumerate() {
+        for index in order {
+            let (column, bit) = (&columns[index], layout.first_bits[index]);
             let word = bit / WORD_BITS;
             let word = if layout.panels { word * n_rows } else { word };
             let offset = 4 * word + bit % WORD_BITS / 8;
@@ -124,6 +132,7 @@ impl Codes {
             } else {
                 views.push(view(0));
             }
+            view_starts.truncate(features[index] as usize + 1);
             view_starts.push(views.len() as u32);
         }
         Ok(Self {
@@ -131,6 +140,7 @@ impl Codes {
             stride: 4 * layout.row_words(),
             views,
             view_starts,
+            features,
             scales: columns.iter().map(|column| column.scale).collect(),
             widest: columns.iter().map(|column| column.bits).fold(0, u32::max),
         })
@@ -141,6 +151,12 @@ impl Codes {
     pub fn views(&self, feature: u32) -> &[View] {
         let feature = feature as usize;
         &self.views[self.view_starts[feature] as usize..self.view_starts[feature + 1] as usize]
+    }
+
+    /// The feature that `view` belongs to.
+    #[inline(always)]
+    pub fn feature(&self, view: View) -> u32 {
+        self.features[view.column as usize]
     }
 
     /// Each feature's view, if each has just one.

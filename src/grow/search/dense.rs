@@ -277,7 +277,7 @@ fn next_varying<S: Simd>(
                 extents(simd, &Group::new(simd, codes, views), rows, &mut scratch.lanes.keys)[0]
                     .varying();
             if varying != 0 {
-                return Ok(Some(views[varying.trailing_zeros() as usize].column));
+                return Ok(Some(codes.feature(views[varying.trailing_zeros() as usize])));
             }
         }
     }

@@ -1,5 +1,6 @@
 //! The model file: named sections between a version and a checksum. See docs/file-format.md.
 
+mod encoding;
 mod trees;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ const MAGIC: &[u8; 8] = b"\x89QWOOD\r\n";
 const HEADER_LEN: usize = 20;
 const CHECKSUM_LEN: usize = 4;
 const FOREST: &str = "forest";
+const ENCODING: &str = "encoding";
 
 /// What a file holds besides the forest, by name.
 pub type Sections<'a> = BTreeMap<&'a str, &'a [u8]>;
@@ -27,10 +29,13 @@ pub type Sections<'a> = BTreeMap<&'a str, &'a [u8]>;
 impl Forest {
     /// A model file of this forest and the caller's `sections`. Equal models give equal bytes.
     pub fn to_bytes(&self, job: &Job, sections: &Sections) -> Result<Vec<u8>> {
-        ensure!(!sections.contains_key(FOREST), "the section name {FOREST:?} is reserved");
-        let forest = trees::encode(job, self)?;
+        for name in [FOREST, ENCODING] {
+            ensure!(!sections.contains_key(name), "the section name {name:?} is reserved");
+        }
+        let (forest, encoding) = (trees::encode(job, self)?, self.encoding().map(encoding::encode));
         let mut sections = sections.clone();
         sections.insert(FOREST, &forest);
+        sections.extend(encoding.as_deref().map(|bytes| (ENCODING, bytes)));
         seal(&sections)
     }
 
@@ -38,7 +43,13 @@ impl Forest {
     pub fn from_bytes<'a>(job: &Job, bytes: &'a [u8]) -> Result<(Self, Sections<'a>)> {
         let mut sections = unseal(bytes)?;
         let forest = sections.remove(FOREST).ok_or_else(|| malformed("it has no forest"))?;
-        Ok((trees::decode(job, forest)?, sections))
+        let mut forest = trees::decode(job, forest)?;
+        if let Some(bytes) = sections.remove(ENCODING) {
+            forest = forest
+                .with_encoding(encoding::decode(bytes)?.into())
+                .map_err(trees::as_malformed)?;
+        }
+        Ok((forest, sections))
     }
 }
 

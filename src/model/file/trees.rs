@@ -135,7 +135,7 @@ pub(super) fn decode(job: &Job, bytes: &[u8]) -> Result<Forest> {
     Forest::new(n_features, task, criterion, trees).map_err(as_malformed)
 }
 
-fn as_malformed(error: crate::Error) -> crate::Error {
+pub(super) fn as_malformed(error: crate::Error) -> crate::Error {
     if let crate::Error::Invalid(cause) = &error { malformed(cause) } else { error }
 }
 

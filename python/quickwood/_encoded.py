@@ -1,0 +1,89 @@
+"""Shows a model whose trees test encoded columns to tools that expect trees on X itself."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from quickwood._columns import from_array
+from quickwood._features import Blocks
+from quickwood._fields import NUMBERS
+from quickwood._sklearn_private import export_tree
+from quickwood._types import Array, Floats
+
+_COLUMNS_SHOWN = 3
+
+
+class EncodedTreesError(ValueError, AttributeError):
+    """Also an ``AttributeError``, so that ``hasattr(forest, "estimators_")`` is false."""
+
+
+def _steps(model: Any) -> list[dict[str, Any]]:
+    casts = ({"source": source, "kind": "cast"} for source in range(model.n_features_in_))
+    return model._fitted().encoding or list(casts)
+
+
+def _width(step: dict[str, Any]) -> int:
+    return int(step["values"].shape[1]) if step["kind"] == "levels" else 1
+
+
+def _source_names(model: Any) -> Any:
+    default = (f"x{source}" for source in range(model.n_features_in_))
+    return model.feature_names_in_ if hasattr(model, "feature_names_in_") else list(default)
+
+
+def encoded_sources(model: Any) -> Array:
+    """Return the column of X that each encoded column is made from."""
+    steps = _steps(model)
+    return np.repeat([step["source"] for step in steps], [_width(step) for step in steps])
+
+
+def encoded_names(model: Any) -> Array:
+    """Return a name for each encoded column. The further views of a column are numbered."""
+    names, views, result = _source_names(model), [0] * model.n_features_in_, []
+    for source in encoded_sources(model).tolist():
+        result.append(f"{names[source]}#{views[source]}" if views[source] else names[source])
+        views[source] += 1
+    return np.array(result, dtype=object)
+
+
+def describe_encoded(model: Any) -> str:
+    """Say in a few words which columns are encoded, and why."""
+    changed = (step["source"] for step in _steps(model) if step["kind"] != "cast")
+    kinds = dict.fromkeys(changed, "numbers too fine or too large for float32")
+    kinds |= {column: field.kind for column, field in model._schema.items()}
+    names = _source_names(model)
+    parts = [f"{names[column]!r} holds {kinds[column]}" for column in sorted(kinds)]
+    return ", ".join(parts[:_COLUMNS_SHOWN]) + ", and so on" * (len(parts) > _COLUMNS_SHOWN)
+
+
+def with_encoder(model: Any, exported: Any) -> Pipeline:
+    """Put the encoding of ``model`` in front of ``exported``, which takes encoded columns."""
+    # The encoding travels in a model of one tree, which pickles by a public name.
+    carrier = type(model)()
+    vars(carrier).update(_forest=model._fitted().select([0]), n_features_in_=model.n_features_in_)
+    encoder = FunctionTransformer(carrier._encode_columns, feature_names_out=carrier._encoded_names)
+    encoder.n_features_in_ = model.n_features_in_
+    if model._schema:
+        carrier._schema = model._schema
+    if hasattr(model, "feature_names_in_"):
+        carrier.feature_names_in_ = encoder.feature_names_in_ = model.feature_names_in_.copy()
+    return Pipeline([("encode", encoder), ("model", exported)])
+
+
+def recursive_dependence(model: Any, grid: Array, features: Array) -> Floats:
+    """Return the mean prediction at each row of ``grid``, which holds the columns ``features``.
+
+    Splits on other columns send a row both ways, in the shares of their training weight.
+    """
+    forest, grid = model._fitted(), np.asarray(grid)
+    blocks: list[Any] = [np.full(len(grid), np.nan)] * model.n_features_in_
+    for feature, values in zip(features, grid.T, strict=True):
+        blocks[feature] = model._schema.get(feature, NUMBERS).convert(from_array(values), feature)
+    columns = np.flatnonzero(np.isin(encoded_sources(model), features))
+    points = np.ascontiguousarray(forest.encode(Blocks(blocks))[:, columns])
+    trees, total = forest.without_encoding(), np.zeros(len(grid))
+    for index in range(trees.n_trees):
+        export_tree(trees, index).compute_partial_dependence(points, columns, total)
+    return total / trees.n_trees  # type: ignore[no-any-return]

@@ -1,0 +1,155 @@
+"""Reads the columns of data frames, borrowing their buffers where it can.
+
+narwhals recognises the frames, and turns unfamiliar ones into Arrow tables. pandas, polars and
+PyArrow are read directly, since wrapping each column would cost more than predicting a row.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from quickwood._columns import Column, Labels, Zoned, from_array, from_items, masked
+from quickwood._types import Table
+
+_FEW_ROWS = 32
+"""Up to here, listing each row's label is quicker than finding the distinct ones."""
+
+
+class Frame(NamedTuple):
+    """A table taken apart."""
+
+    names: list[Any]
+    n_rows: int
+    columns: Sequence[Any]
+    read: Callable[[Any, bool], Column]
+    """Takes one of ``columns``, and whether a category's order is needed."""
+    is_sparse: bool = False
+
+
+def open_frame(X: Table) -> Frame | None:
+    """Return the parts of X, or None if it is not a data frame."""
+    if (pd := sys.modules.get("pandas")) and isinstance(X, pd.DataFrame):
+        # `items()` is the public way, but making its Series takes fifteen times as long.
+        arrays = list(X._iter_column_arrays())
+        is_sparse = bool(arrays) and all(map(_is_sparse, arrays))
+        return Frame(X.columns.tolist(), len(X), arrays, _read_pandas, is_sparse)
+    if (pl := sys.modules.get("polars")) and isinstance(X, pl.DataFrame):
+        return Frame(X.columns, X.height, X.get_columns(), _read_polars)
+    if (pa := sys.modules.get("pyarrow")) and isinstance(X, pa.Table | pa.RecordBatch):
+        return _open_arrow(X)
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return open_frame(frame.to_native() if frame is X else frame.to_arrow())
+    if isinstance(frame, nw.LazyFrame) and not hasattr(X, "__array__"):
+        raise TypeError(f"X is a lazy {type(X).__name__}: collect it first.")
+    return None
+
+
+def read_series(y: Any) -> Column | None:
+    """Return the column of a pandas, polars or PyArrow series, or None if y is not one."""
+    if (pd := sys.modules.get("pandas")) and isinstance(y, pd.Series):
+        return _read_pandas(y.to_numpy() if isinstance(y.dtype, np.dtype) else y.array, True)
+    if (pl := sys.modules.get("polars")) and isinstance(y, pl.Series):
+        return _read_polars(y, True)
+    if (pa := sys.modules.get("pyarrow")) and isinstance(y, pa.Array | pa.ChunkedArray):
+        return _read_arrow(y, True)
+    return None
+
+
+def _is_sparse(array: Any) -> bool:
+    """Tell whether a pandas column holds numbers, and leaves out its zeros."""
+    dtype = array.dtype
+    return hasattr(dtype, "fill_value") and dtype.kind in "fiub" and dtype.fill_value == 0
+
+
+def _read_pandas(array: Any, whole: bool) -> Column:
+    if type(array) is np.ndarray and array.dtype.kind in "fiub":
+        return array
+    pd, dtype = sys.modules["pandas"], array.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes, categories = array.codes, dtype.categories
+        if not whole and len(codes) <= _FEW_ROWS:
+            levels = categories.array
+            return Labels([levels[code] if code >= 0 else None for code in codes.tolist()])
+        if not whole and len(codes) < len(categories):
+            return Labels(np.asarray(array, dtype=object).tolist())
+        return Labels(categories.tolist(), codes, True, bool(dtype.ordered))
+    if isinstance(dtype, pd.ArrowDtype):
+        return _read_arrow(array.__arrow_array__(), whole)
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return Zoned(array.to_numpy(dtype.base))
+    if isinstance(dtype, pd.PeriodDtype):
+        return from_array(np.asarray(array.to_timestamp()))
+    if isinstance(dtype, np.dtype | pd.SparseDtype):
+        return from_array(np.asarray(array))
+    if dtype.kind in "fiub" and hasattr(dtype, "numpy_dtype"):
+        zero = dtype.numpy_dtype.type(0)
+        return masked(array.to_numpy(dtype.numpy_dtype, na_value=zero), array.isna())
+    if len(array) <= _FEW_ROWS:
+        return Labels(array.tolist())
+    codes, values = array.factorize()
+    return Labels(values.tolist(), codes)
+
+
+def _read_polars(series: Any, whole: bool) -> Column:
+    pl, dtype = sys.modules["polars"], series.dtype
+    kind = type(dtype)
+    if kind is pl.String or kind is pl.Categorical or kind is pl.Enum:
+        declared = kind is not pl.String
+        if len(series) <= _FEW_ROWS and not (whole and kind is pl.Enum):
+            return Labels(series.to_list(), None, declared)
+        if kind is not pl.Enum:
+            series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
+        codes = series.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+        return Labels(series.dtype.categories.to_list(), codes, declared, kind is pl.Enum)
+    if dtype.is_numeric() or kind is pl.Boolean:
+        if dtype.is_decimal() or kind.__name__.endswith("Int128"):
+            integers = series.cast(pl.Int64, strict=False)
+            exact = not getattr(dtype, "scale", 0) and integers.null_count() == series.null_count()
+            series = integers if exact else series.cast(pl.Float64)
+        if not series.null_count():
+            return from_array(series.to_numpy())
+        return masked(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+    if dtype.is_temporal():
+        times = (series.cast(pl.Duration("ns")) if kind is pl.Time else series).to_numpy()
+        return Zoned(times) if getattr(dtype, "time_zone", None) else from_array(times)
+    return from_items(series.to_list())
+
+
+def _open_arrow(table: Any) -> Frame:
+    return Frame(table.schema.names, table.num_rows, table.columns, _read_arrow)
+
+
+def _read_arrow(array: Any, whole: bool) -> Column:
+    pa, kind = sys.modules["pyarrow"], array.type
+    types = pa.types
+    if types.is_decimal(kind):
+        try:
+            array = array.cast(pa.int64() if kind.scale == 0 else pa.float64())
+        except pa.ArrowInvalid:
+            array = array.cast(pa.float64())
+        kind = array.type
+    if types.is_integer(kind) or types.is_boolean(kind):
+        if array.null_count:
+            zero = pa.scalar(False).cast(kind)
+            return masked(np.asarray(array.fill_null(zero)), np.asarray(array.is_null()))
+        return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+    if types.is_time(kind):
+        array = array.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
+    if types.is_floating(kind) or types.is_temporal(kind):
+        values = array.to_numpy(zero_copy_only=False)
+        return Zoned(values) if getattr(kind, "tz", None) else from_array(values)
+    declared = types.is_dictionary(kind)
+    if types.is_null(kind) or types.is_nested(kind):
+        return from_items(array.to_pylist())
+    if len(array) <= _FEW_ROWS and not (whole and declared):
+        return Labels(array.to_pylist())
+    if not declared:
+        array = array.dictionary_encode()
+    if isinstance(array, pa.ChunkedArray):
+        array = array.unify_dictionaries().combine_chunks()
+    codes = array.indices.cast(pa.int64()).fill_null(-1).to_numpy()
+    return Labels(array.dictionary.to_pylist(), codes, declared, declared and kind.ordered)

@@ -1,0 +1,202 @@
+//! What a step makes of one value. Each transform is plain data, so that it can be exported.
+
+use std::sync::Arc;
+
+use crate::Result;
+use crate::error::ensure;
+use crate::matrix::Number;
+use crate::memory::zeroed;
+
+/// The scores of a rare level: each leaves out one fold of the training rows.
+pub const FOLDS: usize = 5;
+
+/// A function from a source's value to one encoded value, or to one per fold.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Transform {
+    /// The nearest `f32`.
+    Cast,
+    /// A change of origin and unit, and then the nearest `f32`.
+    Shift(Shift),
+    /// A search among cuts, in the source's own precision.
+    Stairs(Arc<Stairs>),
+    /// A table, read by a level's code.
+    Levels(Arc<Levels>),
+}
+
+impl Transform {
+    /// The number of encoded columns.
+    pub fn width(&self) -> usize {
+        if let Self::Levels(levels) = self { levels.width } else { 1 }
+    }
+
+    /// One of the encoded values. Numbers keep NaN and infinity as they are.
+    #[inline(always)]
+    pub(crate) fn apply(&self, value: Number, fold: usize) -> f32 {
+        match self {
+            Self::Levels(levels) => levels.get(value.nearest, fold),
+            Self::Shift(shift) if value.nearest.is_finite() => shift.apply(value),
+            Self::Stairs(stairs) if value.nearest.is_finite() => {
+                stairs.heights[stairs.cuts.partition_point(|&cut| cut < value)]
+            }
+            _ => value.nearest as f32,
+        }
+    }
+
+    /// Makes this transform serve the trees that test `other` as well, if it can.
+    pub(super) fn absorb(&mut self, other: &Self) -> bool {
+        if let (Self::Stairs(ours), Self::Stairs(theirs)) = (&mut *self, other)
+            && ours.training_hash == theirs.training_hash
+        {
+            *ours = ours.union(theirs).into();
+            return true;
+        }
+        self == other
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let valid = match self {
+            Self::Cast => true,
+            Self::Shift(Shift { origin, scale }) => {
+                *scale > 0.0 && (origin.nearest * scale).is_finite()
+            }
+            Self::Stairs(stairs) => {
+                stairs.heights.len() == stairs.cuts.len() + 1
+                    && stairs.cuts.iter().all(|cut| cut.nearest.is_finite())
+                    && stairs.cuts.is_sorted_by(|a, b| a < b)
+                    && stairs.heights.iter().all(|height| height.is_finite())
+            }
+            Self::Levels(levels) => {
+                matches!(levels.width, 1 | FOLDS)
+                    && levels.values.len() >= levels.width
+                    && levels.values.len().is_multiple_of(levels.width)
+                    && !levels.values.iter().chain([&levels.unseen]).any(|v| v.is_infinite())
+            }
+        };
+        ensure!(valid, "a column's encoding is invalid");
+        Ok(())
+    }
+}
+
+/// `(value - origin) * scale`, kept within [`Self::LIMIT`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shift {
+    /// The value that becomes 0.
+    pub origin: Number,
+    /// A power of two.
+    pub scale: f64,
+}
+
+impl Shift {
+    /// Far enough below the largest `f32` to leave room for distinct values beyond it.
+    pub const LIMIT: f64 = (1u64 << 60) as f64;
+
+    #[inline(always)]
+    pub(crate) fn apply(self, value: Number) -> f32 {
+        let Self { origin, scale } = self;
+        // Scaling comes first, since the difference itself could overflow.
+        let rest = f64::from(value.rest) - f64::from(origin.rest);
+        let shifted = (value.nearest * scale - origin.nearest * scale) + rest * scale;
+        shifted.clamp(-Self::LIMIT, Self::LIMIT) as f32
+    }
+}
+
+/// A rising step function: a value with `i` cuts below it becomes `heights[i]`.
+///
+/// Each height is that of the greatest training value on its stair. So leaving out the cuts that
+/// no tree uses changes no comparison, and neither does putting them back.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stairs {
+    /// Rising.
+    pub cuts: Vec<Number>,
+    /// One more than there are cuts.
+    pub heights: Vec<f32>,
+    /// Equal for stairs that are taken from the same training values.
+    pub training_hash: u64,
+}
+
+impl Stairs {
+    /// The stairs of these cuts, each given with the height below it.
+    pub(crate) fn with_cuts(&self, cuts: impl IntoIterator<Item = (Number, f32)>) -> Self {
+        let (cuts, mut heights): (Vec<_>, Vec<_>) = cuts.into_iter().unzip();
+        heights.push(self.heights[self.cuts.len()]);
+        Self { cuts, heights, training_hash: self.training_hash }
+    }
+
+    /// Each cut with the height below it.
+    pub(crate) fn edges(&self) -> impl Iterator<Item = (Number, f32)> {
+        self.cuts.iter().copied().zip(self.heights.iter().copied())
+    }
+
+    fn union(&self, other: &Self) -> Self {
+        let mut edges: Vec<_> = self.edges().chain(other.edges()).collect();
+        edges.sort_by(|a, b| a.1.total_cmp(&b.1));
+        edges.dedup();
+        self.with_cuts(edges)
+    }
+}
+
+/// A row of values for each level of a category.
+#[derive(Clone, Debug)]
+pub struct Levels {
+    /// 1, or [`FOLDS`].
+    pub width: usize,
+    /// The row of a missing value, then those of the codes from 0.
+    pub values: Vec<f32>,
+    /// For any other code.
+    pub unseen: f32,
+    /// Deals the training rows into folds.
+    pub seed: u32,
+}
+
+impl PartialEq for Levels {
+    /// By bits, since NaN is among the values.
+    fn eq(&self, other: &Self) -> bool {
+        let head = |levels: &Self| (levels.width, levels.unseen.to_bits(), levels.seed);
+        let bits = bytemuck::cast_slice::<f32, u32>;
+        head(self) == head(other) && bits(&self.values) == bits(&other.values)
+    }
+}
+
+/// The row of a code in a table of levels. NaN and -1 are missing; what is no code has no row.
+#[inline(always)]
+pub(crate) fn level_slot(code: f64) -> Option<usize> {
+    let slot = (code + 1.0) as u32;
+    (code.is_nan() || f64::from(slot) - 1.0 == code).then_some(slot as usize)
+}
+
+impl Levels {
+    #[inline(always)]
+    fn get(&self, code: f64, fold: usize) -> f32 {
+        let value = level_slot(code).and_then(|slot| self.values.get(slot * self.width + fold));
+        value.copied().unwrap_or(self.unseen)
+    }
+
+    pub(super) fn recoded(&self, codes: &[u32]) -> Result<Self> {
+        let (missing, rows) = self.values.split_at(self.width);
+        ensure!(codes.len() * self.width >= rows.len(), "every level needs a new code");
+        let slots = codes.iter().max().map_or(1, |&code| code as usize + 2);
+        let mut values = zeroed(slots * self.width)?;
+        values.fill(self.unseen);
+        values[..self.width].copy_from_slice(missing);
+        for (row, &code) in rows.chunks(self.width).zip(codes) {
+            values[(code as usize + 1) * self.width..][..self.width].copy_from_slice(row);
+        }
+        Ok(Self { values, ..*self })
+    }
+}
+
+/// Deals training rows into folds. Saved models depend on it, so it must never change.
+#[derive(Clone, Copy)]
+pub(crate) struct Fold<'a> {
+    pub seed: u32,
+    /// If given, whole groups are dealt.
+    pub groups: Option<&'a [u32]>,
+}
+
+impl Fold<'_> {
+    #[inline(always)]
+    pub fn of(self, row: usize) -> usize {
+        let unit = self.groups.map_or(row as u64, |groups| groups[row].into());
+        (crate::hash::placed(self.seed as usize, crate::hash::mix(unit)) % FOLDS as u64) as usize
+    }
+}

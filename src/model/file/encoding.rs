@@ -1,0 +1,89 @@
+//! The `encoding` section. [`Encoding::new`] is the only validator.
+
+use crate::Result;
+use crate::encoding::{Encoding, Levels, Precision, Shift, Stairs, Step, Transform};
+use crate::matrix::Number;
+use crate::model::bytes::{Reader, malformed, put_varint};
+
+/// A precision's code is its place here.
+const PRECISIONS: [Precision; 3] = [Precision::Any, Precision::Double, Precision::Integer];
+
+pub(super) fn encode(encoding: &Encoding) -> Vec<u8> {
+    let put_number = |out: &mut Vec<u8>, number: &Number| {
+        out.extend(number.nearest.to_le_bytes());
+        out.extend(number.rest.to_le_bytes());
+    };
+    let mut out = Vec::new();
+    put_varint(&mut out, encoding.n_sources() as u64);
+    put_varint(&mut out, encoding.steps().len() as u64);
+    for Step { source, transform, precision } in encoding.steps() {
+        put_varint(&mut out, *source as u64);
+        out.push(
+            PRECISIONS.iter().position(|known| known == precision).expect("all have codes") as u8
+        );
+        match transform {
+            Transform::Cast => out.push(0),
+            Transform::Shift(Shift { origin, scale }) => {
+                out.push(1);
+                put_number(&mut out, origin);
+                out.extend(scale.to_le_bytes());
+            }
+            Transform::Stairs(stairs) => {
+                out.push(2);
+                out.extend(stairs.training_hash.to_le_bytes());
+                put_varint(&mut out, stairs.cuts.len() as u64);
+                stairs.cuts.iter().for_each(|cut| put_number(&mut out, cut));
+                out.extend(stairs.heights.iter().flat_map(|height| height.to_le_bytes()));
+            }
+            Transform::Levels(levels) => {
+                out.push(3);
+                for count in [levels.seed as usize, levels.width, levels.values.len()] {
+                    put_varint(&mut out, count as u64);
+                }
+                let values = levels.values.iter().chain([&levels.unseen]);
+                out.extend(values.flat_map(|value| value.to_le_bytes()));
+            }
+        }
+    }
+    out
+}
+
+pub(super) fn decode(bytes: &[u8]) -> Result<Encoding> {
+    let mut reader = Reader(bytes);
+    let n_sources = reader.count()?;
+    let steps = (0..reader.count()?).map(|_| take_step(&mut reader)).collect::<Result<_>>()?;
+    reader.finish()?;
+    Encoding::new(n_sources, steps).map_err(super::trees::as_malformed)
+}
+
+fn take_step(reader: &mut Reader) -> Result<Step> {
+    let source = reader.u32()? as usize;
+    let [precision, kind] = reader.array()?;
+    let precision = PRECISIONS.get(usize::from(precision));
+    let precision = *precision.ok_or_else(|| malformed("a precision is unknown"))?;
+    let transform = match kind {
+        0 => Transform::Cast,
+        1 => Transform::Shift(Shift { origin: take_number(reader)?, scale: reader.f64()? }),
+        2 => {
+            let (training_hash, len) = (u64::from_le_bytes(reader.array()?), reader.count()?);
+            let cuts = (0..len).map(|_| take_number(reader)).collect::<Result<_>>()?;
+            let heights = take_floats(reader, len + 1)?;
+            Transform::Stairs(Stairs { cuts, heights, training_hash }.into())
+        }
+        3 => {
+            let (seed, width, len) = (reader.u32()?, reader.u32()? as usize, reader.count()?);
+            let (values, unseen) = (take_floats(reader, len)?, f32::from_le_bytes(reader.array()?));
+            Transform::Levels(Levels { width, values, unseen, seed }.into())
+        }
+        _ => return Err(malformed("a transform is unknown")),
+    };
+    Ok(Step { source, transform, precision })
+}
+
+fn take_number(reader: &mut Reader) -> Result<Number> {
+    Ok(Number { nearest: reader.f64()?, rest: i16::from_le_bytes(reader.array()?) })
+}
+
+fn take_floats(reader: &mut Reader, len: usize) -> Result<Vec<f32>> {
+    (0..len).map(|_| reader.array().map(f32::from_le_bytes)).collect()
+}

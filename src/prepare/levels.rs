@@ -1,0 +1,268 @@
+//! A category's two views: its levels in a seeded order, and ordered by their targets.
+//!
+//! Codes let a tree single out any level, and scores let it split thousands at once. A score that
+//! held much of a row's own target would leak it, so rare levels are scored fold by fold.
+
+use super::Categories;
+use crate::bag::check_weights;
+use crate::encoding::{FOLDS, Fold, Levels, Step, Transform, level_slot};
+use crate::error::ensure;
+use crate::grow::{Targets, Training};
+use crate::hash::{mix, placed};
+use crate::memory::zeroed;
+use crate::{Job, Matrix, Result};
+
+/// A level with this many rows, or groups, has one score. A smaller table has no scores.
+const FREQUENT: f64 = 50.0;
+/// Codes may skip numbers, but not so many that their table dwarfs the data.
+const SPARE_CODES: usize = 1 << 24;
+const POWER_ITERATIONS: usize = 12;
+
+/// The step of each column's codes, and that of its scores where they can add something.
+pub(super) fn learn(
+    job: &Job,
+    training: &Training,
+    categories: &Categories,
+    columns: &[usize],
+) -> Result<Vec<(Step, Option<Step>)>> {
+    if columns.is_empty() {
+        return Ok(Vec::new());
+    }
+    let sample = Sample::new(training, categories)?;
+    job.map(
+        columns.iter(),
+        || (),
+        |(), &source| {
+            let column = Column::new(training.x, source, &sample)?;
+            let seed = placed(source, categories.seed.into());
+            let step = |levels: Levels| Step::new(source, Transform::Levels(levels.into()));
+            // Any order parts two levels, and levels of one row each tell nothing about each other.
+            let scored = !categories.unsupervised
+                && sample.rows.len() as f64 >= FREQUENT
+                && (3..sample.rows.len()).contains(&column.seen.len());
+            let scores = scored.then(|| column.scores(job, &sample, seed)).transpose()?;
+            Ok((step(column.codes(seed)), scores.map(step)))
+        },
+    )
+}
+
+/// What all columns share: the rows that count, their weights and their targets.
+struct Sample<'a> {
+    /// Those of positive weight, one group after another.
+    rows: Vec<u32>,
+    /// For all rows, with a mean of 1 over those that count.
+    weights: Vec<f64>,
+    folds: Fold<'a>,
+    outcomes: Outcomes<'a>,
+    /// The weighted mean of each channel.
+    means: Vec<f64>,
+}
+
+/// Each row's target as a vector with an entry per channel.
+enum Outcomes<'a> {
+    /// Shifted and scaled to lie within 1 of 0.
+    Values { values: Vec<f64>, outputs: usize },
+    /// A 1 for the class of each output, which starts at this channel.
+    Classes { codes: &'a [u32], starts: Vec<usize> },
+}
+
+impl Outcomes<'_> {
+    #[inline(always)]
+    fn visit(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
+        match self {
+            Self::Values { values, outputs } => {
+                (0..*outputs).for_each(|output| visit(output, values[row * outputs + output]));
+            }
+            Self::Classes { codes, starts } => {
+                let codes = starts.iter().zip(&codes[row * starts.len()..]);
+                codes.for_each(|(start, &code)| visit(start + code as usize, 1.0));
+            }
+        }
+    }
+}
+
+impl<'a> Sample<'a> {
+    fn new(training: &Training<'a>, categories: &Categories<'a>) -> Result<Self> {
+        let (n_rows, task) = (training.x.n_rows(), training.task);
+        let Categories { groups, seed, .. } = *categories;
+        let mut weights = categories.weights.map_or_else(|| vec![1.0; n_rows], <[f64]>::to_vec);
+        check_weights(&weights, n_rows)?;
+        let heaviest = weights.iter().copied().fold(0.0, f64::max);
+        weights.iter_mut().for_each(|weight| *weight /= heaviest);
+        let mut rows: Vec<_> =
+            (0..n_rows as u32).filter(|&row| weights[row as usize] > 0.0).collect();
+        let mean = weights.iter().sum::<f64>() / rows.len() as f64;
+        weights.iter_mut().for_each(|weight| *weight /= mean);
+        if let Some(groups) = groups {
+            ensure!(groups.len() == n_rows, "each row needs a group");
+            rows.sort_by_key(|&row| groups[row as usize]);
+        }
+
+        let outcomes = match training.targets {
+            Targets::Values(given) => {
+                let outputs = task.outputs();
+                let first = &given[rows[0] as usize * outputs..][..outputs];
+                let mut values: Vec<_> =
+                    given.iter().zip(first.iter().cycle()).map(|(y, first)| y - first).collect();
+                let counted =
+                    rows.iter().flat_map(|&row| &values[row as usize * outputs..][..outputs]);
+                let reach = counted.fold(f64::MIN_POSITIVE, |most, y| most.max(y.abs()));
+                values.iter_mut().for_each(|value| *value /= reach);
+                Outcomes::Values { values, outputs }
+            }
+            Targets::Classes(codes) => {
+                let next =
+                    |end: &mut usize, count: &usize| Some(std::mem::replace(end, *end + count));
+                Outcomes::Classes { codes, starts: task.classes().iter().scan(0, next).collect() }
+            }
+        };
+        let mut means = vec![0.0; task.channels()];
+        for &row in &rows {
+            outcomes.visit(row as usize, |channel, y| means[channel] += weights[row as usize] * y);
+        }
+        means.iter_mut().for_each(|mean| *mean /= rows.len() as f64);
+        Ok(Self { rows, weights, folds: Fold { seed, groups }, outcomes, means })
+    }
+
+    /// Calls `visit` with each row, its weight, and its centred target along `direction`.
+    #[inline(always)]
+    fn project(&self, direction: &[f64], mut visit: impl FnMut(usize, f64, f64)) {
+        let centre: f64 = direction.iter().zip(&self.means).map(|(a, b)| a * b).sum();
+        for &row in &self.rows {
+            let mut target = -centre;
+            self.outcomes.visit(row as usize, |channel, y| target += direction[channel] * y);
+            visit(row as usize, self.weights[row as usize], target);
+        }
+    }
+}
+
+/// One level's rows, by fold.
+#[derive(Clone, Copy, bytemuck::Zeroable)]
+struct Tally {
+    weights: [f64; FOLDS],
+    sums: [f64; FOLDS],
+    /// The sum of the squared weights of the groups; without groups, of the rows.
+    squares: f64,
+    latest_group: usize,
+    latest_weight: f64,
+}
+
+/// One categorical column.
+struct Column {
+    /// Each row's place in a table of levels.
+    slots: Vec<u32>,
+    /// The weight in each place.
+    weights: Vec<f64>,
+    /// The places that have any.
+    seen: Vec<usize>,
+}
+
+impl Column {
+    fn new(x: &Matrix, source: usize, sample: &Sample) -> Result<Self> {
+        let limit = x.n_rows() + SPARE_CODES;
+        let mut slots: Vec<u32> = zeroed(x.n_rows())?;
+        x.numbers(0..x.n_rows(), source, |row, code| {
+            slots[row] = level_slot(code.nearest).map_or(u32::MAX, |slot| slot as u32);
+        });
+        let last = slots.iter().copied().fold(0, u32::max) as usize;
+        ensure!(
+            last <= limit,
+            "column {source} of X is categorical, so it must hold whole numbers from 0 and below \
+             {limit}, with NaN or -1 for a missing value"
+        );
+        let mut weights: Vec<f64> = zeroed(last + 1)?;
+        slots.iter().zip(&sample.weights).for_each(|(&slot, w)| weights[slot as usize] += w);
+        let seen = (0..=last).filter(|&slot| weights[slot] > 0.0).collect();
+        Ok(Self { slots, weights, seen })
+    }
+
+    /// An unseen level is NaN, which each split sends the way that most of its rows went.
+    fn codes(&self, seed: u64) -> Levels {
+        let mut order = self.seen.clone();
+        order.sort_by_cached_key(|&slot| placed(slot, seed));
+        let mut values = vec![f32::NAN; self.weights.len()];
+        order.iter().enumerate().for_each(|(code, &slot)| values[slot] = code as f32);
+        Levels { width: 1, values, unseen: f32::NAN, seed: 0 }
+    }
+
+    /// The direction in which the levels' mean targets differ most: their first principal component.
+    fn direction(&self, job: &Job, sample: &Sample, seed: u64) -> Result<Vec<f64>> {
+        match (&sample.outcomes, sample.means.len()) {
+            (_, 1) => return Ok(vec![1.0]),
+            (Outcomes::Classes { starts, .. }, 2) if starts.len() == 1 => {
+                return Ok(vec![0.0, 1.0]);
+            }
+            _ => {}
+        }
+        let random = |channel| placed(channel, mix(seed)) as i64 as f64 / i64::MAX as f64;
+        let mut direction: Vec<_> = (0..sample.means.len()).map(random).collect();
+        let mut sums: Vec<f64> = zeroed(self.weights.len())?;
+        for _ in 0..POWER_ITERATIONS {
+            job.check()?;
+            sums.fill(0.0);
+            sample
+                .project(&direction, |row, w, target| sums[self.slots[row] as usize] += w * target);
+            // Damped, so that the noise of rare levels does not set the direction.
+            sums.iter_mut().zip(&self.weights).for_each(|(sum, weight)| *sum /= weight + 5.0);
+            let (mut next, mut total) = (vec![0.0; direction.len()], 0.0);
+            for &row in &sample.rows {
+                let pull = sample.weights[row as usize] * sums[self.slots[row as usize] as usize];
+                sample.outcomes.visit(row as usize, |channel, y| next[channel] += pull * y);
+                total += pull;
+            }
+            next.iter_mut().zip(&sample.means).for_each(|(next, mean)| *next -= total * mean);
+            let length = next.iter().fold(0.0, |most: f64, part| most.max(part.abs()));
+            if length > 0.0 {
+                direction = next.iter().map(|part| part / length).collect();
+            }
+        }
+        Ok(direction)
+    }
+
+    /// Each level's mean target less the overall mean, shrunk towards 0.
+    fn scores(&self, job: &Job, sample: &Sample, seed: u64) -> Result<Levels> {
+        let mut tallies: Vec<Tally> = zeroed(self.weights.len())?;
+        let mut variation = 0.0;
+        sample.project(&self.direction(job, sample, seed)?, |row, weight, target| {
+            let (tally, fold) = (&mut tallies[self.slots[row] as usize], sample.folds.of(row));
+            tally.weights[fold] += weight;
+            tally.sums[fold] += weight * target;
+            variation += weight * target * target;
+            let group = sample.folds.groups.map_or(row, |groups| groups[row] as usize);
+            let earlier = if tally.latest_group == group { tally.latest_weight } else { 0.0 };
+            tally.squares += weight * (2.0 * earlier + weight);
+            (tally.latest_group, tally.latest_weight) = (group, earlier + weight);
+        });
+        let prior = self.prior_weight(&tallies, variation, sample.rows.len() as f64);
+        let frequent = |slot: usize| self.weights[slot].powi(2) >= FREQUENT * tallies[slot].squares;
+        let width = if self.seen.iter().all(|&slot| frequent(slot)) { 1 } else { FOLDS };
+        let mut values = zeroed(tallies.len() * width)?;
+        for &slot in &self.seen {
+            for left_out in 0..width {
+                let kept = (0..FOLDS).filter(|&fold| fold != left_out || frequent(slot));
+                let total =
+                    |parts: &[f64; FOLDS]| kept.clone().map(|fold| parts[fold]).sum::<f64>();
+                let weight = total(&tallies[slot].weights);
+                if weight > 0.0 {
+                    values[slot * width + left_out] =
+                        (total(&tallies[slot].sums) / (weight + prior)) as f32;
+                }
+            }
+        }
+        Ok(Levels { width, values, unseen: 0.0, seed: sample.folds.seed })
+    }
+
+    /// How many rows the overall mean is worth: the variance within levels over that between
+    /// them, from a one-way analysis of variance.
+    fn prior_weight(&self, tallies: &[Tally], variation: f64, total: f64) -> f64 {
+        let (mut explained, mut squares, levels) = (0.0, 0.0, self.seen.len() as f64);
+        for &slot in &self.seen {
+            let (sum, weight) = (tallies[slot].sums.iter().sum::<f64>(), self.weights[slot]);
+            explained += sum * sum / weight;
+            squares += weight * weight;
+        }
+        let within = (variation - explained).max(0.0) / (total - levels);
+        let between = (explained - (levels - 1.0) * within) / (total - squares / total);
+        if between > 0.0 { (within / between).min(FREQUENT) } else { FREQUENT }
+    }
+}

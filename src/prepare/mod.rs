@@ -1,0 +1,144 @@
+//! From a table as the caller holds it to a forest: learns an encoding, and grows trees on it.
+
+mod levels;
+mod precise;
+
+use std::sync::Arc;
+
+use crate::encoding::{Encoding, Rows, Step, Transform};
+use crate::error::ensure;
+use crate::grow::{self, Params, Training};
+use crate::matrix::Strided;
+use crate::memory::zeroed;
+use crate::model::{Forest, Tree};
+use crate::{Job, Matrix, Result};
+
+/// Which columns hold categories, and how their levels are scored.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Categories<'a> {
+    /// The columns that hold codes from 0, with NaN or -1 for a missing value.
+    pub columns: &'a [usize],
+    /// Whether to leave the targets unused, and only shuffle the codes.
+    pub unsupervised: bool,
+    /// How much each row counts towards its level's score.
+    pub weights: Option<&'a [f64]>,
+    /// Each row's group. A group is never split between folds.
+    pub groups: Option<&'a [u32]>,
+    /// Orders the codes and deals the folds.
+    pub seed: u32,
+    /// The place of the first new tree in the whole forest, which decides the trees' folds.
+    pub first_tree: usize,
+}
+
+/// Grows a tree for each of `seeds`, on whatever encoding `training.x` needs.
+pub fn fit(
+    job: &Job,
+    training: &Training,
+    categories: &Categories,
+    params: &Params,
+    seeds: &[u32],
+) -> Result<Forest> {
+    let grow = |x: &Matrix, params: &Params| {
+        let pack = |draft| Tree::new(&draft, x.n_columns(), training.task).map(Arc::new);
+        grow::grow_trees(job, &Training { x, ..*training }, params, seeds, pack)
+    };
+    let forest =
+        |n_columns, trees| Forest::new(n_columns, training.task.clone(), params.criterion, trees);
+    let Some(encoding) = learn(job, training, categories, params)? else {
+        return forest(training.x.n_columns(), grow(training.x, params)?);
+    };
+
+    let (steps, kind) = (encoding.steps(), Rows::Training { groups: categories.groups });
+    let further = steps[encoding.n_sources()..].iter().map(|step| step.source as u32);
+    let params = Params { further_views: further.collect(), ..params.clone() };
+    let trees = if training.x.sparse().is_some() {
+        grow(&encoding.view(training.x.clone(), kind)?, &params)?
+    } else {
+        let computed = compute(job, training.x, steps, kind)?;
+        grow(&side_by_side(training.x, &computed)?, &params)?
+    };
+
+    let encoding =
+        Encoding::new(encoding.n_sources(), precise::keep_used_cuts(job, steps, &trees)?)?;
+    let trees = job.map(
+        trees.into_iter().enumerate(),
+        || (),
+        |(), (index, tree)| {
+            let place = categories.first_tree.wrapping_add(index);
+            let column = |(index, step): (usize, &Step)| {
+                (encoding.first_column(index) + place % step.transform.width()) as u32
+            };
+            let columns: Vec<_> = steps.iter().enumerate().map(column).collect();
+            Ok(Tree::remapped(&tree, &columns, encoding.n_columns()))
+        },
+    )?;
+    forest(encoding.n_columns(), trees)?.with_encoding(encoding.into())
+}
+
+/// The encoding, unless casting every column will do.
+fn learn(
+    job: &Job,
+    training: &Training,
+    categories: &Categories,
+    params: &Params,
+) -> Result<Option<Encoding>> {
+    let (x, n_sources) = (training.x, training.x.n_columns());
+    let mut columns = categories.columns.to_vec();
+    columns.sort_unstable();
+    columns.dedup();
+    let mut learned = precise::learn(job, x, &columns)?;
+    if learned.is_empty() && columns.is_empty() {
+        return Ok(None);
+    }
+    grow::check(training, params)?;
+    ensure!(columns.is_empty() || x.sparse().is_none(), "sparse X cannot hold categories");
+    for &column in &columns {
+        ensure!(column < n_sources, "X has no column {column} to be categorical");
+        ensure!(
+            params.monotonic.get(column).is_none_or(|&direction| direction == 0),
+            "Categorical features cannot have monotonic constraints: column {column} of X has \
+             levels without an order."
+        );
+    }
+    let mut further = Vec::new();
+    for (codes, scores) in levels::learn(job, training, categories, &columns)? {
+        learned.push(codes);
+        further.extend(scores);
+    }
+    let mut steps = Encoding::identity(n_sources).steps().to_vec();
+    for step in learned {
+        let source = step.source;
+        steps[source] = step;
+    }
+    steps.extend(further);
+    Encoding::new(n_sources, steps).map(Some)
+}
+
+/// The one training column of each step that is more than a cast.
+fn compute(job: &Job, x: &Matrix, steps: &[Step], kind: Rows) -> Result<Vec<Option<Vec<f32>>>> {
+    job.map(
+        steps.iter(),
+        || (),
+        |(), step| {
+            if step.transform == Transform::Cast {
+                return Ok(None);
+            }
+            let mut values = zeroed(x.n_rows())?;
+            step.read((x, kind), (0..x.n_rows(), 0), &mut values, 1);
+            Ok(Some(values))
+        },
+    )
+}
+
+/// The computed columns, with those of `x` in the gaps.
+fn side_by_side<'a>(x: &Matrix<'a>, computed: &'a [Option<Vec<f32>>]) -> Result<Matrix<'a>> {
+    let (mut blocks, mut column) = (Vec::new(), 0);
+    for run in computed.chunk_by(|a, b| a.is_none() && b.is_none()) {
+        match &run[0] {
+            Some(values) => blocks.push(Strided::from_rows(values, 1)?),
+            None => blocks.extend(x.blocks_of(column..column + run.len())),
+        }
+        column += run.len();
+    }
+    Matrix::new(blocks)
+}

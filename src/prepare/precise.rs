@@ -1,0 +1,221 @@
+//! Finds the columns that a cast to `f32` would damage, and gives each value an `f32` of its own.
+//!
+//! The rule is stated in docs/input-data.md. It must pass over chance: among a million uniform
+//! `f64` values, three in a hundred share their `f32` with another.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::encoding::{Precision, Shift, Stairs, Step, Transform};
+use crate::hash::{mix, placed};
+use crate::matrix::{Dtype, Number};
+use crate::model::Tree;
+use crate::{Job, Matrix, Result};
+
+/// The rows that are searched for merged values.
+const SAMPLE_ROWS: usize = 4096;
+/// Up to here, `f32` holds every integer.
+const EXACT_INTEGERS: f32 = (1 << 24) as f32;
+/// Values closer than this, relative to their size, differ by the rounding of arithmetic.
+const NOISE: f64 = 1.0 / (1u64 << 44) as f64;
+/// Columns read together, since rows are usually contiguous.
+const TILE_COLUMNS: usize = 16;
+const TILE_ROWS: usize = 256;
+
+/// A step for each damaged column that is not among the sorted `categorical`.
+pub(super) fn learn(job: &Job, x: &Matrix, categorical: &[usize]) -> Result<Vec<Step>> {
+    let suspect = |&column: &usize| {
+        !matches!(x.dtype(column), Dtype::F32)
+            && x.dtype(column).size() >= 4
+            && categorical.binary_search(&column).is_err()
+    };
+    let n_rows = x.n_rows();
+    let steps = if let Some(rows) = x.sparse() {
+        if rows.originals.is_none() {
+            return Ok(Vec::new());
+        }
+        let columns = rows.transposed_exactly()?;
+        let stored = |column: usize| columns.starts[column]..columns.starts[column + 1];
+        let tiles = (0..x.n_columns()).step_by(TILE_COLUMNS);
+        job.map(tiles, Sieve::default, |sieve, first| {
+            let tile = (first..x.n_columns().min(first + TILE_COLUMNS)).filter(suspect);
+            let examine = |column| {
+                let (rows, values) = columns.line(column);
+                let number = |place| columns.number_at(place);
+                let places = stored(column).zip(rows);
+                let sampled =
+                    places.filter(|&(_, &row)| (row as usize).is_multiple_of(sample_step(n_rows)));
+                let merges = sieve.merges(rows.len(), sampled.map(|(place, _)| number(place)));
+                let zero = (rows.len() < n_rows).then_some(0.0.into());
+                let all = || stored(column).map(number).chain(zero).collect();
+                step_for(column, largest(0.0, values), merges, all)
+            };
+            Ok(tile.filter_map(examine).collect::<Vec<_>>())
+        })?
+    } else {
+        let suspects: Vec<_> = (0..x.n_columns()).filter(suspect).collect();
+        let runs = suspects.chunk_by(|a, b| a + 1 == *b);
+        job.map(runs.flat_map(|run| run.chunks(TILE_COLUMNS)), Sieve::default, |sieve, tile| {
+            let magnitudes = magnitudes(job, x, tile[0]..tile[0] + tile.len())?;
+            let examine = |(&column, magnitude)| {
+                let numbers = |step| {
+                    let mut numbers = Vec::with_capacity(n_rows.div_ceil(step));
+                    x.numbers((0..n_rows).step_by(step), column, |_, value| numbers.push(value));
+                    numbers
+                };
+                let merges = sieve.merges(n_rows, numbers(sample_step(n_rows)).into_iter());
+                step_for(column, magnitude, merges, || numbers(1))
+            };
+            Ok(tile.iter().zip(magnitudes).filter_map(examine).collect())
+        })?
+    };
+    Ok(steps.into_iter().flatten().collect())
+}
+
+fn sample_step(n_rows: usize) -> usize {
+    n_rows.div_ceil(SAMPLE_ROWS).max(1)
+}
+
+fn largest(start: f32, values: &[f32]) -> f32 {
+    let bits = |value: &f32| if value.is_nan() { 0 } else { value.abs().to_bits() };
+    f32::from_bits(values.iter().map(bits).fold(start.to_bits(), u32::max))
+}
+
+/// The greatest magnitude in each of a few columns, as cast.
+fn magnitudes(
+    job: &Job,
+    x: &Matrix,
+    columns: std::ops::Range<usize>,
+) -> Result<[f32; TILE_COLUMNS]> {
+    let (mut tile, mut most) = ([0.0; TILE_COLUMNS * TILE_ROWS], [0.0; TILE_COLUMNS]);
+    for first in (0..x.n_rows()).step_by(TILE_ROWS) {
+        job.check()?;
+        let height = TILE_ROWS.min(x.n_rows() - first);
+        x.read(first..first + height, columns.clone(), &mut tile, [1, height]);
+        for (most, values) in most.iter_mut().zip(tile.chunks(height)).take(columns.len()) {
+            *most = largest(*most, values);
+        }
+    }
+    Ok(most)
+}
+
+/// A hash table from an `f32` to the first value that was cast to it. 0 marks a free place.
+#[derive(Default)]
+struct Sieve(Vec<f64>);
+
+impl Sieve {
+    /// Whether the cast merges more of a sample, of at most `len` values, than chance would.
+    fn merges(&mut self, len: usize, sample: impl Iterator<Item = Number>) -> bool {
+        let size = (4 * len.min(SAMPLE_ROWS)).next_power_of_two();
+        self.0.clear();
+        self.0.resize(size, 0.0);
+        let (mut distinct, mut merged, mut merged_units) = (0, 0, 0);
+        for value in sample.map(|value| value.nearest).filter(|value| value.abs() > 0.0) {
+            let cast = value as f32;
+            let mut place = mix(cast.to_bits().into()) as usize & (size - 1);
+            while self.0[place] != 0.0 && self.0[place] as f32 != cast {
+                place = (place + 1) & (size - 1);
+            }
+            let first = self.0[place];
+            if first == 0.0 {
+                self.0[place] = value;
+                distinct += 1;
+                merged += usize::from(cast == 0.0);
+            } else if (value - first).abs() > NOISE * value.abs() {
+                merged += 1;
+                merged_units += usize::from((value - first).abs() >= 1.0);
+            }
+        }
+        let total = distinct + merged;
+        let exceeds = |count: usize, odds: usize| count > 2 && count * odds > total;
+        exceeds(merged, 100) || exceeds(merged_units, 500) || merged > 0 && 8 * merged >= total
+    }
+}
+
+/// The column's step, if its sample `merges` or its large values show damage.
+fn step_for(
+    source: usize,
+    magnitude: f32,
+    merges: bool,
+    all: impl FnOnce() -> Vec<Number>,
+) -> Option<Step> {
+    if !merges && magnitude < EXACT_INTEGERS {
+        return None;
+    }
+    let mut values = all();
+    values.retain(|value| value.nearest.is_finite());
+    let cast = |value: &Number| value.nearest as f32;
+    let overflows = values.iter().any(|value| cast(value).is_infinite());
+    if !(merges || overflows || values.iter().all(|value| value.is_integer())) {
+        return None;
+    }
+    let inexact = values.iter().any(|value| value.rest != 0);
+    values.sort_unstable_by(|a, b| a.nearest.total_cmp(&b.nearest).then(a.rest.cmp(&b.rest)));
+    values.dedup();
+    let collides = values.windows(2).any(|pair| cast(&pair[0]) == cast(&pair[1]));
+    let underflows = values.iter().any(|value| cast(value) == 0.0 && value.nearest != 0.0);
+    (overflows || collides || underflows).then(|| Step {
+        source,
+        transform: transform(&values),
+        precision: if inexact { Precision::Integer } else { Precision::Double },
+    })
+}
+
+/// A transform that keeps rising `values` apart, and as nearly in proportion as that allows:
+/// random cuts and midpoints then fall as they would on the values themselves.
+fn transform(values: &[Number]) -> Transform {
+    let last = values.len() - 1;
+    // Zero stays zero, which keeps sparse columns sparse.
+    let centre = values.iter().position(|value| value.nearest == 0.0).unwrap_or(last / 2);
+    let (low, high) = (values[last / 4], values[last - last / 4]);
+    let spread = (high.nearest / 2.0 - low.nearest / 2.0) + f64::from(high.rest - low.rest) / 2.0;
+    let unit = if spread > 0.0 { spread } else { high.nearest.abs() };
+    let scale = libm::scalbn(1.0, -libm::ilogb(unit).clamp(-1000, 1000));
+    let shift = Shift { origin: values[centre], scale };
+    let mut heights: Vec<_> = values.iter().map(|&value| shift.apply(value)).collect();
+    // Two places between neighbours leave room for a threshold that is truly midway.
+    if heights.windows(2).all(|pair| pair[0].next_up() < pair[1]) {
+        return Transform::Shift(shift);
+    }
+    for index in centre + 1..=last {
+        heights[index] = heights[index].max(heights[index - 1].next_up());
+    }
+    for index in (0..centre).rev() {
+        heights[index] = heights[index].min(heights[index + 1].next_down());
+    }
+    let cuts = values.windows(2).map(|pair| pair[0].towards(pair[1])).collect();
+    let add = |hash, value: &Number| {
+        placed(value.rest as u16 as usize, hash ^ (value.nearest + 0.0).to_bits())
+    };
+    Transform::Stairs(Stairs { cuts, heights, training_hash: values.iter().fold(0, add) }.into())
+}
+
+/// `steps` with only the cuts that `trees` use, which test one column for each step.
+pub(super) fn keep_used_cuts(job: &Job, steps: &[Step], trees: &[Arc<Tree>]) -> Result<Vec<Step>> {
+    // The cut above zero keeps its height at zero.
+    let flags = |step: &Step| match &step.transform {
+        Transform::Stairs(stairs) => stairs.heights.iter().map(|&h| (h == 0.0).into()).collect(),
+        _ => Vec::new(),
+    };
+    let used: Vec<Vec<AtomicBool>> = steps.iter().map(flags).collect();
+    let mark = |(): &mut (), tree: &Arc<Tree>| {
+        for node in tree.plain_nodes().iter().filter(|node| !node.is_leaf()) {
+            if let Transform::Stairs(stairs) = &steps[node.column as usize].transform {
+                let left = stairs.heights.partition_point(|&height| height <= node.threshold);
+                used[node.column as usize][left.saturating_sub(1)].store(true, Ordering::Relaxed);
+            }
+        }
+        Ok(())
+    };
+    if used.iter().any(|flags| !flags.is_empty()) {
+        job.map(trees.iter(), || (), mark)?;
+    }
+    let mut steps = steps.to_vec();
+    for (step, used) in steps.iter_mut().zip(used) {
+        if let Transform::Stairs(stairs) = &mut step.transform {
+            let kept = stairs.edges().zip(used).filter(|(_, used)| used.load(Ordering::Relaxed));
+            *stairs = stairs.with_cuts(kept.map(|(edge, _)| edge)).into();
+        }
+    }
+    Ok(steps)
+}
