@@ -26,6 +26,22 @@ impl SimdLevel {
         levels.into_iter().filter_map(|(name, level)| level.map(|level| Self { name, level }))
     }
 
+    /// Runs an inlined `kernel` with this level's one-step shifts, but without its vectors,
+    /// which the compiler would use to the kernel's harm.
+    #[inline(never)]
+    pub(crate) fn scalar<T>(self, kernel: impl FnOnce() -> T) -> T {
+        #[cfg(target_arch = "x86_64")]
+        if self.level.as_avx2().is_some() {
+            #[target_feature(enable = "bmi2")]
+            fn with_bmi2<T>(kernel: impl FnOnce() -> T) -> T {
+                kernel()
+            }
+            // SAFETY: the AVX2 level includes BMI2.
+            return unsafe { with_bmi2(kernel) };
+        }
+        kernel()
+    }
+
     /// `"avx512"`, `"avx2"` or `"portable"` (SSE2 on x86-64, NEON on Arm).
     pub fn name(self) -> &'static str {
         self.name

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::matrix::{Sparse, infinity_error, ordered_key};
 use crate::model::nodes::Slots;
 use crate::simd::dispatch;
-use crate::{Job, Matrix, Result};
+use crate::{Job, Matrix, Result, SimdLevel};
 
 /// Values converted at a time, so that they are still in the first-level cache.
 const STRIP: usize = 4096;
@@ -26,6 +26,8 @@ pub(crate) struct Keys {
     n_features: usize,
     stride: usize,
     mask: u64,
+    /// Of the job that loaded the block.
+    pub simd: SimdLevel,
     /// A row's slots are 2 to this power apart.
     spacing: u32,
     /// The places of a sparse block's values. All else is ready for the next block.
@@ -35,6 +37,7 @@ pub(crate) struct Keys {
 impl Keys {
     /// Replaces the block with `rows` of `x`, which must not hold infinity.
     pub fn load(&mut self, job: &Job, x: &Matrix, rows: Range<usize>) -> Result<()> {
+        self.simd = job.simd();
         if let Some(sparse) = x.sparse() {
             return self.load_sparse(sparse, rows);
         }

@@ -26,7 +26,7 @@ pub(crate) enum Report {
     Node,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Walk {
     /// The [`position`] of its node.
     node: usize,
@@ -36,9 +36,24 @@ struct Walk {
     place: u32,
 }
 
+/// Trees with one kind of link, and where their walks stand.
+#[derive(Clone, Copy)]
+struct Run<'a> {
+    trees: &'a [Arc<Tree>],
+    /// Where the first tree's results go.
+    place: usize,
+    /// How many of the rows, in whole groups, are yet to start from each root.
+    fresh_rows: usize,
+    /// How many walks are listed already, and how many steps they should take at first.
+    listed: usize,
+    steps: u32,
+}
+
 /// Buffers that serve one walk after another.
 #[derive(Default)]
 pub(crate) struct Walker {
+    /// Where the keys of each row to be walked start.
+    rows: Vec<u32>,
     walks: Vec<Walk>,
     results: Vec<u32>,
     /// Where each row of the block starts in each tree of the forest; empty for at the roots.
@@ -52,7 +67,7 @@ impl Walker {
         &mut self,
         (first_tree, trees): (usize, &[Arc<Tree>]),
         keys: &Keys,
-        rows: impl ExactSizeIterator<Item = u32> + DoubleEndedIterator + Clone,
+        rows: impl ExactSizeIterator<Item = u32> + Clone,
         report: Report,
     ) -> &[u32] {
         let (n_rows, stride) = (rows.len(), keys.stride() as u32);
@@ -61,36 +76,48 @@ impl Walker {
         assert!(rows.clone().max().is_none_or(|last| (last as usize) < keys.n_rows()));
         self.results.resize(total + 1, 0);
         let is_wide = |tree: &Tree| matches!(tree.nodes(), Nodes::Wide(_));
-        let (mut place, mut index) = (0, first_tree);
+        self.rows.clear();
+        self.rows.extend(rows.clone().map(|row| row * stride));
+        self.walks.resize(self.walks.len().max(total + LANES), Walk::default());
         let forest_len = self.head_starts.len() / keys.n_rows().max(1);
-        for run in trees.chunk_by(|a, b| is_wide(a) == is_wide(b)) {
-            self.walks.clear();
-            self.walks.reserve(run.len() * n_rows + LANES);
-            for tree in run {
+        let fresh_rows =
+            if forest_len > 0 || keys.spacing() > 0 { 0 } else { n_rows / LANES * LANES };
+        let mut index = 0;
+        for trees in trees.chunk_by(|a, b| is_wide(a) == is_wide(b)) {
+            let mut run = Run { trees, place: index * n_rows, fresh_rows, listed: 0, steps: 0 };
+            for tree in trees {
                 assert_eq!(tree.n_features(), keys.n_features());
-                let node = root(tree);
-                let start = |(row, place)| Walk { node, row: row * stride, place };
-                self.walks.extend(rows.clone().zip(place..place + n_rows as u32).map(start));
+                let (node, walks) =
+                    (root(tree), &mut self.walks[run.listed..][..n_rows - fresh_rows]);
+                let places = (index * n_rows + fresh_rows) as u32..;
+                for ((walk, &row), place) in
+                    walks.iter_mut().zip(&self.rows[fresh_rows..]).zip(places)
+                {
+                    *walk = Walk { node, row, place };
+                }
                 if forest_len > 0 {
-                    for (walk, row) in self.walks.iter_mut().rev().zip(rows.clone().rev()) {
-                        let start = self.head_starts[row as usize * forest_len + index] as usize;
-                        assert!(start < tree.n_nodes());
-                        walk.node += start;
+                    for (walk, row) in walks.iter_mut().zip(rows.clone()) {
+                        let start =
+                            self.head_starts[row as usize * forest_len + first_tree + index];
+                        assert!((start as usize) < tree.n_nodes());
+                        walk.node += start as usize;
                     }
                 }
-                (place, index) = (place + n_rows as u32, index + 1);
+                run.listed += walks.len();
+                run.steps = run.steps.saturating_add(tree.usual_depth());
+                index += 1;
             }
-            let steps = run.iter().map(|tree| tree.usual_depth() as usize).sum::<usize>();
-            let steps =
-                if forest_len > 0 { STEPS_PER_PASS } else { steps.div_ceil(run.len()) as u32 };
-            // SAFETY: each walk is at a node of a borrowed tree with this kind of link and the
-            // block's features, and has a row of the block and a place below `total`.
+            let at_roots = forest_len == 0 && fresh_rows == 0;
+            run.steps =
+                if at_roots { run.steps.div_ceil(trees.len() as u32) } else { STEPS_PER_PASS };
+            // SAFETY: the trees are borrowed, and have this kind of link and the block's features.
+            // Each listed walk is in one of them, with a row of the block and a place below `total`.
             unsafe {
-                match (is_wide(&run[0]), report) {
-                    (false, Report::Payload) => self.finish::<u32>(keys, steps, |_, key| key),
-                    (true, Report::Payload) => self.finish::<u64>(keys, steps, |_, key| key),
-                    (false, Report::Node) => self.finish::<u32>(keys, steps, |at, _| at as u32),
-                    (true, Report::Node) => self.finish::<u64>(keys, steps, |at, _| at as u32),
+                match (is_wide(&trees[0]), report) {
+                    (false, Report::Payload) => self.finish::<u32>(keys, run, |_, key| key),
+                    (true, Report::Payload) => self.finish::<u64>(keys, run, |_, key| key),
+                    (false, Report::Node) => self.finish::<u32>(keys, run, |at, _| at as u32),
+                    (true, Report::Node) => self.finish::<u64>(keys, run, |at, _| at as u32),
                 }
             }
         }
@@ -106,60 +133,107 @@ impl Walker {
     /// Takes all walks to their leaves, and stores what `read` makes of their positions and keys.
     ///
     /// # Safety
-    /// Each walk must be at a `Node<L>` of a live tree that has the features of `keys`, with the
-    /// start of one of its rows and a place in `results`.
+    /// The run's trees must have `Node<L>` and the features of `keys`, and `rows` must start rows
+    /// of `keys`. Each listed walk must be in such a tree and row, with a place in `results`.
     unsafe fn finish<L: Link>(
         &mut self,
         keys: &Keys,
-        steps: u32,
-        read: impl Fn(usize, u32) -> u32,
+        run: Run,
+        read: impl Fn(usize, u32) -> u32 + Copy,
     ) {
-        // SAFETY: as the caller promises. Dense rows get a kernel without the shift.
-        unsafe {
-            match keys.spacing() {
-                0 => self.finish_spaced::<L>(keys, steps, read, |slot| slot),
-                spacing => self.finish_spaced::<L>(keys, steps, read, move |slot| slot << spacing),
-            }
+        // Dense rows get a kernel without the shift.
+        if let spacing @ 1.. = keys.spacing() {
+            // SAFETY: as the caller promises.
+            return keys.simd.scalar(
+                #[inline(always)]
+                || unsafe { self.follow::<L>(keys, run, read, move |slot| slot << spacing) },
+            );
         }
+        // SAFETY: as the caller promises.
+        let listed = keys.simd.scalar(
+            #[inline(always)]
+            || unsafe { self.start::<L>(keys, run, read) },
+        );
+        let run = Run { listed, ..run };
+        // SAFETY: as the caller promises.
+        keys.simd.scalar(
+            #[inline(always)]
+            || unsafe { self.follow::<L>(keys, run, read, |slot| slot) },
+        );
     }
 
+    /// Takes the fresh rows from each root to the tree's usual depth, which spares listing the
+    /// many that end by then. Lists the others, and returns the number of listed walks.
+    ///
     /// # Safety
-    /// As [`Self::finish`]; `place` must give a slot's distance from the start of its row.
-    #[inline(never)]
-    unsafe fn finish_spaced<L: Link>(
+    /// As [`Self::finish`], for keys without spacing.
+    #[inline(always)]
+    unsafe fn start<L: Link>(
         &mut self,
         keys: &Keys,
-        mut steps: u32,
+        run: Run,
         read: impl Fn(usize, u32) -> u32,
-        place: impl Fn(usize) -> usize,
+    ) -> usize {
+        let (stepper, mut listed) = (Stepper::new(keys), run.listed);
+        let groups = self.rows[..run.fresh_rows].as_chunks::<LANES>().0;
+        for (index, tree) in run.trees.iter().enumerate().take_while(|_| !groups.is_empty()) {
+            // Walking on to the deepest leaf is cheaper than another pass, if it is near.
+            let all_end = tree.depth() as u32 <= tree.usual_depth() + STEPS_PER_PASS / 2;
+            let steps = if all_end { tree.depth() as u32 } else { tree.usual_depth() };
+            let (root, first) = (root(tree), run.place + index * self.rows.len());
+            let results = self.results[first..].as_chunks_mut::<LANES>().0;
+            for ((rows, results), first) in
+                groups.iter().zip(results).zip((first as u32..).step_by(LANES))
+            {
+                // SAFETY: as the caller promises.
+                let nodes =
+                    unsafe { stepper.advance::<L>([root; LANES], *rows, steps, |slot| slot) };
+                // SAFETY: steps stay in the tree.
+                let node = |lane: usize| unsafe { *node_at::<L>(nodes[lane]) };
+                for (lane, result) in results.iter_mut().enumerate() {
+                    *result = read(nodes[lane], node(lane).key);
+                }
+                if !all_end {
+                    let (walks, mut kept) = (&mut self.walks[listed..][..LANES], 0);
+                    for lane in 0..LANES {
+                        let place = first + lane as u32;
+                        walks[kept % LANES] = Walk { node: nodes[lane], row: rows[lane], place };
+                        kept += usize::from(node(lane).link.into() != 0);
+                    }
+                    listed += kept;
+                }
+            }
+        }
+        listed
+    }
+
+    /// Finishes the listed walks.
+    ///
+    /// # Safety
+    /// As [`Self::finish`]; `place` must give a slot's distance from the start of its row.
+    #[inline(always)]
+    unsafe fn follow<L: Link>(
+        &mut self,
+        keys: &Keys,
+        Run { listed: mut live, mut steps, .. }: Run,
+        read: impl Fn(usize, u32) -> u32,
+        place: impl Fn(usize) -> usize + Copy,
     ) {
-        let (all, mask, bits) = (keys.all(), keys.mask(), Slots::new(keys.n_features()).bits);
-        let spare = self.results.len() as u32 - 1;
+        let (stepper, spare) = (Stepper::new(keys), self.results.len() as u32 - 1);
         let idle = Walk { node: position(L::IDLE), row: 0, place: spare };
-        let mut live = self.walks.len();
-        self.walks.resize(live.next_multiple_of(LANES), idle);
         let (walks, results) = (self.walks.as_mut_slice(), self.results.as_mut_slice());
         while live > 0 {
             walks[live..live.next_multiple_of(LANES)].fill(idle);
             let mut kept = 0;
             for first in (0..live).step_by(LANES) {
-                // SAFETY: `Tree::new` has checked that children lie in their tree and columns
-                // among its features, and `Keys` has every slot that `mask` lets through. A leaf
-                // stays put, as no key is below slot 0's. `kept` never passes the walk being read.
+                // SAFETY: as the caller promises. `kept` never passes the walk being read.
                 unsafe {
                     let group = walks.get_unchecked(first..first + LANES);
-                    let mut nodes: [usize; LANES] = std::array::from_fn(|lane| group[lane].node);
-                    let rows: [*const u32; LANES] =
-                        std::array::from_fn(|lane| all.as_ptr().add(group[lane].row as usize));
-                    for _ in 0..steps {
-                        for (at, row) in nodes.iter_mut().zip(rows) {
-                            let node = &*node_at::<L>(*at);
-                            let link: u64 = node.link.into();
-                            let key = *row.add(place((link & mask) as usize));
-                            *at = *at + (link >> bits) as usize + usize::from(key > node.key);
-                        }
-                    }
-                    for (lane, at) in nodes.into_iter().enumerate() {
+                    let nodes = std::array::from_fn(|lane| group[lane].node);
+                    let rows = std::array::from_fn(|lane| group[lane].row);
+                    for (lane, at) in
+                        stepper.advance::<L>(nodes, rows, steps, place).into_iter().enumerate()
+                    {
                         let walk = Walk { node: at, ..*walks.get_unchecked(first + lane) };
                         let Node { key, link, .. } = *node_at::<L>(at);
                         *results.get_unchecked_mut(walk.place as usize) = read(at, key);
@@ -170,6 +244,50 @@ impl Walker {
             }
             (live, steps) = (kept, STEPS_PER_PASS);
         }
+    }
+}
+
+/// What a step reads besides the nodes.
+#[derive(Clone, Copy)]
+struct Stepper<'a> {
+    keys: &'a [u32],
+    mask: u64,
+    bits: u32,
+}
+
+impl<'a> Stepper<'a> {
+    #[inline(always)]
+    fn new(keys: &'a Keys) -> Self {
+        Self { keys: keys.all(), mask: keys.mask(), bits: Slots::new(keys.n_features()).bits }
+    }
+
+    /// Moves a group of walks down by `steps`.
+    ///
+    /// # Safety
+    /// As [`Walker::follow`].
+    #[inline(always)]
+    unsafe fn advance<L: Link>(
+        self,
+        mut nodes: [usize; LANES],
+        rows: [u32; LANES],
+        steps: u32,
+        place: impl Fn(usize) -> usize,
+    ) -> [usize; LANES] {
+        // SAFETY: `Tree::new` has checked that children lie in their tree and columns among its
+        // features, and `Keys` has every slot that `mask` lets through. A leaf stays put, as no
+        // key is below slot 0's.
+        unsafe {
+            let rows = rows.map(|row| self.keys.as_ptr().add(row as usize));
+            for _ in 0..steps {
+                for (at, row) in nodes.iter_mut().zip(rows) {
+                    let node = &*node_at::<L>(*at);
+                    let link: u64 = node.link.into();
+                    let key = *row.add(place((link & self.mask) as usize));
+                    *at = *at + (link >> self.bits) as usize + usize::from(key > node.key);
+                }
+            }
+        }
+        nodes
     }
 }
 

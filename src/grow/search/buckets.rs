@@ -9,12 +9,14 @@
 use fearless_simd::{f64x8, mask64x8, prelude::*, u8x64, u32x8};
 use fearless_simd_macros::simd;
 
-use super::histogram::{Grid, Histogram};
+use super::grid::{self, Grid};
+use super::histogram::Histogram;
 use super::reader::Reader;
 use super::refine::{self, Edges, Run, Runs};
 use super::score::{Best, ILLEGAL, Kind, Left, Scorer};
 use super::{lanes, set_bits, sorted};
 use crate::Result;
+use crate::grow::codes::Group;
 
 /// Covers the rounding of the bounds.
 const SLACK: f64 = 1.0 - 1e-9;
@@ -69,7 +71,9 @@ pub(super) fn search<S: Simd, K: Kind>(
         return Ok(false);
     }
     let wanted = wanted_buckets(scorer.node.rows.len(), scorer.channels().len());
-    let grid = Grid::new(simd, extents, wanted);
+    let group = Group::new(simd, reader.codes, reader.views);
+    let common = grid::common_keys(simd, &group, scorer.node.rows, extents[1].least);
+    let grid = Grid::new(simd, extents, common, wanted);
     scratch.histogram.fill(simd, scorer, reader, &grid, varying)?;
     let (scores, cuts) = scan(simd, scorer, scorer.directions(reader.views), &grid, scratch);
     best.offer_lanes(scores, |lane| (first + lane as u32, cuts[lane]));
@@ -178,7 +182,6 @@ fn scan<S: Simd, K: Kind>(
 #[inline(never)]
 fn find_runs<S: Simd>(simd: S, grid: &Grid<S>, floor: f64, scratch: &mut Scratch<S>) -> bool {
     let Scratch { ceilings, open, runs: Runs { runs, .. }, .. } = scratch;
-    let last_wide = grid.shift.simd_gt(0).select(grid.last_present, u32x8::splat(simd, 0));
     let len = (grid.len + 1).next_multiple_of(64);
     open.clear();
     open.resize(len, 0);
@@ -187,12 +190,11 @@ fn find_runs<S: Simd>(simd: S, grid: &Grid<S>, floor: f64, scratch: &mut Scratch
         open[..grid.len].iter_mut().zip(ceilings.iter()).enumerate().skip(1)
     {
         let reaches = simd.cast_mask64x8_to_mask32x8(ceiling.simd_ge(floor));
-        *open = (reaches & last_wide.simd_ge(bucket as u32)).to_bitmask() as u8;
+        *open = (reaches & grid.is_wide(bucket as u32)).to_bitmask() as u8;
         any |= *open;
     }
     runs.clear();
     for lane in set_bits(u64::from(any)) {
-        let (base, shift) = (grid.base[lane], grid.shift[lane]);
         let (mut carry, mut start) = (0, 0);
         for (word, open) in open.as_chunks::<64>().0.iter().enumerate() {
             let inside = (u8x64::load_array_ref(simd, open) & 1 << lane).simd_ne(0).to_bitmask();
@@ -205,8 +207,9 @@ fn find_runs<S: Simd>(simd: S, grid: &Grid<S>, floor: f64, scratch: &mut Scratch
                 } else {
                     starts.next().unwrap_or(end)
                 };
-                let first_key = base + ((edge as u32 - 1) << shift) + 1;
-                runs.push(Run { lane, edge, first_key, span: ((end - edge) as u32) << shift });
+                let before = grid.ends(u32x8::splat(simd, edge as u32 - 1))[lane];
+                let last = grid.ends(u32x8::splat(simd, end as u32 - 1))[lane];
+                runs.push(Run { lane, edge, first_key: before + 1, span: last - before });
             }
             start = starts.next().unwrap_or(start);
         }

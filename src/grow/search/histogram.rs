@@ -1,67 +1,14 @@
 //! Adds a node's rows into buckets of keys, in eight lanes at once.
 
-use fearless_simd::{f32x8, f64x2, f64x8, prelude::*, u32x8, u64x8};
+use fearless_simd::{f64x2, f64x8, prelude::*, u64x8};
 use fearless_simd_macros::simd;
 
+use super::grid::Grid;
 use super::reader::Reader;
 use super::score::{Kind, Scorer};
 use crate::Result;
-use crate::grow::codes::{BLOCK_ROWS, Extent, LANES, Line};
+use crate::grow::codes::{BLOCK_ROWS, LANES, Line};
 use crate::grow::node::{Sample, whole_to_float};
-
-/// Each lane's map from keys to buckets, which keeps their order.
-///
-/// The least key has bucket 0 to itself, because it often holds most rows (zeros in counts
-/// or images). NaN joins that bucket if it sorts first, and otherwise follows the last.
-#[derive(Clone, Copy)]
-pub(super) struct Grid<S: Simd> {
-    pub base: u32x8<S>,
-    /// Buckets are `1 << shift` keys wide.
-    pub shift: u32x8<S>,
-    /// The last bucket that is not for NaN.
-    pub last_present: u32x8<S>,
-    last: u32x8<S>,
-    /// Buckets in the longest lane.
-    pub len: usize,
-}
-
-impl<S: Simd> Grid<S> {
-    /// A grid with about `wanted` buckets or fewer.
-    #[inline(always)]
-    pub fn new(simd: S, [extent, present]: [Extent<u32x8<S>>; 2], wanted: usize) -> Self {
-        let base = present.least.min(extent.most);
-        let span = present.most.max(base) - base;
-        let width: u32x8<S> = (f32x8::float_from(span) * (1.0 / (wanted + 1) as f32)).bitcast();
-        let shift = (width >> 23).max(126) - 126;
-        let last_present = (span + (u32x8::splat(simd, 1) << shift) - 1) >> shift;
-        let last = (base + span).simd_lt(extent.most).select(last_present + 1, last_present);
-        Self { base, shift, last_present, last, len: last.reduce_max() as usize + 1 }
-    }
-
-    /// Sets `slots` to `stride` times the bucket of each of a lane's first `len` keys, plus `offset`.
-    #[inline(always)]
-    fn place(
-        &self,
-        lane: usize,
-        (keys, len): (&Line, usize),
-        [stride, offset]: [u32; 2],
-        slots: &mut Line,
-    ) {
-        let simd = self.base.token();
-        let (base, shift, last) = (self.base[lane], self.shift[lane], self.last[lane]);
-        let origin = base.wrapping_sub((1 << shift) - 1);
-        for (slots, keys) in slots.vectors_mut(simd, len).zip(keys.vectors(simd, len)) {
-            let buckets = ((S::u32s::from_slice(simd, keys).max(base) - origin) >> shift).min(last);
-            (buckets * stride + offset).store_slice(slots);
-        }
-    }
-
-    /// The largest key of a bucket in each lane.
-    #[inline(always)]
-    pub fn ends(&self, buckets: u32x8<S>) -> u32x8<S> {
-        self.base + (buckets << self.shift)
-    }
-}
 
 /// What the rows of each bucket add up to.
 ///

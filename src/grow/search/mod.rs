@@ -3,6 +3,7 @@
 mod buckets;
 mod counters;
 mod dense;
+mod grid;
 mod histogram;
 mod lanes;
 mod listing;
