@@ -7,7 +7,7 @@ DEVELOP := env -u CONDA_PREFIX VIRTUAL_ENV="$(CURDIR)/.venv" $(BIN)/maturin deve
 # cargo would look for the job server of `make --jobs`, which it is not handed.
 unexport MAKEFLAGS
 
-.PHONY: demo build test test-rust test-python lint lint-rust lint-python bench bench-rust
+.PHONY: demo build test test-rust test-python lint lint-rust lint-python lint-stubs bench bench-rust
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -24,7 +24,7 @@ test-python: .venv/group-test
 	$(DEVELOP)
 	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(ARGS)
 
-lint: lint-rust lint-python
+lint: lint-rust lint-python lint-stubs
 
 lint-rust: .venv/ready
 	cargo fmt --check
@@ -34,6 +34,10 @@ lint-python: .venv/group-lint
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
+
+lint-stubs: .venv/group-lint
+	$(DEVELOP)
+	$(BIN)/python -m mypy.stubtest quickwood._core --mypy-config-file pyproject.toml
 
 # For example: make bench ARGS="--suite options --peer sklearn --threads 1"
 bench: .venv/group-peers
