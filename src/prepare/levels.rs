@@ -12,7 +12,7 @@ use crate::hash::{mix, placed};
 use crate::memory::zeroed;
 use crate::{Job, Matrix, Result};
 
-/// A level with this many rows, or groups, has one score. A smaller table has no scores.
+/// A level needs this many rows, or groups, to have one score. A smaller table has no scores.
 const FREQUENT: f64 = 50.0;
 /// Codes may skip numbers, but not so many that their table dwarfs the data.
 const SPARE_CODES: usize = 1 << 24;
@@ -28,7 +28,7 @@ pub(super) fn learn(
     if columns.is_empty() {
         return Ok(Vec::new());
     }
-    let sample = Sample::new(training, categories)?;
+    let sample = Sample::new(training, categories, columns.len())?;
     job.map(
         columns.iter(),
         || (),
@@ -53,6 +53,8 @@ struct Sample<'a> {
     /// For all rows, with a mean of 1 over those that count.
     weights: Vec<f64>,
     folds: Fold<'a>,
+    /// The number of categorical columns.
+    n_columns: usize,
     outcomes: Outcomes<'a>,
     /// The weighted mean of each channel.
     means: Vec<f64>,
@@ -82,7 +84,7 @@ impl Outcomes<'_> {
 }
 
 impl<'a> Sample<'a> {
-    fn new(training: &Training<'a>, categories: &Categories<'a>) -> Result<Self> {
+    fn new(training: &Training<'a>, categories: &Categories<'a>, n_columns: usize) -> Result<Self> {
         let (n_rows, task) = (training.x.n_rows(), training.task);
         let Categories { groups, seed, .. } = *categories;
         let mut weights = categories.weights.map_or_else(|| vec![1.0; n_rows], <[f64]>::to_vec);
@@ -121,7 +123,7 @@ impl<'a> Sample<'a> {
             outcomes.visit(row as usize, |channel, y| means[channel] += weights[row as usize] * y);
         }
         means.iter_mut().for_each(|mean| *mean /= rows.len() as f64);
-        Ok(Self { rows, weights, folds: Fold { seed, groups }, outcomes, means })
+        Ok(Self { rows, weights, folds: Fold { seed, groups }, n_columns, outcomes, means })
     }
 
     /// Calls `visit` with each row, its weight, and its centred target along `direction`.
@@ -233,8 +235,20 @@ impl Column {
             tally.squares += weight * (2.0 * earlier + weight);
             (tally.latest_group, tally.latest_weight) = (group, earlier + weight);
         });
-        let prior = self.prior_weight(&tallies, variation, sample.rows.len() as f64);
-        let frequent = |slot: usize| self.weights[slot].powi(2) >= FREQUENT * tallies[slot].squares;
+        let total = sample.rows.len() as f64;
+        let Analysis { prior_rows, significant } = self.analyse(&tallies, variation, total);
+        // With this many rows a level, a real effect would have shown. Means of noise would only
+        // leak, while a second arbitrary order still helps trees to find interactions.
+        if !significant && total >= FREQUENT / 2.0 * self.seen.len() as f64 {
+            return Ok(self.codes(mix(seed)));
+        }
+        let prior = prior_rows.min(FREQUENT);
+        // A single score leaks as far as noise decides it, and the leaks of all columns add up.
+        let frequent = |slot: usize| {
+            let rows = self.weights[slot].powi(2) / tallies[slot].squares;
+            let noise = 1.0 - rows / (rows + prior_rows);
+            rows >= FREQUENT * (noise * sample.n_columns as f64).max(1.0)
+        };
         let width = if self.seen.iter().all(|&slot| frequent(slot)) { 1 } else { FOLDS };
         let mut values = zeroed(tallies.len() * width)?;
         for &slot in &self.seen {
@@ -252,9 +266,8 @@ impl Column {
         Ok(Levels { width, values, unseen: 0.0, seed: sample.folds.seed })
     }
 
-    /// How many rows the overall mean is worth: the variance within levels over that between
-    /// them, from a one-way analysis of variance.
-    fn prior_weight(&self, tallies: &[Tally], variation: f64, total: f64) -> f64 {
+    /// A one-way analysis of variance.
+    fn analyse(&self, tallies: &[Tally], variation: f64, total: f64) -> Analysis {
         let (mut explained, mut squares, levels) = (0.0, 0.0, self.seen.len() as f64);
         for &slot in &self.seen {
             let (sum, weight) = (tallies[slot].sums.iter().sum::<f64>(), self.weights[slot]);
@@ -262,7 +275,20 @@ impl Column {
             squares += weight * weight;
         }
         let within = (variation - explained).max(0.0) / (total - levels);
-        let between = (explained - (levels - 1.0) * within) / (total - squares / total);
-        if between > 0.0 { (within / between).min(FREQUENT) } else { FREQUENT }
+        let excess = explained / (levels - 1.0) - within;
+        let between = excess * (levels - 1.0) / (total - squares / total);
+        let error = within * (2.0 / (levels - 1.0) + 2.0 / (total - levels)).sqrt();
+        Analysis {
+            prior_rows: if between > 0.0 { within / between } else { f64::INFINITY },
+            significant: excess > 2.0 * error,
+        }
     }
+}
+
+/// How much the levels' mean targets differ.
+struct Analysis {
+    /// How many rows the overall mean is worth: the variance within levels over that between them.
+    prior_rows: f64,
+    /// Whether they differ by more than chance.
+    significant: bool,
 }
