@@ -1,5 +1,6 @@
 //! Properties of models, their predictions and their files, on random trees.
 
+mod encoding;
 mod file;
 mod generate;
 mod predict;

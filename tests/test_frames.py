@@ -1,0 +1,314 @@
+"""Frames of every library and column type give the model that clean numbers would."""
+
+import datetime as dt
+import io
+import pickle
+from decimal import Decimal
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+
+from estimators import ALL, output, small
+from quickwood import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestRegressor
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+RNG = np.random.default_rng(0)
+N = 120
+K = RNG.integers(0, 12, N).tolist()
+GAPS = (np.arange(N) % 7 == 1).tolist()
+Y = RNG.normal(size=12)[K] + 3 * np.array(GAPS) + RNG.normal(0, 0.1, N)
+NOON = dt.datetime(2024, 3, 30, 12)
+
+
+def column(make, null=None, gaps=True):
+    return [null if gap and gaps else make(k) for k, gap in zip(K, GAPS, strict=True)]
+
+
+def in_pandas(values, dtype):
+    return pd.DataFrame({"x": pd.Series(values, dtype=dtype)})
+
+
+def in_polars(values, dtype):
+    return pl.DataFrame({"x": pl.Series(values, dtype=dtype)})
+
+
+def in_arrow(values, kind):
+    return pa.table(
+        {"x": pa.chunked_array([pa.array(values[:50], kind), pa.array(values[50:], kind)])}
+    )
+
+
+def everywhere(values, pandas_types, polars_types, arrow_types):
+    return [
+        *(in_pandas(values, dtype) for dtype in pandas_types),
+        *(in_pandas(values, pd.ArrowDtype(kind)) for kind in arrow_types[:1]),
+        *(in_polars(values, dtype) for dtype in polars_types),
+        *(in_arrow(values, kind) for kind in arrow_types),
+    ]
+
+
+def text(k):
+    return f"level {k}"
+
+
+def instant(k):
+    return NOON + dt.timedelta(seconds=k * k)
+
+
+WORDS = pa.dictionary(pa.int8(), pa.string())
+LEVELS = [text(k) for k in range(12)]
+BIG = 2**62
+ZONED = column(lambda k: instant(k).replace(tzinfo=dt.UTC))
+# Each family holds the same data in many forms.
+FAMILIES = {
+    "integers": [
+        *everywhere(
+            column(int),
+            ["float64", "float32", "Int8", "UInt64", "Float32", object, "Sparse[float]"],
+            [pl.Int16, pl.Float32, pl.Int128, pl.Decimal(9, 0)],
+            [pa.int32(), pa.float64(), pa.decimal128(9, 0)],
+        ),
+        *(in_pandas(column(int, null), object) for null in (np.nan, pd.NA, pd.NaT)),
+        *(in_pandas(column(str, null), "string") for null in (None, "", " ", "NaN")),
+    ],
+    "decimals": [
+        in_pandas(column(lambda k: k / 4), float),
+        in_pandas(column(lambda k: Decimal(k) / 4, Decimal("NaN")), object),
+        *everywhere(
+            column(lambda k: Decimal(k) / 4), [], [pl.Decimal(9, 2)], [pa.decimal128(9, 2)]
+        ),
+    ],
+    "booleans": everywhere(
+        column(lambda k: k > 5), [float, "boolean", object], [pl.Boolean], [pa.bool_()]
+    ),
+    "ids": [
+        *everywhere(
+            column(lambda k: BIG + k),
+            ["Int64", "UInt64", object],
+            [pl.Int64, pl.UInt64, pl.Decimal(20, 0)],
+            [pa.int64(), pa.decimal128(20, 0)],
+        ),
+        in_polars(column(lambda k: str(BIG + k)), pl.String),
+    ],
+    "text": [
+        *everywhere(
+            column(text),
+            [
+                object,
+                "string",
+                "string[pyarrow]",
+                "category",
+                pd.CategoricalDtype(["unused", *LEVELS[::-1]]),
+            ],
+            [pl.String, pl.Categorical],
+            [pa.string(), pa.large_string(), pa.string_view(), WORDS],
+        ),
+        in_pandas(column(text), pd.ArrowDtype(WORDS)),
+        in_arrow(column(text), pa.string()).combine_chunks().to_batches()[0],
+        *(in_pandas(column(text, null), object) for null in (np.nan, pd.NA, pd.NaT)),
+    ],
+    "ordered": [
+        in_pandas(column(text), pd.CategoricalDtype(LEVELS, ordered=True)),
+        in_polars(column(text), pl.Enum(LEVELS)),
+        pa.table(in_pandas(column(text), pd.CategoricalDtype(LEVELS, ordered=True))),
+    ],
+    "dates": [
+        *everywhere(
+            column(lambda k: dt.date(2024, 1, 1 + k)),
+            [object, "M8[s]"],
+            [pl.Date],
+            [pa.date32(), pa.date64()],
+        ),
+        in_pandas(column(lambda k: f"2024-01-{1 + k:02}"), "period[D]"),
+    ],
+    "times": everywhere(
+        column(instant),
+        ["M8[s]", "M8[ms]", "M8[ns]", object],
+        [pl.Datetime("ms"), pl.Datetime("ns")],
+        [pa.timestamp("s"), pa.timestamp("ns")],
+    ),
+    "zoned times": everywhere(
+        ZONED,
+        ["datetime64[s, UTC]", "datetime64[ns, Asia/Tokyo]", object],
+        [pl.Datetime("us", "Europe/Oslo")],
+        [pa.timestamp("ms", "America/Lima")],
+    ),
+    "durations": [
+        *everywhere(
+            column(lambda k: dt.timedelta(minutes=k)),
+            ["m8[s]", "m8[ns]", object],
+            [pl.Duration("ms")],
+            [pa.duration("us")],
+        ),
+        *everywhere(
+            column(lambda k: dt.time(0, k)), [object], [pl.Time], [pa.time32("s"), pa.time64("us")]
+        ),
+    ],
+}
+FORMS = [(family, form) for family, frames in FAMILIES.items() for form in range(len(frames))]
+
+
+@pytest.mark.parametrize(("family", "form"), FORMS)
+def test_every_form_of_a_column_gives_the_same_model_and_answers(family, form):
+    first, other = FAMILIES[family][0], FAMILIES[family][form]
+    model = small(RandomForestRegressor).fit(first, Y)
+    expected = model.predict(first)
+    assert len(set(expected)) == (3 if family == "booleans" else 13)
+    assert_array_equal(model.predict(other), expected)
+    assert_array_equal(small(RandomForestRegressor).fit(other, Y).predict(first), expected)
+    # Few rows are read another way, and a lone null has no type to speak of.
+    for rows in (slice(0, 1), slice(1, 2), slice(45, 55), slice(40, 80)):
+        assert_array_equal(model.predict(other[rows]), expected[rows])
+
+
+def mixed():
+    return pd.DataFrame(
+        {
+            "size": RNG.normal(size=N),
+            "town": column(text),
+            "count": pd.array(column(int), "Int32"),
+            "when": pd.to_datetime(column(instant)),
+            "id": BIG + np.arange(N),
+        }
+    )
+
+
+MIXED = mixed()
+
+
+@pytest.mark.parametrize("cls", ALL)
+def test_every_estimator_takes_a_mixed_frame_and_pickles(cls):
+    model = small(cls).fit(MIXED, Y > 1)
+    assert model.feature_names_in_.tolist() == list(MIXED)
+    assert model.is_categorical_.tolist() == [False, True, False, False, False]
+    assert model.feature_importances_.shape == (5,)
+    saved = pickle.dumps(model)
+    assert b"quickwood._" not in saved
+    for frame in (pl.from_pandas(MIXED), pa.table(MIXED), nw.from_native(MIXED)):
+        assert_array_equal(output(pickle.loads(saved), frame), output(model, MIXED))
+
+
+def test_what_each_library_reads_from_one_csv_file_is_the_same():
+    csv = MIXED.to_csv(index=False).encode()
+    by_pandas = pd.read_csv(io.BytesIO(csv), parse_dates=["when"])
+    by_polars = pl.read_csv(csv, try_parse_dates=True)
+    expected = small(RandomForestRegressor).fit(MIXED, Y).predict(MIXED)
+    assert_array_equal(small(RandomForestRegressor).fit(by_pandas, Y).predict(by_polars), expected)
+
+
+def test_arrays_and_lists_of_objects_are_read_like_frames():
+    expected = small(RandomForestRegressor).fit(MIXED, Y).predict(MIXED)
+    rows = MIXED.to_numpy()
+    assert_array_equal(small(RandomForestRegressor).fit(rows, Y).predict(rows.tolist()), expected)
+
+
+def test_masked_values_are_missing():
+    X = np.ma.masked_array(K, GAPS)[:, None]
+    tree = DecisionTreeRegressor().fit(X, GAPS)
+    assert_array_equal(tree.predict(X.astype(float).filled(np.nan)), GAPS)
+
+
+def test_times_far_beyond_nanoseconds_lie_beyond_all_training_times():
+    X = in_pandas(pd.Timestamp(NOON) + pd.to_timedelta(np.arange(6), "ns"), "M8[ns]")
+    tree = DecisionTreeRegressor().fit(X, np.arange(6))
+    assert_array_equal(tree.predict(X), np.arange(6))
+    far = in_polars([dt.date(1, 1, 1), dt.date(9999, 12, 31)], pl.Date)
+    assert_array_equal(tree.predict(far), [0, 5])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda X: X.drop(columns="count"), "missing:\n- count"),
+        (lambda X: X.assign(more=1), "unseen at fit time:\n- more"),
+        (lambda X: X[["size", "count", "town", "when", "id"]], "count is in the place of town"),
+        (lambda X: X.assign(size="large"), "'size'.* numbers at fit.* text such as 'large'"),
+        (lambda X: X.assign(size=X["when"]), "'size'.* numbers at fit.* times"),
+        (lambda X: X.assign(town=3), "'town'.* text at fit.* numbers"),
+        (lambda X: X.assign(when=3), "'when'.* times at fit.* numbers"),
+        (lambda X: X.assign(when="2024-01-01"), "'when'.* times at fit.* text"),
+        (lambda X: X.assign(when=X["when"].dt.tz_localize("UTC")), "'when'.* zoned times"),
+        (lambda X: X.astype({"id": float}), "'id'.* float64.* 64-bit integers"),
+        (lambda X: X.assign(size=np.inf), "infinity.*'size'"),
+        (lambda X: X.assign(count=1j), "'count'.*Complex"),
+        (lambda X: X.rename(columns={"id": "size"}), "same name.*'size'"),
+        (lambda X: X[:0], "0 sample"),
+    ],
+)
+def test_a_changed_column_is_named(change, message):
+    with pytest.raises(ValueError, match=message):
+        small(RandomForestRegressor).fit(MIXED, Y).predict(change(MIXED))
+
+
+@pytest.mark.parametrize(
+    ("X", "error", "message"),
+    [
+        (pl.DataFrame({"tags": [[k] for k in K]}), TypeError, "'tags'.* list"),
+        (pa.table({"tags": [{"k": k} for k in K]}), TypeError, "'tags'.* dict"),
+        (pl.DataFrame({"x": K}).lazy(), TypeError, "collect"),
+        (MIXED.assign(size=-np.inf), ValueError, "infinity.*'size'"),
+        (MIXED.rename(columns={"id": 0}), TypeError, "string names"),
+    ],
+)
+def test_what_cannot_be_fitted_is_named(X, error, message):
+    with pytest.raises(error, match=message):
+        small(RandomForestRegressor).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("spell", "kind"),
+    [
+        (lambda k: f"2024-01-{1 + k:02}", "dates"),
+        (lambda k: f"{1 + k}/2/2024 9:30", "dates"),
+        (lambda k: f"{k},5", "numbers"),
+        (lambda k: f"${k},000", "numbers"),
+        (lambda k: str(k or "?"), "numbers"),
+    ],
+)
+def test_text_that_should_have_been_parsed_draws_a_warning_unless_declared(spell, kind):
+    with pytest.warns(UserWarning, match=f"'x' of X looks like {kind}"):
+        DecisionTreeRegressor().fit(in_pandas(column(spell), object), Y)
+    DecisionTreeRegressor().fit(in_pandas(column(spell), "category"), Y)
+
+
+@pytest.mark.parametrize(
+    ("y", "dtype"),
+    [
+        (pd.Series([3, 1, 2], dtype="Int16"), "int16"),
+        (pd.Series([BIG + 1, BIG, BIG + 2], dtype="Int64"), "int64"),
+        (pd.Series([True, False, True], dtype="boolean"), "bool"),
+        (pd.Series([30, 10, 20], dtype="category"), "int64"),
+        (pd.Series(["b", "a", "c"], dtype="category"), "O"),
+        (pd.Series(pd.cut([3, 1, 2], 3)), "O"),
+        (pd.Series([dt.date(2024, 1, day) for day in (3, 1, 2)]), "O"),
+        (pd.Series([instant(k) for k in (3, 1, 2)], dtype="M8[s]"), "M8[s]"),
+        (pl.Series(["b", "a", "c"], dtype=pl.Categorical), "O"),
+        (pl.Series([True, False, True]), "bool"),
+        (pa.chunked_array([[b"b"], [b"a", b"c"]]), "O"),
+    ],
+)
+def test_labels_come_back_in_their_own_type(y, dtype):
+    predicted = DecisionTreeClassifier().fit(np.eye(3), y).predict(np.eye(3))
+    assert predicted.dtype == dtype
+    assert predicted.tolist() == (y.to_pylist() if hasattr(y, "to_pylist") else list(y))
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        pd.Series([1, None, 2], dtype="Int8"),
+        pd.Series(["a", None, "b"], dtype="category"),
+        pd.Series([NOON, None, NOON]),
+        pl.Series(["a", None, "b"]),
+        pa.array([True, None, False]),
+    ],
+)
+def test_missing_labels_are_refused(y):
+    with pytest.raises(ValueError, match="y contains Na"):
+        DecisionTreeClassifier().fit(np.eye(3), y)
