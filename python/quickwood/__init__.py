@@ -19,6 +19,7 @@ _HOMES = {
     "RandomForestRegressor": "_forests",
     "RandomTreesEmbedding": "_embedding",
     "from_sklearn": "_interop",
+    "merge": "_merge",
     "register_skl2onnx": "_interop",
 }
 
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from quickwood._forests import RandomForestRegressor as RandomForestRegressor
     from quickwood._interop import from_sklearn as from_sklearn
     from quickwood._interop import register_skl2onnx as register_skl2onnx
+    from quickwood._merge import merge as merge
     from quickwood._trees import DecisionTreeClassifier as DecisionTreeClassifier
     from quickwood._trees import DecisionTreeRegressor as DecisionTreeRegressor
     from quickwood._trees import ExtraTreeClassifier as ExtraTreeClassifier

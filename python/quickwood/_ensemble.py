@@ -34,6 +34,7 @@ class BaseForest(Estimator):
     _splitter: ClassVar[str]
     estimator_params: ClassVar[tuple[str, ...]] = ("criterion", *TREE_RULES)
 
+    n_estimators: Any
     _seeds: Seeds
     _settings: list[dict[str, Any]]
     """The parameters that each tree was grown with. A warm start may change them."""
@@ -127,7 +128,8 @@ class BaseForest(Estimator):
         if self._bags is None:
             raise UnknownBagsError(
                 "The rows that this forest's trees drew are not known: its trees were imported, "
-                "taken from another forest, or warm-started on other data or sampling settings."
+                "merged, taken from another forest, or warm-started on other data or sampling "
+                "settings."
             )
         return self._bags
 

@@ -1,0 +1,96 @@
+"""Joins forests that were trained apart."""
+
+import warnings
+from collections.abc import Iterable
+from copy import deepcopy
+from typing import Any, TypeVar
+
+import numpy as np
+
+from quickwood._core import Forest
+from quickwood._ensemble import BaseForest
+from quickwood._schema import join_schemas
+
+_Forest = TypeVar("_Forest", bound=BaseForest)
+
+_SHARED = ("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_")
+"""What a fit learns that stays true when other trees join."""
+
+
+def merge(forests: Iterable[_Forest]) -> _Forest:
+    """Return one forest with all the trees of ``forests``, in order, each with an equal say.
+
+    They must be of one class, and agree in their columns, outputs, classes and voting. They may
+    have seen different rows, and different levels of a category. The result has the first one's
+    parameters, and no out-of-bag rows. It shares the trees, and leaves ``forests`` as they are.
+    """
+    if isinstance(forests, BaseForest):
+        raise TypeError("merge takes a list of forests, not one forest.")
+    parts = list(forests)
+    if not parts:
+        raise ValueError("There are no forests to merge.")
+    first = parts[0]
+    schema, trees = getattr(first, "_schema", {}), []
+    for index, part in enumerate(parts):
+        if not isinstance(part, BaseForest):
+            name = f"{type(part).__module__}.{type(part).__name__}"
+            raise TypeError(f"merge takes quickwood's forests, but item {index} is a {name}.")
+        fitted = part._fitted()
+        try:
+            _check_alike(first, part)
+            schema, fitted = join_schemas(schema, part._schema, fitted)
+        except ValueError as error:
+            raise ValueError(f"Forests 0 and {index} cannot be merged: {error}.") from None
+        trees.append(fitted)
+    _warn_of_repeats(parts)
+
+    merged = type(first)(**deepcopy(first.get_params(deep=False)))
+    merged.__dict__.update(
+        {name: deepcopy(vars(first)[name]) for name in _SHARED & vars(first).keys()}
+    )
+    merged._forest = Forest.concatenate(trees)
+    merged._seeds = np.concatenate([part._seeds for part in parts])
+    merged._settings = [tree for part in parts for tree in part._settings]
+    merged.n_estimators = len(merged)
+    if schema:
+        merged._schema = schema
+    return merged
+
+
+def _traits(forest: BaseForest) -> dict[str, Any]:
+    names = getattr(forest, "feature_names_in_", None)
+    return {
+        "type": type(forest),
+        "number of columns": forest.n_features_in_,
+        "column names": None if names is None else names.tolist(),
+        "number of outputs": forest.n_outputs_,
+        "classes": [_comparable(labels) for labels in forest._classes() or []],
+        "voting": forest._fitted().voting,
+    }
+
+
+def _comparable(labels: Any) -> list[Any]:
+    # As Python values, times in different units would be of different types.
+    return list(labels) if labels.dtype.kind in "Mm" else list(labels.tolist())
+
+
+def _check_alike(first: BaseForest, other: BaseForest) -> None:
+    for (trait, ours), theirs in zip(_traits(first).items(), _traits(other).values(), strict=True):
+        if ours != theirs:
+            raise ValueError(f"they differ in their {trait}, {ours!s:.300} and {theirs!s:.300}")
+
+
+def _warn_of_repeats(parts: list[_Forest]) -> None:
+    seen: set[tuple[int, int, str]] = set()
+    for part in parts:
+        if part._bags is None or (table := part._bags.fingerprint) is None:
+            continue
+        settings = repr(part._settings[0])
+        trees = {(table, seed, settings) for seed in part._seeds.tolist()}
+        if 2 * len(trees & seen) > len(trees):
+            return warnings.warn(
+                "Some of these forests grew from the same rows with the same seeds, so merging "
+                "repeats their trees. Give each forest its own random_state.",
+                stacklevel=3,
+            )
+        seen |= trees
