@@ -145,11 +145,15 @@ class Ydf(Library):
     offers: ClassVar = {*SnapML.offers, "entropy", "NaN", "max_leaf_nodes"}
     binned = False
 
+    @staticmethod
+    def columns(X: Any) -> dict[str, np.ndarray]:
+        return by_column(X)
+
     def fit(self) -> None:
         import ydf
 
         params, data = self.params, self.data
-        table = {**by_column(data.X_train), "y": data.y_train}
+        table = {**self.columns(data.X_train), "y": data.y_train}
         options: dict[str, Any] = {"task": ydf.Task.REGRESSION}
         if self.workload.classification:
             options = {"task": ydf.Task.CLASSIFICATION, "winner_take_all": False}
@@ -173,7 +177,7 @@ class Ydf(Library):
 
     def predict(self, X: Any) -> np.ndarray:
         predict = self.model.predict_class if self.workload.classification else self.model.predict
-        return predict(by_column(X), num_threads=self.threads)
+        return predict(self.columns(X), num_threads=self.threads)
 
     def leaves(self) -> int:
         return (self.model.num_nodes() + self.model.num_trees()) // 2
