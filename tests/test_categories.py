@@ -303,7 +303,7 @@ def test_the_core_grows_tree_ranges_and_loads_them():
 def test_encoded_trees_are_exported_only_behind_their_encoder(cls):
     X, y = towns()
     model = small(cls).fit(X, y > 2)
-    with pytest.raises(AttributeError, match=r"'town' holds categories.*to_sklearn"):
+    with pytest.raises(ValueError, match=r"'town' holds categories.*to_sklearn"):
         _ = model.estimators_ if hasattr(model, "n_estimators") else model.tree_
     pipeline = model.to_sklearn()
     assert type(pipeline["model"]).__module__.startswith("sklearn.")

@@ -1,6 +1,7 @@
 """Frames of every library and column type give the model that clean numbers would."""
 
 import datetime as dt
+import enum
 import io
 import pickle
 from decimal import Decimal
@@ -252,6 +253,7 @@ def test_a_changed_column_is_named(change, message):
         (pl.DataFrame({"tags": [[k] for k in K]}), TypeError, "'tags'.* list"),
         (pa.table({"tags": [{"k": k} for k in K]}), TypeError, "'tags'.* dict"),
         (pl.DataFrame({"x": K}).lazy(), TypeError, "collect"),
+        (MIXED.assign(size=pd.Series([10**400] * N, dtype=object)), ValueError, "'size'.* large"),
         (MIXED.assign(size=-np.inf), ValueError, "infinity.*'size'"),
         (MIXED.rename(columns={"id": 0}), TypeError, "string names"),
     ],
@@ -288,6 +290,7 @@ def test_text_that_should_have_been_parsed_draws_a_warning_unless_declared(spell
         (pd.Series(pd.cut([3, 1, 2], 3)), "O"),
         (pd.Series([dt.date(2024, 1, day) for day in (3, 1, 2)]), "O"),
         (pd.Series([instant(k) for k in (3, 1, 2)], dtype="M8[s]"), "M8[s]"),
+        (pd.Series(list(enum.Enum("Size", "small medium large"))), "O"),
         (pl.Series(["b", "a", "c"], dtype=pl.Categorical), "O"),
         (pl.Series([True, False, True]), "bool"),
         (pa.chunked_array([[b"b"], [b"a", b"c"]]), "O"),

@@ -19,7 +19,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from quickwood._core import Categorical, Forest
 from quickwood._encoded import (
-    EncodedTreesError,
     describe_encoded,
     encoded_names,
     encoded_sources,
@@ -122,7 +121,8 @@ class Estimator(BaseEstimator):
     def _require_raw_trees(self, attribute: str) -> None:
         """Raise unless other libraries would read the trees rightly as tests of X."""
         if self._is_encoded():
-            raise EncodedTreesError(
+            # An AttributeError would be swallowed, and reported as a model that is not fitted.
+            raise ValueError(
                 f"{attribute} is not available, because the trees test encoded columns: "
                 f"{describe_encoded(self)}. On X itself they would give wrong answers. "
                 "to_sklearn() returns a Pipeline of the encoding and scikit-learn's own model."

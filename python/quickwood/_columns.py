@@ -16,6 +16,7 @@ from quickwood._types import Array
 Level: TypeAlias = str | bytes | int | float
 
 _EXACT_INTEGERS = 2**53
+_FINE_UNITS = ("ns", "ps", "fs", "as")
 _NUMBERS: Any = (Real, Decimal, np.bool_)
 
 
@@ -122,8 +123,17 @@ def as_level(value: Any) -> Level | None:
     return str(value)
 
 
+def as_levels(values: list[Any]) -> list[Level | None]:
+    """Return ``as_level`` of each value. Text and integers, however many, are not visited."""
+    return (
+        values if set(map(type, values)) <= {str, int, type(None)} else list(map(as_level, values))
+    )
+
+
 def as_numbers(labels: Labels) -> Array | Masked | None:
     """Return the column as numbers, if all its values are numbers, numerals, blank or missing."""
+    if (floats := _parse_at_once(labels.values)) is not None:
+        return labels.spread(floats, np.nan)
     numbers = []
     for value in labels.values:
         if (number := as_number(value)) is None:
@@ -139,6 +149,20 @@ def as_numbers(labels: Labels) -> Array | Masked | None:
                     values = labels.spread(np.array(integers, dtype), 0)
                     return masked(values, labels.spread(missing, True))
     return labels.spread(floats, np.nan)
+
+
+def _parse_at_once(values: list[Any]) -> Array | None:
+    """Return the floats of values that need no closer look, as nearly all numbers do not."""
+    kinds = set(map(type, values)) - {type(None)}
+    if not kinds <= {int, float, Decimal} and (
+        kinds != {str} or "_" in "".join(filter(None, values))
+    ):
+        return None
+    try:
+        floats = np.array(values, dtype=object).astype(np.float64)
+    except ValueError:
+        return None
+    return None if (np.abs(floats) >= _EXACT_INTEGERS).any() else floats
 
 
 def as_number(value: Any) -> int | float | None:
@@ -161,6 +185,8 @@ def as_number(value: Any) -> int | float | None:
 
 def as_times(labels: Labels) -> Array | Zoned | None:
     """Return the column as times or durations, if all its values are of one such kind."""
+    if str in map(type, labels.values):
+        return None
     values = [None if is_null(value) else value for value in labels.values]
     present = [value for value in values if value is not None]
     zoned = {getattr(value, "tzinfo", None) is not None for value in present}
@@ -191,7 +217,7 @@ def _as_time(value: Any, unit: str) -> Any:
 def ticks(times: Array, unit: str) -> Array | Masked:
     """Return times or durations as counts of ``unit``: "us", or "ns" as far as those reach."""
     char = times.dtype.char
-    if unit == "ns" and np.datetime_data(times.dtype)[0] != "ns":
+    if unit == "ns" and np.datetime_data(times.dtype)[0] not in _FINE_UNITS:
         limit = np.iinfo(np.int64).max // 1000
         counts = 1000 * times.astype(f"{char}8[us]").view(np.int64).clip(-limit, limit)
     else:
@@ -201,9 +227,10 @@ def ticks(times: Array, unit: str) -> Array | Masked:
 
 def finest_unit(times: Array) -> str:
     """Return the unit that these times need, which does not depend on the one they came in."""
-    if np.datetime_data(times.dtype)[0] != "ns":
+    if np.datetime_data(times.dtype)[0] not in _FINE_UNITS:
         return "us"
-    return "ns" if (times[~np.isnat(times)].view(np.int64) % 1000).any() else "us"
+    counts = times[~np.isnat(times)].astype(f"{times.dtype.char}8[ns]").view(np.int64)
+    return "ns" if (counts % 1000).any() else "us"
 
 
 def is_empty(column: Column) -> bool:

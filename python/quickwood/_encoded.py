@@ -15,10 +15,6 @@ from quickwood._types import Array, Floats
 _COLUMNS_SHOWN = 3
 
 
-class EncodedTreesError(ValueError, AttributeError):
-    """Also an ``AttributeError``, so that ``hasattr(forest, "estimators_")`` is false."""
-
-
 def _steps(model: Any) -> list[dict[str, Any]]:
     casts = ({"source": source, "kind": "cast"} for source in range(model.n_features_in_))
     return model._fitted().encoding or list(casts)

@@ -62,7 +62,7 @@ def learn_features(estimator: Any, X: Table) -> Table:
             categorical = None if mask is None else bool(mask[index])
             field, column = learn_field(X.read(native, True), categorical, name)
             blocks.append(field.convert(column, name))
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise _in_column(name, error) from error
         if field is not NUMBERS:
             schema[index] = field
@@ -86,7 +86,7 @@ def extend_features(estimator: Any, earlier: Any, X: Table) -> Table:
                 found, _ = learn_field(X.read(native, True), True, name)
                 # This refuses a column that has changed from text to numbers, or back.
                 schema[index].convert(Labels(found.levels[:1] + found.levels[-1:]), name)
-            except (TypeError, ValueError) as error:
+            except (TypeError, ValueError, OverflowError) as error:
                 raise _in_column(name, error) from error
             schema[index] = schema[index].extended(found.levels)
     if schema:
@@ -185,7 +185,7 @@ def _convert(frame: Frame, schema: Schema) -> Blocks:
             continue
         try:
             blocks.append(field.convert(frame.read(native, False), frame.names[index]))
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise _in_column(frame.names[index], error) from error
     return Blocks(blocks)
 

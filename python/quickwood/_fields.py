@@ -4,7 +4,7 @@ import re
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import repeat
+from itertools import count, repeat
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -15,7 +15,7 @@ from quickwood._columns import (
     Level,
     Masked,
     Zoned,
-    as_level,
+    as_levels,
     as_number,
     as_numbers,
     as_times,
@@ -64,12 +64,11 @@ class Field:
 
     @cached_property
     def _code_of(self) -> dict[Any, int]:
-        return {None: _MISSING} | {level: code for code, level in enumerate(self.levels)}
+        return dict(zip([None, *self.levels], count(_MISSING)))
 
     @cached_property
     def _texts(self) -> set[bool]:
-        """Whether the levels are text, are not, or both."""
-        return {isinstance(level, str | bytes) for level in self.levels}
+        return _texts(self.levels)
 
     def _codes(self, labels: Labels, name: object) -> Array:
         find = self._code_of.get
@@ -77,9 +76,9 @@ class Field:
         if _UNSEEN in found:
             # Only now is it worth asking how else a value may be spelled.
             labels = labels.used()
-            levels = list(map(as_level, labels.values))
+            levels = as_levels(labels.values)
             found = list(map(find, levels, repeat(_UNSEEN)))
-            texts = {isinstance(level, str | bytes) for level in levels if level is not None}
+            texts = _texts(levels)
             if texts and self._texts and texts.isdisjoint(self._texts):
                 before, now = ("numbers", "text") if True in texts else ("text", "numbers")
                 raise ValueError(f"its levels were {before} at fit, but it now holds {now}.")
@@ -123,13 +122,23 @@ def learn_field(column: Column, categorical: bool | None, name: object) -> tuple
                 "categorical_features."
             )
     labels = _as_labels(column)
+    if not labels.ordered:
+        labels = labels.used()
+    distinct: dict[Any, None] = dict.fromkeys(as_levels(labels.values))
+    distinct.pop(None, None)
     if labels.ordered:
-        levels = dict.fromkeys(level for level in map(as_level, labels.values) if level is not None)
-        return Field("ordered categories", list(levels)), labels
-    labels = labels.used()
-    distinct = {level for level in map(as_level, labels.values) if level is not None}
-    order = sorted(distinct, key=lambda v: (isinstance(v, bytes), isinstance(v, str), v))
-    return Field("categories", order), labels
+        return Field("ordered categories", list(distinct)), labels
+    comparable = len(set(map(type, distinct))) == 1
+    return Field("categories", sorted(distinct, key=None if comparable else _by_type)), labels
+
+
+def _by_type(level: Level) -> tuple[bool, bool, Level]:
+    return isinstance(level, bytes), isinstance(level, str), level
+
+
+def _texts(levels: list[Any]) -> set[bool]:
+    """Tell whether levels are text, are not, or both."""
+    return {issubclass(kind, str | bytes) for kind in set(map(type, levels)) - {type(None)}}
 
 
 def _interpret(column: Column) -> Column:
@@ -153,7 +162,7 @@ def _as_labels(column: Column) -> Labels:
     if array.dtype.kind not in "Mm":
         return Labels(values.tolist(), codes)
     suffix = "Z" if isinstance(column, Zoned) else ""
-    return Labels([text and f"{text!s}{suffix}" for text in map(as_level, values)], codes)
+    return Labels([text and f"{text!s}{suffix}" for text in as_levels(list(values))], codes)
 
 
 def _kind(column: Column) -> Kind:

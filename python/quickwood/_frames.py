@@ -101,8 +101,10 @@ def _read_polars(series: Any, whole: bool) -> Column:
         declared = kind is not pl.String
         if len(series) <= _FEW_ROWS and not (whole and kind is pl.Enum):
             return Labels(series.to_list(), None, declared)
-        if kind is not pl.Enum:
-            series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
+        if kind is pl.Categorical:
+            return _read_polars_categorical(series)
+        if kind is pl.String:
+            series = series.cast(pl.Enum(series.unique().drop_nulls()))
         codes = series.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
         return Labels(series.dtype.categories.to_list(), codes, declared, kind is pl.Enum)
     if dtype.is_numeric() or kind is pl.Boolean:
@@ -117,6 +119,16 @@ def _read_polars(series: Any, whole: bool) -> Column:
         times = (series.cast(pl.Duration("ns")) if kind is pl.Time else series).to_numpy()
         return Zoned(times) if getattr(dtype, "time_zone", None) else from_array(times)
     return from_items(series.to_list())
+
+
+def _read_polars_categorical(series: Any) -> Labels:
+    """Renumber codes that polars may share between all the categorical columns of a process."""
+    levels = series.unique().drop_nulls()
+    shared = levels.to_physical().to_numpy()
+    codes = np.full(int(shared.max(initial=0)) + 2, -1, dtype=np.int32)
+    codes[shared] = np.arange(len(shared))
+    rows = series.to_physical().cast(int).fill_null(-1).to_numpy()
+    return Labels(levels.to_list(), codes[rows], declared=True)
 
 
 def _open_arrow(table: Any) -> Frame:

@@ -37,6 +37,8 @@ def from_sklearn(model: Any) -> Any:
     The result has the same predictions, node ids and importances, and shares nothing with
     ``model``. It does not know which rows its trees drew.
     """
+    if isinstance(model, Estimator):
+        model._require_raw_trees("from_sklearn")
     for cls in _DROP_INS:
         if isinstance(model, cls._twin()):
             return cls._from_twin(model.to_sklearn() if isinstance(model, Estimator) else model)

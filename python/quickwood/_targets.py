@@ -1,7 +1,9 @@
 """Checks y, and turns labels into class codes and back."""
 
 from datetime import UTC
+from enum import Enum
 from numbers import Number
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,8 +105,8 @@ def _factorize_objects(labels: Array) -> tuple[Array, Array]:
     if isinstance(items[0], Number | list | np.ndarray):
         check_classification_targets(labels)
     try:
-        classes = sorted(set(items))
-    except TypeError as error:
+        classes = sorted(set(items), key=attrgetter("name") if isinstance(items[0], Enum) else None)
+    except (TypeError, AttributeError) as error:
         kinds = sorted({type(item).__name__ for item in items})
         raise ValueError(f"y holds missing labels, or labels of several types: {kinds}") from error
     code_of = {label: code for code, label in enumerate(classes)}
