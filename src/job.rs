@@ -3,6 +3,7 @@
 //! All parallelism goes through [`Job`]. Rayon's global pool is never started, because a
 //! forked child would inherit it without its threads.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, mpsc};
 use std::time::Duration;
@@ -136,6 +137,34 @@ impl Job {
         let mut results = finished.into_inner().expect("no task runs under the lock");
         results.sort_by_key(|&(index, _)| index);
         results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    /// Runs `task` on each index below `count`, and hands the results to `collect` in order.
+    ///
+    /// A result waits only for earlier ones, so few are held at a time.
+    pub(crate) fn in_order<S, T: Send>(
+        &self,
+        count: usize,
+        scratch: impl Fn() -> S + Sync,
+        task: impl Fn(&mut S, usize) -> Result<T> + Sync,
+        collect: impl FnMut(usize, T) + Send,
+    ) -> Result<()> {
+        // However long one task takes, the others run no further ahead than this.
+        let wave = 64 * self.threads;
+        let line = Mutex::new((0, BTreeMap::new(), collect));
+        for first in (0..count).step_by(wave) {
+            self.map(first..count.min(first + wave), &scratch, |state, index| {
+                let result = task(state, index)?;
+                let (next, waiting, collect) = &mut *line.lock().expect("collecting cannot fail");
+                waiting.insert(index, result);
+                while let Some(result) = waiting.remove(next) {
+                    collect(*next, result);
+                    *next += 1;
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
     /// Runs both closures, at the same time if a thread is free.

@@ -9,6 +9,7 @@ pub mod bag;
 mod bindings;
 pub mod encoding;
 mod error;
+pub mod explain;
 mod fingerprint;
 pub mod grow;
 mod hash;

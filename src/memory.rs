@@ -1,5 +1,7 @@
 //! Large buffers.
 
+use std::sync::OnceLock;
+
 use crate::{Error, Result};
 
 /// A zeroed vector whose size the input controls: too large is an error, not an abort.
@@ -10,6 +12,47 @@ pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     })?;
     prefer_huge_pages(&mut buffer);
     Ok(buffer)
+}
+
+/// The memory that a result may take, found out when first needed.
+///
+/// Systems promise more than they have, so a successful allocation does not prove that it fits.
+#[derive(Default)]
+pub(crate) struct Room(OnceLock<u64>);
+
+impl Room {
+    /// Refuses `bytes` for `purpose` if filling them would exhaust the machine or the container.
+    pub fn ensure(&self, bytes: usize, purpose: &str) -> Result<()> {
+        const NOT_WORTH_ASKING: usize = 32 << 20;
+        if bytes <= NOT_WORTH_ASKING {
+            return Ok(());
+        }
+        let free = *self.0.get_or_init(free_bytes);
+        if bytes as u64 <= free {
+            return Ok(());
+        }
+        let [needed, free] = [bytes as f64, free as f64].map(|bytes| bytes / 1e9);
+        Err(Error::Exhausted(format!(
+            "{purpose} need at least {needed:.2} GB of memory, and {free:.2} GB are free: \
+             pass fewer rows at a time"
+        )))
+    }
+}
+
+/// As [`Room::ensure`], for `len` items at once.
+pub(crate) fn ensure_room<T>(len: usize, purpose: &str) -> Result<()> {
+    Room::default().ensure(len.saturating_mul(size_of::<T>()), purpose)
+}
+
+fn free_bytes() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    if system.total_memory() == 0 {
+        return u64::MAX;
+    }
+    let container =
+        system.cgroup_limits().map(|group| group.total_memory.saturating_sub(group.rss));
+    (system.available_memory() + system.free_swap()).min(container.unwrap_or(u64::MAX))
 }
 
 /// Deep nodes read rows that lie far apart, and with small pages each read misses the TLB.

@@ -89,3 +89,11 @@ macro_rules! dispatch {
     }};
 }
 pub(crate) use dispatch;
+
+/// All ones if `flag` holds, and otherwise 0, for choosing between floats by their bits.
+///
+/// It is hidden from the compiler, which would turn that choice into a branch.
+#[inline(always)]
+pub(crate) fn opaque_mask(flag: bool) -> u32 {
+    std::hint::black_box(u32::from(flag).wrapping_neg())
+}

@@ -15,9 +15,10 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
+import quickwood
 from estimators import ALL, FORESTS, fitted, output, small, table
 from quickwood import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
-from quickwood.core import Forest, tree_seeds
+from quickwood.core import Bootstrap, Forest, tree_seeds
 
 X, Y = table(4000)
 
@@ -73,6 +74,21 @@ def test_ctrl_c_stops_growth(ctrl_c, n_jobs):
         ctrl_c()
         Forest.fit(X, Y, seeds=tree_seeds(0, 10_000), n_jobs=n_jobs, progress=done.append)
     assert max(done) < 9_000
+
+
+@pytest.mark.parametrize("call", ["shap_values", "oob_importances", "proximity"])
+def test_ctrl_c_stops_explanations(ctrl_c, call):
+    copies, done = 10_000, [0]
+    forest = Forest.concatenate([Forest.fit(X, Y, seeds=[0])] * copies)
+    arguments, units = {
+        "shap_values": ((forest, X), copies * len(X)),
+        "oob_importances": ((forest, X, Y, Bootstrap(len(X)), [0] * copies, range(4)), copies),
+        "proximity": ((forest.select([0] * 50), np.zeros((50_000, 4)), None, 1), 50_000),
+    }[call]
+    with pytest.raises(KeyboardInterrupt):
+        ctrl_c()
+        getattr(quickwood._core, call)(*arguments, n_jobs=2, progress=done.append)
+    assert max(done) < 0.9 * units
 
 
 def test_an_interrupted_fit_leaves_the_model_as_it_was(ctrl_c):

@@ -30,7 +30,7 @@ best <- function(call) {{
 x <- table("X_train"); new <- table("X_test"); y <- numbers("y_train")
 weights <- if (file.exists("sample_weight")) numbers("sample_weight")
 fit <- best(function() ranger(
-  x = x, y = y, case.weights = weights, min.node.size = 1, oob.error = FALSE, verbose = FALSE,
+  x = x, y = y, case.weights = weights, min.node.size = 1, verbose = FALSE,
   seed = 1, num.threads = {threads}, {arguments}))
 use <- best(function() predict(fit$value, new, num.threads = {threads}, verbose = FALSE))
 writeBin(as.double(use$value$predictions), "predicted")
@@ -51,13 +51,16 @@ class Ranger(Library):
         command = ["Rscript", "-e", "cat(format(packageVersion('ranger')))"]
         return subprocess.run(command, capture_output=True, text=True).stdout or None
 
-    def measure(self, budget: float) -> Result:
+    def measure(self, budget: float, options: dict[str, str] | None = None) -> Result:
+        """`options` are more arguments of the fit, in R."""
         columns = self.data.X_train.shape[1]
         arguments = {
             "num.trees": self.params["n_estimators"],
             "mtry": self.params.get("max_features", columns),
             "max.depth": self.params.get("max_depth", 0),
             "classification": str(self.workload.classification).upper(),
+            "oob.error": "FALSE",
+            **(options or {}),
         }
         if self.workload.random_splits:
             arguments["splitrule"] = '"extratrees"'

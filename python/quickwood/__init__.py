@@ -20,11 +20,17 @@ _HOMES = {
     "RandomTreesEmbedding": "_embedding",
     "from_sklearn": "_interop",
     "merge": "_merge",
+    "oob_importance": "_explain.importance",
+    "proximity": "_explain.proximity",
     "register_skl2onnx": "_interop",
+    "shap_values": "_explain.shap",
 }
 
 if TYPE_CHECKING:
     from quickwood._embedding import RandomTreesEmbedding as RandomTreesEmbedding
+    from quickwood._explain.importance import oob_importance as oob_importance
+    from quickwood._explain.proximity import proximity as proximity
+    from quickwood._explain.shap import shap_values as shap_values
     from quickwood._forests import ExtraTreesClassifier as ExtraTreesClassifier
     from quickwood._forests import ExtraTreesRegressor as ExtraTreesRegressor
     from quickwood._forests import RandomForestClassifier as RandomForestClassifier

@@ -14,6 +14,9 @@ __all__ = [
     "__version__",
     "draw_order",
     "fingerprint",
+    "oob_importances",
+    "proximity",
+    "shap_values",
     "simd_level",
     "thread_count",
     "tree_seeds",
@@ -27,6 +30,34 @@ def thread_count(n_jobs: int | None = None) -> int: ...
 def tree_seeds(random_state: int, count: int) -> NDArray[np.uint32]: ...
 def fingerprint(X: NDArray[Any], y: ArrayLike, n_jobs: int | None = None) -> int: ...
 def draw_order(seed: int, path: Sequence[bool], n_features: int) -> list[int]: ...
+def shap_values(
+    forest: Forest,
+    X: NDArray[Any],
+    n_jobs: int | None = None,
+    progress: Callable[[int], object] | None = None,
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
+def oob_importances(
+    forest: Forest,
+    X: NDArray[Any],
+    y: ArrayLike,
+    bootstrap: Bootstrap,
+    seeds: ArrayLike,
+    feature_groups: ArrayLike,
+    *,
+    method: str = "permutation",
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    progress: Callable[[int], object] | None = None,
+) -> tuple[NDArray[np.float64], NDArray[np.float64], int]: ...
+def proximity(
+    forest: Forest,
+    X: NDArray[Any],
+    Y: NDArray[Any] | None = None,
+    top_k: int | None = None,
+    n_jobs: int | None = None,
+    progress: Callable[[int], object] | None = None,
+) -> tuple[NDArray[np.float64], NDArray[np.int32], NDArray[np.int64]]: ...
 
 @final
 class Bootstrap:

@@ -237,7 +237,11 @@ def _compare_names(owner: str, fitted: Array | None, names: list[str] | None) ->
 
 
 def indicator_matrix(indices: Array, indptr: Array, n_columns: int, dtype: type[Any]) -> Sparse:
-    """Return a CSR matrix of ones, in the container that scikit-learn is set to return."""
+    """Return a CSR matrix of ones."""
+    return sparse_rows(np.ones(len(indices), dtype), indices, indptr, n_columns)
+
+
+def sparse_rows(data: Array, indices: Array, indptr: Array, n_columns: int) -> Sparse:
+    """Return a CSR matrix, in the container that scikit-learn is set to return."""
     container = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
-    ones = np.ones(len(indices), dtype)
-    return container((ones, indices, indptr), shape=(len(indptr) - 1, n_columns))
+    return container((data, indices, indptr), shape=(len(indptr) - 1, n_columns))

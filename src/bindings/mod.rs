@@ -3,6 +3,7 @@
 mod arrays;
 mod bootstrap;
 mod encoding;
+mod explain;
 mod features;
 mod fit;
 mod forest;
@@ -35,6 +36,8 @@ mod _core {
     use super::bootstrap::{Bootstrap, tree_seeds};
     #[pymodule_export]
     use super::encoding::Categorical;
+    #[pymodule_export]
+    use super::explain::{oob_importances, proximity, shap_values};
     #[pymodule_export]
     use super::fit::{RankCache, draw_order, fingerprint};
     #[pymodule_export]

@@ -1,5 +1,6 @@
 //! How Python spells the core's choices.
 
+use crate::explain::Method;
 use crate::grow::Splitter;
 use crate::model::Criterion;
 use crate::predict::Voting;
@@ -42,4 +43,10 @@ impl Named for Splitter {
 impl Named for Voting {
     const PARAMETER: &str = "voting";
     const NAMES: &[(&str, Self)] = &[("soft", Self::Soft), ("hard", Self::Hard)];
+}
+
+impl Named for Method {
+    const PARAMETER: &str = "method";
+    const NAMES: &[(&str, Self)] =
+        &[("permutation", Self::Permutation), ("impurity", Self::Impurity)];
 }

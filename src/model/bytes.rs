@@ -38,7 +38,7 @@ impl<'a> Reader<'a> {
         self.array().map(f64::from_le_bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn varint(&mut self) -> Result<u64> {
         let mut value = 0;
         for shift in (0..63).step_by(7) {
@@ -106,7 +106,7 @@ impl Cover {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(reader: &mut Reader) -> Result<Self> {
         let head = reader.varint()?;
         let rows = narrow(head >> 5)?;

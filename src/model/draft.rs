@@ -41,6 +41,12 @@ impl DraftNode {
     pub const fn is_leaf(&self) -> bool {
         self.left == 0
     }
+
+    /// Whether a row with this value in the split's column goes left.
+    #[inline(always)]
+    pub fn sends_left(&self, value: f32) -> bool {
+        (value <= self.threshold) | (value.is_nan() & self.missing_left)
+    }
 }
 
 /// How scikit-learn would number the nodes.

@@ -8,6 +8,7 @@ use std::hint::select_unpredictable;
 
 use super::DraftNode;
 use crate::matrix::{from_ordered_key, ordered_key};
+use crate::simd::opaque_mask;
 
 /// An integer that holds a child offset above a slot.
 pub(crate) trait Link: Copy + Into<u64> + 'static {
@@ -82,14 +83,15 @@ impl Slots {
     #[inline(always)]
     fn unpack<L: Link>(self, index: usize, node: Node<L>) -> DraftNode {
         let link: u64 = node.link.into();
-        let split = DraftNode {
-            left: index as u32 + (link >> self.bits) as u32,
-            column: ((link & (self.missing_left() - 1)) as u32).wrapping_sub(1),
-            threshold: from_ordered_key(node.key),
+        // A mask for each field: choosing between whole nodes would go through memory.
+        let split = opaque_mask(link != 0);
+        DraftNode {
+            left: (index as u32 + (link >> self.bits) as u32) & split,
+            column: ((link & (self.missing_left() - 1)) as u32).wrapping_sub(1) & split,
+            threshold: f32::from_bits(from_ordered_key(node.key).to_bits() & split),
             missing_left: link & self.missing_left() != 0,
-            summary: DraftNode::DERIVED,
-        };
-        select_unpredictable(link == 0, DraftNode::leaf(node.key), split)
+            summary: node.key | split,
+        }
     }
 }
 

@@ -68,6 +68,14 @@ impl Table {
         Ok(Self::Dense(numbers))
     }
 
+    /// The number of payloads.
+    pub fn payloads(&self, width: usize) -> usize {
+        match self {
+            Self::Dense(numbers) => numbers.len() / width,
+            Self::Sparse(mixed) => width + mixed.ends.len(),
+        }
+    }
+
     /// The channels and shares, other than zeros, of a classification payload.
     #[inline]
     pub fn shares(&self, payload: u32, width: usize) -> impl Iterator<Item = (u32, f64)> {

@@ -196,6 +196,13 @@ impl Tree {
         Arc::new(Self { nodes, n_features, ..Self::clone(tree) })
     }
 
+    /// The weight of each node that has a summary, in the nodes' order.
+    pub(crate) fn weights(&self) -> Vec<f64> {
+        let count = if self.has_inner_summaries { self.n_nodes() } else { self.n_leaves() };
+        let mut reader = Reader(&self.covers);
+        (0..count).map(|_| Cover::take(&mut reader).expect("we packed them").weight).collect()
+    }
+
     /// The number of splits and leaves.
     pub fn n_nodes(&self) -> usize {
         self.nodes.len()

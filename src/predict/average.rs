@@ -1,6 +1,7 @@
 //! Mean values, probabilities and classes.
 
 use super::{Block, Forest, Job, Keys, Matrix, Report, Result, Walker, ensure};
+use crate::model::Task;
 use crate::model::table::Table;
 
 /// How a classifier's trees are combined.
@@ -10,6 +11,13 @@ pub enum Voting {
     Soft,
     /// Each tree votes for its leaf's largest class; the first wins a tie.
     Hard,
+}
+
+impl Voting {
+    pub(crate) fn check(self, task: &Task) -> Result<()> {
+        ensure!(self == Self::Soft || !task.classes().is_empty(), "only classifiers can vote");
+        Ok(())
+    }
 }
 
 /// Adds the leaves that rows have reached to their sums.
@@ -23,7 +31,7 @@ pub(super) struct Adder<'a> {
 impl<'a> Adder<'a> {
     pub fn new(forest: &'a Forest, voting: Voting) -> Result<Self> {
         let classes = forest.task().classes();
-        ensure!(voting == Voting::Soft || !classes.is_empty(), "only classifiers can vote");
+        voting.check(forest.task())?;
         Ok(Self { classes, width: forest.task().channels(), voting })
     }
 
@@ -51,20 +59,29 @@ impl<'a> Adder<'a> {
     }
 
     fn add_mixed(self, table: &Table, payload: u32, sums: &mut [f64]) {
-        let shares = table.shares(payload, self.width).map(|(class, n)| (class as usize, n));
-        if self.voting == Voting::Soft {
-            return shares.for_each(|(channel, share)| sums[channel] += share);
-        }
-        let (mut shares, mut start) = (shares.peekable(), 0);
-        for count in self.classes {
-            let mut best = (start, 0.0);
-            start += count;
-            while let Some(entry) = shares.next_if(|&(channel, _)| channel < start) {
-                best = if entry.1 > best.1 { entry } else { best };
-            }
-            sums[best.0] += 1.0;
+        let shares = table.shares(payload, self.width);
+        match self.voting {
+            Voting::Soft => shares.for_each(|(channel, share)| sums[channel as usize] += share),
+            Voting::Hard => votes(shares, self.classes).for_each(|vote| sums[vote as usize] += 1.0),
         }
     }
+}
+
+/// The channel that a leaf with these shares votes for in each output.
+#[inline]
+pub(crate) fn votes(
+    shares: impl Iterator<Item = (u32, f64)>,
+    classes: &[usize],
+) -> impl Iterator<Item = u32> {
+    let (mut shares, mut start) = (shares.peekable(), 0);
+    classes.iter().map(move |&count| {
+        let mut best = (start, 0.0);
+        start += count as u32;
+        while let Some(entry) = shares.next_if(|&(channel, _)| channel < start) {
+            best = if entry.1 > best.1 { entry } else { best };
+        }
+        best.0
+    })
 }
 
 #[inline(always)]

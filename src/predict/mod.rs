@@ -13,6 +13,7 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 pub use average::Voting;
+pub(crate) use average::votes;
 use keys::Keys;
 pub use paths::Paths;
 use spines::Spines;
@@ -83,6 +84,11 @@ impl Forest {
             x.n_rows()
         );
         Ok(())
+    }
+
+    /// Refuses what prediction would: the wrong number of columns, or an infinite value.
+    pub(crate) fn check_rows(&self, job: &Job, x: &Matrix) -> Result<()> {
+        self.fill(job, x, (&mut vec![(); x.n_rows()], 1), |_, _| Ok(()))
     }
 
     /// The rows in a block, such that all threads that are worth waking get as many blocks.

@@ -34,13 +34,33 @@ fn ancestries(tree: &Tree) -> Vec<Ancestry> {
 impl Forest {
     /// Writes, row by row, the id of the leaf reached in each tree.
     pub fn apply(&self, job: &Job, x: &Matrix, out: &mut [i64]) -> Result<()> {
+        self.write_leaves(job, x, out, |tree| {
+            let ids = tree.ids();
+            move |leaf| ids[leaf as usize].into()
+        })
+    }
+
+    /// The stored position of the leaf reached, rows by trees.
+    pub(crate) fn leaves(&self, job: &Job, x: &Matrix) -> Result<Vec<u32>> {
+        let mut leaves = zeroed(x.n_rows().saturating_mul(self.trees().len()))?;
+        self.write_leaves(job, x, &mut leaves, |_| |leaf| leaf)?;
+        Ok(leaves)
+    }
+
+    /// `namer` gives, for a tree, what to write for each stored position.
+    fn write_leaves<'a, T: Send, N: Fn(u32) -> T>(
+        &'a self,
+        job: &Job,
+        x: &Matrix,
+        out: &mut [T],
+        namer: impl Fn(&'a Tree) -> N + Sync,
+    ) -> Result<()> {
         let trees = self.trees();
         self.fill(job, x, (out, trees.len()), |Block { keys, walker, .. }, out| {
             keys.walk_all(job, walker, trees, Report::Node, |tree, rows, leaves| {
-                let ids = trees[tree].ids();
-                for (row, &leaf) in rows.zip(leaves) {
-                    out[row * trees.len() + tree] = ids[leaf as usize].into();
-                }
+                let name = namer(&trees[tree]);
+                rows.zip(leaves)
+                    .for_each(|(row, &leaf)| out[row * trees.len() + tree] = name(leaf));
             })
         })
     }

@@ -1,0 +1,145 @@
+"""Feature importances that noise cannot win, because they are measured on out-of-bag rows."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from quickwood import _core
+from quickwood._explain import plots
+from quickwood._explain.model import feature_names
+from quickwood._optional import data_frame
+from quickwood._progress import progress_bar
+from quickwood._training import training_rows
+from quickwood._types import Array, Floats, Table
+
+Columns: TypeAlias = Iterable[str | int]
+
+# By method, and by whether the forest classifies.
+_MEASURES = {
+    ("permutation", False): "Rise in out-of-bag squared error when shuffled",
+    ("permutation", True): "Rise in out-of-bag error rate when shuffled",
+    ("impurity", False): "Fall in variance, confirmed out of bag",
+    ("impurity", True): "Fall in Gini impurity, confirmed out of bag",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Importances:
+    """The result of ``oob_importance``: an entry for each feature, or group of features."""
+
+    importances_mean: Floats
+    """The mean over trees. That of a useless feature is near zero, on either side."""
+    importances_std: Floats
+    """The standard deviation over trees."""
+    feature_names: list[str]
+    n_trees: int
+    """The trees that were measured: those with out-of-bag rows."""
+    measure: str
+    """What the numbers are, in words."""
+
+    def to_frame(self) -> Any:
+        """Return a pandas frame with a row for each feature, the most important first."""
+        columns = {
+            "importances_mean": self.importances_mean,
+            "importances_std": self.importances_std,
+        }
+        frame = data_frame(columns, self.feature_names).rename_axis("feature")
+        return frame.sort_values("importances_mean", ascending=False, kind="stable")
+
+    def plot(self, ax: Any = None, *, max_display: int = 20) -> Any:
+        """Draw the ``max_display`` most important features as bars, and return the axes.
+
+        Whiskers span two standard errors each way: about how far another seed could move a bar.
+        """
+        errors = 2 * self.importances_std / np.sqrt(max(self.n_trees - 1, 1))
+        label = f"{self.measure}\n(mean of {self.n_trees:,} trees ± 2 standard errors)"
+        return plots.bars(ax, self.feature_names, self.importances_mean, errors, label, max_display)
+
+
+def oob_importance(
+    forest: Any,
+    X: Table,
+    y: ArrayLike,
+    method: Literal["permutation", "impurity"] = "permutation",
+    feature_groups: Mapping[str, Columns] | Iterable[Columns] | None = None,
+    *,
+    verbose: int = 0,
+) -> Importances:
+    """Measure how much each tree relies on each feature, on the rows that it did not train on.
+
+    Parameters
+    ----------
+    forest : estimator
+        A forest fitted with ``bootstrap=True``. Its ``n_jobs`` sets the threads and its seed the
+        shuffles. Rows count by the ``sample_weight`` of the fit.
+    X, y : table, array
+        The training rows, as they were passed to ``fit``.
+    method : {"permutation", "impurity"}
+        ``"permutation"`` is Breiman's: the rise in a tree's squared error, or in its share of wrong
+        votes, when the feature is shuffled. ``"impurity"`` is the fall in variance, or in Gini
+        impurity, at the feature's splits, without the part that only fits the training rows.
+    feature_groups : dict or list, optional
+        Lists of columns, by name or position, that count as one feature and are shuffled
+        together. A dict names them. Other columns stand alone.
+    verbose : int
+        1 shows a progress bar.
+
+    Returns
+    -------
+    Importances
+        With ``importances_mean``, ``importances_std``, ``feature_names``, ``plot()`` and
+        ``to_frame()``. A group takes the place of its first column.
+    """
+    rows = training_rows(forest, X, y)
+    names, group_of = _number_groups(feature_names(forest), feature_groups)
+    with progress_bar(verbose, rows.trees.n_trees, "tree") as progress:
+        mean, std, n_trees = _core.oob_importances(
+            rows.trees,
+            rows.X,
+            rows.targets.values,
+            rows.bootstrap,
+            rows.seeds,
+            group_of,
+            method=method,
+            sample_weight=rows.sample_weight,
+            groups=rows.bags.groups,
+            n_jobs=forest.n_jobs,
+            progress=progress,
+        )
+    measure = _MEASURES[method, rows.targets.classes is not None]
+    return Importances(mean, std, names, n_trees, measure)
+
+
+def _number_groups(
+    names: list[str], groups: Mapping[str, Columns] | Iterable[Columns] | None
+) -> tuple[list[str], Array]:
+    """Return the name of each group, and the group of each column."""
+    leaders = np.arange(len(names))
+    if groups is None:
+        return names, leaders
+    positions: dict[object, int] = {name: index for index, name in enumerate(names)}
+    positions |= {index: index % len(names) for index in range(-len(names), len(names))}
+    titles, taken = list(names), set()
+    named = groups.items() if isinstance(groups, Mapping) else ((None, group) for group in groups)
+    for title, group in named:
+        if isinstance(group, str) or not isinstance(group, Iterable) or not (group := list(group)):
+            raise ValueError(f"Each of feature_groups must be a list of columns, not {group!r}.")
+        members = []
+        for column in group:
+            if isinstance(column, bool | np.bool_) or column not in positions:
+                raise ValueError(
+                    f"feature_groups holds {column!r}, which is not the name or position of a "
+                    "column of X."
+                )
+            if (position := positions[column]) in taken:
+                raise ValueError(f"feature_groups holds the column {names[position]!r} twice.")
+            taken.add(position)
+            members.append(position)
+        leaders[members] = min(members)
+        joined = " + ".join(names[member] for member in members)
+        titles[min(members)] = joined if title is None else str(title)
+    kept, group_of = np.unique(leaders, return_inverse=True)
+    return [titles[leader] for leader in kept], group_of

@@ -1,0 +1,51 @@
+"""How alike two rows are in the eyes of a forest."""
+
+import sys
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_scalar
+
+from quickwood import _core
+from quickwood._explain.model import naming_columns, trees_of
+from quickwood._features import match_features, sparse_rows
+from quickwood._progress import progress_bar
+from quickwood._types import Sparse, Table
+
+
+def proximity(
+    forest: Any, X: Table, Y: Table | None = None, top_k: int | None = None, *, verbose: int = 0
+) -> Sparse:
+    """Return the share of trees in which two rows reach the same leaf.
+
+    Parameters
+    ----------
+    forest : estimator
+        A fitted forest, tree or embedding. Its ``n_jobs`` sets the threads.
+    X : table
+        The rows of the result.
+    Y : table, optional
+        Its columns. By default they are the rows of X, so each row is among its own neighbours.
+    top_k : int, optional
+        Keep only each row's this many closest; among equals, those that come first.
+    verbose : int
+        1 shows a progress bar.
+
+    Returns
+    -------
+    CSR matrix
+        Pairs that never meet take no memory. A result that would not fit raises ``MemoryError``.
+    """
+    trees = trees_of(forest)
+    if top_k is not None:
+        top_k = min(int(check_scalar(top_k, "top_k", Integral, min_val=1)), sys.maxsize)
+    X = match_features(forest, X)
+    Y = None if Y is None else match_features(forest, Y)
+    with naming_columns(forest), progress_bar(verbose, X.shape[0], "row") as progress:
+        shares, indices, indptr = _core.proximity(
+            trees, X, Y, top_k, getattr(forest, "n_jobs", None), progress
+        )
+    # SciPy would otherwise copy the indices into the wider type.
+    starts = indptr.astype(np.int32) if len(shares) <= np.iinfo(np.int32).max else indptr
+    return sparse_rows(shares, indices, starts, (X if Y is None else Y).shape[0])

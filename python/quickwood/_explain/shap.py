@@ -1,0 +1,162 @@
+"""Splits each prediction into what each feature contributed."""
+
+from dataclasses import dataclass, field
+from importlib import import_module
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from quickwood import _core
+from quickwood._embedding import RandomTreesEmbedding
+from quickwood._explain import plots
+from quickwood._explain.model import feature_names, naming_columns, trees_of
+from quickwood._features import match_features
+from quickwood._optional import import_extra
+from quickwood._progress import progress_bar
+from quickwood._types import Array, Floats, Table
+
+
+@dataclass(frozen=True, eq=False)
+class ShapValues:
+    """The result of ``shap_values``. ``base_values + values.sum(axis=1)`` is the prediction."""
+
+    values: Floats
+    """Rows by features, and by classes or outputs unless the model predicts a single number."""
+    base_values: Floats
+    """The mean prediction over the training rows, repeated for each row."""
+    feature_names: list[str]
+    output_names: list[Any] | None
+    """What the last axis counts: classes, outputs, or pairs of output and class."""
+    explains: str
+    """What the values add up to: "prediction", "mean prediction", "probability" or "vote share"."""
+    _X: Table = field(repr=False)
+
+    def to_frame(self) -> Any:
+        """Return ``values`` as a pandas frame. With classes or outputs, ``frame[name]`` is one."""
+        pandas = import_extra("pandas", "plot")
+        index = self._X.index if isinstance(self._X, pandas.DataFrame) else None
+        if self.output_names is None:
+            return pandas.DataFrame(self.values, index, self.feature_names)
+        outputs = pandas.Index(self.output_names, tupleize_cols=False)
+        columns = pandas.MultiIndex.from_product(
+            [outputs, self.feature_names], names=["output", "feature"]
+        )
+        return pandas.DataFrame(
+            self.values.swapaxes(1, 2).reshape(len(self.values), -1), index, columns
+        )
+
+    def to_shap(self) -> Any:
+        """Return a ``shap.Explanation``, for the plots of the ``shap`` package."""
+        cells, outputs = self._cells(), self.output_names
+        numeric = cells.dtype.kind in "fiub"
+        return import_module("shap").Explanation(
+            self.values,
+            self.base_values,
+            data=_numbers(cells),
+            display_data=None if numeric else cells,
+            feature_names=self.feature_names,
+            output_names=None if outputs is None else [str(name) for name in outputs],
+        )
+
+    def plot(
+        self, ax: Any = None, *, row: int | None = None, output: Any = None, max_display: int = 12
+    ) -> Any:
+        """Draw a waterfall of one row or a summary of many, and return the axes.
+
+        ``row`` is the position of a row to draw alone, and ``output`` one of ``output_names``. By
+        default a waterfall shows the predicted class or the first output, and a summary the second
+        of two classes, or else bars of the mean size of the values over all classes or outputs.
+        """
+        row = 0 if row is None and len(self.values) == 1 else row
+        channel = self._channel(output, row)
+        values, base, subject = self.values, self.base_values, self.explains
+        if self.output_names is not None:
+            if channel is None:
+                kind = "classes" if self._classifies else "outputs"
+                label = f"Mean size of the effect on the {subject}, summed over {kind}"
+                sizes = np.abs(values).mean(axis=0).sum(axis=1)
+                return plots.bars(ax, self.feature_names, sizes, None, label, max_display)
+            values, base, name = values[..., channel], base[:, channel], self.output_names[channel]
+            subject += f" of {'class' if self._classifies else 'output'} {name}"
+        cells, names = self._cells(), self.feature_names
+        if row is None:
+            return plots.swarm(
+                ax, names, values, lambda j: _numbers(cells[:, j]), subject, max_display
+            )
+        return plots.waterfall(ax, names, values[row], cells[row], base[row], subject, max_display)
+
+    @property
+    def _classifies(self) -> bool:
+        return not self.explains.endswith("prediction")
+
+    def _channel(self, output: Any, row: int | None) -> int | None:
+        names = self.output_names or []
+        if output is not None:
+            if output not in names:
+                raise ValueError(f"output must be one of {[None, *names]}, not {output!r}.")
+            return names.index(output)
+        if row is None:
+            return len(names) - 1 if len(names) <= 1 + self._classifies else None
+        predicted = self.base_values[row] + self.values[row].sum(axis=0)
+        return int(predicted.argmax()) if self._classifies else 0
+
+    def _cells(self) -> Array:
+        X = self._X
+        if np.ma.is_masked(X):
+            X = np.where(X.mask, np.nan, X.data.astype(object))
+        return np.asarray(X.toarray() if issparse(X) else X)
+
+
+def _numbers(cells: Array) -> Floats:
+    """Return the cells that are numbers, and NaN for the others."""
+    if cells.dtype.kind not in "fiub":
+        cells = np.frompyfunc(lambda cell: cell if isinstance(cell, Real) else np.nan, 1, 1)(cells)
+    return np.asarray(cells, np.float64)
+
+
+def shap_values(forest: Any, X: Table, *, verbose: int = 0) -> ShapValues:
+    """Return how far each feature moves each row's prediction from the forest's mean.
+
+    These are exact path-dependent TreeSHAP values, in float64, at any depth. Of a classifier they
+    explain ``predict_proba``. Of a quantile forest they explain the mean, not a quantile.
+
+    Parameters
+    ----------
+    forest : estimator
+        A fitted classifier or regressor, forest or single tree. Its ``n_jobs`` sets the threads.
+    X : table
+        The rows to explain. If their values would not fit in memory, ``MemoryError`` is raised.
+    verbose : int
+        1 shows a progress bar.
+
+    Returns
+    -------
+    ShapValues
+        With ``values``, ``base_values``, ``feature_names``, ``plot()``, ``to_frame()`` and
+        ``to_shap()``.
+    """
+    trees = trees_of(forest)
+    if isinstance(forest, RandomTreesEmbedding):
+        raise TypeError("An embedding predicts nothing, so it has no SHAP values.")
+    rows = match_features(forest, X)
+    with naming_columns(forest), progress_bar(verbose, rows.shape[0], "row") as progress:
+        values, base = _core.shap_values(
+            trees,
+            rows,
+            getattr(forest, "n_jobs", None),
+            None if progress is None else lambda done: progress(done // trees.n_trees),
+        )
+    base = np.tile(base, (len(values), 1))
+    outputs: list[Any] | None = list(range(trees.n_outputs))
+    explains = "mean prediction" if hasattr(forest, "predict_interval") else "prediction"
+    if (classes := forest._classes()) is not None:
+        pairs = [(index, label) for index, part in enumerate(classes) for label in part.tolist()]
+        outputs = pairs if len(classes) > 1 else classes[0].tolist()
+        explains = "vote share" if trees.voting == "hard" else "probability"
+    elif trees.n_outputs == 1:
+        values, base, outputs = values[..., 0], base[:, 0], None
+    # The plots show the rows as they are now, whatever the caller does to X later.
+    kept = X.copy() if hasattr(X, "copy") else X
+    return ShapValues(values, base, feature_names(forest), outputs, explains, kept)

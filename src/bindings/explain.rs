@@ -1,0 +1,109 @@
+//! Explanations of a [`Forest`]. `quickwood` wraps them in results that have names and plots.
+// Python spells the tables of features `X` and `Y`.
+#![allow(non_snake_case)]
+
+use numpy::{IntoPyArray, PyArray1, PyArrayDyn};
+use pyo3::prelude::*;
+
+use super::arrays::{Contiguous, shaped};
+use super::bootstrap::Bootstrap;
+use super::features::Features;
+use super::forest::Forest;
+use super::names::Named;
+use super::run::Call;
+use crate::explain::{Method, Training};
+
+type Vector<'py, T> = Bound<'py, PyArray1<T>>;
+
+/// Exact path-dependent SHAP values, rows by features by channels, and each channel's base value.
+///
+/// The channels are those of `Forest.predict`. `progress` is called with rows times trees.
+#[pyfunction]
+#[pyo3(signature = (forest, X, n_jobs=None, progress=None))]
+pub(super) fn shap_values<'py>(
+    forest: &Forest,
+    X: &Bound<'py, PyAny>,
+    n_jobs: Option<isize>,
+    progress: Option<Bound<'py, PyAny>>,
+) -> PyResult<(Bound<'py, PyArrayDyn<f64>>, Vector<'py, f64>)> {
+    let (py, features, model) = (X.py(), Features::new(X)?, &forest.model);
+    let x = model.encode(features.matrix()?)?;
+    let shape = [x.n_rows(), model.n_sources(), model.task().channels()];
+    let per_row = model.n_nodes().saturating_add(shape[1].saturating_mul(shape[2]));
+    let call = Call { work: per_row.saturating_mul(x.n_rows() + 16), n_jobs, progress };
+    let shap = call.run(py, |job| model.shap(job, &x, forest.voting))?;
+    Ok((shaped(py, shap.values, &shape), shap.base.into_pyarray(py)))
+}
+
+/// Each group of features' out-of-bag importance: mean, standard deviation and number of trees.
+///
+/// X, `y`, `bootstrap`, `seeds` and `groups` must be those of the fit. `feature_groups` numbers
+/// the group of each feature, from 0. `method` is "permutation" or "impurity".
+#[pyfunction]
+#[pyo3(signature = (
+    forest, X, y, bootstrap, seeds, feature_groups, *, method="permutation", sample_weight=None,
+    groups=None, n_jobs=None, progress=None,
+))]
+#[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
+pub(super) fn oob_importances<'py>(
+    forest: &Forest,
+    X: &Bound<'py, PyAny>,
+    y: &Bound<'py, PyAny>,
+    bootstrap: &Bootstrap,
+    seeds: &Bound<'py, PyAny>,
+    feature_groups: &Bound<'py, PyAny>,
+    method: &str,
+    sample_weight: Option<&Bound<'py, PyAny>>,
+    groups: Option<&Bound<'py, PyAny>>,
+    n_jobs: Option<isize>,
+    progress: Option<Bound<'py, PyAny>>,
+) -> PyResult<(Vector<'py, f64>, Vector<'py, f64>, usize)> {
+    let (py, features, model) = (X.py(), Features::new(X)?, &forest.model);
+    let (y, seeds, weights) =
+        (Contiguous::new(y)?, Contiguous::new(seeds)?, Contiguous::optional(sample_weight)?);
+    let (groups, method) = (Contiguous::optional(groups)?, Method::parse(method)?);
+    let feature_groups: Vec<u32> = Contiguous::new(feature_groups)?.values().to_vec();
+    let x = model.encode_training(features.matrix()?, groups.as_ref().map(Contiguous::values))?;
+    let training = Training {
+        x: &x,
+        y: y.values(),
+        weights: weights.as_ref().map(Contiguous::values),
+        bootstrap: &bootstrap.0,
+        seeds: seeds.values(),
+    };
+    let call = Call { work: model.work(x.n_rows()).saturating_mul(8), n_jobs, progress };
+    let found =
+        call.run(py, |job| model.oob_importances(job, training, &feature_groups, method))?;
+    Ok((found.mean.into_pyarray(py), found.std.into_pyarray(py), found.n_trees))
+}
+
+/// The share of trees in which each row of X meets each of Y, or of X, in a leaf.
+///
+/// Returns the `data`, `indices` and `indptr` of a CSR matrix, with `top_k` entries a row at most.
+#[pyfunction]
+#[pyo3(signature = (forest, X, Y=None, top_k=None, n_jobs=None, progress=None))]
+pub(super) fn proximity<'py>(
+    forest: &Forest,
+    X: &Bound<'py, PyAny>,
+    Y: Option<&Bound<'py, PyAny>>,
+    top_k: Option<usize>,
+    n_jobs: Option<isize>,
+    progress: Option<Bound<'py, PyAny>>,
+) -> PyResult<(Vector<'py, f64>, Vector<'py, i32>, Vector<'py, i64>)> {
+    let (py, model) = (X.py(), &forest.model);
+    let (features, others) = (Features::new(X)?, Y.map(Features::new).transpose()?);
+    let x = model.encode(features.matrix()?)?;
+    let y = match &others {
+        Some(others) => Some(model.encode(others.matrix()?)?),
+        None => None,
+    };
+    // At worst, all rows meet in every tree.
+    let n_others = y.as_ref().unwrap_or(&x).n_rows();
+    let meetings = x.n_rows().saturating_mul(n_others).saturating_mul(model.trees().len());
+    let work =
+        model.work(x.n_rows() + n_others).saturating_add(meetings).saturating_add(model.n_nodes());
+    let found = Call { work, n_jobs, progress }
+        .run(py, |job| model.proximity(job, &x, y.as_ref(), top_k.unwrap_or(usize::MAX)))?;
+    let indices = bytemuck::cast_vec(found.indices).into_pyarray(py);
+    Ok((found.shares.into_pyarray(py), indices, found.indptr.into_pyarray(py)))
+}

@@ -1,0 +1,148 @@
+//! Feature importances measured on each tree's out-of-bag rows.
+
+mod impurity;
+mod permutation;
+mod routes;
+
+use routes::{Routes, Rows};
+
+use crate::bag::Bootstrap;
+use crate::error::ensure;
+use crate::memory::zeroed;
+use crate::model::{Forest, Task};
+use crate::{Job, Matrix, Result};
+
+/// What makes a feature important to a tree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// The rise in squared error, or in the share of wrong votes, when it is shuffled.
+    Permutation,
+    /// The fall in variance or Gini impurity at its splits, as far as out-of-bag rows confirm it.
+    Impurity,
+}
+
+/// The rows that a forest was grown on, and how its trees drew them.
+#[derive(Clone, Copy, Debug)]
+pub struct Training<'a> {
+    /// The features, encoded as training rows.
+    pub x: &'a Matrix<'a>,
+    /// Values or class codes, rows by outputs.
+    pub y: &'a [f64],
+    /// What each row counts for. Rows without weight are left out.
+    pub weights: Option<&'a [f64]>,
+    /// The sampler of the fit.
+    pub bootstrap: &'a Bootstrap,
+    /// The seed of each tree.
+    pub seeds: &'a [u32],
+}
+
+impl Training<'_> {
+    #[inline(always)]
+    fn weight(&self, row: u32) -> f64 {
+        self.weights.map_or(1.0, |weights| weights[row as usize])
+    }
+
+    fn check(&self, forest: &Forest) -> Result<()> {
+        let (n_rows, task) = (self.x.n_rows(), forest.task());
+        ensure!(self.seeds.len() == forest.trees().len(), "there must be a seed for each tree");
+        ensure!(
+            n_rows == self.bootstrap.n_rows(),
+            "X does not have the rows that the trees drew from"
+        );
+        ensure!(self.y.len() == n_rows * task.outputs(), "y must have each output of each row");
+        ensure!(self.y.iter().all(|y| y.is_finite()), "y must be finite");
+        if let Task::Classification { classes } = task {
+            let mut codes = self.y.iter().zip(classes.iter().cycle());
+            ensure!(
+                codes.all(|(&code, &count)| code == (code as usize).min(count - 1) as f64),
+                "y must hold the codes of the forest's classes"
+            );
+        }
+        self.weights.map_or(Ok(()), |weights| crate::bag::check_weights(weights, n_rows))
+    }
+}
+
+/// The importance of each group of features, over the trees that have out-of-bag rows.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Importances {
+    /// The mean.
+    pub mean: Vec<f64>,
+    /// The standard deviation.
+    pub std: Vec<f64>,
+    /// The number of those trees.
+    pub n_trees: usize,
+}
+
+/// Welford's running mean and sum of squared deviations.
+#[derive(Clone, Copy, bytemuck::Zeroable)]
+struct Spread {
+    count: f64,
+    mean: f64,
+    squares: f64,
+}
+
+impl Spread {
+    fn add(&mut self, value: f64, times: f64) {
+        let (gap, earlier) = (value - self.mean, self.count);
+        self.count += times;
+        self.mean += gap * (times / self.count);
+        self.squares += gap * (earlier * times / self.count) * gap;
+    }
+}
+
+impl Forest {
+    /// The importance of each group; `groups` numbers that of each source column, from 0.
+    /// Progress counts trees.
+    pub fn oob_importances(
+        &self,
+        job: &Job,
+        training: Training,
+        groups: &[u32],
+        method: Method,
+    ) -> Result<Importances> {
+        training.check(self)?;
+        ensure!(
+            groups.len() == self.n_sources() && groups.iter().all(|&g| (g as usize) < groups.len()),
+            "each feature needs a group, numbered from 0"
+        );
+        self.check_rows(job, training.x)?;
+        let n_groups = groups.iter().max().map_or(0, |&last| last as usize + 1);
+        let groups: Vec<u32> = (0..self.n_features()).map(|c| groups[self.source_of(c)]).collect();
+        let rows = Rows::new(job, training.x)?;
+
+        let (mut spreads, mut n_trees) = (zeroed::<Spread>(n_groups)?, 0.0);
+        let score = |routes: &mut Result<Routes>, index: usize| {
+            let routes = routes.as_mut().map_err(|error| error.clone())?;
+            let (mut draft, seed) = (self.trees()[index].to_draft(), training.seeds[index]);
+            routes.trace(job, &training, seed, &rows, (&draft.nodes, &groups))?;
+            let weight: f64 = routes.rows.iter().map(|&row| training.weight(row)).sum();
+            let mut scores = match method {
+                Method::Permutation => {
+                    permutation::rises(job, &training, seed, &rows, (&draft, self.task()), routes)?
+                }
+                Method::Impurity => {
+                    draft.derive_summaries(self.task(), self.criterion())?;
+                    impurity::gains(job, &training, (&draft, self.task()), routes)?
+                }
+            };
+            scores.iter_mut().for_each(|score| score.1 /= weight * self.task().outputs() as f64);
+            job.advance(1);
+            Ok((weight > 0.0).then_some(scores))
+        };
+        let new_routes = || Routes::new(training.x.n_rows(), n_groups);
+        job.in_order(self.trees().len(), new_routes, score, |_, scores| {
+            n_trees += f64::from(u8::from(scores.is_some()));
+            for (group, score) in scores.into_iter().flatten() {
+                spreads[group as usize].add(score, 1.0);
+            }
+        })?;
+        ensure!(n_trees > 0.0, "no tree has an out-of-bag row");
+        // A tree that never tests a group gives it nothing.
+        spreads.iter_mut().for_each(|spread| spread.add(0.0, n_trees - spread.count));
+        Ok(Importances {
+            mean: spreads.iter().map(|spread| spread.mean).collect(),
+            std: spreads.iter().map(|spread| (spread.squares / n_trees).sqrt()).collect(),
+            n_trees: n_trees as usize,
+        })
+    }
+}

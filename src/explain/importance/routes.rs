@@ -1,0 +1,195 @@
+//! A tree's out-of-bag rows, sorted so that those of each node lie side by side.
+
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
+use super::Training;
+use crate::matrix::Sparse;
+use crate::memory::zeroed;
+use crate::model::DraftNode;
+use crate::{Job, Matrix, Result};
+
+/// The training table in a form that is quick to read in any order.
+pub(super) enum Rows<'a> {
+    Dense { values: Vec<f32>, width: usize, has_missing: bool },
+    Sparse(&'a Sparse),
+}
+
+/// Tests values in one kind of table.
+pub(super) trait Tester: Copy {
+    /// What stands for a row in a test.
+    fn locate(self, row: u32) -> usize;
+    fn sends_left(self, node: &DraftNode, row: usize) -> bool;
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Dense<'a, const MISSING: bool>(pub &'a [f32], pub usize);
+
+impl<const MISSING: bool> Tester for Dense<'_, MISSING> {
+    #[inline(always)]
+    fn locate(self, row: u32) -> usize {
+        row as usize * self.1
+    }
+
+    #[inline(always)]
+    fn sends_left(self, node: &DraftNode, row: usize) -> bool {
+        let value = self.0[row + node.column as usize];
+        if MISSING { node.sends_left(value) } else { value <= node.threshold }
+    }
+}
+
+impl Tester for &Sparse {
+    #[inline(always)]
+    fn locate(self, row: u32) -> usize {
+        row as usize
+    }
+
+    #[inline(always)]
+    fn sends_left(self, node: &DraftNode, row: usize) -> bool {
+        node.sends_left(self.get(row, node.column as usize))
+    }
+}
+
+/// Runs `$body` with `$tester` bound to the [`Tester`] of some [`Rows`].
+macro_rules! with_tester {
+    ($rows:expr, $tester:ident => $body:expr) => {
+        match *$rows {
+            Rows::Dense { ref values, width, has_missing: false } => {
+                let $tester = Dense::<false>(values, width);
+                $body
+            }
+            Rows::Dense { ref values, width, has_missing: true } => {
+                let $tester = Dense::<true>(values, width);
+                $body
+            }
+            Rows::Sparse($tester) => $body,
+        }
+    };
+}
+pub(super) use with_tester;
+
+impl<'a> Rows<'a> {
+    pub fn new(job: &Job, x: &'a Matrix) -> Result<Self> {
+        const BLOCK_VALUES: usize = 1 << 16;
+        if let Some(sparse) = x.sparse() {
+            return Ok(Self::Sparse(sparse));
+        }
+        let (width, block_rows) = (x.n_columns(), BLOCK_VALUES.div_ceil(x.n_columns()));
+        let mut values: Vec<f32> = zeroed(x.n_rows().saturating_mul(width))?;
+        let missing = job.map(
+            values.chunks_mut(block_rows * width).enumerate(),
+            || (),
+            |_, (index, block)| {
+                let first = index * block_rows;
+                x.read(first..first + block.len() / width, 0..width, block, [width, 1]);
+                Ok(block.iter().fold(false, |any, value| any | value.is_nan()))
+            },
+        )?;
+        Ok(Self::Dense { values, width, has_missing: missing.contains(&true) })
+    }
+}
+
+/// A node that out-of-bag rows reach.
+pub(super) struct Stop {
+    pub node: u32,
+    /// Their places in [`Routes::rows`].
+    pub rows: Range<u32>,
+}
+
+/// A split that out-of-bag rows reach.
+pub(super) struct Fork {
+    pub stop: Stop,
+    /// The place of the first row that goes right.
+    pub middle: u32,
+    pub group: u32,
+    /// Whether no ancestor tests the same group.
+    pub first: bool,
+}
+
+/// One thread's current tree.
+pub(super) struct Routes {
+    pub rows: Vec<u32>,
+    /// By group.
+    pub forks: Vec<Fork>,
+    pub leaves: Vec<Stop>,
+    /// The group of each node's column.
+    pub node_groups: Vec<u32>,
+    /// How often the tree drew each row.
+    counts: Vec<u32>,
+    /// For each group, where the rows end of the last split that was the first to test it.
+    tested_until: Vec<u32>,
+}
+
+impl Routes {
+    pub fn new(n_rows: usize, n_groups: usize) -> Result<Self> {
+        let (rows, forks, leaves, node_groups) = Default::default();
+        let (counts, tested_until) = (zeroed(n_rows)?, zeroed(n_groups)?);
+        Ok(Self { rows, forks, leaves, node_groups, counts, tested_until })
+    }
+
+    pub fn at(&self, places: Range<u32>) -> &[u32] {
+        &self.rows[places.start as usize..places.end as usize]
+    }
+
+    /// Sends the rows that the tree of `seed` did not draw down its `nodes`.
+    pub fn trace(
+        &mut self,
+        job: &Job,
+        training: &Training,
+        seed: u32,
+        table: &Rows,
+        (nodes, groups): (&[DraftNode], &[u32]),
+    ) -> Result<()> {
+        training.bootstrap.count(job, seed, &mut self.counts)?;
+        self.rows.resize(self.counts.len(), 0);
+        let mut len = 0;
+        for (row, &count) in (0..).zip(&self.counts) {
+            self.rows[len] = row;
+            len += usize::from((count == 0) & (training.weight(row) > 0.0));
+        }
+        self.rows.truncate(len);
+        self.forks.drain(..).for_each(|fork| self.tested_until[fork.group as usize] = 0);
+        self.leaves.clear();
+        self.node_groups.clear();
+        let group_of = |node: &DraftNode| groups.get(node.column as usize).copied().unwrap_or(0);
+        self.node_groups.extend(nodes.iter().map(group_of));
+        with_tester!(table, tester => self.descend(job, nodes, tester))?;
+        self.forks.sort_by_key(|fork| fork.group);
+        Ok(())
+    }
+
+    fn descend(&mut self, job: &Job, nodes: &[DraftNode], tester: impl Tester) -> Result<()> {
+        let mut pending = vec![Stop { node: 0, rows: 0..self.rows.len() as u32 }];
+        while let Some(stop) = pending.pop() {
+            let (node, Range { start, end }) = (nodes[stop.node as usize], stop.rows.clone());
+            if start == end {
+                continue;
+            }
+            if node.is_leaf() {
+                self.leaves.push(stop);
+                continue;
+            }
+            job.check()?;
+            // The counts have served, and lend their memory to the rows that go right.
+            let (rows, aside) =
+                (&mut self.rows[start as usize..end as usize], &mut self.counts[..]);
+            let mut kept = 0;
+            for place in 0..rows.len() {
+                let row = rows[place];
+                (rows[kept], aside[place - kept]) = (row, row);
+                kept += usize::from(tester.sends_left(&node, tester.locate(row)));
+            }
+            let moved = rows.len() - kept;
+            rows[kept..].copy_from_slice(&aside[..moved]);
+
+            let (middle, group) = (start + kept as u32, self.node_groups[stop.node as usize]);
+            let until = &mut self.tested_until[group as usize];
+            let first = *until <= start;
+            *until = select_unpredictable(first, end, *until);
+            self.forks.push(Fork { stop, middle, group, first });
+            pending.push(Stop { node: node.left + 1, rows: middle..end });
+            pending.push(Stop { node: node.left, rows: start..middle });
+        }
+        Ok(())
+    }
+}

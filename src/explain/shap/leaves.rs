@@ -1,0 +1,54 @@
+//! The numbers to be explained.
+
+use crate::Result;
+use crate::memory::zeroed;
+use crate::model::table::Table;
+use crate::model::{Task, Tree};
+use crate::predict::{Voting, votes};
+
+/// Reads what leaves predict. The first of two classes mirrors the second, so it is left out.
+pub(super) struct Leaves<'a> {
+    task: &'a Task,
+    voting: Voting,
+    /// For each channel, whether it is left out.
+    pub mirrored: Vec<bool>,
+}
+
+impl<'a> Leaves<'a> {
+    pub fn new(task: &'a Task, voting: Voting) -> Result<Self> {
+        voting.check(task)?;
+        let (mut mirrored, mut start) = (zeroed(task.channels())?, 0);
+        for &count in task.classes() {
+            mirrored[start] = count == 2;
+            start += count;
+        }
+        Ok(Self { task, voting, mirrored })
+    }
+
+    /// The channel to explain, if there is just one.
+    pub fn only_channel(&self) -> Option<usize> {
+        matches!(self.mirrored[..], [false] | [true, false]).then(|| self.mirrored.len() - 1)
+    }
+
+    /// Visits the channels and values of a payload in rising order. Zeros may be skipped.
+    #[inline(always)]
+    pub fn read(&self, tree: &Tree, payload: u32, mut visit: impl FnMut(u32, f64)) {
+        let width = self.mirrored.len();
+        let mut offer = |(channel, value): (u32, f64)| {
+            if !self.mirrored[channel as usize] {
+                visit(channel, value);
+            }
+        };
+        match (tree.table(), self.voting) {
+            (Table::Dense(numbers), _) if self.task.classes().is_empty() => {
+                let values = &numbers[payload as usize * width..][..width];
+                (0..).zip(values.iter().copied()).for_each(offer);
+            }
+            (table, Voting::Soft) => table.shares(payload, width).for_each(offer),
+            (table, Voting::Hard) => {
+                let votes = votes(table.shares(payload, width), self.task.classes());
+                votes.for_each(|vote| offer((vote, 1.0)));
+            }
+        }
+    }
+}

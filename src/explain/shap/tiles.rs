@@ -1,0 +1,238 @@
+//! Runs a plan with a row in each SIMD lane. Lanes never mix, and no product is fused.
+
+use std::ops::Range;
+
+use fearless_simd::{f32x16, f64x8, mask64x8, prelude::*};
+use fearless_simd_macros::simd;
+
+use super::outline::{indicator, share_of_side};
+use super::plan::{CONSTANT_CELLS, Enter, Mix, Plan, Step};
+use super::quadrature::{Factors, PASS_POINTS, Points, Rule};
+use crate::memory::zeroed;
+use crate::simd::dispatch;
+use crate::{Job, Matrix, Result};
+
+const LANES: usize = 8;
+/// The rows that share a step: one for each bit of a mask.
+pub(super) const TILE_ROWS: usize = 64;
+/// Tiles have fewer rows where their vectors would take more memory than this.
+const TILE_BYTES: usize = 16 << 20;
+
+/// The values of some rows in the columns that a tree tests.
+struct Tile {
+    values: Vec<f32>,
+    /// The distance between columns.
+    stride: usize,
+    /// A bit for each NaN of each column.
+    missing: Vec<u64>,
+}
+
+impl Tile {
+    fn load(&mut self, plan: &Plan, x: &Matrix, rows: Range<usize>) {
+        let stride = self.stride;
+        if let Some(sparse) = x.sparse() {
+            self.values.fill(0.0);
+            for (lane, (columns, values)) in rows.map(|row| sparse.line(row)).enumerate() {
+                for (&column, &value) in columns.iter().zip(values) {
+                    if let Some(id) = plan.columns.id(column as usize) {
+                        self.values[id * stride + lane] = value;
+                    }
+                }
+            }
+        } else {
+            for (&column, out) in plan.columns.items().iter().zip(self.values.chunks_mut(stride)) {
+                x.read(rows.clone(), column..column + 1, out, [1, stride]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn find_missing<S: Simd>(&mut self, simd: S) {
+        for column in 0..self.missing.len() {
+            self.missing[column] = !self.at_most(simd, column, f32::INFINITY);
+        }
+    }
+
+    /// A bit for each row whose value is at most `threshold`.
+    #[inline(always)]
+    fn at_most<S: Simd>(&self, simd: S, column: usize, threshold: f32) -> u64 {
+        let mut bits = 0;
+        let parts = self.values[column * self.stride..][..self.stride].chunks_exact(16);
+        for (index, part) in parts.enumerate() {
+            bits |= f32x16::from_slice(simd, part).simd_le(threshold).to_bitmask() << (16 * index);
+        }
+        bits
+    }
+}
+
+/// What all rows share at one of the splits on the current path.
+#[derive(Clone, Copy)]
+struct Frame {
+    revealed: [f64; PASS_POINTS],
+    rates: [f64; PASS_POINTS],
+    share: f64,
+    /// The rows that go left, and right, having passed all earlier tests of the feature.
+    followers: [u64; 2],
+}
+
+/// Each buffer has `vectors` entries, of eight rows each, for every level, cell or place.
+struct Stack<S: Simd, const POINTS: usize> {
+    vectors: usize,
+    frames: Vec<Frame>,
+    pulls: Vec<f64x8<S>>,
+    chances: Vec<[f64x8<S>; POINTS]>,
+    cells: Vec<[f64x8<S>; POINTS]>,
+    credits: Vec<f64x8<S>>,
+}
+
+fn filled<T: Clone>(item: T, len: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    items.try_reserve_exact(len)?;
+    items.resize(len, item);
+    Ok(items)
+}
+
+impl<S: Simd, const POINTS: usize> Stack<S, POINTS> {
+    /// Level 0 is a split that sends every row left, to the root.
+    fn new(simd: S, plan: &Plan, vectors: usize) -> Result<Self> {
+        let (zero, one) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 1.0));
+        let top = Frame { revealed: [0.0; _], rates: [0.0; _], share: 1.0, followers: [!0, 0] };
+        Ok(Self {
+            vectors,
+            frames: filled(top, plan.levels)?,
+            pulls: filled(zero, plan.levels * vectors)?,
+            chances: filled([one; POINTS], plan.levels * vectors)?,
+            cells: filled([zero; POINTS], plan.cells as usize * vectors)?,
+            credits: filled(zero, plan.places.items().len() * vectors)?,
+        })
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, simd: S, split: &Enter, tile: &Tile, points: Points<S>) {
+        let (level, column, n) = (split.level as usize, split.column as usize, self.vectors);
+        let missing = tile.missing[column] * u64::from(split.missing_left);
+        let left = tile.at_most(simd, column, split.threshold) | missing;
+        let passed = self.frames[split.kin as usize].followers[usize::from(split.right_of_kin)];
+        let followers = [passed & left, passed & !left];
+        let Factors { revealed, rates } = points.at(split.kept);
+        self.frames[level] =
+            Frame { revealed: revealed.into(), rates: rates.into(), share: split.share, followers };
+
+        let parent = &self.frames[level - 1];
+        let (share, sign) =
+            (share_of_side(parent.share, split.right), 1.0 - 2.0 * indicator(split.right));
+        let revealed = parent.revealed;
+        let (pulls_above, pulls) = self.pulls[(level - 1) * n..][..2 * n].split_at_mut(n);
+        let (above, chances) = self.chances[(level - 1) * n..][..2 * n].split_at_mut(n);
+        let (zero, one) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 1.0));
+        let (leftwards, rightwards) = (one - split.share, zero - split.share);
+        for v in 0..n {
+            let pull = pulls_above[v] * sign;
+            for q in 0..POINTS {
+                chances[v][q] = above[v][q] * (pull * revealed[q] + share);
+            }
+            let left = mask64x8::from_bitmask(simd, followers[0] >> (LANES * v));
+            let right = mask64x8::from_bitmask(simd, followers[1] >> (LANES * v));
+            pulls[v] = left.select(leftwards, right.select(rightwards, zero));
+        }
+    }
+
+    #[inline(always)]
+    fn mix(&mut self, simd: S, mix: &Mix) {
+        let (level, n) = (mix.level as usize, self.vectors);
+        let Frame { revealed, rates, share, .. } = self.frames[level];
+        let (pulls, chances) = (&self.pulls[level * n..][..n], &self.chances[level * n..][..n]);
+        let credits = &mut self.credits[mix.place as usize * n..][..n];
+        // A constant takes one entry, which every vector reads: so there is no branch on it.
+        let cells = &mut self.cells[..];
+        cells[0] = [f64x8::splat(simd, mix.constants[0]); POINTS];
+        cells[n] = [f64x8::splat(simd, mix.constants[1]); POINTS];
+        let [left, right] = mix.children;
+        let strides = [usize::from(left >= CONSTANT_CELLS), usize::from(right >= CONSTANT_CELLS)];
+        for v in 0..n {
+            let (left, right) =
+                (left as usize * n + v * strides[0], right as usize * n + v * strides[1]);
+            let own = mix.cell as usize * n + v;
+            assert!((left < cells.len()) & (right < cells.len()) & (own < cells.len()));
+            let (pull, mut credit) = (pulls[v], f64x8::splat(simd, -0.0));
+            for q in 0..POINTS {
+                let gap = cells[left][q] - cells[right][q];
+                credit += chances[v][q] * rates[q] * gap;
+                cells[own][q] = cells[right][q] + (pull * revealed[q] + share) * gap;
+            }
+            credits[v] += pull * credit;
+        }
+    }
+}
+
+/// Adds the credits of one pass of points.
+#[simd]
+#[inline(never)]
+fn run<S: Simd, const POINTS: usize>(
+    simd: S,
+    plan: &Plan,
+    tile: &mut Tile,
+    (rule, pass): (&Rule, usize),
+    stack: &mut Stack<S, POINTS>,
+) {
+    if pass == 0 {
+        tile.find_missing(simd);
+    }
+    let points = rule.pass(simd, pass);
+    for step in &plan.steps {
+        match step {
+            Step::Enter(split) => stack.enter(simd, split, tile, points),
+            Step::Mix(mix) => stack.mix(simd, mix),
+        }
+    }
+}
+
+fn tiles<S: Simd, const POINTS: usize>(
+    simd: S,
+    job: &Job,
+    (plan, rule): (&Plan, &Rule),
+    x: &Matrix,
+    rows: Range<usize>,
+) -> Result<Vec<f64>> {
+    let (columns, places) = (plan.columns.items().len(), plan.places.items().len());
+    let vector_bytes = (plan.levels + plan.cells as usize) * size_of::<[f64x8<S>; POINTS]>();
+    let vectors = (TILE_BYTES / vector_bytes).min(rows.len().min(TILE_ROWS).div_ceil(LANES)).max(1);
+    let mut stack = Stack::<S, POINTS>::new(simd, plan, vectors)?;
+    let stride = (vectors * LANES).next_multiple_of(16);
+    let mut tile = Tile { values: zeroed(columns * stride)?, stride, missing: zeroed(columns)? };
+    let mut out: Vec<f64> = zeroed(rows.len() * places)?;
+    for first in rows.clone().step_by(vectors * LANES) {
+        let len = (rows.end - first).min(vectors * LANES);
+        tile.load(plan, x, first..first + len);
+        stack.vectors = len.div_ceil(LANES);
+        stack.credits.fill(f64x8::splat(simd, 0.0));
+        for pass in 0..rule.passes() {
+            job.check()?;
+            run(simd, plan, &mut tile, (rule, pass), &mut stack);
+        }
+        for lane in 0..len {
+            let row = &mut out[(first - rows.start + lane) * places..][..places];
+            for (value, credits) in row.iter_mut().zip(stack.credits.chunks(stack.vectors)) {
+                *value = credits[lane / LANES][lane % LANES];
+            }
+        }
+        job.advance(len);
+    }
+    Ok(out)
+}
+
+/// One tree's SHAP values: `rows` of `x` by the plan's places.
+pub(super) fn explain(
+    job: &Job,
+    plan: &Plan,
+    rule: &Rule,
+    x: &Matrix,
+    rows: Range<usize>,
+) -> Result<Vec<f64>> {
+    dispatch!(job.simd(), simd => match rule.pass_points {
+        2 => tiles::<_, 2>(simd, job, (plan, rule), x, rows),
+        4 => tiles::<_, 4>(simd, job, (plan, rule), x, rows),
+        6 => tiles::<_, 6>(simd, job, (plan, rule), x, rows),
+        _ => tiles::<_, PASS_POINTS>(simd, job, (plan, rule), x, rows),
+    })
+}

@@ -1,0 +1,67 @@
+"""Explanations by their definitions, on scikit-learn's `tree_` arrays."""
+
+from itertools import product
+from math import comb
+
+import numpy as np
+
+
+def goes_left(tree, node, X):
+    values = X[:, tree.feature[node]].astype(np.float32).astype(np.float64)
+    return np.where(np.isnan(values), tree.missing_go_to_left[node], values <= tree.threshold[node])
+
+
+def reach(tree, X, known=None):
+    """Nodes by rows: the chance of arriving, if splits on unknown columns follow the cover."""
+    chances = np.zeros((tree.node_count, len(X)))
+    chances[0] = 1
+    cover = tree.weighted_n_node_samples
+    for node in np.flatnonzero(tree.children_left >= 0):
+        left, right = tree.children_left[node], tree.children_right[node]
+        seen = known is None or known[tree.feature[node]]
+        share = goes_left(tree, node, X) if seen else cover[left] / cover[node]
+        chances[left], chances[right] = chances[node] * share, chances[node] * (1 - share)
+    return chances
+
+
+def shapley(tree, X, sources=None):
+    """Rows by features by channels, from all subsets. `sources` is each column's feature."""
+    sources = np.arange(X.shape[1]) if sources is None else np.asarray(sources)
+    n, leaves = sources.max() + 1, tree.children_left < 0
+    channels = np.arange(tree.max_n_classes) < tree.n_classes[:, None]
+    values = tree.value[leaves][:, channels]
+    result = np.zeros((len(X), n, values.shape[1]))
+    for subset in product([False, True], repeat=n):
+        worth = reach(tree, X, np.array(subset)[sources])[leaves].T @ values
+        for feature, inside in enumerate(subset):
+            result[:, feature] += (2 * inside - 1) * worth / (n * comb(n - 1, sum(subset) - inside))
+    return result
+
+
+def loss(tree, X, y):
+    """Each row's squared error, or whether it is misclassified, averaged over outputs."""
+    leaves = tree.children_left < 0
+    value = tree.value[leaves][reach(tree, X)[leaves].argmax(axis=0)]
+    errors = (value[..., 0] - y) ** 2 if tree.max_n_classes == 1 else value.argmax(axis=2) != y
+    return errors.mean(axis=1)
+
+
+def donor_rises(tree, X, y, columns):
+    """Rows by donors: the rise in a row's loss when it takes `columns` from the donor."""
+    n = len(X)
+    mixed = X.repeat(n, axis=0)
+    mixed[:, columns] = np.tile(X[:, columns], (n, 1))
+    return loss(tree, mixed, y.repeat(n, axis=0)).reshape(n, n) - loss(tree, X, y)[:, None]
+
+
+def confirmed_gains(tree, X, y, weights):
+    """Each column's gains, with one of the two gaps between the sides measured on these rows."""
+    targets = y[..., None] if tree.max_n_classes == 1 else np.eye(tree.max_n_classes)[y]
+    arrived, gains = reach(tree, X) * weights, np.zeros(X.shape[1])
+    for node in np.flatnonzero(tree.children_left >= 0):
+        left, right = tree.children_left[node], tree.children_right[node]
+        if (a := arrived[left].sum()) and (b := arrived[right].sum()):
+            gap = np.tensordot(arrived[left] / a - arrived[right] / b, targets, 1)
+            agreement = (gap * (tree.value[left] - tree.value[right])).sum()
+            gains[tree.feature[node]] += a * b / (a + b) * agreement
+    return gains / weights.sum() / y.shape[1]
