@@ -38,7 +38,7 @@ def table(name: str, task: str, trees: int, drawn: int, rows: int | None = None)
 WORKLOADS = [
     table("adult", "Classifier", 100, 3),
     table("ames", "Regressor", 100, 79),
-    table("flights", "Regressor", 20, 19, rows=100_000),
+    table("flights", "Regressor", 40, 19, rows=100_000),
 ]
 NUMERIC = [
     table("california", "Regressor", 100, 8),

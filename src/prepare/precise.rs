@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::encoding::{Precision, Shift, Stairs, Step, Transform};
-use crate::hash::{mix, placed};
+use crate::hash::placed;
 use crate::matrix::{Dtype, Number};
 use crate::model::Tree;
 use crate::{Job, Matrix, Result};
@@ -63,7 +63,9 @@ pub(super) fn learn(job: &Job, x: &Matrix, categorical: &[usize]) -> Result<Vec<
                     x.numbers((0..n_rows).step_by(step), column, |_, value| numbers.push(value));
                     numbers
                 };
-                let merges = sieve.merges(n_rows, numbers(sample_step(n_rows)).into_iter());
+                // Integers are judged by all their values, and only if some are large.
+                let merges = x.dtype(column) == Dtype::F64
+                    && sieve.merges(n_rows, numbers(sample_step(n_rows)).into_iter());
                 step_for(column, magnitude, merges, || numbers(1))
             };
             Ok(tile.iter().zip(magnitudes).filter_map(examine).collect())
@@ -99,34 +101,45 @@ fn magnitudes(
     Ok(most)
 }
 
-/// A hash table from an `f32` to the first value that was cast to it. 0 marks a free place.
+/// A hash table from an `f32` to the first value that was cast to it.
 #[derive(Default)]
-struct Sieve(Vec<f64>);
+struct Sieve {
+    /// Places in `firsts`, from 1. Narrow and mostly 0, so that clearing and probing are quick.
+    places: Vec<u16>,
+    firsts: Vec<f64>,
+}
 
 impl Sieve {
     /// Whether the cast merges more of a sample, of at most `len` values, than chance would.
     fn merges(&mut self, len: usize, sample: impl Iterator<Item = Number>) -> bool {
-        let size = (4 * len.min(SAMPLE_ROWS)).next_power_of_two();
-        self.0.clear();
-        self.0.resize(size, 0.0);
-        let (mut distinct, mut merged, mut merged_units) = (0, 0, 0);
+        let Self { places, firsts } = self;
+        let size = (16 * len.clamp(1, SAMPLE_ROWS)).next_power_of_two();
+        places.clear();
+        places.resize(size, 0);
+        firsts.clear();
+        let (mut merged, mut merged_units) = (0, 0);
         for value in sample.map(|value| value.nearest).filter(|value| value.abs() > 0.0) {
             let cast = value as f32;
-            let mut place = mix(cast.to_bits().into()) as usize & (size - 1);
-            while self.0[place] != 0.0 && self.0[place] as f32 != cast {
-                place = (place + 1) & (size - 1);
-            }
-            let first = self.0[place];
-            if first == 0.0 {
-                self.0[place] = value;
-                distinct += 1;
+            let mut slot =
+                (cast.to_bits().wrapping_mul(0x9e37_79b1) >> (32 - size.ilog2())) as usize;
+            let first = loop {
+                match usize::from(places[slot]).checked_sub(1).map(|place| firsts[place]) {
+                    Some(other) if other as f32 != cast => slot = (slot + 1) & (size - 1),
+                    found => break found,
+                }
+            };
+            let Some(first) = first else {
+                firsts.push(value);
+                places[slot] = firsts.len() as u16;
                 merged += usize::from(cast == 0.0);
-            } else if (value - first).abs() > NOISE * value.abs() {
+                continue;
+            };
+            if (value - first).abs() > NOISE * value.abs() {
                 merged += 1;
                 merged_units += usize::from((value - first).abs() >= 1.0);
             }
         }
-        let total = distinct + merged;
+        let total = firsts.len() + merged;
         let exceeds = |count: usize, odds: usize| count > 2 && count * odds > total;
         exceeds(merged, 100) || exceeds(merged_units, 500) || merged > 0 && 8 * merged >= total
     }
