@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from quickwood._columns import is_null
 from quickwood._core import Bootstrap
 from quickwood._types import Array, Floats, Seeds
 
@@ -64,7 +65,7 @@ def check_groups(groups: ArrayLike | None, n_rows: int) -> Array | None:
     if labels.dtype.kind == "O":
         code_of: dict[object, int] = {}
         codes = np.array([code_of.setdefault(label, len(code_of)) for label in labels.tolist()])
-        missing = any(map(_is_missing, code_of))
+        missing = any(map(is_null, code_of))
     else:
         _, firsts, codes = np.unique(labels, return_index=True, return_inverse=True)
         codes, missing = firsts.argsort().argsort()[codes], (labels != labels).any()
@@ -73,12 +74,6 @@ def check_groups(groups: ArrayLike | None, n_rows: int) -> Array | None:
     if codes.max() == 0:
         raise ValueError("groups holds a single group, so every tree would draw the same rows.")
     return codes.astype(np.uint32)
-
-
-def _is_missing(label: object) -> bool:
-    # NaN and NaT differ from themselves, and comparing pandas' NA gives NA.
-    same = label == label
-    return label is None or not (isinstance(same, bool | np.bool_) and same)
 
 
 def plan_draws(
