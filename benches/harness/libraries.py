@@ -98,6 +98,10 @@ class Quickwood(ScikitLearn):
     distribution = "quickwood"
     forests = trees = "quickwood"
 
+    def leaves(self) -> int:
+        # A model that encodes its columns has no `estimators_`.
+        return int(self.model._forest.leaf_mask().sum())
+
     def measure(self, budget: float) -> Result:
         # A single tree has no `n_jobs`, so its limit comes from the environment.
         with patch.dict(os.environ, OMP_NUM_THREADS=str(self.threads)):

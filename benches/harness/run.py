@@ -46,8 +46,11 @@ class Run:
             else:
                 yield workload, data
 
-    def compare(self, workloads: list[Workload]) -> None:
-        """Fits and predicts with quickwood and every chosen peer, at each thread count."""
+    def compare(
+        self, workloads: list[Workload], peers: dict[str, type[Library]] | None = None
+    ) -> None:
+        """Times quickwood and `peers`, by default the chosen ones, at each thread count."""
+        peers = {peer: PEERS[peer] for peer in self.peers} if peers is None else peers
         for threads in self.threads:
             print(f"\nThreads: {threads}")
             report.print_header()
@@ -56,9 +59,9 @@ class Run:
                 ours = Quickwood(workload, data, threads).measure(self.budget)
                 report.print_result(workload.name, "quickwood", ours)
                 results = {}
-                for peer in self.peers:
+                for peer, library in peers.items():
                     try:
-                        results[peer] = PEERS[peer](workload, data, threads).measure(self.budget)
+                        results[peer] = library(workload, data, threads).measure(self.budget)
                     except UnsupportedError as reason:
                         report.print_row("", peer, f"  ({reason})")
                     except ImportError as error:

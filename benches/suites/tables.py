@@ -13,7 +13,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder, TargetEncoder
 
 import real_data
-from harness import report
 from harness.libraries import Library, Quickwood, ScikitLearn, Ydf
 from harness.run import Run
 from harness.timing import best_seconds
@@ -44,11 +43,6 @@ NUMERIC = [
     table("california", "Regressor", 100, 8),
     table("covertype", "Regressor", 100, 7, 50_000),
 ]
-
-
-class OnFrame(Quickwood):
-    def leaves(self) -> int:
-        return int(self.model._forest.leaf_mask().sum())
 
 
 class Ordinal(ScikitLearn):
@@ -95,24 +89,9 @@ def peers(run: Run) -> dict[str, type[Library]]:
     return {label: library for peer, label, library in known if peer in run.peers}
 
 
-def speed(run: Run, threads: int) -> None:
-    print(f"\nThreads: {threads}")
-    report.print_header()
-    ratios = report.Ratios()
-    for workload, data in run.select(WORKLOADS):
-        ours = OnFrame(workload, data, threads).measure(run.budget)
-        report.print_result(workload.name, "quickwood", ours)
-        results = {}
-        for label, library in peers(run).items():
-            results[label] = library(workload, data, threads).measure(run.budget)
-            report.print_result("", label, results[label])
-        ratios.add_results(workload.name, ours, results)
-    ratios.print("Times faster than the fastest peer")
-
-
 def accuracy(run: Run) -> None:
     print(f"\nMean score over {SEEDS} splits")
-    libraries = {"quickwood": OnFrame} | peers(run)
+    libraries = {"quickwood": Quickwood} | peers(run)
     libraries.pop("ydf", None)
     for workload, _ in run.select(WORKLOADS):
         splits = [workload.load(seed=seed) for seed in range(SEEDS)]
@@ -130,7 +109,7 @@ def accuracy(run: Run) -> None:
 def conversion(run: Run) -> None:
     print("\nReading a frame, as a share of predicting it, and one row in all; one thread")
     for workload, data in run.select([*NUMERIC, WORKLOADS[0]]):
-        fitted = OnFrame(workload, data, 1)
+        fitted = Quickwood(workload, data, 1)
         fitted.fit()
         model, frame = fitted.model, data.X_test.reset_index(drop=True)
         for library, X in (
@@ -149,7 +128,6 @@ def conversion(run: Run) -> None:
 
 
 def main(run: Run) -> None:
-    for threads in run.threads:
-        speed(run, threads)
+    run.compare(WORKLOADS, peers(run))
     accuracy(run)
     conversion(run)
