@@ -14,6 +14,8 @@ from quickwood import (
     RandomForestClassifier,
     RandomForestRegressor,
     RandomTreesEmbedding,
+    oob_importance,
+    shap_values,
 )
 from quickwood._schema import join_schemas
 from quickwood.core import Categorical, Forest, tree_seeds
@@ -320,3 +322,14 @@ def test_partial_dependence_sees_the_original_columns():
         brute = partial_dependence(model, X, [feature], method="brute", **settings)
         assert np.ptp(brute["average"]) > 3
         assert_allclose(quick["average"], brute["average"], atol=0.3)
+
+
+def test_explanations_are_by_column_and_a_noise_category_earns_nothing():
+    X, y = towns(1500)
+    X["zip"] = pd.Categorical(np.random.default_rng(1).integers(0, 500, 1500))
+    model = RandomForestRegressor(30, random_state=0).fit(X, y)
+    shap = shap_values(model, X[:20])
+    assert shap.values.shape == (20, 4)
+    assert_allclose(shap.values.sum(axis=1) + shap.base_values, model.predict(X[:20]))
+    x, town, stamp, noise = oob_importance(model, X, y).importances_mean
+    assert max(abs(stamp), abs(noise)) < 0.01 * min(x, town)
