@@ -1,6 +1,8 @@
 """The drop-in classes, and small data for the tests of their behaviour."""
 
 import numpy as np
+import pandas as pd
+import scipy.sparse
 import sklearn.ensemble
 import sklearn.tree
 from sklearn.base import is_classifier
@@ -59,3 +61,20 @@ def output(model, X):
     if hasattr(model, "transform"):
         return model.transform(X).toarray()
     return model.predict_proba(X) if is_classifier(model) else model.predict(X)
+
+
+def tree_counts(forest, n_rows):
+    """How often each tree drew each row."""
+    return np.array([np.bincount(rows, minlength=n_rows) for rows in forest.estimators_samples_])
+
+
+def kinds_of_table(n_rows=200):
+    """One target, and its features in each form that takes another path through the engine."""
+    X, y = table(n_rows)
+    holes = np.where(np.arange(X.size).reshape(X.shape) % 7 == 0, np.nan, X)
+    frame = pd.DataFrame(holes, columns=list("abcd")).assign(
+        b=[f"level {int(4 * value)}" for value in X[:, 1]],
+        c=np.datetime64("2020-01-01") + (100 * X[:, 2]).astype("timedelta64[s]"),
+    )
+    wide = scipy.sparse.hstack([X * (X > 0), scipy.sparse.eye(n_rows)], format="csr")
+    return {"array": X, "nan": holes, "frame": frame, "sparse": wide}, y

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.metrics import get_scorer, recall_score, roc_auc_score
 from sklearn.model_selection import GroupKFold, cross_validate, train_test_split
 
-from estimators import output, problem, small, table
+from estimators import output, problem, small, table, tree_counts
 from quickwood import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
 from quickwood.core import Bootstrap
 
@@ -22,7 +22,7 @@ MIXED = np.arange(120) % 30
 
 
 def counts(forest):
-    return np.array([np.bincount(rows, minlength=120) for rows in forest.estimators_samples_])
+    return tree_counts(forest, 120)
 
 
 def test_groups_stop_repeated_measurements_from_flattering_the_score():

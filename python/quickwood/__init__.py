@@ -14,12 +14,16 @@ _HOMES = {
     "ExtraTreeClassifier": "_trees",
     "ExtraTreeRegressor": "_trees",
     "ExtraTreesClassifier": "_forests",
+    "ExtraTreesQuantileRegressor": "_quantile",
     "ExtraTreesRegressor": "_forests",
+    "GridSearchOOB": "_search",
     "RandomForestClassifier": "_forests",
+    "RandomForestQuantileRegressor": "_quantile",
     "RandomForestRegressor": "_forests",
     "RandomTreesEmbedding": "_embedding",
     "from_sklearn": "_interop",
     "merge": "_merge",
+    "oob_curve": "_curve",
     "oob_importance": "_explain.importance",
     "proximity": "_explain.proximity",
     "register_skl2onnx": "_interop",
@@ -27,6 +31,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from quickwood._curve import oob_curve as oob_curve
     from quickwood._embedding import RandomTreesEmbedding as RandomTreesEmbedding
     from quickwood._explain.importance import oob_importance as oob_importance
     from quickwood._explain.proximity import proximity as proximity
@@ -38,6 +43,9 @@ if TYPE_CHECKING:
     from quickwood._interop import from_sklearn as from_sklearn
     from quickwood._interop import register_skl2onnx as register_skl2onnx
     from quickwood._merge import merge as merge
+    from quickwood._quantile import ExtraTreesQuantileRegressor as ExtraTreesQuantileRegressor
+    from quickwood._quantile import RandomForestQuantileRegressor as RandomForestQuantileRegressor
+    from quickwood._search import GridSearchOOB as GridSearchOOB
     from quickwood._trees import DecisionTreeClassifier as DecisionTreeClassifier
     from quickwood._trees import DecisionTreeRegressor as DecisionTreeRegressor
     from quickwood._trees import ExtraTreeClassifier as ExtraTreeClassifier

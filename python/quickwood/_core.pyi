@@ -15,9 +15,11 @@ __all__ = [
     "draw_order",
     "fingerprint",
     "oob_importances",
+    "predict_spread",
     "proximity",
     "shap_values",
     "simd_level",
+    "tally_oob",
     "thread_count",
     "tree_seeds",
 ]
@@ -58,6 +60,24 @@ def proximity(
     n_jobs: int | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> tuple[NDArray[np.float64], NDArray[np.int32], NDArray[np.int64]]: ...
+def tally_oob(
+    forest: Forest,
+    X: NDArray[Any],
+    bags: tuple[Bootstrap, ArrayLike],
+    stages: Sequence[int],
+    sums: NDArray[np.float64],
+    counts: NDArray[np.uint32],
+    *,
+    limits: Sequence[tuple[int | None, int]] | None = None,
+    squares: tuple[ArrayLike, NDArray[np.float64]] | None = None,
+    n_jobs: int | None = None,
+) -> None: ...
+def predict_spread(
+    forest: Forest,
+    X: NDArray[Any],
+    bags: tuple[Bootstrap, ArrayLike] | None = None,
+    n_jobs: int | None = None,
+) -> NDArray[np.float64]: ...
 
 @final
 class Bootstrap:
@@ -123,6 +143,17 @@ class Forest:
     def predict_classes(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.int64]: ...
     def predict_oob(
         self, X: NDArray[Any], bootstrap: Bootstrap, seeds: ArrayLike, n_jobs: int | None = None
+    ) -> NDArray[np.float64]: ...
+    def with_leaf_targets(
+        self,
+        X: NDArray[Any],
+        y: ArrayLike,
+        bags: tuple[Bootstrap, ArrayLike] | None = None,
+        sample_weight: ArrayLike | None = None,
+        n_jobs: int | None = None,
+    ) -> Forest: ...
+    def predict_quantiles(
+        self, X: NDArray[Any], quantiles: Sequence[float], n_jobs: int | None = None
     ) -> NDArray[np.float64]: ...
     def apply(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.int64]: ...
     def decision_path(

@@ -7,7 +7,9 @@ from typing import TypeVar
 _Class = TypeVar("_Class", bound=type)
 
 _PARAMETERS = {
-    "n_estimators": "int\nHow many trees to grow.",
+    "n_estimators": """int or "auto"
+How many trees to grow. Classifiers and regressors also take ``"auto"``: from 50 to 2000 trees,
+until endless trees would lower the squared or Brier error by less than 0.5%.""",
     "splitter": """{"best", "random"}
 On each drawn feature, search every cut, or try one uniformly random threshold.""",
     "max_depth": "int or None\nThe depth at which nodes become leaves. The root has depth 0.",

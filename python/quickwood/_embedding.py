@@ -13,7 +13,7 @@ from quickwood._bags import Bags
 from quickwood._docs import documented
 from quickwood._ensemble import BaseForest
 from quickwood._features import indicator_matrix
-from quickwood._parameters import BOOLEAN, FOREST_RULES, TREE_RULES, Rule
+from quickwood._parameters import BOOLEAN, FOREST_RULES, TREE_COUNT, TREE_RULES, Rule
 from quickwood._sklearn_private import check_input_features, record_output_width
 from quickwood._trees import ExtraTreeRegressor
 from quickwood._types import Array, Seed, Table
@@ -31,7 +31,7 @@ class RandomTreesEmbedding(BaseForest, sklearn.ensemble.RandomTreesEmbedding):
 
     _rules: ClassVar[Mapping[str, Rule]] = {
         name: rule for name, rule in (TREE_RULES | FOREST_RULES).items() if name not in _FIXED
-    } | {"sparse_output": BOOLEAN}
+    } | {"n_estimators": TREE_COUNT, "sparse_output": BOOLEAN}
     _attribute_docs: ClassVar[dict[str, str]] = {
         "one_hot_encoder_": "OneHotEncoder\nTurns ``apply``'s result into ``transform``'s.",
     }

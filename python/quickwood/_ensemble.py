@@ -8,14 +8,14 @@ import numpy as np
 
 from quickwood._bags import Bags
 from quickwood._base import Classifier, Estimator
-from quickwood._core import Forest
+from quickwood._core import Bootstrap, Forest
 from quickwood._features import extend_features, indicator_matrix, learn_features
 from quickwood._parameters import TREE_RULES, draw_seeds, feature_count, growth_arguments
-from quickwood._progress import progress_bar
+from quickwood._progress import progress_in_steps
 from quickwood._sklearn_private import record_bags
 from quickwood._targets import Targets
 from quickwood._trees import BaseTree
-from quickwood._types import Array, Seeds, Sparse, Table
+from quickwood._types import Array, Floats, Seeds, Sparse, Table
 
 
 class BaseForest(Estimator):
@@ -24,6 +24,7 @@ class BaseForest(Estimator):
     _attribute_docs: ClassVar[dict[str, str]] = {
         "estimator_": "tree\nAn unfitted tree of the members' class.",
         "estimators_": "list\nThe trees, as estimators.",
+        "n_estimators_": "int\nHow many trees there are.",
         "estimators_samples_": "list\nThe rows that each tree drew.",
     }
     _learned = Estimator._learned | {"_seeds", "_settings", "_bags"}
@@ -52,8 +53,18 @@ class BaseForest(Estimator):
         """Return this forest if the next fit is to keep its trees."""
         return self if self.warm_start and self._forest is not None and len(self) else None
 
-    def _grow(self, X: Table, targets: Targets, bags: Bags, **options: Any) -> None:
-        """Bring this draft to ``n_estimators`` trees, adding to any that it has kept."""
+    def _grow(
+        self,
+        X: Table,
+        targets: Targets,
+        bags: Bags,
+        plan: tuple[int, Iterable[int]] | None = None,
+        **options: Any,
+    ) -> None:
+        """Bring this draft to ``n_estimators`` trees, adding to any that it has kept.
+
+        A ``plan`` replaces that count with the most trees there can be, and the sizes to grow to.
+        """
         if self._forest is None:
             self._seeds, self._settings, self._bags = np.empty(0, np.uint32), [], bags
         if (kept := len(self._seeds)) == self.n_estimators:
@@ -64,24 +75,35 @@ class BaseForest(Estimator):
             return
         if self._bags != bags:
             self._bags = None
-        seeds = draw_seeds(self.random_state, self.n_estimators)[kept:]
-        settings = self._tree_settings()
+        most, sizes = plan or (self.n_estimators, [self.n_estimators])
+        seeds = draw_seeds(self.random_state, most)
+        with progress_in_steps(self.verbose, "tree") as step:
+            for size in sizes:
+                progress = step(size - kept)
+                self._add_trees(X, targets, bags, seeds[kept:size], progress=progress, **options)
+                kept = size
+
+    def _add_trees(
+        self, X: Table, targets: Targets, bags: Bags, seeds: Seeds, **options: Any
+    ) -> None:
+        settings, kept = self._tree_settings(), len(self._seeds)
         # The first tree's seed also orders levels, so a warm start repeats the encoding.
         first_seed = int((self._seeds if kept else seeds)[0])
-        weights = options.get("sample_weight", bags.weights)
-        with progress_bar(self.verbose, len(seeds), "tree") as progress:
-            grown = Forest.fit(
-                X,
-                targets.values,
-                seeds=seeds,
-                bootstrap=bags.bootstrap() or False,
-                categorical=self._categorical(first_seed, weights),
-                first_tree=kept,
-                n_jobs=self.n_jobs,
-                progress=progress,
-                **growth_arguments(settings, *X.shape),
-                **options,
-            )
+        bootstrap, weights = bags.bootstrap(), options.get("sample_weight")
+        grown = Forest.fit(
+            X,
+            targets.values,
+            seeds=seeds,
+            bootstrap=bootstrap or False,
+            categorical=self._categorical(first_seed, bags.weights if bootstrap else weights),
+            first_tree=kept,
+            n_jobs=self.n_jobs,
+            **growth_arguments(settings, *X.shape),
+            **options,
+        )
+        grown = self._complete(
+            grown, X, targets, (bootstrap, seeds) if bootstrap else None, weights
+        )
         self._forest = (
             grown
             if self._forest is None
@@ -90,11 +112,22 @@ class BaseForest(Estimator):
         self._seeds = np.concatenate([self._seeds, seeds])
         self._settings = self._settings + [settings] * len(seeds)
 
+    def _complete(
+        self,
+        grown: Forest,
+        X: Table,
+        targets: Targets,
+        bags: tuple[Bootstrap, Seeds] | None,
+        weights: Floats | None,
+    ) -> Forest:
+        """Return new trees with whatever else they must keep of their training rows."""
+        return grown
+
     def _keep_trees(self, earlier: "BaseForest | None") -> None:
         """Start this draft with the trees of ``earlier``, if they suit its targets."""
         if earlier is None:
             return
-        if self.n_estimators < len(earlier):
+        if self.n_estimators != "auto" and self.n_estimators < len(earlier):
             raise ValueError(
                 f"n_estimators={self.n_estimators} must be larger or equal to "
                 f"len(estimators_)={len(earlier)} when warm_start==True"
@@ -161,6 +194,11 @@ class BaseForest(Estimator):
         """The same as ``estimator``, once the forest is fitted."""
         self._fitted()
         return self.estimator
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of trees, which ``n_estimators="auto"`` chooses."""
+        return len(self)
 
     @property
     def estimators_samples_(self) -> list[Array]:

@@ -1,7 +1,7 @@
 """Random forests and extra trees."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 import sklearn.ensemble
@@ -10,10 +10,10 @@ from sklearn.exceptions import DataConversionWarning
 
 from quickwood._bags import Bags, check_groups, plan_draws
 from quickwood._base import Classifier, Regressor
-from quickwood._core import Forest, fingerprint
+from quickwood._core import Forest, RankCache, fingerprint
 from quickwood._docs import documented
 from quickwood._ensemble import BaseForest
-from quickwood._oob import check_oob_targets, oob_attributes
+from quickwood._oob import TrainingRows, check_oob_targets, oob_attributes
 from quickwood._parameters import (
     CLASS_WEIGHTS,
     CLASSIFIER_RULES,
@@ -23,6 +23,7 @@ from quickwood._parameters import (
     Rule,
     options,
 )
+from quickwood._tally import FEWEST_TREES, MOST_TREES, ErrorTally
 from quickwood._targets import Targets, check_targets
 from quickwood._trees import (
     DecisionTreeClassifier,
@@ -30,7 +31,16 @@ from quickwood._trees import (
     ExtraTreeClassifier,
     ExtraTreeRegressor,
 )
-from quickwood._types import Array, ClassWeight, Floats, MaxFeatures, OobScore, Seed, Table
+from quickwood._types import (
+    Array,
+    ClassWeight,
+    Floats,
+    MaxFeatures,
+    OobScore,
+    Seed,
+    Table,
+    TreeCount,
+)
 from quickwood._weights import apply_class_weight, check_sample_weight
 
 
@@ -67,27 +77,39 @@ class SupervisedForest(BaseForest):
             out-of-bag figures hold for new groups. All groups are equally likely, ``max_samples``
             counts groups, and weights act within the tree. Needs ``bootstrap``.
         """
+        self._fit(X, y, sample_weight, groups)
+        return self
+
+    def _fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+        **options: Any,
+    ) -> TrainingRows | None:
+        """Fit with more keywords for ``Forest.fit``. Return the rows, if the trees drew them."""
         earlier = self._earlier()
         with self._refit() as draft:
-            self._check_bootstrap(groups)
+            self._check_combinations(groups)
             X = draft._learn_features(X, earlier)
             y = check_targets(y, X.shape[0], type(self).__name__)
             if y.shape[1:] == (1,):
                 warnings.warn(
                     "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
                     DataConversionWarning,
-                    stacklevel=2,
+                    stacklevel=3,
                 )
             targets = draft._encode_targets(y)
             draft._keep_trees(earlier)
             sample_weight = check_sample_weight(sample_weight, len(y))
-            draft._fit_encoded(X, targets, sample_weight, check_groups(groups, len(y)))
-        return self
+            codes = check_groups(groups, len(y))
+            return draft._fit_encoded(X, targets, sample_weight, codes, options)
 
     def _sampling(self) -> str:
         return str(getattr(self, "sampling", "uniform"))
 
-    def _check_bootstrap(self, groups: object) -> None:
+    def _check_combinations(self, groups: object) -> None:
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError(
                 "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
@@ -95,14 +117,22 @@ class SupervisedForest(BaseForest):
             )
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
+        if not self.bootstrap and self.n_estimators == "auto":
+            raise ValueError('n_estimators="auto" needs out-of-bag rows, and so bootstrap=True.')
         if not self.bootstrap and (groups is not None or self._sampling() != "uniform"):
             asked = "groups" if groups is not None else f'sampling="{self._sampling()}"'
             raise ValueError(f"With bootstrap=False no rows are drawn, so {asked} cannot apply.")
 
     def _fit_encoded(
-        self, X: Table, targets: Targets, sample_weight: Floats | None, groups: Array | None
-    ) -> None:
-        weights, options = self._weigh(targets, sample_weight)
+        self,
+        X: Table,
+        targets: Targets,
+        sample_weight: Floats | None,
+        groups: Array | None,
+        options: dict[str, Any],
+    ) -> TrainingRows | None:
+        weights, own_options = self._weigh(targets, sample_weight)
+        options = options | own_options
         n_rows = len(targets.values)
         if self.bootstrap:
             draws, strata = plan_draws(
@@ -115,16 +145,48 @@ class SupervisedForest(BaseForest):
             options["sample_weight"] = weights
         if self.oob_score:
             check_oob_targets(targets)
-            if self._forest is not None and self._known_bags() != bags:
-                raise ValueError(
-                    "oob_score with warm_start needs the X, y, weights and sampling settings that "
-                    "the existing trees were fitted with, or their out-of-bag rows mean nothing."
-                )
-        self._grow(X, targets, bags, **options)
-        if self.oob_score and (bootstrap := bags.bootstrap()) is not None:
-            predictions = self._fitted().predict_oob(X, bootstrap, self._seeds, self.n_jobs)
+        automatic = self.n_estimators == "auto"
+        if (
+            (self.oob_score or automatic)
+            and self._forest is not None
+            and self._known_bags() != bags
+        ):
+            asked = 'n_estimators="auto"' if automatic else "oob_score"
+            raise ValueError(
+                f"{asked} with warm_start needs the X, y, weights and sampling settings that "
+                "the existing trees were fitted with, or their out-of-bag rows mean nothing."
+            )
+        bootstrap = bags.bootstrap()
+        if automatic and bootstrap is not None:
+            tally = ErrorTally(X, targets, bootstrap, self.n_jobs, sample_weight)
+            options.setdefault("ranks", RankCache())
+            self._grow(X, targets, bags, (MOST_TREES, self._growing_sizes(tally)), **options)
+        else:
+            self._grow(X, targets, bags, **options)
+        if bootstrap is None or self._bags is None:
+            return None
+        rows = TrainingRows(self._fitted(), X, targets, sample_weight, bags, bootstrap, self._seeds)
+        self._learn_from_oob(rows)
+        return rows
+
+    def _growing_sizes(self, tally: ErrorTally) -> Iterator[int]:
+        """Yield the sizes for ``n_estimators="auto"``, each once the forest has the one before."""
+        counted, size = 0, FEWEST_TREES
+        while size > counted:
+            if size > len(self._seeds):
+                yield size
+            size = len(self._seeds)
+            trees = self._fitted().select(range(counted, size))
+            list(tally.add(trees, self._seeds[counted:], [trees.n_trees]))
+            # An early estimate is rough, so it is checked again before the forest has grown far.
+            counted, size = size, min(tally.trees_needed(), 4 * size)
+
+    def _learn_from_oob(self, rows: TrainingRows) -> None:
+        """Set the attributes that come from the out-of-bag rows."""
+        if self.oob_score:
+            predictions = rows.trees.predict_oob(rows.X, rows.bootstrap, rows.seeds, self.n_jobs)
             self.__dict__.update(
-                oob_attributes(predictions, targets, sample_weight, self.oob_score)
+                oob_attributes(predictions, rows.targets, rows.sample_weight, self.oob_score)
             )
 
     def _weigh(
@@ -162,7 +224,7 @@ With ``oob_score``: each row's out-of-bag probabilities, NaN if every tree drew 
             warnings.warn(
                 f'class_weight="{self.class_weight}" is not recommended for warm_start unless '
                 "every fit sees the whole data set. Pass a dict of weights instead.",
-                stacklevel=4,
+                stacklevel=5,
             )
         per_tree = bool(self.bootstrap) and self.class_weight == "balanced_subsample"
         class_weight = None if per_tree else self.class_weight
@@ -206,7 +268,7 @@ class RandomForestClassifier(ForestClassifier, sklearn.ensemble.RandomForestClas
 
     def __init__(
         self,
-        n_estimators: int = 100,
+        n_estimators: TreeCount = 100,
         *,
         criterion: str = "gini",
         max_depth: int | None = None,
@@ -246,7 +308,7 @@ class RandomForestRegressor(ForestRegressor, sklearn.ensemble.RandomForestRegres
 
     def __init__(
         self,
-        n_estimators: int = 100,
+        n_estimators: TreeCount = 100,
         *,
         criterion: str = "squared_error",
         max_depth: int | None = None,
@@ -282,7 +344,7 @@ class ExtraTreesClassifier(ForestClassifier, sklearn.ensemble.ExtraTreesClassifi
 
     def __init__(
         self,
-        n_estimators: int = 100,
+        n_estimators: TreeCount = 100,
         *,
         criterion: str = "gini",
         max_depth: int | None = None,
@@ -321,7 +383,7 @@ class ExtraTreesRegressor(ForestRegressor, sklearn.ensemble.ExtraTreesRegressor)
 
     def __init__(
         self,
-        n_estimators: int = 100,
+        n_estimators: TreeCount = 100,
         *,
         criterion: str = "squared_error",
         max_depth: int | None = None,

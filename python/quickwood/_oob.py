@@ -2,13 +2,28 @@
 
 import math
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from quickwood._bags import Bags
+from quickwood._core import Bootstrap, Forest
 from quickwood._scoring import Scorer, is_scorer, takes_weights
 from quickwood._targets import Targets, split_outputs
-from quickwood._types import Array, Floats, OobScore
+from quickwood._types import Array, Floats, OobScore, Seeds, Table
+
+
+class TrainingRows(NamedTuple):
+    """A forest's trees with the rows that they were grown from, as the core takes them."""
+
+    trees: Forest
+    X: Table
+    targets: Targets
+    sample_weight: Floats | None
+    """How much each row counts in a score. Class weights are no part of it."""
+    bags: Bags
+    bootstrap: Bootstrap
+    seeds: Seeds
 
 
 def check_oob_targets(targets: Targets) -> None:

@@ -65,6 +65,7 @@ NONE = instance(type(None), "None")
 BOOLEAN = instance((bool, np.bool_), "a bool")
 ARRAY_LIKE = Rule(lambda v: not isinstance(v, dict) and np.ndim(v) > 0, "an array-like")
 SCORER_NAME = Rule(lambda v: isinstance(v, str) and v in get_scorer_names(), "a scorer's name")
+TREE_COUNT = integer(1, _COUNT_LIMIT)
 CLASS_WEIGHTS = NONE | instance((dict, list), "a dict or a list of dicts")
 
 TREE_RULES = {
@@ -81,7 +82,7 @@ TREE_RULES = {
 }
 COLUMN_RULES = {"categorical_features": options("from_dtype") | NONE | ARRAY_LIKE}
 FOREST_RULES = COLUMN_RULES | {
-    "n_estimators": integer(1, _COUNT_LIMIT),
+    "n_estimators": TREE_COUNT | options("auto"),
     "bootstrap": BOOLEAN,
     "max_samples": NONE | integer(1, _COUNT_LIMIT) | real("(0.0, inf)", _FLOATS),
     "oob_score": BOOLEAN | Rule(callable, "a callable") | SCORER_NAME,

@@ -3,14 +3,28 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+Progress = Callable[[int], object]
+
 
 @contextmanager
-def progress_bar(verbose: int, total: int, unit: str) -> Iterator[Callable[[int], object] | None]:
+def progress_bar(verbose: int, total: int, unit: str) -> Iterator[Progress | None]:
     """Yield the ``progress`` callback that the core takes, or None unless ``verbose``."""
+    with progress_in_steps(verbose, unit) as step:
+        yield step(total)
+
+
+@contextmanager
+def progress_in_steps(verbose: int, unit: str) -> Iterator[Callable[[int], Progress | None]]:
+    """Yield a function that starts the bar on so many units, and returns their callback."""
     if not verbose:
-        yield None
+        yield lambda _: None
         return
     from tqdm.auto import tqdm  # Slow to import, and seldom wanted.
 
-    with tqdm(total=total, unit=unit) as bar:
-        yield lambda done: bar.update(done - bar.n)
+    with tqdm(total=1, unit=unit) as bar:
+
+        def step(units: int) -> Progress:
+            bar.reset(units)
+            return lambda done: bar.update(done - bar.n)
+
+        yield step

@@ -23,8 +23,10 @@ class Scorer:
     ``(estimator, X, y)``, or a metric ``(y_true, y_pred)``. ``classes`` are those of ``Targets``.
     """
 
-    def __init__(self, scoring: Scoring, classes: list[Array] | None) -> None:
-        self.classes = classes
+    def __init__(
+        self, scoring: Scoring, classes: list[Array] | None, *, negate_losses: bool = False
+    ) -> None:
+        self.classes, self._negate_losses = classes, negate_losses
         self.name = "R²" if classes is None else "accuracy"
         self.greater_is_better = True
         """False only for a bare metric that is named as a loss."""
@@ -48,7 +50,10 @@ class Scorer:
         arguments = inspect.signature(metric).parameters
         soft = self.name == "log_loss" or not _PROBABILITY_ARGUMENTS.isdisjoint(arguments)
         method = "predict_proba" if soft and self.classes is not None else "predict"
-        return make_scorer(metric, response_method=method)
+        negate = self._negate_losses and not self.greater_is_better
+        if negate:
+            self.name, self.greater_is_better = f"neg_{self.name}", True
+        return make_scorer(metric, response_method=method, greater_is_better=not negate)
 
     def __call__(self, truth: Array, predictions: Floats, weights: Floats | None = None) -> float:
         """Score predictions against ``Targets.values``, leaving out NaN and rows of weight 0."""

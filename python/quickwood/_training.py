@@ -1,30 +1,17 @@
 """The way back from a fitted forest to its training rows, for all out-of-bag (OOB) work."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quickwood._bags import Bags
-from quickwood._core import Bootstrap, Forest, fingerprint
+from quickwood._core import fingerprint
 from quickwood._features import match_features
 from quickwood._forests import SupervisedForest
+from quickwood._oob import TrainingRows as TrainingRows
 from quickwood._oob import check_absences
-from quickwood._targets import Targets, check_targets, encode_labels, encode_numbers
-from quickwood._types import Floats, Seeds, Table
-
-
-class TrainingRows(NamedTuple):
-    """A forest's trees with the rows that they were grown from, as the core takes them."""
-
-    trees: Forest
-    X: Table
-    targets: Targets
-    sample_weight: Floats | None
-    """How much each row counts in a score. Class weights are no part of it."""
-    bags: Bags
-    bootstrap: Bootstrap
-    seeds: Seeds
+from quickwood._targets import check_targets, encode_labels, encode_numbers
+from quickwood._types import Table
 
 
 def training_rows(forest: Any, X: Table, y: ArrayLike) -> TrainingRows:

@@ -17,6 +17,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Seeds: TypeAlias = NDArray[np.uint32]
 
 Seed: TypeAlias = int | np.random.RandomState | None
+TreeCount: TypeAlias = int | Literal["auto"]
 MaxFeatures: TypeAlias = Literal["sqrt", "log2"] | float | None
 ClassWeight: TypeAlias = str | dict[Any, float] | list[dict[Any, float]] | None
 OobScore: TypeAlias = bool | str | Callable[..., float]

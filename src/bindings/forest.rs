@@ -17,6 +17,7 @@ use super::fit::{Fit, Labels, RankCache, Sampling};
 use super::names::Named;
 use super::nodes;
 use super::run::Call;
+use super::validation::{self, Bags};
 use crate::encoding::{Encoding, Rows};
 use crate::error::ensure;
 use crate::grow::{Params, Splitter};
@@ -230,6 +231,33 @@ impl Forest {
             self.prediction_width(),
             |job, x, out| self.model.predict_oob(job, x, &bootstrap.0, seeds, self.voting, out),
         )
+    }
+
+    /// The same regression trees, with their leaves' targets for `predict_quantiles`.
+    ///
+    /// X and y must be those of the fit. `bags` is its `Bootstrap` and seeds; without them every
+    /// tree has every row, with its `sample_weight`.
+    #[pyo3(signature = (X, y, bags=None, sample_weight=None, n_jobs=None))]
+    fn with_leaf_targets<'py>(
+        &self,
+        X: &Bound<'py, PyAny>,
+        y: &Bound<'py, PyAny>,
+        bags: Option<Bags<'py>>,
+        sample_weight: Option<&Bound<'py, PyAny>>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Self> {
+        validation::with_leaf_targets(self, (X, y), bags, sample_weight, n_jobs)
+    }
+
+    /// Quantiles of the training targets that share each row's leaves: rows by outputs by quantiles.
+    #[pyo3(signature = (X, quantiles, n_jobs=None))]
+    fn predict_quantiles<'py>(
+        &self,
+        X: &Bound<'py, PyAny>,
+        quantiles: Vec<f64>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Array<'py, f64>> {
+        validation::predict_quantiles(self, X, &quantiles, n_jobs)
     }
 
     /// The node id of the leaf reached, rows by trees.

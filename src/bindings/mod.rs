@@ -11,6 +11,7 @@ mod names;
 mod nodes;
 mod run;
 mod sparse;
+mod validation;
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
@@ -44,6 +45,8 @@ mod _core {
     use super::forest::Forest;
     #[pymodule_export]
     use super::run::{simd_level, thread_count};
+    #[pymodule_export]
+    use super::validation::{predict_spread, tally_oob};
 
     #[pymodule_export]
     const BUILD_PROFILE: &str = if cfg!(debug_assertions) { "debug" } else { "release" };

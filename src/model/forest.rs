@@ -142,6 +142,10 @@ impl Forest {
         })
     }
 
+    pub(super) fn tree_mut(&mut self, index: usize) -> &mut Arc<Tree> {
+        &mut self.trees[index]
+    }
+
     /// The forest of the trees at `indices`, in that order.
     pub fn select(&self, indices: impl IntoIterator<Item = usize>) -> Result<Self> {
         let trees = indices.into_iter().map(|index| self.tree(index).cloned());

@@ -2,10 +2,12 @@
 
 mod arrays;
 mod bytes;
+mod cut;
 mod derive;
 mod draft;
 mod file;
 mod forest;
+pub(crate) mod leaf_targets;
 pub(crate) mod nodes;
 mod prune;
 pub(crate) mod table;
@@ -13,6 +15,7 @@ mod tree;
 
 pub use arrays::NodeArrays;
 pub(crate) use arrays::round_down;
+pub use cut::Limits;
 pub use draft::{Draft, DraftNode, Numbering, Summaries, Values};
 pub use file::{FORMAT_VERSION, Sections, write_atomically};
 pub use forest::Forest;

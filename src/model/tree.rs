@@ -4,6 +4,7 @@ use std::hint::select_unpredictable;
 use std::sync::{Arc, OnceLock};
 
 use super::bytes::{Cover, Reader};
+use super::leaf_targets::LeafTargets;
 use super::nodes::{Nodes, Slots};
 use super::table::Table;
 use super::{Draft, DraftNode, Numbering, Summaries, Task, Values, WIDTH_LIMIT};
@@ -25,6 +26,8 @@ pub struct Tree {
     depth: u32,
     usual_depth: u32,
     ids: OnceLock<Box<[u32]>>,
+    /// Only in quantile forests.
+    pub(super) targets: Option<Arc<LeafTargets>>,
 }
 
 /// What one pass over a draft's nodes finds.
@@ -156,6 +159,7 @@ impl Tree {
             depth,
             usual_depth: usual_depth(&rows_by_depth),
             ids: OnceLock::new(),
+            targets: None,
         })
     }
 
@@ -163,7 +167,7 @@ impl Tree {
     pub fn to_draft(&self) -> Draft {
         let mut nodes = self.plain_nodes();
         let mut summaries = Summaries::default();
-        let (mut count, mut next_mixed) = (0, self.channels as u32);
+        let (mut count, mut next_mixed) = (0, self.first_mixed_payload());
         for node in nodes.iter_mut().filter(|node| self.has_inner_summaries || node.is_leaf()) {
             if self.classifies {
                 let payload = if node.is_leaf() { node.summary } else { next_mixed };
@@ -254,6 +258,15 @@ impl Tree {
     /// One of [`Self::plain_nodes`].
     pub(crate) fn plain_node(&self, index: u32) -> DraftNode {
         self.nodes.get(index as usize, Slots::new(self.n_features))
+    }
+
+    /// Payloads count up from this, through the summaries other than leaves of one class.
+    pub(super) fn first_mixed_payload(&self) -> u32 {
+        if self.classifies { self.channels as u32 } else { 0 }
+    }
+
+    pub(crate) fn leaf_targets(&self) -> Option<&LeafTargets> {
+        self.targets.as_deref()
     }
 
     pub(super) fn covers(&self) -> &[u8] {

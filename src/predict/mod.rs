@@ -6,7 +6,9 @@ mod average;
 mod keys;
 mod oob;
 mod paths;
+mod quantile;
 mod spines;
+mod tally;
 mod walk;
 
 use std::ops::{Range, RangeInclusive};
@@ -16,7 +18,9 @@ pub use average::Voting;
 pub(crate) use average::votes;
 use keys::Keys;
 pub use paths::Paths;
+pub use quantile::{Membership, SPREAD_FIELDS};
 use spines::Spines;
+pub use tally::Tally;
 use walk::{Report, Walker};
 
 use crate::error::ensure;

@@ -2,19 +2,18 @@
 
 use std::ops::Range;
 
-use super::average::Adder;
-use super::{BATCH, Block, Forest, Job, Matrix, Report, Result, Voting, ensure};
+use super::{Forest, Job, Matrix, Result, Tally, Voting};
 use crate::bag::Bootstrap;
 use crate::memory::zeroed;
 
 /// The most memory that bags take at a time, unless there are too many rows for a bag a thread.
-const BAG_BYTES: usize = 32 << 20;
+pub(super) const BAG_BYTES: usize = 32 << 20;
 
 /// A bit for each row, set if a tree drew it.
-struct Bag(Vec<u64>);
+pub(super) struct Bag(Vec<u64>);
 
 impl Bag {
-    fn new(job: &Job, bootstrap: &Bootstrap, seed: u32) -> Result<Self> {
+    pub fn new(job: &Job, bootstrap: &Bootstrap, seed: u32) -> Result<Self> {
         let mut words: Vec<u64> = zeroed(bootstrap.n_rows().div_ceil(64))?;
         bootstrap.replay(job, seed, |rows| {
             rows.iter().for_each(|&row| words[row as usize / 64] |= 1 << (row % 64));
@@ -23,7 +22,7 @@ impl Bag {
     }
 
     /// Lists those of `rows` that were not drawn, counting from the first of `rows`.
-    fn list_absent(&self, rows: Range<usize>, absent: &mut Vec<u32>) {
+    pub fn list_absent(&self, rows: Range<usize>, absent: &mut Vec<u32>) {
         absent.clear();
         let mut row = rows.start;
         while row < rows.end {
@@ -51,41 +50,13 @@ impl Forest {
         voting: Voting,
         out: &mut [f64],
     ) -> Result<()> {
-        let (adder, width, n_rows) =
-            (Adder::new(self, voting)?, self.task().channels(), x.n_rows());
+        let width = self.task().channels();
         self.check_shapes(x, out.len(), width)?;
-        ensure!(seeds.len() == self.trees().len(), "there must be a seed for each tree");
-        ensure!(n_rows == bootstrap.n_rows(), "X does not have the rows that the trees drew from");
         out.fill(0.0);
-        let mut counts: Vec<u32> = zeroed(n_rows)?;
-        let block_rows = self.block_rows(job, x);
-        let at_once = (BAG_BYTES / n_rows.div_ceil(8)).max(job.threads());
-        for (chunk, (trees, seeds)) in
-            self.trees().chunks(at_once).zip(seeds.chunks(at_once)).enumerate()
-        {
-            let bags = job.map(seeds.iter(), || (), |_, &seed| Bag::new(job, bootstrap, seed))?;
-            let parts = out.chunks_mut(block_rows * width).zip(counts.chunks_mut(block_rows));
-            self.for_blocks(job, x, block_rows, parts, |block, first, (sums, counts)| {
-                let (Block { keys, walker, .. }, mut absent) = (block, Vec::new());
-                for ((index, tree), bag) in (chunk * at_once..).zip(trees.chunks(1)).zip(&bags) {
-                    job.check()?;
-                    bag.list_absent(first..first + keys.n_rows(), &mut absent);
-                    super::walk::preload(&tree[0], absent.len());
-                    for rows in absent.chunks(BATCH) {
-                        let payloads =
-                            walker.walk((index, tree), keys, rows.iter().copied(), Report::Payload);
-                        let rows = rows.iter().map(|&row| row as usize);
-                        adder.add(
-                            tree[0].table(),
-                            rows.clone().zip(payloads.iter().copied()),
-                            sums,
-                        );
-                        rows.for_each(|row| counts[row] += 1);
-                    }
-                }
-                Ok(())
-            })?;
-        }
+        let mut counts: Vec<u32> = zeroed(x.n_rows())?;
+        let stages = &[self.trees().len()];
+        let tally = Tally { stages, limits: &[], sums: out, counts: &mut counts, squares: None };
+        self.tally_oob(job, x, (bootstrap, seeds), voting, tally)?;
         for (sums, &count) in out.chunks_mut(width).zip(&counts) {
             sums.iter_mut().for_each(|sum| *sum /= f64::from(count));
         }

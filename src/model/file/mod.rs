@@ -22,6 +22,7 @@ const HEADER_LEN: usize = 20;
 const CHECKSUM_LEN: usize = 4;
 const FOREST: &str = "forest";
 const ENCODING: &str = "encoding";
+const LEAF_TARGETS: &str = "leaf_targets";
 
 /// What a file holds besides the forest, by name.
 pub type Sections<'a> = BTreeMap<&'a str, &'a [u8]>;
@@ -29,13 +30,15 @@ pub type Sections<'a> = BTreeMap<&'a str, &'a [u8]>;
 impl Forest {
     /// A model file of this forest and the caller's `sections`. Equal models give equal bytes.
     pub fn to_bytes(&self, job: &Job, sections: &Sections) -> Result<Vec<u8>> {
-        for name in [FOREST, ENCODING] {
+        for name in [FOREST, ENCODING, LEAF_TARGETS] {
             ensure!(!sections.contains_key(name), "the section name {name:?} is reserved");
         }
         let (forest, encoding) = (trees::encode(job, self)?, self.encoding().map(encoding::encode));
+        let targets = self.encode_leaf_targets();
         let mut sections = sections.clone();
         sections.insert(FOREST, &forest);
         sections.extend(encoding.as_deref().map(|bytes| (ENCODING, bytes)));
+        sections.extend(targets.as_deref().map(|bytes| (LEAF_TARGETS, bytes)));
         seal(&sections)
     }
 
@@ -48,6 +51,9 @@ impl Forest {
             forest = forest
                 .with_encoding(encoding::decode(bytes)?.into())
                 .map_err(trees::as_malformed)?;
+        }
+        if let Some(bytes) = sections.remove(LEAF_TARGETS) {
+            forest.decode_leaf_targets(bytes)?;
         }
         Ok((forest, sections))
     }

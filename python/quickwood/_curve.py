@@ -1,0 +1,173 @@
+"""How a forest's score grows with its trees."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from quickwood._oob import TrainingRows, lost_classes
+from quickwood._optional import axes, data_frame
+from quickwood._progress import progress_bar
+from quickwood._scoring import Scorer
+from quickwood._tally import ErrorTally
+from quickwood._training import training_rows
+from quickwood._types import Array, Floats, Scoring, Table
+
+_FEWEST_VOTES = 3
+_WINDOW = 2
+"""A score's response to error is measured on forests up to this many times smaller or larger."""
+
+
+@dataclass(frozen=True, eq=False)
+class OOBCurve:
+    """The result of ``oob_curve``. Errors are mean squared errors, or Brier scores for classes."""
+
+    n_trees: Array = field(repr=False)
+    """1, 2, and so on, up to the size of the forest."""
+    score: Floats = field(repr=False)
+    """What a forest of so many trees is expected to score on new rows."""
+    raw_score: Floats = field(repr=False)
+    """The plain OOB score of the first so many trees, of which a row gets only about 37%."""
+    scoring: str
+    """The name of the score."""
+    score_limit: float
+    """The score that ever more trees approach."""
+    tree_error: float
+    """The error of one tree, s²."""
+    tree_correlation: float
+    """The correlation, rho, between the uncentred residuals of two trees."""
+    error_floor: float
+    """rho s². The error of T trees is this plus (1 - rho) s² / T."""
+
+    def to_frame(self) -> Any:
+        """Return the scores as a pandas frame, with a row for each number of trees."""
+        return data_frame({name: getattr(self, name) for name in ("n_trees", "score", "raw_score")})
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the score against the number of trees, and return the matplotlib axes."""
+        ax = axes(ax)
+        label = f"expected on new rows: {self.score[-1]:.4g} at {self.n_trees[-1]} trees"
+        (line,) = ax.plot(self.n_trees, self.score, linewidth=2, zorder=3, label=label)
+        raw = f"plain out-of-bag score: {self.raw_score[-1]:.4g}"
+        ax.plot(self.n_trees, self.raw_score, color="0.6", linewidth=1.2, label=raw)
+        if math.isfinite(self.score_limit):
+            limit = f"limit of endless trees: {self.score_limit:.4g}"
+            ax.axhline(self.score_limit, color=line.get_color(), ls=":", lw=1.2, label=limit)
+        ax.set(xscale="log", xlabel="Number of trees")
+        ax.set_ylabel(self.scoring, parse_math=False)
+        ax.set_title(
+            f"Tree error {self.tree_error:.3g} \N{MULTIPLICATION SIGN} correlation "
+            f"{self.tree_correlation:.2f} = error floor {self.error_floor:.3g}",
+            loc="left",
+            fontsize="medium",
+        )
+        ticks = np.outer(10 ** np.arange(10), [1, 2, 5]).ravel()
+        ticks = ticks[ticks <= self.n_trees[-1]]
+        ax.set_xticks(ticks, map(str, ticks))
+        ax.set_xticks([], minor=True)
+        ax.grid(axis="y", color="0.92")
+        ax.legend(frameon=False)
+        return ax
+
+
+def oob_curve(
+    forest: Any, X: Table, y: ArrayLike, scoring: Scoring = None, *, verbose: int = 0
+) -> OOBCurve:
+    """Score a forest after each of its trees, on the rows that they left out.
+
+    A row's out-of-bag (OOB) prediction comes from only some of the trees, so it is worse than the
+    forest's. The result's ``score`` corrects for that, and its ``raw_score`` does not.
+
+    Parameters
+    ----------
+    forest : fitted forest classifier or regressor
+        It must have drawn its rows. The weights and groups of its fit apply here too.
+    X, y : array-like
+        The table that it was fitted on.
+    scoring : str, callable or None, default=None
+        The name of a scikit-learn scorer, a scorer, or a metric. None is accuracy or R2.
+    verbose : int, default=0
+        If positive, show a progress bar.
+    """
+    rows = training_rows(forest, X, y)
+    targets, weights = rows.targets, rows.sample_weight
+    scorer = Scorer(scoring, targets.classes)
+    tally = ErrorTally(rows.X, targets, rows.bootstrap, forest.n_jobs, weights)
+    n_trees = np.arange(1, rows.trees.n_trees + 1)
+    raw, measured, errors, sizes = np.full((4, len(n_trees)), np.nan)
+    counted = np.ones(len(targets.values), bool) if weights is None else weights > 0
+
+    def score(predictions: Floats, least_trees: int) -> float:
+        missing = tally.counts < least_trees
+        # Scores such as ROC AUC are undefined until every class has a row.
+        if (counted & ~missing).sum() < 2 or (
+            scoring is not None and missing.any() and lost_classes(missing, counted, targets, 1e-12)
+        ):
+            return math.nan
+        if least_trees > 1:
+            predictions = np.where(missing[:, None], np.nan, predictions)
+        return scorer(targets.values, predictions, weights)
+
+    with progress_bar(verbose, len(n_trees), "tree") as progress:
+        for at, done in enumerate(tally.add(rows.trees, rows.seeds, n_trees.tolist())):
+            predictions, least = tally.predictions(), _least_trees(rows, tally.counts)
+            raw[at] = measured[at] = score(predictions, 1)
+            if least > 1:
+                measured[at] = score(predictions, least)
+            errors[at] = tally.error(predictions, least)
+            sizes[at] = 1 / tally.mean(1 / np.maximum(tally.counts, 1), least)
+            if progress:
+                progress(done)
+    terms = tally.terms()
+    # Some deviances refuse the very targets as predictions.
+    perfect = scorer(targets.values, tally.truth + 1e-12 * (predictions - tally.truth), weights)
+    wanted = np.append(n_trees, np.inf)
+    scores = perfect + _rescale(measured - perfect, errors, sizes, wanted, terms.error(wanted))
+    correlation = terms.floor / terms.single if terms.single else math.nan
+    limit = math.nan if math.isnan(terms.floor) else float(scores[-1])
+    return OOBCurve(
+        n_trees, scores[:-1], raw, scorer.name, limit, terms.single, correlation, terms.floor
+    )
+
+
+def _least_trees(rows: TrainingRows, counts: Array) -> int:
+    """Return how many trees a row needs for the correction to start from it.
+
+    Two votes decide no better than one, so rows with so few say little about a larger forest.
+    They can be set aside only where every row is as likely to be among them.
+    """
+    bags = rows.bags
+    even = bags.strata is None and (bags.weights is None or bags.groups is not None)
+    if rows.targets.classes is None or not even or counts.min() >= _FEWEST_VOTES:
+        return 1
+    return int(np.clip(np.median(counts), 1, _FEWEST_VOTES))
+
+
+def _rescale(gaps: Floats, errors: Floats, sizes: Floats, wanted: Floats, goals: Floats) -> Floats:
+    """Return the gap to a perfect score that forests of the ``wanted`` sizes would have.
+
+    The first three arrays are measured after each tree: the gap, the squared error, and the trees
+    behind a row's prediction. Each wanted size starts from the first measurement with as many
+    trees a row, or else the last. Its gap is then scaled to ``goals``, the squared errors that
+    are known for the wanted sizes, as the power of the error that it follows nearby: 1 for squared
+    error itself, 1/2 for its root, and whatever is found for accuracy or log loss.
+    """
+    (measured,) = np.nonzero(np.isfinite(gaps))
+    if not len(measured):
+        return np.full(len(wanted), np.nan)
+    places = np.maximum.accumulate(sizes[measured]).searchsorted(wanted)
+    anchors = measured[places.clip(max=len(measured) - 1)]
+    result: Floats = gaps[anchors]
+    for anchor in np.unique(anchors):
+        near = slice(anchor // _WINDOW, (anchor + 1) * _WINDOW)
+        usable = (gaps[near] * np.sign(gaps[anchor]) > 0) & (errors[near] > 0)
+        if usable.sum() < 2 or errors[anchor] == 0:
+            continue
+        x, y = np.log(errors[near][usable]), np.log(np.abs(gaps[near][usable]))
+        x -= x.mean()
+        served = (anchors == anchor) & ~np.isnan(goals)
+        if (spread := x @ x) > 1e-20:
+            result[served] *= (goals[served] / errors[anchor]) ** max(x @ y / spread, 0)
+    return result

@@ -1,0 +1,68 @@
+"""Which settings a search tries, and which of them one fit can serve."""
+
+import math
+from collections.abc import Hashable
+from numbers import Number
+from typing import Any
+
+from quickwood._forests import SupervisedForest
+from quickwood._parameters import growth_arguments
+from quickwood._tally import Limits
+
+Setting = dict[str, Any]
+
+
+def default_grid(forest: SupervisedForest, n_features: int, weighted: bool) -> list[Setting]:
+    """Return the grids that are searched if none is given."""
+
+    def features(*shares: float) -> list[int]:
+        return sorted({max(1, round(share * n_features)) for share in shares})
+
+    every = features(1 / math.sqrt(n_features), 0.1, 0.2, 0.4, 0.7, 1.0)
+    some = features(0.2, 0.4, 0.7)
+    grids: list[Setting] = [
+        {"max_features": every, "min_samples_leaf": [1], "min_samples_split": [2, 5, 10, 20]},
+        {"max_features": some, "min_samples_leaf": [5], "min_samples_split": [10, 20, 50]},
+    ]
+    weighted = weighted or getattr(forest, "class_weight", None) is not None
+    if (forest.n_estimators, forest.max_samples, forest._sampling()) == (
+        100,
+        None,
+        "uniform",
+    ) and not weighted:
+        # Trees that see 86% of the rows suit data with little noise. So many of them give a row
+        # as many out-of-bag trees as the other settings do, which keeps the comparison fair.
+        grids.append(grids[0] | {"max_features": some, "max_samples": [2.0], "n_estimators": [270]})
+    return grids
+
+
+def share_fits(forest: SupervisedForest, settings: list[Setting]) -> list[list[int]]:
+    """Sort the positions of ``settings`` into lists that differ only in where growth stops."""
+    base, fits = forest.get_params(deep=False), dict[Hashable, list[int]]()
+    for position, setting in enumerate(settings):
+        full = base | setting
+        free = free_parameters(full)
+        key = tuple(_identity(value) for name, value in full.items() if name not in free)
+        fits.setdefault((free, key), []).append(position)
+    return list(fits.values())
+
+
+def free_parameters(full: Setting) -> tuple[str, ...]:
+    """Return the parameters whose tighter values give a part of the forest that ``full`` grows."""
+    if isinstance(full["n_estimators"], str):
+        return ()
+    # These two weigh a split against others that a limit may have removed.
+    if full["max_leaf_nodes"] is not None or full["ccp_alpha"] > 0:
+        return ("n_estimators",)
+    return ("n_estimators", "max_depth", "min_samples_split")
+
+
+def limits_of(full: Setting, n_rows: int) -> Limits:
+    """Return a setting's depth and split limits as counts."""
+    arguments = growth_arguments(full | {"splitter": "best"}, n_rows, 1)
+    return arguments["max_depth"], arguments["min_samples_split"]
+
+
+def _identity(value: Any) -> Hashable:
+    # The type tells max_features=1 from 1.0.
+    return (type(value), value) if isinstance(value, str | Number) else id(value)

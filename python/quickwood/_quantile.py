@@ -1,0 +1,180 @@
+"""Forests that predict the whole distribution of the target."""
+
+from numbers import Real
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+
+from quickwood._core import Bootstrap, Forest, predict_spread
+from quickwood._docs import documented
+from quickwood._forests import ForestRegressor
+from quickwood._intervals import Calibration
+from quickwood._oob import TrainingRows
+from quickwood._targets import Targets
+from quickwood._trees import DecisionTreeRegressor, ExtraTreeRegressor
+from quickwood._types import Floats, MaxFeatures, OobScore, Seed, Seeds, Table, TreeCount
+
+
+class QuantileForest(RegressorMixin, ForestRegressor):
+    """A regressor whose leaves keep their training targets."""
+
+    _learned: ClassVar[frozenset[str]] = ForestRegressor._learned | {"_calibration"}
+
+    _calibration: dict[str, Floats] | None = None
+    """The fields of a ``Calibration``."""
+
+    def _check_combinations(self, groups: object) -> None:
+        super()._check_combinations(groups)
+        if self.monotonic_cst is not None and np.any(self.monotonic_cst):
+            raise ValueError(
+                "monotonic_cst binds the means of leaves, not their targets, so quantiles would "
+                "break it. Use a forest regressor for a monotonic prediction."
+            )
+
+    def _complete(
+        self,
+        grown: Forest,
+        X: Table,
+        targets: Targets,
+        bags: tuple[Bootstrap, Seeds] | None,
+        weights: Floats | None,
+    ) -> Forest:
+        return grown.with_leaf_targets(X, targets.values, bags, weights, self.n_jobs)
+
+    def _learn_from_oob(self, rows: TrainingRows) -> None:
+        super()._learn_from_oob(rows)
+        spread = predict_spread(rows.trees, rows.X, (rows.bootstrap, rows.seeds), self.n_jobs)
+        if calibration := Calibration.learn(spread, rows.targets.values, rows.sample_weight):
+            self._calibration = calibration._asdict()
+
+    def predict(self, X: Table, quantiles: ArrayLike | Literal["mean"] = 0.5) -> Floats:
+        """Return quantiles of the training targets that share leaves with each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        quantiles : float, list of floats or "mean", default=0.5
+            Each from 0 to 1. A quantile is the least target at or below which lies at least that
+            share of the weight. ``"mean"`` is what the plain forest regressor predicts.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_outputs, n_quantiles)
+            Without the axis of outputs or of quantiles if there is only one.
+        """
+        if isinstance(quantiles, str) and quantiles == "mean":
+            return super().predict(X)
+        levels = np.atleast_1d(quantiles)
+        if levels.ndim > 1 or levels.dtype.kind not in "fiu":
+            raise ValueError(f'quantiles must be "mean" or numbers from 0 to 1, not {quantiles!r}.')
+        values: Floats = self._run(
+            lambda forest, X, n_jobs: forest.predict_quantiles(X, levels.tolist(), n_jobs), X
+        )
+        return values.squeeze(tuple(axis for axis in (1, 2) if values.shape[axis] == 1))
+
+    def predict_interval(self, X: Table, coverage: float = 0.9) -> Floats:
+        """Return an interval for each row's target, calibrated on the out-of-bag rows.
+
+        It is wider where the data is noisier. Of new rows that are like the training rows, about
+        the share ``coverage`` fall inside; after a fit with groups, of rows from new groups.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2) or (n_samples, n_outputs, 2)
+            The lower and the upper end.
+        """
+        if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
+            raise ValueError(f"coverage must be a number between 0 and 1, not {coverage!r}.")
+        drawn = self._known_bags().draws is not None
+        if self._calibration is None:
+            cause = "every tree drew every row" if drawn else "it was fitted with bootstrap=False"
+            raise ValueError(
+                f"Intervals are calibrated on out-of-bag rows, and this forest has none: {cause}. "
+                "predict(X, quantiles=[0.05, 0.95]) gives an uncalibrated interval."
+            )
+        spread = self._run(lambda forest, X, n_jobs: predict_spread(forest, X, None, n_jobs), X)
+        ends = Calibration(**self._calibration).intervals(spread, coverage)
+        return ends[:, 0] if self.n_outputs_ == 1 else ends
+
+    def to_sklearn(self) -> Any:
+        """Refuse: scikit-learn has no model that predicts what this one does."""
+        raise TypeError(
+            f"{type(self).__name__} cannot be exported: scikit-learn's trees would predict means, "
+            "not quantiles. The plain regressor with the same parameters has the same trees."
+        )
+
+
+@documented
+class RandomForestQuantileRegressor(QuantileForest):
+    """Meinshausen's quantile regression forest, with calibrated prediction intervals.
+
+    It grows the trees of ``RandomForestRegressor``. ``predict`` and ``score`` use the median, while
+    out-of-bag scores, importances and SHAP values describe the mean.
+    """
+
+    _member = DecisionTreeRegressor
+    _splitter = "best"
+
+    def __init__(
+        self,
+        n_estimators: TreeCount = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: MaxFeatures = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: OobScore = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: ArrayLike | None = None,
+        categorical_features: ArrayLike | None = "from_dtype",
+    ) -> None:
+        self._store_parameters(locals())
+
+
+@documented
+class ExtraTreesQuantileRegressor(QuantileForest):
+    """A quantile regression forest of extremely randomised trees.
+
+    It grows the trees of ``ExtraTreesRegressor``, but draws rows by default, as intervals need.
+    """
+
+    _member = ExtraTreeRegressor
+    _splitter = "random"
+
+    def __init__(
+        self,
+        n_estimators: TreeCount = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: MaxFeatures = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: OobScore = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: ArrayLike | None = None,
+        categorical_features: ArrayLike | None = "from_dtype",
+    ) -> None:
+        self._store_parameters(locals())

@@ -1,0 +1,323 @@
+"""Grid search on out-of-bag (OOB) rows."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from time import perf_counter
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from quickwood._core import RankCache
+from quickwood._features import learn_features
+from quickwood._forests import SupervisedForest
+from quickwood._grid import Setting, default_grid, limits_of, share_fits
+from quickwood._oob import TrainingRows, lost_classes
+from quickwood._optional import axes, data_frame
+from quickwood._parameters import check_parameters, draw_seeds
+from quickwood._progress import progress_bar
+from quickwood._scoring import Scorer
+from quickwood._search_plot import plot_search
+from quickwood._tally import BUFFER_BYTES, Limits, Tally, channel_count
+from quickwood._types import Array, Floats, Scoring, Table
+
+Grid = Mapping[str, Sequence[Any]]
+
+
+def _offered(method: str) -> Any:
+    return available_if(lambda search: hasattr(search.estimator, method))
+
+
+class GridSearchOOB(MetaEstimatorMixin, BaseEstimator):
+    """``GridSearchCV`` for forests, scored on the rows that each tree left out.
+
+    A setting's score is exactly the ``oob_score_`` of a forest fitted with it. Settings that differ
+    only in ``n_estimators``, ``max_depth`` and ``min_samples_split`` share one fit.
+
+    Parameters
+    ----------
+    estimator : forest classifier or regressor
+        One of quickwood's, with ``bootstrap=True``. All settings use the same seeds: unless its
+        ``random_state`` is an integer, one is drawn from it.
+    param_grid : dict, list of dicts or None, default=None
+        The values to try for each parameter, as ``GridSearchCV`` takes them. None searches
+        ``max_features`` and the size of leaves, and also tries a larger forest on larger samples
+        if ``n_estimators``, ``max_samples``, ``sampling`` and weights are left alone.
+    scoring : str, callable or None, default=None
+        The name of a scikit-learn scorer, a scorer, or a metric. None is accuracy or R2. Higher
+        is better, so a metric whose name ends in ``_error``, ``_loss`` or ``_deviance`` is negated.
+    verbose : int, default=0
+        If positive, ``fit`` shows a progress bar.
+
+    Attributes
+    ----------
+    best_estimator_ : forest
+        Fitted with the best setting; of equals, the first. It makes all predictions.
+    best_params_ : dict
+        That setting.
+    best_score_ : float
+        Its score. The best of many is a little optimistic.
+    best_index_ : int
+        Its place in ``cv_results_``.
+    cv_results_ : dict
+        Arrays with an entry per setting, under ``GridSearchCV``'s names for a single split.
+        Settings that share a fit share its time.
+    n_fits_ : int
+        How many forests were grown to score the grid.
+    refit_time_ : float
+        The seconds that fitting ``best_estimator_`` took.
+    scorer_ : callable
+        The score as a scikit-learn scorer, which ``score`` uses.
+    """
+
+    __module__ = "quickwood"
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Grid | Sequence[Grid] | None = None,
+        scoring: Scoring = None,
+        *,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.scoring = scoring
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Score every setting, and fit the best. The forest's ``fit`` gets the arguments."""
+        base = self._base()
+        Scorer(self.scoring, None)  # A wrong name is refused before any forest is grown.
+        n_rows, n_features = learn_features(clone(base), X).shape
+        grid = self.param_grid
+        if grid is None:
+            grid = default_grid(base, n_features, weighted=sample_weight is not None)
+        if not (settings := list(ParameterGrid(grid))):
+            raise ValueError("param_grid holds no setting to try.")
+        _check_settings(base, settings)
+        fits = share_fits(base, settings)
+        scores, fit_times, score_times = np.empty((3, len(settings)))
+        ranks, full = RankCache(), base.get_params(deep=False)
+        with progress_bar(self.verbose, len(fits) + 1, "fit") as progress:
+            for done, positions in enumerate(fits, 1):
+                start = perf_counter()
+                shared = _SharedFit(base, [full | settings[at] for at in positions], n_rows)
+                rows = shared.grow((X, y, sample_weight, groups), ranks)
+                grown = perf_counter()
+                scores[positions] = shared.score(rows, self._scorer(shared.forest))
+                fit_times[positions] = (grown - start) / len(positions)
+                score_times[positions] = (perf_counter() - grown) / len(positions)
+                del shared, rows
+                if progress:
+                    progress(done)
+            _check_scores(scores, n_rows)
+            best, start = int(np.nanargmax(scores)), perf_counter()
+            forest = clone(base).set_params(**deepcopy(settings[best]))
+            forest._fit(X, y, sample_weight, groups, ranks=ranks)
+            if progress:
+                progress(len(fits) + 1)
+        self.refit_time_ = perf_counter() - start
+        self.best_estimator_, self.best_params_ = forest, settings[best]
+        self.best_index_, self.best_score_ = best, float(scores[best])
+        self.cv_results_ = _results(settings, scores, fit_times, score_times)
+        self.scorer_ = self._scorer(forest).scorer or check_scoring(forest)
+        self.n_fits_, self.n_splits_, self.multimetric_ = len(fits), 1, False
+        return self
+
+    def _base(self) -> Any:
+        if not isinstance(self.estimator, SupervisedForest):
+            kind = type(self.estimator)
+            raise TypeError(
+                "GridSearchOOB needs one of quickwood's forest classifiers or regressors, not "
+                f"{kind.__module__}.{kind.__name__}. In a Pipeline, make the search the last step."
+            )
+        base = clone(self.estimator)
+        check_parameters(base, base._rules)
+        if not isinstance(base.random_state, int | np.integer):
+            base.random_state = int(draw_seeds(base.random_state, 1)[0])
+        return base
+
+    def _scorer(self, forest: Any) -> Scorer:
+        return Scorer(self.scoring, forest._classes(), negate_losses=True)
+
+    def _best(self) -> Any:
+        check_is_fitted(self, "best_estimator_")
+        return self.best_estimator_
+
+    def predict(self, X: Table, **keywords: Any) -> Any:
+        """Return the predictions of ``best_estimator_``."""
+        return self._best().predict(X, **keywords)
+
+    @_offered("predict_proba")  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Table) -> Any:
+        """Return the probabilities of ``best_estimator_``."""
+        return self._best().predict_proba(X)
+
+    @_offered("predict_log_proba")  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Table) -> Any:
+        """Return the logarithms of those probabilities."""
+        return self._best().predict_log_proba(X)
+
+    @_offered("predict_interval")  # type: ignore[untyped-decorator]
+    def predict_interval(self, X: Table, coverage: float = 0.9) -> Any:
+        """Return the prediction intervals of ``best_estimator_``."""
+        return self._best().predict_interval(X, coverage)
+
+    def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Score ``best_estimator_`` on these rows, by ``scoring``."""
+        forest = self._best()
+        keywords = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return float(self.scorer_(forest, X, y, **keywords))
+
+    @property
+    def classes_(self) -> Any:
+        """The classes of ``best_estimator_``."""
+        return self._best().classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of X."""
+        return int(self._best().n_features_in_)
+
+    @property
+    def feature_names_in_(self) -> Any:
+        """The names of those columns, if all were strings."""
+        return self._best().feature_names_in_
+
+    def to_frame(self) -> Any:
+        """Return a pandas frame of each setting and its score, best first."""
+        self._best()
+        results = self.cv_results_
+        columns = {
+            name.removeprefix("param_"): values.astype(object).filled(np.nan)
+            for name, values in results.items()
+            if name.startswith("param_")
+        }
+        columns |= {"score": results["mean_test_score"], "rank": results["rank_test_score"]}
+        return data_frame(columns).infer_objects().sort_values("rank", kind="stable")
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the score against the two parameters that matter most, and return the axes."""
+        defaults = self.estimator.get_params(deep=False)
+        name = self._scorer(self._best()).name
+        settings = self.cv_results_["params"]
+        varied = {key: defaults[key] for setting in settings for key in setting}
+        settings = [varied | setting for setting in settings]
+        return plot_search(axes(ax), settings, self.cv_results_["mean_test_score"], name)
+
+    def __sklearn_tags__(self) -> Tags:
+        return deepcopy(get_tags(self.estimator))
+
+
+class _SharedFit:
+    """Settings that are all parts of one forest: its first trees, cut short."""
+
+    def __init__(self, base: Any, settings: list[Setting], n_rows: int) -> None:
+        self.limits = [limits_of(setting, n_rows) for setting in settings]
+        self.sizes = [setting["n_estimators"] for setting in settings]
+        depths, splits = zip(*self.limits, strict=True)
+        self.forest = clone(base).set_params(**settings[0])
+        self.forest.set_params(
+            n_estimators=max(self.sizes),
+            max_depth=None if None in depths else max(depths),
+            min_samples_split=min(splits),
+            oob_score=False,
+            verbose=0,
+        )
+
+    def grow(self, table: tuple[Any, ...], ranks: RankCache) -> TrainingRows:
+        cut = len(set(self.limits)) > 1
+        rows: TrainingRows = self.forest._fit(*table, ranks=ranks, summarise_splits=cut)
+        return rows
+
+    def score(self, rows: TrainingRows, scorer: Scorer) -> list[float]:
+        sizes = [rows.trees.n_trees if size == "auto" else int(size) for size in self.sizes]
+        wanted = list(zip(self.limits, sizes, strict=True))
+        scores = dict(self._score_parts(rows, set(wanted), scorer))
+        return [scores[part] for part in wanted]
+
+    def _score_parts(
+        self, rows: TrainingRows, wanted: set[tuple[Limits, int]], scorer: Scorer
+    ) -> Iterator[tuple[tuple[Limits, int], float]]:
+        targets, weights = rows.targets, rows.sample_weight
+        counted = np.ones(len(targets.values), bool) if weights is None else weights > 0
+        limits, sizes = list(dict.fromkeys(self.limits)), sorted({size for _, size in wanted})
+        at_once = max(1, BUFFER_BYTES // (8 * len(counted) * channel_count(targets)))
+        for first in range(0, len(limits), at_once):
+            some = limits[first : first + at_once]
+            cuts = some if len(limits) > 1 else None
+            tally = Tally(rows.X, targets, rows.bootstrap, self.forest.n_jobs, cuts)
+            for size in tally.add(rows.trees, rows.seeds, sizes):
+                fair = not lost_classes(tally.counts == 0, counted, targets)
+                for index, limit in enumerate(some):
+                    if (limit, size) in wanted:
+                        predictions = tally.predictions(index)
+                        score = scorer(targets.values, predictions, weights) if fair else np.nan
+                        yield (limit, size), score
+
+
+def _check_settings(base: Any, settings: list[Setting]) -> None:
+    """Refuse a bad setting before any forest is grown."""
+    probe, defaults = clone(base), base.get_params(deep=False)
+    probe.set_params(**{name: None for setting in settings for name in setting})
+    for setting in settings:
+        vars(probe).update(defaults | setting)
+        check_parameters(probe, probe._rules)
+        if not probe.bootstrap:
+            raise ValueError(
+                "GridSearchOOB needs out-of-bag rows, and with bootstrap=False there are none. "
+                "Give the estimator bootstrap=True."
+            )
+
+
+def _check_scores(scores: Floats, n_rows: int) -> None:
+    cause = "too few rows, or too few of some class, are ever out of bag, or the score is undefined"
+    if (failed := np.isnan(scores).sum()) == len(scores):
+        raise ValueError(f"No setting has an out-of-bag score on {n_rows} samples: {cause}.")
+    if failed:
+        warnings.warn(f"{failed} of {len(scores)} settings score NaN: {cause}.", stacklevel=3)
+
+
+def _results(
+    settings: list[Setting], scores: Floats, fit_times: Floats, score_times: Floats
+) -> dict[str, Any]:
+    results: dict[str, Any] = {}
+    for stage, times in (("fit", fit_times), ("score", score_times)):
+        results |= {f"mean_{stage}_time": times, f"std_{stage}_time": np.zeros(len(times))}
+    for name in sorted({name for setting in settings for name in setting}):
+        results[f"param_{name}"] = _column(settings, name)
+    ranks = rankdata(-np.nan_to_num(scores, nan=-np.inf), method="min").astype(np.int32)
+    return results | {
+        "params": settings,
+        "split0_test_score": scores,
+        "mean_test_score": scores.copy(),
+        "std_test_score": np.zeros(len(scores)),
+        "rank_test_score": ranks,
+    }
+
+
+def _column(settings: list[Setting], name: str) -> Array:
+    """Return one parameter's values, masked in the settings that lack it."""
+    values = {at: setting[name] for at, setting in enumerate(settings) if name in setting}
+    kinds = set(map(type, values.values()))
+    numeric = len(kinds) == 1 and issubclass(next(iter(kinds)), int | float | np.number)
+    column: Array = np.ma.masked_all(len(settings), kinds.pop() if numeric else object)
+    for at, value in values.items():
+        column[at] = value
+    return column

@@ -1,0 +1,155 @@
+//! The training targets in a regression tree's leaves, from which quantiles follow.
+//!
+//! A leaf whose targets all equal its value stores nothing, so a fully grown tree needs no more
+//! room than it does for means.
+
+use std::sync::Arc;
+
+use super::bytes::{Reader, malformed, put_varint};
+use super::table::Table;
+use super::{Forest, Task, Tree};
+use crate::error::ensure;
+use crate::memory::zeroed;
+use crate::{Error, Result};
+
+/// A distinct target, and its share of a leaf's weight.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Outcome {
+    pub value: f64,
+    pub share: f64,
+}
+
+/// The outcomes of each cell: a leaf's payload times the number of outputs, plus an output.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct LeafTargets {
+    /// Where each cell's outcomes start, and then their number. Empty if no cell has any.
+    starts: Vec<u32>,
+    outcomes: Vec<Outcome>,
+}
+
+impl LeafTargets {
+    /// `members` yields a cell and a target with its weight. `values` are the tree's, by cell.
+    pub fn new(
+        values: &[f64],
+        members: impl Iterator<Item = (usize, Outcome)> + Clone,
+    ) -> Result<Self> {
+        let mut mixed: Vec<bool> = zeroed(values.len())?;
+        members.clone().for_each(|(cell, outcome)| mixed[cell] |= outcome.value != values[cell]);
+        if !mixed.contains(&true) {
+            return Ok(Self::default());
+        }
+        let members = members.filter(|&(cell, _)| mixed[cell]);
+        let mut places: Vec<usize> = zeroed(values.len() + 1)?;
+        members.clone().for_each(|(cell, _)| places[cell + 1] += 1);
+        (0..values.len()).for_each(|cell| places[cell + 1] += places[cell]);
+        let total = places[values.len()];
+        ensure!(total <= u32::MAX as usize, "a tree has too many targets to keep");
+        let mut all = vec![Outcome { value: 0.0, share: 0.0 }; total];
+        for (cell, outcome) in members {
+            all[places[cell]] = outcome;
+            places[cell] += 1;
+        }
+
+        let (mut starts, mut outcomes, mut start) = (vec![0], Vec::with_capacity(total), 0);
+        for &end in &places[..values.len()] {
+            let cell = &mut all[start..end];
+            cell.sort_by(|a, b| a.value.total_cmp(&b.value));
+            let weight = |run: &[Outcome]| run.iter().map(|outcome| outcome.share).sum::<f64>();
+            let (whole, runs) = (weight(cell), cell.chunk_by(|a, b| a.value == b.value));
+            outcomes.extend(runs.map(|run| Outcome { share: weight(run) / whole, ..run[0] }));
+            starts.push(outcomes.len() as u32);
+            start = end;
+        }
+        outcomes.shrink_to_fit();
+        Ok(Self { starts, outcomes })
+    }
+
+    /// Empty if all of the cell's targets equal its value.
+    #[inline]
+    pub fn outcomes(&self, cell: usize) -> &[Outcome] {
+        match self.starts.get(cell..cell + 2) {
+            Some(&[start, end]) => &self.outcomes[start as usize..end as usize],
+            _ => &[],
+        }
+    }
+
+    /// The number of outcomes in all cells.
+    pub fn len(&self) -> usize {
+        self.outcomes.len()
+    }
+
+    fn put(&self, out: &mut Vec<u8>) {
+        let cells = || (0..self.starts.len()).filter(|&cell| !self.outcomes(cell).is_empty());
+        put_varint(out, 1 + cells().count() as u64);
+        let mut next = 0;
+        for cell in cells() {
+            put_varint(out, (cell - next) as u64);
+            put_varint(out, self.outcomes(cell).len() as u64);
+            for Outcome { value, share } in self.outcomes(cell) {
+                out.extend([value, share].iter().flat_map(|number| number.to_le_bytes()));
+            }
+            next = cell + 1;
+        }
+    }
+
+    fn take(reader: &mut Reader, n_cells: usize) -> Result<Option<Self>> {
+        let Some(listed) = reader.varint()?.checked_sub(1) else { return Ok(None) };
+        let (mut starts, mut outcomes) = (Vec::new(), Vec::new());
+        for _ in 0..listed {
+            let cell = starts.len().saturating_add(reader.u32()? as usize);
+            ensure!(cell < n_cells, "{}", malformed("a leaf's targets have no leaf"));
+            starts.resize(cell + 1, outcomes.len() as u32);
+            let mut total = 0.0;
+            for _ in 0..reader.count()? {
+                let Outcome { value, share } =
+                    Outcome { value: reader.f64()?, share: reader.f64()? };
+                total += if value.is_finite() && share >= 0.0 { share } else { f64::NAN };
+                outcomes.push(Outcome { value, share });
+            }
+            let sound = (total - 1.0).abs() < 1e-6 && outcomes.len() <= u32::MAX as usize;
+            ensure!(sound, "{}", malformed("a leaf's targets are no distribution"));
+        }
+        if listed > 0 {
+            starts.resize(n_cells + 1, outcomes.len() as u32);
+        }
+        Ok(Some(Self { starts, outcomes }))
+    }
+}
+
+impl Forest {
+    /// The values of the tree at `index`, by cell.
+    pub(crate) fn leaf_values(&self, index: usize) -> Result<&[f64]> {
+        match (self.task(), self.trees()[index].table()) {
+            (Task::Regression { .. }, Table::Dense(values)) => Ok(values),
+            _ => Err(Error::Invalid("only regression trees have quantiles".into())),
+        }
+    }
+
+    /// The file section of the leaves' targets, if any tree has them.
+    pub(super) fn encode_leaf_targets(&self) -> Option<Vec<u8>> {
+        self.trees().iter().find_map(|tree| tree.leaf_targets())?;
+        let mut out = Vec::new();
+        for tree in self.trees() {
+            match tree.leaf_targets() {
+                Some(targets) => targets.put(&mut out),
+                None => put_varint(&mut out, 0),
+            }
+        }
+        Some(out)
+    }
+
+    pub(super) fn decode_leaf_targets(&mut self, section: &[u8]) -> Result<()> {
+        let mut reader = Reader(section);
+        for index in 0..self.trees().len() {
+            let values = self.leaf_values(index).map_err(|_| malformed("classes have targets"))?;
+            if let Some(targets) = LeafTargets::take(&mut reader, values.len())? {
+                self.set_leaf_targets(index, targets);
+            }
+        }
+        reader.finish()
+    }
+
+    pub(crate) fn set_leaf_targets(&mut self, index: usize, targets: LeafTargets) {
+        Arc::<Tree>::make_mut(self.tree_mut(index)).targets = Some(Arc::new(targets));
+    }
+}
