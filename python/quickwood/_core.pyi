@@ -17,16 +17,24 @@ __all__ = [
     "oob_importances",
     "predict_spread",
     "proximity",
+    "read_sections",
+    "save_with_sections",
     "shap_values",
     "simd_level",
     "tally_oob",
     "thread_count",
+    "tree_ensemble",
     "tree_seeds",
 ]
 
 __version__: str
 BUILD_PROFILE: Literal["debug", "release"]
 
+def read_sections(data: bytes, names: Sequence[str]) -> list[bytes | None]: ...
+def save_with_sections(
+    path: str | PathLike[str], data: bytes, sections: Sequence[tuple[str, bytes]]
+) -> None: ...
+def tree_ensemble(forest: Forest, most_splits: int) -> dict[str, NDArray[Any]] | None: ...
 def simd_level() -> Literal["avx512", "avx2", "portable"]: ...
 def thread_count(n_jobs: int | None = None) -> int: ...
 def tree_seeds(random_state: int, count: int) -> NDArray[np.uint32]: ...

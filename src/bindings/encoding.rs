@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::arrays::{Contiguous, shaped};
-use crate::encoding::{Encoding, Shift, Step, Transform};
+use crate::encoding::{Encoding, Precision, Shift, Step, Transform};
 
 /// The columns of X that hold codes of levels: from 0, with NaN or -1 for a missing value.
 ///
@@ -39,9 +39,10 @@ pub(super) fn describe<'py>(
     py: Python<'py>,
     encoding: &Encoding,
 ) -> PyResult<Vec<Bound<'py, PyDict>>> {
-    let describe = |Step { source, transform, .. }: &Step| {
+    let describe = |Step { source, transform, precision }: &Step| {
         let step = PyDict::new(py);
         step.set_item("source", source)?;
+        step.set_item("needs_integers", *precision == Precision::Integer)?;
         let kind = match transform {
             Transform::Cast => "cast",
             Transform::Shift(Shift { origin, scale }) => {

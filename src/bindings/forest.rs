@@ -283,8 +283,7 @@ impl Forest {
     ) -> PyResult<(Indices<'py>, Indices<'py>)> {
         let (py, features) = (X.py(), Features::new(X)?);
         let x = self.model.encode(features.matrix()?)?;
-        let work = self.model.work(x.n_rows()).saturating_mul(8);
-        let call = Call::new(work.saturating_add(self.over_nodes().work), n_jobs);
+        let call = Call::new(self.model.work(x.n_rows()).saturating_mul(40), n_jobs);
         let paths = call.run(py, |job| self.model.decision_path(job, &x))?;
         Ok((paths.indices.into_pyarray(py), paths.indptr.into_pyarray(py)))
     }

@@ -4,6 +4,7 @@ mod arrays;
 mod bootstrap;
 mod encoding;
 mod explain;
+mod export;
 mod features;
 mod fit;
 mod forest;
@@ -39,6 +40,8 @@ mod _core {
     use super::encoding::Categorical;
     #[pymodule_export]
     use super::explain::{oob_importances, proximity, shap_values};
+    #[pymodule_export]
+    use super::export::{read_sections, save_with_sections, tree_ensemble};
     #[pymodule_export]
     use super::fit::{RankCache, draw_order, fingerprint};
     #[pymodule_export]

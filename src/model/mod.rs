@@ -17,7 +17,7 @@ pub use arrays::NodeArrays;
 pub(crate) use arrays::round_down;
 pub use cut::Limits;
 pub use draft::{Draft, DraftNode, Numbering, Summaries, Values};
-pub use file::{FORMAT_VERSION, Sections, write_atomically};
+pub use file::{FORMAT_VERSION, Sections, seal, unseal, write_atomically};
 pub use forest::Forest;
 pub use prune::PruningPath;
 pub use tree::Tree;

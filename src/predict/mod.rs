@@ -9,6 +9,7 @@ mod paths;
 mod quantile;
 mod spines;
 mod tally;
+mod terms;
 mod walk;
 
 use std::ops::{Range, RangeInclusive};
@@ -21,6 +22,7 @@ pub use paths::Paths;
 pub use quantile::{Membership, SPREAD_FIELDS};
 use spines::Spines;
 pub use tally::Tally;
+pub use terms::{Branch, Split, Terms};
 use walk::{Report, Walker};
 
 use crate::error::ensure;

@@ -71,11 +71,15 @@ impl Forest {
         let trees = self.trees();
         let mut leaves: Vec<i64> = zeroed(x.n_rows().saturating_mul(trees.len()))?;
         self.apply(job, x, &mut leaves)?;
-        let ancestries = job.map(trees.iter(), || (), |_, tree| Ok(ancestries(tree)))?;
         let mut tree_starts = vec![0];
         for (index, tree) in trees.iter().enumerate() {
             tree_starts.push(tree_starts[index] + tree.n_nodes() as i64);
         }
+        // Finding every node's parent costs more than a few rows' walks.
+        if self.work(x.n_rows()).saturating_mul(8) < self.n_nodes() {
+            return self.descend(job, x, tree_starts);
+        }
+        let ancestries = job.map(trees.iter(), || (), |_, tree| Ok(ancestries(tree)))?;
         let mut indptr: Vec<i64> = zeroed(x.n_rows() + 1)?;
         for (row, leaves) in leaves.chunks(trees.len()).enumerate() {
             job.check()?;
@@ -107,6 +111,30 @@ impl Forest {
             }
             Ok(())
         })?;
+        Ok(Paths { indptr, indices, tree_starts })
+    }
+
+    /// The paths of a few rows, one step at a time.
+    fn descend(&self, job: &Job, x: &Matrix, tree_starts: Vec<i64>) -> Result<Paths> {
+        let (mut indptr, mut indices) = (vec![0], Vec::new());
+        for row in 0..x.n_rows() {
+            job.check()?;
+            for (tree, start) in self.trees().iter().zip(&tree_starts) {
+                let (ids, mut index) = (tree.ids(), 0);
+                indices.try_reserve(tree.depth() + 1)?;
+                loop {
+                    indices.push(start + i64::from(ids[index as usize]));
+                    let node = tree.plain_node(index);
+                    if node.is_leaf() {
+                        break;
+                    }
+                    let value = x.get(row, node.column as usize);
+                    let left = value <= node.threshold || (value.is_nan() && node.missing_left);
+                    index = node.left + u32::from(!left);
+                }
+            }
+            indptr.push(indices.len() as i64);
+        }
         Ok(Paths { indptr, indices, tree_starts })
     }
 }

@@ -59,7 +59,8 @@ impl Forest {
     }
 }
 
-fn seal(sections: &Sections) -> Result<Vec<u8>> {
+/// The file that holds `sections`.
+pub fn seal(sections: &Sections) -> Result<Vec<u8>> {
     let fields = sections.iter().flat_map(|(name, &body)| [name.as_bytes(), body]);
     let len =
         HEADER_LEN + fields.clone().map(|field| 8 + field.len()).sum::<usize>() + CHECKSUM_LEN;
@@ -76,7 +77,8 @@ fn seal(sections: &Sections) -> Result<Vec<u8>> {
     Ok(out)
 }
 
-fn unseal(bytes: &[u8]) -> Result<Sections<'_>> {
+/// All sections of a file, once its version, length and checksum are found right.
+pub fn unseal(bytes: &[u8]) -> Result<Sections<'_>> {
     let found = bytes.len();
     ensure!(found > 0, "the model file is empty");
     ensure!(MAGIC.iter().zip(bytes).all(|(a, b)| a == b), "this is not a quickwood model file");
