@@ -22,12 +22,15 @@ _HOMES = {
     "RandomForestRegressor": "_forests",
     "RandomTreesEmbedding": "_embedding",
     "from_sklearn": "_interop",
+    "load": "_files",
     "merge": "_merge",
     "oob_curve": "_curve",
     "oob_importance": "_explain.importance",
     "proximity": "_explain.proximity",
     "register_skl2onnx": "_interop",
+    "save": "_files",
     "shap_values": "_explain.shap",
+    "to_onnx": "_onnx",
 }
 
 if TYPE_CHECKING:
@@ -36,6 +39,8 @@ if TYPE_CHECKING:
     from quickwood._explain.importance import oob_importance as oob_importance
     from quickwood._explain.proximity import proximity as proximity
     from quickwood._explain.shap import shap_values as shap_values
+    from quickwood._files import load as load
+    from quickwood._files import save as save
     from quickwood._forests import ExtraTreesClassifier as ExtraTreesClassifier
     from quickwood._forests import ExtraTreesRegressor as ExtraTreesRegressor
     from quickwood._forests import RandomForestClassifier as RandomForestClassifier
@@ -43,6 +48,7 @@ if TYPE_CHECKING:
     from quickwood._interop import from_sklearn as from_sklearn
     from quickwood._interop import register_skl2onnx as register_skl2onnx
     from quickwood._merge import merge as merge
+    from quickwood._onnx import to_onnx as to_onnx
     from quickwood._quantile import ExtraTreesQuantileRegressor as ExtraTreesQuantileRegressor
     from quickwood._quantile import RandomForestQuantileRegressor as RandomForestQuantileRegressor
     from quickwood._search import GridSearchOOB as GridSearchOOB

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from quickwood._columns import is_null
 from quickwood._core import Bootstrap
+from quickwood._state import is_array, is_count, require
 from quickwood._types import Array, Floats, Seeds
 
 
@@ -37,6 +38,16 @@ class Bags:
         )
 
     __hash__ = None  # type: ignore[assignment]
+
+    def check(self) -> None:
+        """Raise unless a fit could have made these bags."""
+        require(is_count(self.n_rows) and 0 < self.n_rows <= Bootstrap.LIMIT, "number of rows")
+        require(self.fingerprint is None or is_count(self.fingerprint), "fingerprint")
+        for weights in self.weights, self.sample_weight:
+            require(weights is None or is_array(weights, "f", self.n_rows), "list of weights")
+        require(self.groups is None or is_array(self.groups, "u", self.n_rows), "list of groups")
+        require(self.strata is None or is_array(self.strata, "u", None), "list of strata")
+        self.bootstrap()
 
     def bootstrap(self) -> Bootstrap | None:
         """Return the core's sampler, or None if rows are not drawn."""

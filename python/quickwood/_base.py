@@ -12,11 +12,11 @@ from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
 from sklearn.utils.validation import check_is_fitted
 
+from quickwood import _batches
 from quickwood._core import Categorical, Forest
 from quickwood._encoded import (
     describe_encoded,
@@ -27,15 +27,22 @@ from quickwood._encoded import (
 )
 from quickwood._features import match_features, name_columns
 from quickwood._parameters import CRITERION_ALIASES, Rule, check_parameters
-from quickwood._schema import Schema, category_columns, schema_from_plain, schema_to_plain
+from quickwood._schema import (
+    Schema,
+    category_columns,
+    is_valid_schema,
+    schema_from_plain,
+    schema_to_plain,
+)
 from quickwood._sklearn_private import mark_numeric
+from quickwood._state import Stateful, is_array, is_count, require
 from quickwood._targets import Targets, decode_labels, encode_labels, encode_numbers, split_outputs
 from quickwood._types import Array, Floats, Table
 
-PICKLE_FORMAT = 1
+Method = Callable[[Forest, Table, int | None], Any]
 
 
-class Estimator(BaseEstimator):
+class Estimator(Stateful):
     """A scikit-learn estimator around one ``core.Forest``."""
 
     _rules: ClassVar[Mapping[str, Rule]]
@@ -49,9 +56,6 @@ class Estimator(BaseEstimator):
     _learned: ClassVar[frozenset[str]] = frozenset(
         {"_forest", "n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"}
     ) | {"_schema"}
-    """The attributes that a fit sets, and so must first clear."""
-    _caches: ClassVar[frozenset[str]] = frozenset()
-    """The attributes that are built on demand, and never pickled."""
     _costly: ClassVar[frozenset[str]] = frozenset()
     """The properties that looking an estimator over must not evaluate."""
 
@@ -91,8 +95,28 @@ class Estimator(BaseEstimator):
             )
         return self._forest
 
-    def _run(self, method: Callable[[Forest, Table, int | None], Any], X: Table) -> Any:
-        """Call a method of ``core.Forest`` on new rows."""
+    def _predictor(self) -> Self:
+        self._fitted()
+        return self
+
+    def _run(self, method: Method, X: Table, *, decodes: bool = False) -> Any:
+        """Call a method of ``core.Forest`` that returns an array with an entry for each new row.
+
+        ``decodes`` says that ``method`` goes on to make another array of the core's.
+        """
+        shape: Any = getattr(X, "shape", ())
+        if len(shape) == 2 and type(shape[0]) is int and shape[0] > _batches.FEW_ROWS:
+            forest = self._fitted()
+            if self._schema or not _batches.is_borrowed(X):
+                step = _batches.part_rows(X, sum(forest.n_classes or [forest.n_outputs]))
+            else:
+                step = _batches.MOST_ROWS if decodes else None
+            if step is not None and step < shape[0]:
+                return _batches.in_parts(lambda rows: self._run_at_once(method, rows), X, step)
+        return self._run_at_once(method, X)
+
+    def _run_at_once(self, method: Method, X: Table) -> Any:
+        """Call any method of ``core.Forest`` on new rows."""
         forest, X = self._fitted(), match_features(self, X)
         try:
             return method(forest, X, getattr(self, "n_jobs", None))
@@ -232,28 +256,37 @@ class Estimator(BaseEstimator):
         return [name for name in names if hasattr(self, name)]
 
     def __getstate__(self) -> dict[str, Any]:
-        """Return plain values, arrays and bytes, so that no private class is pickled by name."""
         forest = None if self._forest is None else self._fitted().to_bytes()
-        state = {name: value for name, value in vars(self).items() if name not in self._caches}
+        state = super().__getstate__() | {"_forest": forest}
         if self._schema:
             state["_schema"] = schema_to_plain(self._schema)
-        return state | {"_forest": forest, "_format": PICKLE_FORMAT}
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        if (version := state.pop("_format")) > PICKLE_FORMAT:
-            raise ValueError(
-                f"This model was pickled in format {version} by a newer quickwood; this one "
-                f"reads formats up to {PICKLE_FORMAT}. Upgrade quickwood to load it."
-            )
-        if (forest := state.pop("_forest")) is not None:
-            state["_forest"] = Forest.from_bytes(forest)
-        if "_schema" in state:
-            state["_schema"] = schema_from_plain(state["_schema"])
-        # Parameters that were added since the pickle was made take their defaults.
-        for name in self._rules.keys() - state.keys():
-            state[name] = inspect.signature(type(self)).parameters[name].default
-        self.__dict__.update(state)
+        forest, schema = state.pop("_forest"), state.pop("_schema", None)
+        super().__setstate__(state)
+        if forest is not None:
+            self._forest = Forest.from_bytes(forest)
+        if schema is not None:
+            self._schema = schema_from_plain(schema)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        if (forest := self._forest) is not None:
+            self._check_fitted_state(forest)
+
+    def _check_fitted_state(self, forest: Forest) -> None:
+        state, width = vars(self), forest.n_features
+        require(is_count(state.get("n_features_in_"), width), "n_features_in_")
+        require(is_count(state.get("n_outputs_"), forest.n_outputs), "n_outputs_")
+        require((forest.n_classes is not None) == isinstance(self, Classifier), "kind of trees")
+        require(is_valid_schema(self._schema, width), "description of its columns")
+        require(isinstance(state.get("n_jobs"), int | np.integer | None), "n_jobs")
+        if "feature_names_in_" in state:
+            names = self.feature_names_in_
+            are_names = is_array(names, "OU", width) and all(isinstance(n, str) for n in names)
+            require(are_names, "feature_names_in_")
 
 
 class Classifier(Estimator):
@@ -283,7 +316,18 @@ The impurity that splits reduce. The last two are the same: entropy in bits."""
         return [self.classes_] if self.n_outputs_ == 1 else list(self.classes_)
 
     def _predict_labels(self, X: Table) -> Array:
-        return decode_labels(self._run(Forest.predict_classes, X), self._classes())
+        labels: Array = self._run(self._labels_of, X, decodes=True)
+        return labels
+
+    def _labels_of(self, forest: Forest, X: Table, n_jobs: int | None) -> Array:
+        return decode_labels(forest.predict_classes(X, n_jobs), self._classes())
+
+    def _check_fitted_state(self, forest: Forest) -> None:
+        super()._check_fitted_state(forest)
+        counts, classes = forest.n_classes or [], self._classes()
+        fit = (is_array(labels, "biufUSTMmO", n) for labels, n in zip(classes, counts, strict=True))
+        require(len(classes) == len(counts) and all(fit), "classes_")
+        require(np.array_equal(np.ravel(self.n_classes_), counts), "n_classes_")
 
     def _predict_shares(self, X: Table) -> Any:
         return split_outputs(self._run(Forest.predict, X), self._classes())
@@ -291,7 +335,9 @@ The impurity that splits reduce. The last two are the same: entropy in bits."""
     def predict_log_proba(self, X: Table) -> Any:
         """Return the natural logarithm of ``predict_proba(X)``."""
         shares = self.predict_proba(X)
-        return np.log(shares) if self.n_outputs_ == 1 else [np.log(part) for part in shares]
+        if self.n_outputs_ == 1:
+            return np.log(shares, out=shares)
+        return [np.log(part, out=part) for part in shares]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -15,7 +15,8 @@ from quickwood._types import Array, Floats
 _COLUMNS_SHOWN = 3
 
 
-def _steps(model: Any) -> list[dict[str, Any]]:
+def encoding_steps(model: Any) -> list[dict[str, Any]]:
+    """Return ``core.Forest.encoding``, even if it only casts."""
     casts = ({"source": source, "kind": "cast"} for source in range(model.n_features_in_))
     return model._fitted().encoding or list(casts)
 
@@ -24,20 +25,21 @@ def _width(step: dict[str, Any]) -> int:
     return int(step["values"].shape[1]) if step["kind"] == "levels" else 1
 
 
-def _source_names(model: Any) -> Any:
+def source_names(model: Any) -> Any:
+    """Return a name for each column of X."""
     default = (f"x{source}" for source in range(model.n_features_in_))
     return model.feature_names_in_ if hasattr(model, "feature_names_in_") else list(default)
 
 
 def encoded_sources(model: Any) -> Array:
     """Return the column of X that each encoded column is made from."""
-    steps = _steps(model)
+    steps = encoding_steps(model)
     return np.repeat([step["source"] for step in steps], [_width(step) for step in steps])
 
 
 def encoded_names(model: Any) -> Array:
     """Return a name for each encoded column. The further views of a column are numbered."""
-    names, views, result = _source_names(model), [0] * model.n_features_in_, []
+    names, views, result = source_names(model), [0] * model.n_features_in_, []
     for source in encoded_sources(model).tolist():
         result.append(f"{names[source]}#{views[source]}" if views[source] else names[source])
         views[source] += 1
@@ -46,10 +48,10 @@ def encoded_names(model: Any) -> Array:
 
 def describe_encoded(model: Any) -> str:
     """Say in a few words which columns are encoded, and why."""
-    changed = (step["source"] for step in _steps(model) if step["kind"] != "cast")
+    changed = (step["source"] for step in encoding_steps(model) if step["kind"] != "cast")
     kinds = dict.fromkeys(changed, "numbers too fine or too large for float32")
     kinds |= {column: field.kind for column, field in model._schema.items()}
-    names = _source_names(model)
+    names = source_names(model)
     parts = [f"{names[column]!r} holds {kinds[column]}" for column in sorted(kinds)]
     return ", ".join(parts[:_COLUMNS_SHOWN]) + ", and so on" * (len(parts) > _COLUMNS_SHOWN)
 

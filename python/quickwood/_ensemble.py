@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,9 +11,16 @@ from quickwood._bags import Bags
 from quickwood._base import Classifier, Estimator
 from quickwood._core import Bootstrap, Forest
 from quickwood._features import extend_features, indicator_matrix, learn_features
-from quickwood._parameters import TREE_RULES, draw_seeds, feature_count, growth_arguments
+from quickwood._parameters import (
+    TREE_RULES,
+    check_parameters,
+    draw_seeds,
+    feature_count,
+    growth_arguments,
+)
 from quickwood._progress import progress_in_steps
 from quickwood._sklearn_private import record_bags
+from quickwood._state import is_array, is_count, require
 from quickwood._targets import Targets
 from quickwood._trees import BaseTree
 from quickwood._types import Array, Floats, Seeds, Sparse, Table
@@ -177,7 +185,7 @@ class BaseForest(Estimator):
         The first result is a CSR matrix of ones, rows by the nodes of all trees. The second holds
         the column at which each tree starts, and then the number of columns.
         """
-        indices, indptr = self._run(Forest.decision_path, X)
+        indices, indptr = self._run_at_once(Forest.decision_path, X)
         offsets = self._node_offsets()
         return indicator_matrix(indices, indptr, offsets[-1], np.intp), offsets
 
@@ -300,14 +308,28 @@ class BaseForest(Estimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        if self._bags is not None:
-            state["_bags"] = dict(vars(self._bags))
+        if self._forest is not None:
+            runs = groupby(self._settings, lambda tree: list(map(id, tree.values())))
+            state["_settings"] = [[1 + len(rest), first] for _, (first, *rest) in runs]
+            state["_bags"] = None if self._bags is None else dict(vars(self._bags))
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if state.get("_bags") is not None:
-            self._bags = Bags(**state["_bags"])
+        if self._forest is not None:
+            counts = [count for count, _ in state["_settings"]]
+            require(all(map(is_count, counts)) and sum(counts) == len(self), "number of settings")
+            self._settings = [tree for count, tree in state["_settings"] for _ in range(count)]
+            self._bags = None if state["_bags"] is None else Bags(**state["_bags"])
+
+    def _check_fitted_state(self, forest: Forest) -> None:
+        super()._check_fitted_state(forest)
+        require(is_array(self._seeds, "u", forest.n_trees), "list of seeds")
+        for tree in {id(tree): tree for tree in self._settings}.values():
+            require("random_state" not in tree, "tree setting")
+            check_parameters(self._member(**tree), self._member._rules)
+        if self._bags is not None:
+            self._bags.check()
 
 
 class UnknownBagsError(ValueError, AttributeError):

@@ -12,6 +12,7 @@ from quickwood._docs import documented
 from quickwood._forests import ForestRegressor
 from quickwood._intervals import Calibration
 from quickwood._oob import TrainingRows
+from quickwood._state import is_array, require
 from quickwood._targets import Targets
 from quickwood._trees import DecisionTreeRegressor, ExtraTreeRegressor
 from quickwood._types import Floats, MaxFeatures, OobScore, Seed, Seeds, Table, TreeCount
@@ -48,6 +49,15 @@ class QuantileForest(RegressorMixin, ForestRegressor):
         spread = predict_spread(rows.trees, rows.X, (rows.bootstrap, rows.seeds), self.n_jobs)
         if calibration := Calibration.learn(spread, rows.targets.values, rows.sample_weight):
             self._calibration = calibration._asdict()
+
+    def _check_fitted_state(self, forest: Forest) -> None:
+        super()._check_fitted_state(forest)
+        if self._calibration is not None:
+            fields = Calibration(**self._calibration)
+            n_rows = len(fields.multiples)
+            shapes = zip(fields, [(), (), (2,), (n_rows,), (n_rows,)], strict=True)
+            fit = all(is_array(field, "f", *shape, forest.n_outputs) for field, shape in shapes)
+            require(fit and n_rows, "calibration")
 
     def predict(self, X: Table, quantiles: ArrayLike | Literal["mean"] = 0.5) -> Floats:
         """Return quantiles of the training targets that share leaves with each row.
@@ -95,8 +105,12 @@ class QuantileForest(RegressorMixin, ForestRegressor):
                 f"Intervals are calibrated on out-of-bag rows, and this forest has none: {cause}. "
                 "predict(X, quantiles=[0.05, 0.95]) gives an uncalibrated interval."
             )
-        spread = self._run(lambda forest, X, n_jobs: predict_spread(forest, X, None, n_jobs), X)
-        ends = Calibration(**self._calibration).intervals(spread, coverage)
+        calibration = Calibration(**self._calibration)
+
+        def intervals(forest: Forest, X: Table, n_jobs: int | None) -> Floats:
+            return calibration.intervals(predict_spread(forest, X, None, n_jobs), coverage)
+
+        ends: Floats = self._run(intervals, X, decodes=True)
         return ends[:, 0] if self.n_outputs_ == 1 else ends
 
     def to_sklearn(self) -> Any:

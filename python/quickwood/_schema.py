@@ -1,13 +1,13 @@
 """The columns of a fitted model that are not plain numbers, and which columns those should be."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
+from quickwood._columns import Level
 from quickwood._core import Forest
-from quickwood._fields import NUMBERS, Field
+from quickwood._fields import NUMBERS, Field, Kind
 from quickwood._types import Array
 
 Schema: TypeAlias = Mapping[int, Field]
@@ -16,12 +16,30 @@ Schema: TypeAlias = Mapping[int, Field]
 
 def schema_to_plain(schema: Schema) -> list[dict[str, Any]]:
     """Return lists, dicts, strings and numbers. A level may also be bytes."""
-    return [{"column": column} | asdict(field) for column, field in schema.items()]
+    return [{"column": column} | _plain(field) for column, field in schema.items()]
+
+
+def _plain(field: Field) -> dict[str, Any]:
+    return {"kind": field.kind, "levels": field.levels, "unit": field.unit}
 
 
 def schema_from_plain(entries: list[dict[str, Any]]) -> Schema:
     """Undo ``schema_to_plain``."""
     return {e["column"]: Field(e["kind"], list(e["levels"]), e["unit"]) for e in entries}
+
+
+def is_valid_schema(schema: Schema, n_columns: int) -> bool:
+    """Tell whether a fit on so many columns could have made this schema."""
+    return all(
+        type(column) is int
+        and 0 <= column < n_columns
+        and field.kind in get_args(Kind)
+        and field.unit
+        in (("",) if field.kind.endswith(("categories", "numbers")) else ("us", "ns"))
+        and all(isinstance(level, Level) for level in field.levels)
+        and len(set(field.levels)) == len(field.levels)
+        for column, field in schema.items()
+    )
 
 
 def category_columns(schema: Schema) -> list[int]:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags, get_tags
@@ -26,6 +26,7 @@ from quickwood._parameters import check_parameters, draw_seeds
 from quickwood._progress import progress_bar
 from quickwood._scoring import Scorer
 from quickwood._search_plot import plot_search
+from quickwood._state import Stateful, require
 from quickwood._tally import BUFFER_BYTES, Limits, Tally, channel_count
 from quickwood._types import Array, Floats, Scoring, Table
 
@@ -36,7 +37,7 @@ def _offered(method: str) -> Any:
     return available_if(lambda search: hasattr(search.estimator, method))
 
 
-class GridSearchOOB(MetaEstimatorMixin, BaseEstimator):
+class GridSearchOOB(MetaEstimatorMixin, Stateful):
     """``GridSearchCV`` for forests, scored on the rows that each tree left out.
 
     A setting's score is exactly the ``oob_score_`` of a forest fitted with it. Settings that differ
@@ -79,6 +80,7 @@ class GridSearchOOB(MetaEstimatorMixin, BaseEstimator):
     """
 
     __module__ = "quickwood"
+    _learned = frozenset({"best_estimator_"})
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
 
     def __init__(
@@ -136,7 +138,6 @@ class GridSearchOOB(MetaEstimatorMixin, BaseEstimator):
         self.best_estimator_, self.best_params_ = forest, settings[best]
         self.best_index_, self.best_score_ = best, float(scores[best])
         self.cv_results_ = _results(settings, scores, fit_times, score_times)
-        self.scorer_ = self._scorer(forest).scorer or check_scoring(forest)
         self.n_fits_, self.n_splits_, self.multimetric_ = len(fits), 1, False
         return self
 
@@ -156,53 +157,64 @@ class GridSearchOOB(MetaEstimatorMixin, BaseEstimator):
     def _scorer(self, forest: Any) -> Scorer:
         return Scorer(self.scoring, forest._classes(), negate_losses=True)
 
-    def _best(self) -> Any:
+    def _predictor(self) -> Any:
         check_is_fitted(self, "best_estimator_")
         return self.best_estimator_
 
+    def _check_state(self) -> None:
+        super()._check_state()
+        for forest in self.estimator, vars(self).get("best_estimator_", self.estimator):
+            require(isinstance(forest, SupervisedForest), "forest")
+
     def predict(self, X: Table, **keywords: Any) -> Any:
         """Return the predictions of ``best_estimator_``."""
-        return self._best().predict(X, **keywords)
+        return self._predictor().predict(X, **keywords)
 
     @_offered("predict_proba")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Table) -> Any:
         """Return the probabilities of ``best_estimator_``."""
-        return self._best().predict_proba(X)
+        return self._predictor().predict_proba(X)
 
     @_offered("predict_log_proba")  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Table) -> Any:
         """Return the logarithms of those probabilities."""
-        return self._best().predict_log_proba(X)
+        return self._predictor().predict_log_proba(X)
 
     @_offered("predict_interval")  # type: ignore[untyped-decorator]
     def predict_interval(self, X: Table, coverage: float = 0.9) -> Any:
         """Return the prediction intervals of ``best_estimator_``."""
-        return self._best().predict_interval(X, coverage)
+        return self._predictor().predict_interval(X, coverage)
 
     def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Score ``best_estimator_`` on these rows, by ``scoring``."""
-        forest = self._best()
+        forest = self._predictor()
         keywords = {} if sample_weight is None else {"sample_weight": sample_weight}
         return float(self.scorer_(forest, X, y, **keywords))
 
     @property
+    def scorer_(self) -> Any:
+        """``scoring`` as a scikit-learn scorer. It is made on demand, so that none is saved."""
+        forest = self._predictor()
+        return self._scorer(forest).scorer or check_scoring(forest)
+
+    @property
     def classes_(self) -> Any:
         """The classes of ``best_estimator_``."""
-        return self._best().classes_
+        return self._predictor().classes_
 
     @property
     def n_features_in_(self) -> int:
         """The number of columns of X."""
-        return int(self._best().n_features_in_)
+        return int(self._predictor().n_features_in_)
 
     @property
     def feature_names_in_(self) -> Any:
         """The names of those columns, if all were strings."""
-        return self._best().feature_names_in_
+        return self._predictor().feature_names_in_
 
     def to_frame(self) -> Any:
         """Return a pandas frame of each setting and its score, best first."""
-        self._best()
+        self._predictor()
         results = self.cv_results_
         columns = {
             name.removeprefix("param_"): values.astype(object).filled(np.nan)
@@ -215,7 +227,7 @@ class GridSearchOOB(MetaEstimatorMixin, BaseEstimator):
     def plot(self, ax: Any = None) -> Any:
         """Draw the score against the two parameters that matter most, and return the axes."""
         defaults = self.estimator.get_params(deep=False)
-        name = self._scorer(self._best()).name
+        name = self._scorer(self._predictor()).name
         settings = self.cv_results_["params"]
         varied = {key: defaults[key] for setting in settings for key in setting}
         settings = [varied | setting for setting in settings]

@@ -98,7 +98,7 @@ class BaseTree(Estimator):
 
     def decision_path(self, X: Table, check_input: bool = True) -> Sparse:
         """Return a CSR matrix, rows by nodes, with a 1 at each node that a row passes through."""
-        indices, indptr = self._run(Forest.decision_path, X)
+        indices, indptr = self._run_at_once(Forest.decision_path, X)
         return indicator_matrix(indices, indptr, self._fitted().node_counts[0], np.intp)
 
     def get_depth(self) -> int:

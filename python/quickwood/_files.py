@@ -1,0 +1,129 @@
+"""Saves whole estimators as model files. See docs/file-format.md."""
+
+import json
+import warnings
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import quickwood
+from quickwood._core import read_sections, save_with_sections
+from quickwood._state import NewerFormatError, Stateful
+from quickwood._values import Reader, UnsavableError, Writer
+
+_SECTIONS = ("estimator", "arrays")
+
+
+def save(model: Any, path: str | PathLike[str]) -> None:
+    """Write a fitted estimator to one file, which every later release of quickwood can load.
+
+    The file holds no code, so a parameter such as a callable is left out, with a warning, and
+    takes its default on loading. If saving fails, any earlier file at ``path`` stays whole.
+    """
+    writer = _EstimatorWriter(_ours(_ours(model)._predictor()))
+    text = json.dumps(writer.write(model), allow_nan=False, separators=(",", ":"))
+    if writer.dropped:
+        warnings.warn(
+            f"A model file holds no code, so these are not saved: {', '.join(writer.dropped)}. "
+            "Predictions are not affected.",
+            stacklevel=2,
+        )
+    sections = zip(_SECTIONS, (text.encode(), bytes(writer.buffer)), strict=True)
+    save_with_sections(path, writer.trees, list(sections))
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """Return the estimator that ``save`` wrote. No code in the file is run.
+
+    A file that is damaged, foreign or from a newer release raises a ``ValueError`` that says so.
+    """
+    data = Path(path).read_bytes()
+    text, arrays = read_sections(data, _SECTIONS)
+    if text is None:
+        raise ValueError(
+            "This model file holds trees but no estimator. Open it with quickwood.core.Forest.load."
+        )
+    try:
+        model = _EstimatorReader(arrays or b"", data).read(json.loads(text))
+        if not isinstance(model, Stateful):
+            raise ValueError("it holds no estimator")
+        model._predictor()
+    except (NewerFormatError, ImportError, MemoryError):
+        raise
+    except Exception as error:
+        # Nonsense fails wherever it is first used, with any kind of error.
+        cause = str(error).removeprefix("the model file is malformed: ")
+        cause = cause if type(error) is ValueError else f"{type(error).__name__}: {cause}"
+        raise ValueError(f"the model file is malformed: {cause:.300}") from error
+    return model
+
+
+def _ours(model: Any) -> Any:
+    if not _is_public(kind := type(model)):
+        raise TypeError(
+            f"save takes quickwood's own estimators, not a {kind.__module__}.{kind.__name__}. "
+            "Convert scikit-learn's with from_sklearn, and pickle pipelines and subclasses."
+        )
+    return model
+
+
+def _is_public(kind: object) -> bool:
+    return (
+        isinstance(kind, type)
+        and issubclass(kind, Stateful)
+        and getattr(quickwood, kind.__name__, None) is kind
+    )
+
+
+class _EstimatorWriter(Writer):
+    """Also writes estimators. The trees of ``predictor`` become the file's own."""
+
+    def __init__(self, predictor: Stateful) -> None:
+        super().__init__()
+        self._predictor = predictor
+        self.trees = b""
+        self.dropped: list[str] = []
+
+    def write(self, value: Any) -> Any:
+        if not isinstance(value, Stateful) or not _is_public(type(value)):
+            # A parameter may be a series, or the names of a frame's columns.
+            is_foreign_array = hasattr(value, "to_numpy") and hasattr(value, "__len__")
+            return super().write(np.asarray(value) if is_foreign_array else value)
+        state, pairs = value.__getstate__(), []
+        # A file that would not load must never replace one that does.
+        value._check_state()
+        if value is self._predictor and not self.trees:
+            self.trees = state.pop("_forest")
+            pairs.append(["_forest", {"file": []}])
+        for name, item in sorted(state.items()):
+            try:
+                pairs.append([name, self.write(item)])
+            except UnsavableError as kind:
+                if name in value._learned:
+                    raise TypeError(
+                        f"{name} holds a {kind}, which only code could rebuild, and a model file "
+                        "holds none. Use pickle, or fit on text or numbers."
+                    ) from None
+                self.dropped.append(f"{name} (a {kind})")
+        return {"estimator": [type(value).__name__, {"dict": pairs}]}
+
+
+class _EstimatorReader(Reader):
+    def __init__(self, buffer: bytes, file: bytes) -> None:
+        super().__init__(buffer)
+        self._unclaimed = [file]
+
+    def build(self, name: str, parts: list[Any]) -> Any:
+        if name == "file":
+            return self._unclaimed.pop()
+        if name != "estimator":
+            return super().build(name, parts)
+        class_name, state = parts
+        if not _is_public(kind := getattr(quickwood, class_name, None)):
+            raise ValueError(f"this release of quickwood has no estimator called {class_name!r}")
+        model = object.__new__(kind)  # type: ignore[arg-type]
+        model.__setstate__(state)
+        model._check_state()
+        return model

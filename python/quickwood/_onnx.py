@@ -1,0 +1,116 @@
+"""Exports a model as an ONNX graph that predicts what it does."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from quickwood._base import Classifier, Estimator, Regressor
+from quickwood._core import tree_ensemble
+from quickwood._onnx_columns import encoded_columns
+from quickwood._onnx_graph import Graph
+from quickwood._quantile import QuantileForest
+from quickwood._state import Stateful
+from quickwood._types import Array
+
+_MOST_SPLITS = 2**31 // 44
+"""A protobuf message holds 2 GiB, and a split with its leaf takes up to 44 bytes."""
+_MOST_DEPTH = 10_000
+"""onnxruntime recurses as it loads a tree, and twice this depth overflows a stack of 8 MB."""
+
+
+def to_onnx(model: Any) -> Any:
+    """Return a fitted classifier or regressor as an ``onnx.ModelProto``.
+
+    A model of plain numbers takes the float32 matrix ``X``. One with categories, times or large
+    integers takes a vector for each column, by its name. A regressor returns ``prediction``, and
+    a classifier ``label`` and ``probabilities``; the numbers are float64. docs/serving.md has the
+    details. What ONNX cannot express raises an error, and is never approximated.
+    """
+    if not isinstance(model, Stateful):
+        raise TypeError(
+            f"to_onnx takes quickwood's estimators, not a {type(model).__module__}."
+            f"{type(model).__name__}. For a pipeline, use skl2onnx after register_skl2onnx()."
+        )
+    model = model._predictor()
+    if not isinstance(model, Classifier | Regressor) or isinstance(model, QuantileForest):
+        raise TypeError(
+            f"ONNX cannot express a {type(model).__name__}: its trees can only predict means and "
+            "class shares."
+        )
+    classes = [_plain_labels(labels) for labels in model._classes() or []]
+    graph = Graph()
+    means = _tree_means(graph, model, encoded_columns(graph, model))
+    if classes:
+        _add_classes(graph, means, classes)
+    elif model.n_outputs_ == 1:
+        graph.output("prediction", graph.add("Squeeze", means, _indices(1)), np.float64, [])
+    else:
+        graph.output("prediction", means, np.float64, [model.n_outputs_])
+    return graph.model
+
+
+def _indices(*values: int) -> Array:
+    return np.array(values, np.int64)
+
+
+def _plain_labels(labels: Array) -> Array:
+    if labels.dtype.kind in "biuf" and labels.dtype.itemsize <= 8:
+        return labels.astype(labels.dtype.newbyteorder("="))
+    if all(isinstance(label, str) for label in labels):
+        return labels.astype(object)
+    raise ValueError(f"ONNX has labels of numbers or text, but not such as {labels[0]!r}.")
+
+
+def _tree_means(graph: Graph, model: Estimator, columns: str) -> str:
+    forest = model._fitted()
+    if (depth := forest.depths.max()) > _MOST_DEPTH:
+        raise ValueError(
+            f"A tree of depth {depth} could crash onnxruntime. Set max_depth to {_MOST_DEPTH} or "
+            "less."
+        )
+    arrays: dict[str, Any] | None = tree_ensemble(forest, _MOST_SPLITS)
+    if arrays is None:
+        raise ValueError(
+            f"This model needs more than {_MOST_SPLITS} splits in ONNX, whose files hold 2 GiB. "
+            "Use fewer or smaller trees."
+        )
+    # onnxruntime 1.22 takes a root for a leaf if its branches, a leaf and a split, have one index.
+    for side in "true", "false":
+        arrays[f"nodes_{side}nodeids"] += 2 * arrays[f"nodes_{side}leafs"]
+    for name in "leaf_targetids", "leaf_weights":
+        arrays[name] = np.pad(arrays[name], (2, 0))
+    arrays["nodes_modes"] = np.zeros(len(arrays["nodes_splits"]), np.uint8)
+    for name in "nodes_modes", "nodes_splits", "leaf_weights":
+        arrays[name] = graph.tensor(arrays[name])
+    # The operator has one type for its input and its sums, and those need float64.
+    sums = graph.add(
+        "TreeEnsemble",
+        graph.cast(columns, np.float64),
+        n_targets=sum(forest.n_classes or [forest.n_outputs]),
+        **arrays,
+    )
+    return graph.add("Div", sums, np.float64(forest.n_trees))
+
+
+def _add_classes(graph: Graph, means: str, classes: list[Array]) -> None:
+    labels = np.concatenate(classes)
+    if len(classes) == 1:
+        codes = graph.add("ArgMax", means, axis=1, keepdims=0)
+        graph.output("label", graph.add("Gather", labels, codes), labels.dtype, [])
+        graph.output("probabilities", means, np.float64, [len(labels)])
+        return
+    ends = np.cumsum([0, *map(len, classes)]).tolist()
+    spans = [range(*pair) for pair in pairwise(ends)]
+    shares = [
+        graph.add("Slice", means, _indices(span.start), _indices(span.stop), _indices(1))
+        for span in spans
+    ]
+    winners = [
+        graph.add("Add", graph.add("ArgMax", part, axis=1), _indices(span.start))
+        for part, span in zip(shares, spans, strict=True)
+    ]
+    chosen = graph.add("Gather", labels, graph.add("Concat", *winners, axis=1))
+    graph.output("label", chosen, labels.dtype, [len(classes)])
+    for output, (part, span) in enumerate(zip(shares, spans, strict=True)):
+        graph.output(f"probabilities_{output}", part, np.float64, [len(span)])

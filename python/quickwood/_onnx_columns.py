@@ -1,0 +1,146 @@
+"""A model's inputs, and the steps that encode them, as ONNX nodes with the same arithmetic."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from quickwood._base import Estimator
+from quickwood._encoded import encoding_steps, source_names
+from quickwood._fields import NUMBERS, Field
+from quickwood._onnx_graph import Graph
+
+MISSING_TEXT = "<missing>"
+MISSING_INTEGER = np.int64(-(2**63))
+"""NumPy's NaT."""
+
+_LAST_CASTABLE = np.nextafter(2.0**63, 0)
+_NAN = np.float32("nan")
+
+
+def encoded_columns(graph: Graph, model: Estimator) -> str:
+    """Declare the inputs, and return the float32 matrix that the trees test."""
+    width = model.n_features_in_
+    if not model._is_encoded():
+        return graph.input("X", np.float32, [width])
+    steps, names = encoding_steps(model), list(source_names(model))
+    integers = {step["source"] for step in steps if step.get("needs_integers")}
+    fields = [model._schema.get(column, NUMBERS) for column in range(width)]
+    dtypes = [_input_type(fields[at], at in integers, names[at]) for at in range(width)]
+    if not model._schema and not integers:
+        X = graph.input("X", np.float64, [width])
+        inputs = [graph.add("Gather", X, np.int64(at), axis=1) for at in range(width)]
+    else:
+        if "" in names:
+            raise ValueError("ONNX cannot have an input without a name, as a column of X is.")
+        inputs = [
+            graph.input(str(name), dtype, [], _describe(field))
+            for name, dtype, field in zip(names, dtypes, fields, strict=True)
+        ]
+    sources = [_Source(graph, *column) for column in zip(inputs, dtypes, fields, strict=True)]
+    columns = [sources[step["source"]].encode(step, names[step["source"]]) for step in steps]
+    return graph.add("Concat", *columns, axis=1)
+
+
+def _input_type(field: Field, needs_integers: bool, name: str) -> type[Any]:
+    if not field.kind.endswith("categories"):
+        return np.int64 if needs_integers or field.unit else np.float64
+    levels: list[Any] = field.levels
+    if all(isinstance(level, str) and level != MISSING_TEXT for level in levels):
+        return np.object_
+    if all(type(n) is float or (type(n) is int and abs(n) <= 2**53) for n in levels):
+        return np.float64
+    if all(type(n) is int and abs(n) < 2**63 for n in levels):
+        return np.int64
+    raise ValueError(
+        f"ONNX cannot express the levels of column {name!r}. They must be all text (other than "
+        f"{MISSING_TEXT!r}), all float64 or all int64."
+    )
+
+
+def _describe(field: Field) -> str:
+    epoch = " since 1970" if field.kind.endswith("times") else ""
+    return f"{field.kind}, in {field.unit}{epoch}" if field.unit else field.kind
+
+
+class _Source:
+    """One column as the core would get it: ``values`` are int64 or float64, a level its code."""
+
+    def __init__(self, graph: Graph, values: str, dtype: type[Any], field: Field) -> None:
+        self.graph, self.is_integer = graph, dtype is np.int64
+        if field.kind.endswith("categories"):
+            self.values, self.is_integer = self._codes(values, dtype, field), True
+            # An unseen level has no place in an order, and so counts as missing.
+            limit = np.int64(0 if field.kind == "ordered categories" else -2)
+            self.missing = graph.add("Less", self.values, limit)
+        elif self.is_integer:
+            self.values, self.missing = values, graph.add("Equal", values, MISSING_INTEGER)
+        else:
+            self.values, self.missing = values, graph.add("IsNaN", values)
+
+    def _codes(self, values: str, dtype: type[Any], field: Field) -> str:
+        """Return -1 for a missing level, and -2 for an unseen one."""
+        graph = self.graph
+        missing = {np.object_: MISSING_TEXT, np.int64: MISSING_INTEGER, np.float64: np.nan}[dtype]
+        return graph.add(
+            "LabelEncoder",
+            values,
+            keys_tensor=graph.tensor(np.array([missing, *field.levels], dtype)),
+            values_tensor=graph.tensor(np.arange(-1, len(field.levels), dtype=np.int64)),
+            default_tensor=graph.tensor(np.array([-2], np.int64)),
+        )
+
+    def encode(self, step: dict[str, Any], name: str) -> str:
+        """Return the step's output, with a row for each value."""
+        add = self.graph.add
+        if step["kind"] == "levels":
+            return self._levels(step)
+        if step["kind"] == "cast":
+            column = self.graph.cast(self.values, np.float32)
+        else:
+            ends = step["cuts"] if step["kind"] == "stairs" else [step["origin"]]
+            if self.is_integer and np.abs(ends).max(initial=0) > 2**63:
+                raise ValueError(f"ONNX cannot compute with column {name!r}: it exceeds int64.")
+            column = self._stairs(step) if step["kind"] == "stairs" else self._shift(step)
+        return add("Unsqueeze", add("Where", self.missing, _NAN, column), np.array([1], np.int64))
+
+    def _levels(self, step: dict[str, Any]) -> str:
+        # After a merge or a warm start, a table may lack the latest levels.
+        add, table = self.graph.add, step["values"]
+        table = np.vstack([table, np.full_like(table[:1], step["unseen"])])
+        rows = add("Add", self.values, np.int64(1))
+        # Row -1, that of an unseen level, is the last too.
+        last = np.int64(len(table) - 1)
+        return add("Gather", table, add("Where", add("Less", rows, last), rows, last), axis=0)
+
+    def _shift(self, step: dict[str, Any]) -> str:
+        add, cast, scale = self.graph.add, self.graph.cast, np.float64(step["scale"])
+        nearest, rest = self.values, np.float64(0)
+        if self.is_integer:
+            nearest = cast(self.values, np.float64)
+            castable = add("Min", nearest, _LAST_CASTABLE)
+            beyond = cast(add("Sub", self.values, cast(castable, np.int64)), np.float64)
+            rest = add("Sub", beyond, add("Sub", nearest, castable))  # type: ignore[assignment]
+        whole = add("Sub", add("Mul", nearest, scale), step["origin"] * np.asarray(scale))
+        part = add("Mul", add("Sub", rest, np.float64(step["origin_rest"])), scale)
+        limit = np.float64(step["limit"])
+        return cast(add("Clip", add("Add", whole, part), -limit, limit), np.float32)
+
+    def _stairs(self, step: dict[str, Any]) -> str:
+        """Count the cuts below each value by a binary search, unrolled."""
+        add, cuts, rests = self.graph.add, step["cuts"], step["cut_rests"]
+        # Each cut is rounded down to the input's type, which changes no comparison.
+        if self.is_integer:
+            most = 2**63 - 1
+            floors = (math.floor(c) + r for c, r in zip(cuts.tolist(), rests.tolist(), strict=True))
+            cuts = np.array([min(max(cut, -most - 1), most) for cut in floors] + [most], np.int64)
+        else:
+            cuts = np.append(np.where(rests < 0, np.nextafter(cuts, -np.inf), cuts), np.inf)
+        rounds = max(1, (len(cuts) - 1).bit_length())
+        table = add("Identity", np.pad(cuts, (0, 2**rounds - len(cuts)), "edge"))
+        count: Any = np.int64(0)
+        for power in reversed(range(rounds)):
+            cut = add("Gather", table, add("Add", count, np.int64(2**power - 1)))
+            further = add("Add", count, np.int64(2**power))
+            count = add("Where", add("Less", cut, self.values), further, count)
+        return add("Gather", step["heights"], count)

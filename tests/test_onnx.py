@@ -1,0 +1,210 @@
+"""Exported graphs, run in onnxruntime."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+import sklearn.ensemble
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_classifier
+from sklearn.exceptions import NotFittedError
+
+import quickwood
+from estimators import PREDICTORS, fitted, problem, small, table
+from quickwood import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    merge,
+    to_onnx,
+)
+
+X, Y = table(300)
+NEW = table(200, seed=1)[0]
+
+
+def session(model):
+    graph = to_onnx(model)
+    onnx.checker.check_model(graph, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(graph.SerializeToString(), options)
+
+
+def as_input(column, kind):
+    """A frame's column in the form that docs/serving.md gives for an input of this type."""
+    if kind == "tensor(string)":
+        return column.astype(object).fillna("<missing>").to_numpy()
+    if kind == "tensor(double)":
+        return column.to_numpy(float, na_value=np.nan)
+    if column.dtype.kind in "Mm":
+        times = column.dt.tz_convert(None) if column.dtype.kind == "M" else column
+        return times.dt.as_unit("us").to_numpy().view(np.int64)
+    return np.array([-(2**63) if pd.isna(value) else value for value in column], np.int64)
+
+
+def check(model, rows):
+    runner = session(model)
+    if isinstance(rows, pd.DataFrame):
+        feed = {given.name: as_input(rows[given.name], given.type) for given in runner.get_inputs()}
+    else:
+        feed = {"X": rows}
+    first, *shares = runner.run(None, feed)
+    expected = model.predict(rows)
+    assert first.shape == expected.shape
+    if not is_classifier(model):
+        return assert_allclose(first, expected, rtol=1e-13, atol=1e-15)
+    assert_array_equal(first, expected)
+    ours = model.predict_proba(rows)
+    for found, part in zip(shares, ours if isinstance(ours, list) else [ours], strict=True):
+        assert_allclose(found, part, rtol=0, atol=1e-15)
+
+
+def with_gaps(rows):
+    return np.where(np.random.default_rng(0).random(rows.shape) < 0.2, np.nan, rows)
+
+
+@pytest.mark.parametrize("cls", PREDICTORS)
+@pytest.mark.parametrize("leaf", [1, 7])
+def test_missing_values_go_the_same_way(cls, leaf):
+    model = small(cls, min_samples_leaf=leaf)
+    rows, y = problem(model, 300)
+    rows[:, 1:] = with_gaps(rows[:, 1:])
+    check(model.fit(rows, y), with_gaps(NEW))
+
+
+def test_values_at_and_beside_the_thresholds():
+    model = DecisionTreeRegressor().fit(X[:, :1], Y)
+    cuts = model.tree_.threshold.astype(np.float32)
+    check(model, np.r_[cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf)][:, None])
+
+
+@pytest.mark.parametrize("voting", ["soft", "hard"])
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_voting_and_outputs(voting, outputs):
+    labels = np.c_[np.digitize(Y, [0, 2]), X[:, 2] > 0, np.full(300, 7)][:, :outputs].squeeze()
+    check(small(RandomForestClassifier, voting=voting, max_depth=3).fit(X, labels), NEW)
+
+
+def test_several_numbers_of_which_some_are_zero():
+    targets = np.c_[Y.clip(0), np.zeros(300), 1e12 + X[:, 2]]
+    check(small(RandomForestRegressor).fit(X, targets), NEW)
+
+
+@pytest.mark.parametrize("y", [np.zeros(300), np.ones(300), Y > 0])
+@pytest.mark.parametrize("cls", [RandomForestClassifier, RandomForestRegressor])
+def test_trees_of_one_leaf(cls, y):
+    check(small(cls, min_samples_split=1000).fit(X, y), with_gaps(NEW))
+
+
+def test_a_tree_of_depth_3000():
+    x = np.arange(3000, dtype=np.float32)[:, None]
+    check(DecisionTreeClassifier().fit(x, np.arange(3000) % 2), x)
+
+
+def test_size_follows_the_leaves_and_not_the_classes():
+    rows, y = table(1500)
+    labels = y.argsort().argsort() % 400
+    model = small(RandomForestClassifier, n_estimators=3).fit(rows, labels)
+    assert to_onnx(model).ByteSize() < 44 * sum(tree.get_n_leaves() for tree in model) + 10_000
+    check(model, NEW)
+    check(model.set_params(min_samples_leaf=10).fit(rows, labels), NEW)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [["né", "b"], np.array(["a", "b"], object), [True, False], [2.0, -1.0], np.uint8([9, 3])],
+)
+def test_labels(labels):
+    check(small(RandomForestClassifier).fit(X, np.asarray(labels)[(Y > 0) * 1]), NEW)
+
+
+def frame(seed, towns="abcdefgh"):
+    rng = np.random.default_rng(seed)
+    steps = rng.integers(40, size=(9, 90))
+    rows = pd.DataFrame(
+        {
+            "label": rng.choice([*towns, "", "é"], 90),
+            "size": pd.Categorical(rng.choice(list("SML"), 90), list("SML"), ordered=True),
+            "code": pd.Categorical(steps[0] % 7 / 2),
+            "key": pd.Categorical(steps[1] % 5 + 2**60),
+            "when": pd.to_datetime("2020-01-01", utc=True) + pd.to_timedelta(steps[2], "s"),
+            "span": pd.to_timedelta(steps[3], "D"),
+            "id": pd.array(2**63 - 1 - steps[4], "Int64"),
+            "ids": pd.array(steps[5] + steps[5] % 3 * 2**61, "Int64"),
+            "offset": 1e9 + steps[6] / 7,
+            "clumps": steps[7] % 3 * 1e12 + steps[7] / 100,
+            "Cast_11": rng.normal(size=90),
+        }
+    )
+    for name in rows:
+        rows.loc[rng.random(90) < 0.1, name] = None
+    return rows, steps.sum(axis=0) + rng.normal(size=90)
+
+
+@pytest.mark.parametrize("cls", [RandomForestRegressor, quickwood.ExtraTreesClassifier])
+def test_encoded_columns(cls):
+    rows, y = frame(0)
+    model = small(cls).fit(rows, y > 160)
+    assert {step["kind"] for step in model._forest.encoding} == {
+        "cast",
+        "shift",
+        "stairs",
+        "levels",
+    }
+    new = frame(1, "abxy")[0]
+    new["size"] = new["size"].cat.rename_categories({"M": "XL"})
+    new["code"] = new["code"].cat.rename_categories({0.0: -0.0, 1.0: 99.0})
+    check(model, rows)
+    check(model, new)
+
+
+def test_a_search_exports_its_best_forest():
+    check(
+        quickwood.GridSearchOOB(small(RandomForestRegressor), {"max_depth": [1, 3]}).fit(X, Y), NEW
+    )
+
+
+def test_merged_encodings():
+    shards = [frame(0, "abc"), frame(1, "cdefg")]
+    model = merge([small(RandomForestRegressor).fit(*shard) for shard in shards])
+    check(model, frame(2)[0])
+
+
+def test_an_array_that_float32_would_damage_is_one_input():
+    rows = with_gaps(np.c_[X[:, 0] / 3.0, 1e9 + X[:, 1].astype(float), X[:, 2] * np.float64(1e200)])
+    check(small(RandomForestRegressor).fit(rows[:200], Y[:200]), rows)
+
+
+def test_float64_is_rounded_to_float32_before_it_is_compared():
+    rows = np.c_[[1.0, 1 + 2.0**-23] * 2, 1e9 + np.arange(4) / 8]
+    model = DecisionTreeRegressor().fit(rows, [0, 1, 0, 1])
+    check(model, rows + np.array([2.0**-30, 0]))
+
+
+def test_what_onnx_cannot_express_raises():
+    days = (Y > 0).astype(int).astype("M8[D]")
+    with pytest.raises(ValueError, match="labels of numbers or text"):
+        to_onnx(small(RandomForestClassifier).fit(X, days))
+    for levels in [1, "a"], [b"a", b"b"], ["a", "<missing>"], [0.5, 2**60 + 1]:
+        rows = pd.DataFrame({"c": pd.Categorical(np.array(levels, object))})
+        with pytest.raises(ValueError, match="levels of column 'c'"):
+            to_onnx(DecisionTreeRegressor().fit(rows, [0, 1]))
+    with pytest.raises(ValueError, match="exceeds int64"):
+        to_onnx(DecisionTreeRegressor().fit(np.uint64([[2**64 - 1], [2**64 - 2]]), [0, 1]))
+    for cls in quickwood.RandomTreesEmbedding, quickwood.RandomForestQuantileRegressor:
+        with pytest.raises(TypeError, match=f"cannot express a {cls.__name__}"):
+            to_onnx(fitted(cls)[0])
+    with pytest.raises(TypeError, match="quickwood's estimators"):
+        to_onnx(sklearn.ensemble.RandomForestRegressor())
+    with pytest.raises(NotFittedError):
+        to_onnx(RandomForestRegressor())
+
+
+@pytest.mark.parametrize(("limit", "cause"), [("_MOST_SPLITS", "2 GiB"), ("_MOST_DEPTH", "depth")])
+def test_a_model_beyond_a_limit_is_refused(monkeypatch, limit, cause):
+    monkeypatch.setattr(f"quickwood._onnx.{limit}", 5)
+    with pytest.raises(ValueError, match=cause):
+        to_onnx(fitted(RandomForestRegressor)[0])
