@@ -18,6 +18,8 @@ from quickwood import (
     RandomForestQuantileRegressor,
     RandomForestRegressor,
     _core,
+    merge,
+    shap_values,
 )
 from quickwood.core import Forest
 from reference import distribution
@@ -170,6 +172,38 @@ def test_a_search_passes_quantiles_and_intervals_on():
     best = small(RandomForestQuantileRegressor, **search.best_params_).fit(X, y)
     assert_array_equal(search.predict(X, quantiles=LEVELS), best.predict(X, LEVELS))
     assert_array_equal(search.predict_interval(X, 0.5), best.predict_interval(X, 0.5))
+
+
+def test_merged_forests_have_quantiles_but_no_intervals():
+    X, y = table()
+    parts = [
+        small(RandomForestQuantileRegressor, min_samples_leaf=3).fit(X[rows], y[rows])
+        for rows in (slice(60), slice(60, None))
+    ]
+    weights = np.c_[reference_weights(parts[0], X[:60], X), reference_weights(parts[1], X[60:], X)]
+    assert_array_equal(
+        merge(parts).predict(X, LEVELS), distribution.quantiles(weights / 2, y, LEVELS)
+    )
+    with pytest.raises(ValueError, match="not known"):
+        merge(parts).predict_interval(X)
+    with pytest.raises(ValueError, match="same criterion"):
+        merge([parts[0], parts[1].set_params(criterion="poisson").fit(X, abs(y))])
+
+
+def test_shap_values_explain_the_mean():
+    forest, X, _ = fitted(RandomForestQuantileRegressor, min_samples_leaf=3)
+    explained = shap_values(forest, X)
+    assert_allclose(explained.values.sum(axis=1) + explained.base_values, forest.predict(X, "mean"))
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-100, 0), (1e100, 0), (1, 1e9)])
+def test_intervals_follow_the_units_of_the_target(scale, offset):
+    X, y = table()
+    plain, moved = (
+        small(RandomForestQuantileRegressor, max_depth=2).fit(X, target).predict_interval(X)
+        for target in (y, y * scale + offset)
+    )
+    assert_allclose((moved - offset) / scale, plain, atol=1e-5)
 
 
 def test_what_cannot_be_answered_is_refused():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quickwood._oob import TrainingRows, lost_classes
+from quickwood._oob import TrainingRows, counted_rows, lost_classes
 from quickwood._optional import axes, data_frame
 from quickwood._progress import progress_bar
 from quickwood._scoring import Scorer
@@ -97,7 +97,7 @@ def oob_curve(
     tally = ErrorTally(rows.X, targets, rows.bootstrap, forest.n_jobs, weights)
     n_trees = np.arange(1, rows.trees.n_trees + 1)
     raw, measured, errors, sizes = np.full((4, len(n_trees)), np.nan)
-    counted = np.ones(len(targets.values), bool) if weights is None else weights > 0
+    counted = counted_rows(targets, weights)
 
     def score(predictions: Floats, least_trees: int) -> float:
         missing = tally.counts < least_trees

@@ -40,7 +40,7 @@ def oob_attributes(
     predictions: Floats, targets: Targets, sample_weight: Floats | None, oob_score: OobScore
 ) -> dict[str, Any]:
     """Return ``oob_score_`` and the predictions by their attribute names."""
-    counted = np.ones(len(predictions), bool) if sample_weight is None else sample_weight > 0
+    counted = counted_rows(targets, sample_weight)
     missing = np.isnan(predictions.reshape(len(predictions), -1)[:, 0])
     name, shown = "oob_prediction_", predictions
     if targets.classes is not None:
@@ -70,6 +70,11 @@ def _stack_outputs(shares: Floats, classes: list[Array], missing: Array) -> Floa
         stacked[:, : part.shape[1], output] = part
     stacked[missing] = np.nan
     return stacked
+
+
+def counted_rows(targets: Targets, sample_weight: Floats | None) -> Array:
+    """Return which rows count in a score."""
+    return np.ones(len(targets.values), bool) if sample_weight is None else sample_weight > 0
 
 
 def lost_classes(missing: Array, counted: Array, targets: Targets, keep: float = 0.5) -> list[Any]:
@@ -103,7 +108,7 @@ def _report_missing(missing: Array, counted: Array, targets: Targets) -> bool:
 
 def check_absences(absences: Array, targets: Targets, sample_weight: Floats | None) -> None:
     """Refuse bags that leave no row out, or hardly any of some class."""
-    counted = np.ones(len(absences), bool) if sample_weight is None else sample_weight > 0
+    counted = counted_rows(targets, sample_weight)
     missing = absences == 0
     if (share := 1 - missing[counted].mean()) == 0:
         raise ValueError("No row is ever out of bag: every tree drew them all. Use more trees.")

@@ -20,7 +20,7 @@ from quickwood._core import RankCache
 from quickwood._features import learn_features
 from quickwood._forests import SupervisedForest
 from quickwood._grid import Setting, default_grid, limits_of, share_fits
-from quickwood._oob import TrainingRows, lost_classes
+from quickwood._oob import TrainingRows, counted_rows, lost_classes
 from quickwood._optional import axes, data_frame
 from quickwood._parameters import check_parameters, draw_seeds
 from quickwood._progress import progress_bar
@@ -225,7 +225,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         return data_frame(columns).infer_objects().sort_values("rank", kind="stable")
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the score against the two parameters that matter most, and return the axes."""
+        """Draw the score against the two parameters with the most values, and return the axes."""
         defaults = self.estimator.get_params(deep=False)
         name = self._scorer(self._predictor()).name
         settings = self.cv_results_["params"]
@@ -268,7 +268,7 @@ class _SharedFit:
         self, rows: TrainingRows, wanted: set[tuple[Limits, int]], scorer: Scorer
     ) -> Iterator[tuple[tuple[Limits, int], float]]:
         targets, weights = rows.targets, rows.sample_weight
-        counted = np.ones(len(targets.values), bool) if weights is None else weights > 0
+        counted = counted_rows(targets, weights)
         limits, sizes = list(dict.fromkeys(self.limits)), sorted({size for _, size in wanted})
         at_once = max(1, BUFFER_BYTES // (8 * len(counted) * channel_count(targets)))
         for first in range(0, len(limits), at_once):

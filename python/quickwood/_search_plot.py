@@ -13,22 +13,22 @@ _MOST_LINES = 8
 def plot_search(ax: Any, settings: list[dict[str, Any]], scores: Floats, scoring: str) -> Any:
     """Draw one parameter along the axis and a line for each value of another.
 
-    They are the two whose choice moves the best score most. Each point is the best over the rest.
+    They are the two with the most values, or else the most effect on the best score. Each point is
+    the best over the other parameters.
     """
     columns = {name: [_spell(setting[name]) for setting in settings] for name in settings[0]}
     levels = {name: _levels([setting[name] for setting in settings]) for name in columns}
 
     def best(**chosen: str) -> float:
-        rows = np.all([np.equal(columns[name], level) for name, level in chosen.items()], axis=0)
+        rows = np.all([np.array(columns[name]) == level for name, level in chosen.items()], axis=0)
         return float(np.fmax.reduce(scores[rows], initial=np.nan))
 
-    def influence(name: str) -> float:
+    def interest(name: str) -> tuple[int, float]:
         tops = [best(**{name: level}) for level in levels[name]]
-        return float(np.nanmax(tops) - np.nanmin(tops))
+        return len(tops), float(np.nanmax(tops) - np.nanmin(tops))
 
-    varied = sorted((name for name in columns if len(levels[name]) > 1), key=influence)[::-1]
-    winner = int(np.nanargmax(scores))
-    shown = sorted(varied[:2], key=lambda name: -len(levels[name]))
+    varied = sorted((name for name in columns if len(levels[name]) > 1), key=interest, reverse=True)
+    winner, shown = int(np.nanargmax(scores)), varied[:2]
     place = 0
     if shown:
         across, ticks = shown[0], levels[shown[0]]
@@ -44,7 +44,7 @@ def plot_search(ax: Any, settings: list[dict[str, Any]], scores: Floats, scoring
         if len(shown) > 1:
             ax.legend(title=shown[1], frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
         ax.set_xticks(range(len(ticks)), ticks, parse_math=False, rotation=45 * (len(ticks) > 12))
-        rest = f"\n(each point: the best {' and '.join(varied[2:])})" if varied[2:] else ""
+        rest = "\n(each point is the best over the other parameters)" if varied[2:] else ""
         ax.set_xlabel(across + rest)
     ax.scatter([place], [scores[winner]], s=170, facecolor="none", edgecolor="black", zorder=3)
     setting = ", ".join(f"{name}={columns[name][winner]}" for name in varied)

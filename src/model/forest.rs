@@ -171,6 +171,10 @@ impl Forest {
         for (index, forest) in forests.iter().enumerate() {
             for mut tree in forest.trees.iter().cloned() {
                 if forest.criterion != *criterion {
+                    ensure!(
+                        tree.leaf_targets().is_none(),
+                        "quantile forests must have the same criterion to be joined"
+                    );
                     let mut draft = tree.to_draft();
                     draft.derive_summaries(task, forest.criterion)?;
                     tree = Arc::new(Tree::new(&draft, forest.n_features, task)?);
