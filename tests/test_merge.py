@@ -12,6 +12,7 @@ from quickwood import (
     DecisionTreeRegressor,
     ExtraTreesClassifier,
     RandomForestClassifier,
+    RandomForestQuantileRegressor,
     RandomForestRegressor,
     RandomTreesEmbedding,
     merge,
@@ -37,6 +38,27 @@ def test_every_tree_has_an_equal_say(cls):
 def test_embeddings_stand_side_by_side():
     parts = [fitted(RandomTreesEmbedding, random_state=seed)[0] for seed in (1, 2)]
     assert_array_equal(output(merge(parts), X), np.hstack([output(part, X) for part in parts]))
+
+
+@pytest.mark.parametrize("criterion", ["squared_error", "absolute_error"])
+def test_quantile_forests_pool_their_leaves(criterion):
+    options = {"n_estimators": 1, "min_samples_split": 1000, "bootstrap": False}
+    low = small(RandomForestQuantileRegressor, **options).fit(X, Y)
+    high = small(RandomForestQuantileRegressor, criterion=criterion, **options).fit(X, Y + 100)
+    merged = merge([low, high])
+    assert_array_equal(merged.predict(X[:1], [0, 0.499, 1]), [[Y.min(), Y.max(), Y.max() + 100]])
+    with pytest.raises(ValueError, match="merged"):
+        merged.predict_interval(X)
+
+
+def test_quantile_trees_of_another_criterion_keep_their_targets():
+    criteria = "poisson", "squared_error"
+    first, second = (
+        small(RandomForestQuantileRegressor, max_depth=3, criterion=criterion).fit(X, X[:, :2] ** 2)
+        for criterion in criteria
+    )
+    trees = merge([first, second])._forest.select(range(8, 16))
+    assert_array_equal(trees.predict_quantiles(X, [0.13, 0.9]), second.predict(X, [0.13, 0.9]))
 
 
 def test_shards_may_have_their_own_levels_and_encodings():

@@ -177,7 +177,8 @@ impl Forest {
                     );
                     let mut draft = tree.to_draft();
                     draft.derive_summaries(task, forest.criterion)?;
-                    tree = Arc::new(Tree::new(&draft, forest.n_features, task)?);
+                    let summarised = Tree::new(&draft, forest.n_features, task)?;
+                    tree = Arc::new(summarised.with_targets_of(&tree, task.outputs())?);
                 }
                 if let Some((encoding, columns)) = &union {
                     tree = Tree::remapped(&tree, &columns[index], encoding.n_columns());

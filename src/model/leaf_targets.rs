@@ -116,6 +116,25 @@ impl LeafTargets {
     }
 }
 
+impl Tree {
+    /// This tree with the targets of `other`, which has the same nodes but other payloads.
+    pub(super) fn with_targets_of(mut self, other: &Self, outputs: usize) -> Result<Self> {
+        let (Some(targets), Table::Dense(values)) = (other.leaf_targets(), self.table()) else {
+            return Ok(self);
+        };
+        let (ours, theirs) = (self.plain_nodes(), other.plain_nodes());
+        let leaves = ours.iter().zip(&theirs).filter(|(node, _)| node.is_leaf());
+        let members = leaves.flat_map(|(new, old)| {
+            (0..outputs).flat_map(move |output| {
+                let [to, from] = [new, old].map(|leaf| leaf.summary as usize * outputs + output);
+                targets.outcomes(from).iter().map(move |&outcome| (to, outcome))
+            })
+        });
+        self.targets = Some(Arc::new(LeafTargets::new(values, members)?));
+        Ok(self)
+    }
+}
+
 impl Forest {
     /// The values of the tree at `index`, by cell.
     pub(crate) fn leaf_values(&self, index: usize) -> Result<&[f64]> {
