@@ -185,6 +185,14 @@ def test_labels_keep_their_type(labels, path):
     assert type(found[0]) is type(y[0])
 
 
+@pytest.mark.skipif(np.__version__ < "2", reason="NumPy 1 has no variable-width strings")
+def test_an_array_of_variable_width_strings(path):
+    names = np.array(["x", "é" * 40], np.dtype("T"))
+    rows = pd.DataFrame(X[:, :2].round(), columns=names.tolist())
+    model = DecisionTreeClassifier(categorical_features=names).fit(rows, Y > 0)
+    assert_array_equal(reloaded(model, path).categorical_features, names, strict=True)
+
+
 def test_labels_of_several_outputs(path):
     y = np.c_[np.where(Y > 0, "a", "b"), np.full(120, "c")]
     assert_array_equal(reloaded(DecisionTreeClassifier().fit(X, y), path).predict(X), y)
@@ -250,6 +258,8 @@ def test_damaged_files_name_the_cause(path):
         ('["verbose",0]', '["predict",0]', "attribute 'predict'"),
         ('["verbose",0]', '["verbose",{"os.system":["true"]}]', "unknown form"),
         ('"<u4"', '"|O"', "an array has the type"),
+        ('"<u4",[8]', f'"<u4",[{10**15},0]', "an array has the shape"),
+        ('["verbose",0]', '["verbose",{"array":["<u4",[8],0]}]', "and the offset 0"),
         ('["n_features_in_",4]', '["n_features_in_",5]', "n_features_in_"),
         ("[[8,", f"[[{10**15},", "number of settings"),
     ],

@@ -89,8 +89,9 @@ class _EstimatorWriter(Writer):
     def write(self, value: Any) -> Any:
         if not isinstance(value, Stateful) or not _is_public(type(value)):
             # A parameter may be a series, or the names of a frame's columns.
-            is_foreign_array = hasattr(value, "to_numpy") and hasattr(value, "__len__")
-            return super().write(np.asarray(value) if is_foreign_array else value)
+            is_plain = isinstance(value, np.generic | np.ma.MaskedArray | type)
+            is_array_like = hasattr(value, "__array__") and not is_plain
+            return super().write(np.asarray(value) if is_array_like else value)
         state, pairs = value.__getstate__(), []
         # A file that would not load must never replace one that does.
         value._check_state()

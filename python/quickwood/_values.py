@@ -57,7 +57,16 @@ def _generator(key: Array, position: int, has_gauss: int, gauss: float) -> np.ra
     return generator
 
 
+def _size(shape: list[int]) -> int:
+    # An empty array with a long axis would cost nothing to store, and much to iterate over.
+    if not all(type(length) is int and length > 0 for length in shape) and shape != [0]:
+        raise ValueError(f"an array has the shape {shape}")
+    return math.prod(shape)
+
+
 def _objects(shape: list[int], items: list[Any]) -> Array:
+    if _size(shape) != len(items):
+        raise ValueError(f"{len(items)} objects do not have the shape {shape}")
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
@@ -69,7 +78,6 @@ _FORMS = {
     "float": _Form(lambda value: [repr(value)], float),
     "bytes": _Form(lambda value: [value.hex()], bytes.fromhex),
     "tuple": _Form(list, lambda *items: items),
-    "range": _Form(lambda value: [value.start, value.stop, value.step], range),
     "dict": _Form(lambda value: map(list, value.items()), lambda *pairs: dict(pairs)),
     "datetime.date": _iso(dt.date),
     "datetime.time": _iso(dt.time),
@@ -111,16 +119,16 @@ class Writer:
 
     def __init__(self) -> None:
         self.buffer = bytearray()
-        # Holding each array keeps its id from being reused.
-        self._written: dict[int, tuple[Array, dict[str, Any]]] = {}
 
     def write(self, value: Any) -> Any:
         """Return the JSON form of ``value``, or raise ``UnsavableError``."""
         kind = type(value)
         if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
             return value
-        if kind is list:
+        if kind is list or kind is range:
             return list(map(self.write, value))
+        if isinstance(value, np.ndarray) and value.size == 0 and value.ndim > 1:
+            raise UnsavableError(value)
         if kind is np.ndarray and value.dtype.kind not in "OT":
             return self._write_array(value)
         if (name := _form_name(value)) in _FORMS:
@@ -128,22 +136,20 @@ class Writer:
         raise UnsavableError(value)
 
     def _write_array(self, array: Array) -> dict[str, Any]:
-        if id(array) not in self._written:
-            dtype = array.dtype.newbyteorder("<")
-            if not _DTYPE.fullmatch(dtype.str):
-                raise UnsavableError(array.dtype)
-            self.buffer += bytes(-len(self.buffer) % _ALIGNMENT)
-            entry = {"array": [dtype.str, list(array.shape), len(self.buffer)]}
-            self._written[id(array)] = array, entry
-            self.buffer += array.astype(dtype, copy=False).tobytes()
-        return self._written[id(array)][1]
+        dtype = array.dtype.newbyteorder("<")
+        if not _DTYPE.fullmatch(dtype.str):
+            raise UnsavableError(array.dtype)
+        self.buffer += bytes(-len(self.buffer) % _ALIGNMENT)
+        start = len(self.buffer)
+        self.buffer += array.astype(dtype, copy=False).tobytes()
+        return {"array": [dtype.str, list(array.shape), start]}
 
 
 class Reader:
-    """Undoes ``Writer``. Arrays are views of one buffer, so none takes memory of its own."""
+    """Undoes ``Writer``. Arrays never overlap, so memory follows the size of the file."""
 
     def __init__(self, buffer: bytes) -> None:
-        self._buffer = bytearray(buffer)
+        self._buffer, self._end = bytearray(buffer), 0
 
     def read(self, entry: Any) -> Any:
         """Return the value whose JSON form is ``entry``."""
@@ -165,9 +171,10 @@ class Reader:
         return _FORMS[name].build(*parts)
 
     def _read_array(self, dtype: str, shape: list[int], start: int) -> Array:
-        if not _DTYPE.fullmatch(dtype) or not all(type(n) is int and n >= 0 for n in shape):
-            raise ValueError(f"an array has the type {dtype!r} and the shape {shape}")
-        array = np.frombuffer(self._buffer, dtype, math.prod(shape), start)
+        if not _DTYPE.fullmatch(dtype) or start < self._end:
+            raise ValueError(f"an array has the type {dtype!r} and the offset {start}")
+        array = np.frombuffer(self._buffer, dtype, _size(shape), start)
+        self._end = start + array.nbytes
         if array.dtype.kind == "U" and array.view("<u4").max(initial=0) > 0x10FFFF:
             raise ValueError("an array's text is not Unicode")
         return array.reshape(shape)
