@@ -3,6 +3,7 @@
 import importlib
 import importlib.metadata
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 from unittest.mock import patch
@@ -11,7 +12,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score
 
-from harness.timing import best_seconds
+from harness import onnx_forms
+from harness.timing import best_seconds, median_seconds
 from harness.workloads import Data, Workload
 
 
@@ -67,6 +69,11 @@ class Library:
 
     def measure(self, budget: float) -> Result:
         return self.result(best_seconds(self.fit, budget), budget)
+
+    def latencies(self, inputs: list[list[Any]], budget: float) -> list[float]:
+        """Fits, then gives the median seconds of a prediction for each list of batches."""
+        self.fit()
+        return [median_seconds(self.predict, batches, budget) for batches in inputs]
 
     def result(self, fit_seconds: float | None, budget: float) -> Result:
         # The first prediction is left untimed, since some libraries compile their model in it.
@@ -220,22 +227,33 @@ class OnnxRuntime(Quickwood):
 
     distribution = "onnxruntime"
 
-    def measure(self, budget: float) -> Result:
+    def sessions(self) -> Iterator[None]:
+        """Fits, then makes each form of the graph the one that predicts."""
         import onnxruntime
-        import skl2onnx
 
-        if needs := self.workload.needs(self.data) & {"sparse", "NaN", "multi-output"}:
+        if needs := self.workload.needs(self.data) & {"sparse", "NaN"}:
             raise UnsupportedError(f"no {', '.join(sorted(needs))}")
         self.fit()
-        options = {"zipmap": False} if self.workload.classification else None
-        graph = skl2onnx.to_onnx(self.model.to_sklearn(), self.data.X_test[:1], options=options)
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = self.threads
-        self.session = onnxruntime.InferenceSession(graph.SerializeToString(), settings)
-        return self.result(None, budget)
+        for graph in onnx_forms.forms(self.model):
+            self.session = onnxruntime.InferenceSession(graph.SerializeToString(), settings)
+            self.outputs = [graph.graph.output[0].name]
+            yield
+
+    def measure(self, budget: float) -> Result:
+        results = [self.result(None, budget) for _ in self.sessions()]
+        return min(results, key=lambda result: result.predict)
+
+    def latencies(self, inputs: list[list[Any]], budget: float) -> list[float]:
+        times = [
+            [median_seconds(self.predict, batches, budget) for batches in inputs]
+            for _ in self.sessions()
+        ]
+        return np.min(times, axis=0).tolist()
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.session.run(None, {"X": X})[0]
+        return self.session.run(self.outputs, {"X": X})[0]
 
 
 def by_column(X: np.ndarray) -> dict[str, np.ndarray]:

@@ -3,8 +3,10 @@
 import shutil
 import subprocess
 import tempfile
+import warnings
+from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -50,6 +52,15 @@ class Ranger(Library):
             return None
         command = ["Rscript", "-e", "cat(format(packageVersion('ranger')))"]
         return subprocess.run(command, capture_output=True, text=True).stdout or None
+
+    def latencies(self, inputs: list[list[Any]], budget: float) -> list[float]:
+        """Each size has its own fit, and the best time on one batch, which can only flatter it."""
+        times = []
+        for rows, *_ in inputs:
+            self.data = replace(self.data, X_test=rows, y_test=np.zeros(len(rows)))
+            with warnings.catch_warnings(action="ignore"):
+                times.append(self.measure(budget).predict)
+        return times
 
     def measure(self, budget: float, options: dict[str, str] | None = None) -> Result:
         """`options` are more arguments of the fit, in R."""
