@@ -82,11 +82,16 @@ class _Source:
         """Return -1 for a missing level, and -2 for an unseen one."""
         graph = self.graph
         missing = {np.object_: MISSING_TEXT, np.int64: MISSING_INTEGER, np.float64: np.nan}[dtype]
+        codes = {missing: -1} | {
+            level: code
+            for level, code in field._code_of.items()
+            if level is not None and isinstance(level, str) == (dtype is np.object_)
+        }
         return graph.add(
             "LabelEncoder",
             values,
-            keys_tensor=graph.tensor(np.array([missing, *field.levels], dtype)),
-            values_tensor=graph.tensor(np.arange(-1, len(field.levels), dtype=np.int64)),
+            keys_tensor=graph.tensor(np.array(list(codes), dtype)),
+            values_tensor=graph.tensor(np.array(list(codes.values()), np.int64)),
             default_tensor=graph.tensor(np.array([-2], np.int64)),
         )
 
