@@ -168,6 +168,13 @@ def test_a_row_has_the_same_bits_in_any_company_on_any_threads_and_level(cls, cl
             assert shap_values(forest, X[rows]).values.tobytes() == expected[rows].tobytes()
 
 
+def test_a_quantile_forest_says_that_it_explains_the_mean():
+    model, X, _ = fitted(quickwood.RandomForestQuantileRegressor, min_samples_leaf=5)
+    result = shap_values(model, X)
+    assert result.explains == "mean prediction"
+    assert_allclose(total(result), model.predict(X, quantiles="mean"), atol=1e-12)
+
+
 def test_many_trees_add_up_in_order():
     model, X, _ = fitted(RandomForestRegressor, n_estimators=300, n_jobs=1)
     alone = shap_values(model, X)

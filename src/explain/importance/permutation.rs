@@ -1,10 +1,13 @@
 //! Breiman's permutation importance.
 //!
-//! Shuffling a group of features changes nothing for a row until its path first tests the group.
-//! So only such rows walk again, from that split, and only they are dealt a donor of new values.
+//! Shuffling a group of features changes nothing for a row until a split on its path tests the
+//! group. There it is dealt a donor of new values, and only if those turn it off its path does it
+//! walk again, from that turn.
+
+use std::hint::select_unpredictable;
 
 use super::Training;
-use super::routes::{Dense, Routes, Rows, Tester, with_tester};
+use super::routes::{Dense, Fork, Routes, Rows, Tester, with_tester};
 use crate::hash::{mix, placed};
 use crate::memory::zeroed;
 use crate::model::{Draft, DraftNode, Task};
@@ -12,8 +15,8 @@ use crate::predict::votes;
 use crate::simd::opaque_mask;
 use crate::{Job, Result};
 
-/// Walks handed to the kernel at a time. They fit the first-level cache.
-const BATCH: usize = 1024;
+/// The kernel starts once this many walks wait. Twice as many fit the first-level cache.
+const BATCH: usize = 512;
 /// Walks that step together, so that none waits for its own loads.
 const LANES: usize = 8;
 const STEPS_PER_PASS: usize = 4;
@@ -46,13 +49,16 @@ impl Donors {
         Self { deck: rows.to_vec(), dealt: 0, seed, draws: 0 }
     }
 
-    #[inline(always)]
-    fn deal(&mut self) -> u32 {
-        let rest = &mut self.deck[self.dealt..];
-        let place = (u128::from(placed(self.draws, self.seed)) * rest.len() as u128) >> 64;
-        rest.swap(0, place as usize);
-        (self.dealt, self.draws) = (self.dealt + 1, self.draws + 1);
-        rest[0]
+    /// The next `count` donors.
+    fn deal(&mut self, count: usize) -> &[u32] {
+        let (rest, seed, draws) = (&mut self.deck[self.dealt..], self.seed, self.draws);
+        for place in 0..count {
+            let choices = (rest.len() - place) as u128;
+            let offset = (u128::from(placed(draws + place, seed)) * choices) >> 64;
+            rest.swap(place, place + offset as usize);
+        }
+        (self.dealt, self.draws) = (self.dealt + count, draws + count);
+        &rest[..count]
     }
 }
 
@@ -105,29 +111,58 @@ pub(super) fn rises(
             .for_each(|&row| losses[row as usize] = loss(row, leaf.node));
     }
 
-    let (mut donors, mut totals) = (Donors::new(&routes.rows, seed), Vec::new());
-    let (mut walks, mut arrived) = (Vec::new(), vec![Walk::default(); BATCH + 1]);
+    let rise = |&Walk { node, row, .. }: &Walk| {
+        training.weight(row) * (loss(row, node) - losses[row as usize])
+    };
+    let donors = Donors::new(&routes.rows, seed);
+    with_tester!(table, tester => shuffle(job, routes, &nodes, donors, tester, rise))
+}
+
+/// Shuffles each group in turn, and adds up the `rise` of the walks that end in another leaf.
+fn shuffle(
+    job: &Job,
+    routes: &Routes,
+    nodes: &[Node],
+    mut donors: Donors,
+    tester: impl Tester,
+    rise: impl Fn(&Walk) -> f64,
+) -> Result<Vec<(u32, f64)>> {
+    let (mut dealt, mut totals) = (routes.rows.clone(), Vec::new());
+    let [mut walks, mut arrived] = [(); 2].map(|()| vec![Walk::default(); 2 * BATCH + LANES]);
     for forks in routes.forks.chunk_by(|a, b| a.group == b.group) {
-        let (group, mut total) = (forks[0].group, 0.0);
-        let mut finish = |walks: &mut Vec<Walk>| {
-            let arrived = &mut arrived[..walks.len() + 1];
-            with_tester!(table, tester => arrive(&nodes, group, walks, arrived, tester));
-            let rise = |&Walk { node, row, .. }| {
-                training.weight(row) * (loss(row, node) - losses[row as usize])
-            };
-            total += arrived[..arrived.len() - 1].iter().map(rise).sum::<f64>();
+        let (group, mut total, mut len) = (forks[0].group, 0.0, 0);
+        let mut finish = |walks: &mut [Walk], len: usize| {
+            arrive(nodes, group, (walks, len), &mut arrived, tester);
+            for walk in &arrived[..len] {
+                total += rise(walk);
+            }
             job.check()
         };
         donors.dealt = 0;
-        for fork in forks.iter().filter(|fork| fork.first) {
-            for &row in routes.at(fork.stop.rows.clone()) {
-                walks.push(Walk { node: fork.stop.node, row, donor: donors.deal() });
-                if walks.len() == BATCH {
-                    finish(&mut walks)?;
+        for Fork { stop, middle, first, .. } in forks {
+            let (test, end) = (nodes[stop.node as usize].test, stop.rows.end as usize);
+            let mut start = stop.rows.start as usize;
+            if *first {
+                dealt[start..end].copy_from_slice(donors.deal(end - start));
+            }
+            while start < end {
+                let places = start..end.min(start + BATCH);
+                let pairs = routes.rows[places.clone()].iter().zip(&mut dealt[places.clone()]);
+                for ((&row, donor), place) in pairs.zip(start as u32..) {
+                    let left = tester.sends_left(&test, tester.locate(*donor));
+                    let turns = left != (place < *middle);
+                    walks[len] = Walk { node: test.left + u32::from(!left), row, donor: *donor };
+                    len += usize::from(turns);
+                    // As its own donor, a row that has turned cannot do so again further down.
+                    *donor = select_unpredictable(turns, row, *donor);
                 }
+                if len >= BATCH {
+                    finish(&mut walks, std::mem::take(&mut len))?;
+                }
+                start = places.end;
             }
         }
-        finish(&mut walks)?;
+        finish(&mut walks, len)?;
         totals.push((group, total));
     }
     Ok(totals)
@@ -147,27 +182,30 @@ fn looped(nodes: &[DraftNode], groups: &[u32]) -> Vec<Node> {
     (0..).zip(nodes.iter().zip(groups)).map(node).collect()
 }
 
-/// Takes `walks` to their leaves and moves them to `arrived`, which has a place to spare.
+/// Takes `len` walks to their leaves and moves them to `arrived`. Both have room to spare.
 /// No branch depends on the data.
 #[inline(never)]
 fn arrive(
     nodes: &[Node],
     shuffled: u32,
-    walks: &mut Vec<Walk>,
+    (walks, mut len): (&mut [Walk], usize),
     arrived: &mut [Walk],
     tester: impl Tester,
 ) {
     let mut done = 0;
-    while let Some(&filler) = walks.last() {
-        let (len, mut kept) = (walks.len(), 0);
-        walks.resize(len.next_multiple_of(LANES), filler);
-        for group in walks.as_chunks_mut::<LANES>().0 {
-            let mut ats = group.map(|walk| walk.node);
-            let rows = group.map(|walk| [tester.locate(walk.row), tester.locate(walk.donor)]);
+    while len > 0 {
+        let (filler, padded, mut kept) = (walks[0], len.next_multiple_of(LANES), 0);
+        walks[len..padded].fill(filler);
+        for group in walks[..padded].as_chunks_mut::<LANES>().0 {
+            let (mut ats, mut rows) = ([0; LANES], [[0; 2]; LANES]);
+            for (lane, walk) in group.iter().enumerate() {
+                (ats[lane], rows[lane]) =
+                    (walk.node, [tester.locate(walk.row), tester.locate(walk.donor)]);
+            }
             for _ in 0..STEPS_PER_PASS {
                 for (at, rows) in ats.iter_mut().zip(&rows) {
                     let Node { test, group } = &nodes[*at as usize];
-                    let row = rows[usize::from(*group == shuffled)];
+                    let row = select_unpredictable(*group == shuffled, rows[1], rows[0]);
                     *at = test.left + u32::from(!tester.sends_left(test, row));
                 }
             }
@@ -181,6 +219,71 @@ fn arrive(
             kept += usize::from(!is_leaf);
             done += usize::from(is_leaf);
         }
-        walks.truncate(kept);
+        len = kept;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Matrix;
+    use crate::bag::Bootstrap;
+
+    /// A full tree of random tests, in which each leaf has its own summary.
+    fn random_nodes(rng: &mut fastrand::Rng, splits: u32, columns: u32) -> Vec<DraftNode> {
+        let mut nodes: Vec<_> = (0..=2 * splits).map(DraftNode::leaf).collect();
+        for (node, index) in nodes.iter_mut().zip(0..splits) {
+            (node.left, node.column) = (2 * index + 1, rng.u32(..columns));
+            (node.threshold, node.missing_left) = (rng.f32(), rng.bool());
+        }
+        nodes
+    }
+
+    #[test]
+    fn rows_end_where_a_plain_walk_with_the_same_donors_does() {
+        let (job, mut rng, n_rows) = (Job::new(1), fastrand::Rng::with_seed(0), 5000);
+        let groups = [0, 1, 1, 2, 3];
+        for missing in [0.0, 0.2] {
+            let cell = |_| if rng.f32() < missing { f32::NAN } else { rng.f32() };
+            let values: Vec<f32> = (0..n_rows * 5).map(cell).collect();
+            let (x, nodes) =
+                (Matrix::from_rows(&values, 5).unwrap(), random_nodes(&mut rng, 700, 5));
+            let bootstrap = Bootstrap::new(n_rows, n_rows, None).unwrap();
+            let training =
+                Training { x: &x, y: &[], weights: None, bootstrap: &bootstrap, seeds: &[] };
+            let (table, mut routes) =
+                (Rows::new(&job, &x).unwrap(), Routes::new(n_rows, 4).unwrap());
+            routes.trace(&job, &training, 0, &table, (&nodes, &groups)).unwrap();
+
+            let leaf = |row: u32, donor: u32, group: u32| {
+                let mut node = nodes[0];
+                while !node.is_leaf() {
+                    let from = if groups[node.column as usize] == group { donor } else { row };
+                    let left = node.sends_left(x.get(from as usize, node.column as usize));
+                    node = nodes[(node.left + u32::from(!left)) as usize];
+                }
+                node.summary
+            };
+            let rise =
+                |node: u32, row| (f64::from(node) - f64::from(leaf(row, row, 0))) * f64::from(row);
+            let (mut donors, mut expected) = (Donors::new(&routes.rows, 0), Vec::new());
+            for group in 0..4 {
+                let (mut total, mut used) = (0.0, vec![false; n_rows]);
+                donors.dealt = 0;
+                for fork in routes.forks.iter().filter(|fork| fork.first && fork.group == group) {
+                    let rows = routes.at(fork.stop.rows.clone());
+                    for (&row, &donor) in rows.iter().zip(donors.deal(rows.len())) {
+                        assert!(!std::mem::replace(&mut used[donor as usize], true));
+                        total += rise(leaf(row, donor, group), row);
+                    }
+                }
+                expected.push((group, total));
+            }
+            let (nodes, donors) =
+                (looped(&nodes, &routes.node_groups), Donors::new(&routes.rows, 0));
+            let rise = |walk: &Walk| rise(walk.node, walk.row);
+            let found = with_tester!(&table, tester => shuffle(&job, &routes, &nodes, donors, tester, rise));
+            assert_eq!(found.unwrap(), expected);
+        }
     }
 }

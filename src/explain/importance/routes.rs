@@ -109,7 +109,7 @@ pub(super) struct Fork {
 /// One thread's current tree.
 pub(super) struct Routes {
     pub rows: Vec<u32>,
-    /// By group.
+    /// By group, and within each in preorder.
     pub forks: Vec<Fork>,
     pub leaves: Vec<Stop>,
     /// The group of each node's column.
