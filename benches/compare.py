@@ -10,6 +10,7 @@ import os
 import pkgutil
 import platform
 import sys
+from pathlib import Path
 
 import joblib
 
@@ -37,6 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--simd", choices=["avx512", "avx2", "portable"], help="force quickwood's SIMD level")
     add("--tree-share", type=float, default=1.0, help="grow this share of the trees, to screen")
     add("--budget", type=float, default=1.0, help="seconds for which a quick call is repeated")
+    add("--chart", type=Path, help="draw the ratios at the first thread count into this file")
     return parser.parse_args()
 
 
@@ -61,6 +63,7 @@ def main() -> None:
         threads=arguments.threads or sorted({1, cores}),
         tree_share=arguments.tree_share,
         budget=arguments.budget,
+        chart=arguments.chart,
     )
     for name in arguments.suite:
         print(f"\n== {name}: {SUITES[name].__doc__}")

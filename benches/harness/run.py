@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
+from pathlib import Path
 
-from harness import libraries, report
+from harness import chart, libraries, report
 from harness.libraries import Library, Quickwood, UnsupportedError
 from harness.ranger import Ranger
 from harness.workloads import Data, Workload
@@ -30,6 +31,7 @@ class Run:
     threads: list[int]
     tree_share: float
     budget: float
+    chart: Path | None = None
 
     def select(self, workloads: Iterable[Workload]) -> Iterator[tuple[Workload, Data]]:
         """The chosen workloads whose data is at hand, each with that data."""
@@ -70,3 +72,6 @@ class Run:
                         report.print_result("", peer, results[peer])
                 ratios.add_results(workload.name, ours, results)
             ratios.print("Times faster than the fastest peer")
+            if self.chart and threads == self.threads[0]:
+                title = f"Times faster than the fastest other forest, on {threads} thread"
+                chart.draw(ratios, title + "s" * (threads > 1), self.chart)
