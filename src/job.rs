@@ -109,7 +109,18 @@ impl Job {
         scratch: impl Fn() -> S + Sync,
         task: impl Fn(&mut S, I) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        let workers = items.size_hint().1.map_or(self.threads, |most| most.min(self.threads));
+        self.map_few(self.threads, items, scratch, task)
+    }
+
+    /// [`Self::map`] with at most `limit` tasks at a time, for tasks that hold much memory.
+    pub(crate) fn map_few<I, S, T: Send>(
+        &self,
+        limit: usize,
+        items: impl Iterator<Item = I> + Send,
+        scratch: impl Fn() -> S + Sync,
+        task: impl Fn(&mut S, I) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let workers = items.size_hint().1.map_or(limit, |most| most.min(limit));
         let queue = Mutex::new(Some(items.enumerate()));
         let finished = Mutex::new(Vec::new());
         let lock_queue = || queue.lock().expect("no task runs under the lock");

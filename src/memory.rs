@@ -1,17 +1,73 @@
-//! Large buffers.
+//! Buffers whose size the input controls: one that is too large is an error, not an abort.
+//!
+//! Small allocations cannot report a failure. So large ones fail early, while those still fit.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::{Error, Result};
 
-/// A zeroed vector whose size the input controls: too large is an error, not an abort.
+/// What must be left for small allocations.
+const HEADROOM: usize = 64 << 20;
+/// The headroom is tested each time that buffers have grown by this much.
+const TEST_INTERVAL: usize = 4 << 20;
+
+/// A vector of zeros.
 pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
-    let mut buffer = bytemuck::try_zeroed_vec(len).map_err(|()| {
-        let bytes = len as u128 * size_of::<T>() as u128;
-        Error::Exhausted(format!("could not allocate {bytes} bytes"))
-    })?;
+    announce::<T>(len)?;
+    let mut buffer = bytemuck::try_zeroed_vec(len).map_err(|()| refusal::<T>(len))?;
     prefer_huge_pages(&mut buffer);
     Ok(buffer)
+}
+
+/// An empty vector with room for `len` items.
+pub(crate) fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
+    announce::<T>(len)?;
+    let mut buffer = Vec::new();
+    buffer.try_reserve_exact(len).map_err(|_| refusal::<T>(len))?;
+    prefer_huge_pages(buffer.spare_capacity_mut());
+    Ok(buffer)
+}
+
+/// A vector of `items`.
+#[inline]
+pub(crate) fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+    let mut buffer = with_capacity(items.len())?;
+    buffer.extend(items);
+    Ok(buffer)
+}
+
+/// Makes room for `additional` more items, as [`Vec::reserve`] does.
+#[inline(always)]
+pub(crate) fn reserve<T>(buffer: &mut Vec<T>, additional: usize) -> Result<()> {
+    #[cold]
+    fn grow<T>(buffer: &mut Vec<T>, additional: usize) -> Result<()> {
+        const FIRST_BYTES: usize = 512;
+        let added = additional.max(buffer.capacity()).max(FIRST_BYTES / size_of::<T>());
+        announce::<T>(added)?;
+        buffer.try_reserve_exact(added).map_err(|_| refusal::<T>(added))
+    }
+    if buffer.capacity() - buffer.len() < additional { grow(buffer, additional) } else { Ok(()) }
+}
+
+/// Says that `len` items are about to be allocated, and fails if they would leave no headroom.
+///
+/// Work that is made of too many allocations to check each announces a bound on their sum.
+pub(crate) fn announce<T>(len: usize) -> Result<()> {
+    static ANNOUNCED: AtomicUsize = AtomicUsize::new(0);
+    let bytes = len.saturating_mul(size_of::<T>());
+    if bytes >= TEST_INTERVAL - ANNOUNCED.fetch_add(bytes, Relaxed) % TEST_INTERVAL {
+        let mut trial = Vec::<u8>::new();
+        trial.try_reserve_exact(bytes.saturating_add(HEADROOM)).map_err(|_| refusal::<T>(len))?;
+        std::hint::black_box(trial);
+    }
+    Ok(())
+}
+
+#[cold]
+fn refusal<T>(len: usize) -> Error {
+    let bytes = len as u128 * size_of::<T>() as u128;
+    Error::Exhausted(format!("out of memory: could not allocate {bytes} more bytes"))
 }
 
 /// The memory that a result may take, found out when first needed.
@@ -34,7 +90,7 @@ impl Room {
         let [needed, free] = [bytes as f64, free as f64].map(|bytes| bytes / 1e9);
         Err(Error::Exhausted(format!(
             "{purpose} need at least {needed:.2} GB of memory, and {free:.2} GB are free: \
-             pass fewer rows at a time"
+             pass fewer rows"
         )))
     }
 }
@@ -53,6 +109,19 @@ fn free_bytes() -> u64 {
     let container =
         system.cgroup_limits().map(|group| group.total_memory.saturating_sub(group.rss));
     (system.available_memory() + system.free_swap()).min(container.unwrap_or(u64::MAX))
+}
+
+/// How many tasks that each hold `bytes` may run at once on `threads` threads.
+///
+/// That is all of them while they fit a gigabyte together. Otherwise it is eight, or one for every
+/// eight threads, and no more than fit half of the free memory.
+pub(crate) fn tasks_in_flight(threads: usize, bytes: usize) -> usize {
+    let small = (1 << 30) / bytes.max(1);
+    if small >= threads {
+        return threads;
+    }
+    let affordable = (free_bytes() / 2 / bytes as u64).clamp(1, threads as u64) as usize;
+    small.max(8).max(threads / 8).min(affordable)
 }
 
 /// Deep nodes read rows that lie far apart, and with small pages each read misses the TLB.

@@ -1,6 +1,8 @@
 //! Sparse features, ready for search: by rows as they came, and by columns sorted by value.
 
+use super::sort::sort_by_key;
 use crate::matrix::{Sparse, ordered_key};
+use crate::memory::reserve;
 use crate::{Job, Result};
 
 /// The key of every value that is not stored.
@@ -52,8 +54,9 @@ impl<'a> Columns<'a> {
                 job.check()?;
                 let pair = |(&key, &id)| u64::from(key) << 32 | u64::from(id);
                 pairs.clear();
+                reserve(pairs, keys.len())?;
                 pairs.extend(keys.iter().zip(ids.iter()).map(pair));
-                pairs.sort_unstable();
+                sort_by_key(job, pairs, |&pair| pair)?;
                 for ((key, id), &pair) in keys.iter_mut().zip(ids).zip(pairs.iter()) {
                     (*key, *id) = ((pair >> 32) as u32, pair as u32);
                 }

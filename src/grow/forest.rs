@@ -8,7 +8,8 @@ use super::columns::Columns;
 use super::node::{Tally, TreeWeights};
 use super::search::{Context, Table};
 use super::tree::{Grower, Spares};
-use super::{Params, Training, check::check};
+use super::{Params, Training, Weights, check::check};
+use crate::memory::{ensure_room, tasks_in_flight};
 use crate::model::{Criterion, Draft, Task};
 use crate::simd::dispatch;
 use crate::{Job, Result};
@@ -72,9 +73,13 @@ fn grow_from<T: Send>(
     };
     let grow_tree = planter(&context, training, params);
     let trees = seeds.iter().enumerate();
-    job.map(trees, TreeWeights::default, |weights, (index, &seed)| {
-        // Threads run out of whole trees near the end, and then help with subtrees.
-        let shared = job.threads() > 1 && index + job.threads() >= seeds.len();
+    let bytes = tree_bytes(training);
+    ensure_room::<u8>(bytes / 2, "The rows of a growing tree")?;
+    let in_flight = tasks_in_flight(job.threads(), bytes);
+    let rationed = in_flight < job.threads();
+    job.map_few(in_flight, trees, TreeWeights::default, |weights, (index, &seed)| {
+        // Threads that have no tree of their own, as near the end, help with subtrees.
+        let shared = job.threads() > 1 && (rationed || index + job.threads() >= seeds.len());
         let mut draft = grow_tree(weights, seed, shared)?;
         if params.ccp_alpha > 0.0 {
             draft = draft.pruned(training.task, params.criterion, params.ccp_alpha)?;
@@ -83,6 +88,17 @@ fn grow_from<T: Send>(
         job.advance(1);
         Ok(tree)
     })
+}
+
+/// Roughly what a tree holds while it grows: a count for each row of the table, and for each
+/// row of its bag two copies, its keys in eight views, its samples and its part of the nodes.
+fn tree_bytes(training: &Training) -> usize {
+    let n_rows = training.x.n_rows();
+    let bag = match training.weights {
+        Weights::Drawn(bootstrap) | Weights::DrawnThenBalanced(bootstrap) => bootstrap.draws(),
+        Weights::Equal | Weights::Fixed(_) => n_rows,
+    };
+    4 * n_rows + bag.min(n_rows) * (80 + 16 * training.task.outputs())
 }
 
 /// Grows the tree of a seed, and says whether other threads may help.
@@ -123,11 +139,11 @@ fn planter_at<'a, S: Simd>(
             params,
             directions: &directions,
             spares: &spares,
-            tally: Tally::new(training, params.criterion, &class_starts, &root),
+            tally: Tally::new(job, training, params.criterion, &class_starts, &root),
             root_weight: root.weight,
             shared_rows: if shared { root.rows.len() / (32 * job.threads()) } else { usize::MAX },
         };
         let tags = class_starts.get(1).copied().unwrap_or(0);
-        Ok(grower.grow(root, tags, seed)?.finish(training.x))
+        grower.grow(root, tags, seed)?.finish(job, training.x)
     })
 }

@@ -16,6 +16,7 @@ mod params;
 mod partition;
 mod search;
 mod sketch;
+mod sort;
 #[cfg(test)]
 mod tests;
 mod tree;

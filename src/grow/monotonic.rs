@@ -3,6 +3,7 @@
 //! They apply to the first channel: the target, or the share of the first of two classes.
 
 use super::node::{Row, Tally, TallyScratch};
+use crate::Result;
 use crate::model::{Summaries, Values};
 
 /// Divides `bounds` between two children, midway between their values.
@@ -13,18 +14,19 @@ pub(super) fn divide(
     sides: [&[Row]; 2],
     [lower, upper]: [f64; 2],
     direction: i8,
-) -> [[f64; 2]; 2] {
+) -> Result<[[f64; 2]; 2]> {
     let [left, right] = sides.map(|rows| {
         let mut summaries = Summaries::default();
-        tally.summarise(rows, false, scratch, &mut summaries);
-        first_of_last(&summaries.values).1
+        tally
+            .summarise(rows, false, scratch, &mut summaries)
+            .map(|_| first_of_last(&summaries.values).1)
     });
-    let middle = left.midpoint(right).clamp(lower, upper);
-    if direction > 0 {
+    let middle = left?.midpoint(right?).clamp(lower, upper);
+    Ok(if direction > 0 {
         [[lower, middle], [middle, upper]]
     } else {
         [[middle, upper], [lower, middle]]
-    }
+    })
 }
 
 /// Brings the last node's value within `bounds`.

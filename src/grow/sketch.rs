@@ -3,8 +3,10 @@
 //! Search sees only ranks. Looking the values up in X afterwards spares a table of every
 //! column's distinct values, and lets the cache misses overlap.
 
-use crate::Matrix;
-use crate::model::{Draft, DraftNode, Numbering, round_down};
+use crate::error::ensure;
+use crate::memory::reserve;
+use crate::model::{Draft, DraftNode, NODE_LIMIT, Numbering, round_down};
+use crate::{Job, Matrix, Result};
 
 /// A split, and the rows on either side of its threshold.
 struct Gap {
@@ -24,9 +26,25 @@ impl Sketch {
         Self { draft, gaps: Vec::new() }
     }
 
+    #[inline(always)]
+    fn reserve(&mut self, nodes: usize) -> Result<()> {
+        ensure!(
+            self.draft.nodes.len() + nodes <= NODE_LIMIT,
+            "a tree can have at most {NODE_LIMIT} nodes: raise min_samples_leaf or set max_samples"
+        );
+        reserve(&mut self.draft.nodes, nodes)?;
+        reserve(&mut self.gaps, nodes / 2)
+    }
+
     /// Makes node `index` the split `node`, adds its children and returns the left one.
     #[inline(always)]
-    pub fn split(&mut self, index: u32, node: DraftNode, neighbours: Option<[u32; 2]>) -> u32 {
+    pub fn split(
+        &mut self,
+        index: u32,
+        node: DraftNode,
+        neighbours: Option<[u32; 2]>,
+    ) -> Result<u32> {
+        self.reserve(2)?;
         let nodes = &mut self.draft.nodes;
         let left = nodes.len() as u32;
         nodes[index as usize] = DraftNode { left, ..node };
@@ -34,11 +52,12 @@ impl Sketch {
         if let Some(neighbours) = neighbours {
             self.gaps.push(Gap { node: index, neighbours });
         }
-        left
+        Ok(left)
     }
 
     /// Puts `subtree` in the place of node `index`, as if it had grown here.
-    pub fn graft(&mut self, index: u32, subtree: Self) {
+    pub fn graft(&mut self, job: &Job, index: u32, subtree: Self) -> Result<()> {
+        self.reserve(subtree.draft.nodes.len())?;
         let Draft { nodes, summaries, .. } = &mut self.draft;
         let (first_node, first_summary) = (nodes.len() as u32, summaries.rows.len() as u32);
         let place = |node: u32| if node == 0 { index } else { first_node + node - 1 };
@@ -49,26 +68,32 @@ impl Sketch {
         });
         nodes[index as usize] = moved.next().expect("a tree has a root");
         nodes.extend(moved);
+        job.check()?;
         self.gaps.extend(subtree.gaps.iter().map(|gap| Gap { node: place(gap.node), ..*gap }));
 
         let added = subtree.draft.summaries;
+        let classifies = !added.values.ends.is_empty();
+        summaries.reserve(added.rows.len(), added.values.numbers.len(), classifies)?;
         let first_share = summaries.values.channels.len() as u32;
+        job.check()?;
         summaries.rows.extend(added.rows);
         summaries.weights.extend(added.weights);
         summaries.impurities.extend(added.impurities);
         summaries.values.numbers.extend(added.values.numbers);
         summaries.values.channels.extend(added.values.channels);
         summaries.values.ends.extend(added.values.ends.iter().map(|end| first_share + end));
+        Ok(())
     }
 
     /// Sets each threshold midway between its two rows, or past all numbers if one is NaN.
-    pub fn finish(mut self, x: &Matrix) -> Draft {
+    pub fn finish(mut self, job: &Job, x: &Matrix) -> Result<Draft> {
         for Gap { node, neighbours } in self.gaps {
+            job.check()?;
             let node = &mut self.draft.nodes[node as usize];
             let [low, high] = neighbours.map(|row| x.get(row as usize, node.column as usize));
             let middle = (f64::from(low) + f64::from(high)) / 2.0;
             node.threshold = if middle.is_nan() { f32::INFINITY } else { round_down(middle) };
         }
-        self.draft
+        Ok(self.draft)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
@@ -14,12 +14,15 @@ use super::search::{Context, Cut, Limits, Searcher, Table};
 use super::sketch::Sketch;
 use super::{Params, Splitter};
 use crate::Result;
+use crate::memory::reserve;
 use crate::model::{Criterion, DraftNode, Numbering};
 
 /// Smaller subtrees do not repay another thread's start.
 const MIN_SHARED_ROWS: usize = 256;
 /// Sharing subtrees recurses, so it stops this many levels down.
 const MAX_SHARED_LEVELS: usize = 24;
+/// Buffers pass from thread to thread, so in time all would grow to the largest that are kept.
+const MAX_POOLED_ROWS: usize = 1 << 19;
 
 /// A node that waits to be searched.
 struct Task<'r> {
@@ -71,17 +74,23 @@ impl<S: Simd> Spares<S> {
         Self { simd, criterion, n_features, idle: Mutex::default() }
     }
 
-    /// Lends buffers to `work`.
-    pub fn with<T>(&self, work: impl FnOnce(&mut Scratch<S>) -> T) -> T {
-        let idle = || self.idle.lock().expect("nothing runs under the lock");
-        let spare = idle().pop();
-        let mut scratch = spare.unwrap_or_else(|| {
-            let searcher = Searcher::new(self.simd, self.criterion, self.n_features);
-            Box::new(Scratch { searcher, tally: TallyScratch::default() })
-        });
-        let result = work(&mut scratch);
-        idle().push(scratch);
-        result
+    fn idle(&self) -> MutexGuard<'_, Vec<Box<Scratch<S>>>> {
+        self.idle.lock().expect("nothing runs under the lock")
+    }
+
+    fn lend(&self) -> Result<Box<Scratch<S>>> {
+        if let Some(scratch) = self.idle().pop() {
+            return Ok(scratch);
+        }
+        let searcher = Searcher::new(self.simd, self.criterion, self.n_features)?;
+        Ok(Box::new(Scratch { searcher, tally: TallyScratch::default() }))
+    }
+
+    /// Takes back buffers that have served a node of `rows` rows, or frees them if that is huge.
+    fn take_back(&self, scratch: Box<Scratch<S>>, rows: usize) {
+        if rows <= MAX_POOLED_ROWS {
+            self.idle().push(scratch);
+        }
     }
 }
 
@@ -104,10 +113,13 @@ impl<S: Simd> Grower<'_, S> {
         let (seed, bounds) = (NodeSeed::root(seed), [f64::NEG_INFINITY, f64::INFINITY]);
         let root = Task { rows, spare, seed, bounds, index: 0, depth: 0, tags };
         let simd = self.spares.simd;
-        self.spares.with(|scratch| match self.params.max_leaf_nodes {
-            None => depth_first(simd, self, root, 0, scratch),
-            Some(max_leaves) => best_first(simd, self, root, max_leaves, scratch),
-        })
+        match self.params.max_leaf_nodes {
+            None => {
+                let mut sketch = Sketch::new(Numbering::Preorder);
+                depth_first(simd, self, root, 0, &mut sketch).map(|()| sketch)
+            }
+            Some(max_leaves) => best_first(simd, self, root, max_leaves),
+        }
     }
 
     #[inline(always)]
@@ -181,19 +193,26 @@ impl<S: Simd> Grower<'_, S> {
         pure: bool,
         scratch: &mut Scratch<S>,
         sketch: &mut Sketch,
-    ) -> u32 {
+    ) -> Result<u32> {
         let summaries = &mut sketch.draft.summaries;
-        let summary = self.tally.summarise(task.rows, pure, &mut scratch.tally, summaries);
+        let summary = self.tally.summarise(task.rows, pure, &mut scratch.tally, summaries)?;
         if !self.directions.is_empty() {
             super::monotonic::clip_last(&mut summaries.values, task.bounds);
         }
-        summary
+        Ok(summary)
     }
 
     #[inline(always)]
-    fn close(&self, task: &Task, pure: bool, scratch: &mut Scratch<S>, sketch: &mut Sketch) {
-        let summary = self.summarise(task, pure, scratch, sketch);
+    fn close(
+        &self,
+        task: &Task,
+        pure: bool,
+        scratch: &mut Scratch<S>,
+        sketch: &mut Sketch,
+    ) -> Result<()> {
+        let summary = self.summarise(task, pure, scratch, sketch)?;
         sketch.draft.nodes[task.index as usize] = DraftNode::leaf(summary);
+        Ok(())
     }
 
     /// Records the split and returns its children.
@@ -204,7 +223,7 @@ impl<S: Simd> Grower<'_, S> {
         Split { cut, division, .. }: Split,
         scratch: &mut Scratch<S>,
         sketch: &mut Sketch,
-    ) -> [Task<'r>; 2] {
+    ) -> Result<[Task<'r>; 2]> {
         let view = cut.view;
         let derived = self.directions.is_empty()
             && self.params.criterion != Criterion::AbsoluteError
@@ -212,7 +231,7 @@ impl<S: Simd> Grower<'_, S> {
         let summary = if derived {
             DraftNode::DERIVED
         } else {
-            self.summarise(&task, false, scratch, sketch)
+            self.summarise(&task, false, scratch, sketch)?
         };
         let Task { rows, spare, seed, bounds, index, depth, tags } = task;
         let missing_left =
@@ -223,7 +242,7 @@ impl<S: Simd> Grower<'_, S> {
             index,
             node,
             (self.params.splitter == Splitter::Best).then_some(division.neighbours),
-        );
+        )?;
 
         let (rows, spare) = (spare.split_at_mut(division.left), rows.split_at_mut(division.left));
         let mut bounds = [bounds; 2];
@@ -237,7 +256,7 @@ impl<S: Simd> Grower<'_, S> {
                 sides,
                 bounds[0],
                 direction,
-            );
+            )?;
         }
         let child = |rows, spare, right: bool| Task {
             rows,
@@ -248,53 +267,58 @@ impl<S: Simd> Grower<'_, S> {
             depth: depth + 1,
             tags,
         };
-        [child(rows.0, spare.0, false), child(rows.1, spare.1, true)]
+        Ok([child(rows.0, spare.0, false), child(rows.1, spare.1, true)])
     }
 }
 
-/// Grows the subtree of `root`, which has been offered to other threads `level` times.
+/// Grows the subtree of `root`, a node of `sketch` that has been shared `level` times.
 #[simd]
 fn depth_first<S: Simd>(
     simd: S,
     grower: &Grower<S>,
     root: Task,
     level: usize,
-    scratch: &mut Scratch<S>,
-) -> Result<Sketch> {
+    sketch: &mut Sketch,
+) -> Result<()> {
     let shared_rows = if level < MAX_SHARED_LEVELS {
         grower.shared_rows.max(MIN_SHARED_ROWS)
     } else {
         usize::MAX
     };
-    let mut sketch = Sketch::new(Numbering::Preorder);
     let mut waiting = Vec::with_capacity(64);
-    let mut task = Task { index: 0, ..root };
+    let (spares, rows) = (grower.spares, root.rows.len());
+    let mut scratch = spares.lend()?;
+    let mut task = root;
     loop {
-        match grower.search(&mut task, scratch)? {
+        match grower.search(&mut task, &mut scratch)? {
             Verdict::Split(split) => {
-                let [left, right] = grower.split(task, split, scratch, &mut sketch);
+                let [left, right] = grower.split(task, split, &mut scratch, sketch)?;
                 if left.rows.len().min(right.rows.len()) < shared_rows {
+                    reserve(&mut waiting, 1)?;
                     waiting.push(right);
                     task = left;
                     continue;
                 }
-                let places = [left.index, right.index];
-                let (left, right) = grower.context.job.join(
-                    || depth_first(simd, grower, left, level + 1, scratch),
-                    || {
-                        grower
-                            .spares
-                            .with(|scratch| depth_first(simd, grower, right, level + 1, scratch))
-                    },
+                // A node that waits holds no buffers, so there are no more of them than threads.
+                spares.take_back(scratch, rows);
+                let (place, mut subtree) = (right.index, Sketch::new(Numbering::Preorder));
+                let (job, right) = (grower.context.job, Task { index: 0, ..right });
+                job.join(
+                    || depth_first(simd, grower, left, level + 1, sketch),
+                    || depth_first(simd, grower, right, level + 1, &mut subtree),
                 )?;
-                sketch.graft(places[0], left);
-                sketch.graft(places[1], right);
+                sketch.graft(job, place, subtree)?;
+                scratch = spares.lend()?;
             }
-            verdict => grower.close(&task, matches!(verdict, Verdict::Pure), scratch, &mut sketch),
+            verdict => {
+                grower.close(&task, matches!(verdict, Verdict::Pure), &mut scratch, sketch)?;
+            }
         }
-        let Some(next) = waiting.pop() else { return Ok(sketch) };
+        let Some(next) = waiting.pop() else { break };
         task = next;
     }
+    spares.take_back(scratch, rows);
+    Ok(())
 }
 
 /// A node that can be split. The greatest gain comes first, and then the oldest node.
@@ -329,8 +353,9 @@ fn best_first<S: Simd>(
     grower: &Grower<S>,
     root: Task,
     max_leaves: usize,
-    scratch: &mut Scratch<S>,
 ) -> Result<Sketch> {
+    let (mut lent, rows) = (grower.spares.lend()?, root.rows.len());
+    let scratch = &mut *lent;
     let mut sketch = Sketch::new(Numbering::Stored);
     let mut frontier = BinaryHeap::new();
     let mut fresh = vec![root];
@@ -343,15 +368,17 @@ fn best_first<S: Simd>(
             };
             match verdict {
                 Verdict::Split(split) => frontier.push(Frontier { task, split }),
-                _ => grower.close(&task, matches!(verdict, Verdict::Pure), scratch, &mut sketch),
+                _ => grower.close(&task, matches!(verdict, Verdict::Pure), scratch, &mut sketch)?,
             }
         }
         let Some(Frontier { task, split }) = frontier.pop() else { break };
         if leaves < max_leaves {
-            fresh.extend(grower.split(task, split, scratch, &mut sketch));
+            fresh.extend(grower.split(task, split, scratch, &mut sketch)?);
+            frontier.try_reserve(2)?;
         } else {
             fresh.push(task);
         }
     }
+    grower.spares.take_back(lent, rows);
     Ok(sketch)
 }

@@ -82,6 +82,8 @@ pub(super) struct Cover {
 }
 
 impl Cover {
+    /// More than any packed cover takes.
+    pub const MAX_BYTES: usize = 32;
     /// Codes below this are the weight less the rows.
     const WHOLE_WEIGHT: u64 = 14;
     const REAL_WEIGHT: u64 = 15;

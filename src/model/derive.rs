@@ -7,6 +7,7 @@
 use super::{Criterion, Draft, DraftNode, Task, Values};
 use crate::Result;
 use crate::error::ensure;
+use crate::memory::{reserve, zeroed};
 
 /// The children's shares of their parent's weight.
 #[derive(Clone, Copy)]
@@ -98,8 +99,12 @@ impl Draft {
             explicit || nodes.len() == 1 || criterion != Criterion::AbsoluteError,
             "the medians of splits do not follow from those of leaves"
         );
-        let mut gains = vec![0.0; nodes.len()];
-        let mut errors = vec![0.0; all.values.numbers.len()];
+        let mut gains = zeroed(nodes.len())?;
+        let mut errors = zeroed(all.values.numbers.len())?;
+        let derived = if explicit { 0 } else { nodes.len() / 2 };
+        let means = if task.classes().is_empty() { derived * task.outputs() } else { 0 };
+        all.reserve(derived, means, false)?;
+        reserve(&mut errors, means)?;
         for index in (0..nodes.len()).rev() {
             if nodes[index].is_leaf() {
                 continue;
@@ -121,12 +126,7 @@ impl Draft {
                 }
                 Task::Classification { .. } => {
                     let most = values.span(left).len() + values.span(right).len();
-                    ensure!(
-                        values.numbers.len() + most <= u32::MAX as usize,
-                        "a tree has too many class shares"
-                    );
-                    values.numbers.try_reserve(most)?;
-                    values.channels.try_reserve(most)?;
+                    values.reserve(1, most, true)?;
                     join_shares(values, children, mix, criterion)
                 }
             };

@@ -1,5 +1,12 @@
 //! A tree in plain form: what growth produces, and what a compact tree is made from.
 
+use crate::Result;
+use crate::error::ensure;
+use crate::memory::reserve;
+
+/// The most nodes that a tree can have.
+pub const NODE_LIMIT: usize = i32::MAX as usize;
+
 /// A tree whose root is node 0 and whose siblings are adjacent, after their parent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Draft {
@@ -72,6 +79,20 @@ pub struct Summaries {
     pub values: Values,
 }
 
+impl Summaries {
+    /// Makes room for `count` more summaries with `numbers` values or class shares in all.
+    #[inline(always)]
+    pub(crate) fn reserve(&mut self, count: usize, numbers: usize, classifies: bool) -> Result<()> {
+        // These three grow in step.
+        if self.rows.capacity() - self.rows.len() < count {
+            reserve(&mut self.rows, count)?;
+            reserve(&mut self.weights, count)?;
+            reserve(&mut self.impurities, count)?;
+        }
+        self.values.reserve(count, numbers, classifies)
+    }
+}
+
 /// The predictions of some nodes.
 ///
 /// For regression, `numbers` holds one per node and output, and the other fields are empty.
@@ -88,6 +109,21 @@ pub struct Values {
 }
 
 impl Values {
+    /// As [`Summaries::reserve`].
+    #[inline(always)]
+    pub(crate) fn reserve(&mut self, count: usize, numbers: usize, classifies: bool) -> Result<()> {
+        if classifies {
+            let limit = u32::MAX as usize;
+            ensure!(
+                self.numbers.len() + numbers <= limit,
+                "a tree's nodes can list at most {limit} class shares"
+            );
+            reserve(&mut self.ends, count)?;
+            reserve(&mut self.channels, numbers)?;
+        }
+        reserve(&mut self.numbers, numbers)
+    }
+
     /// Where the shares of a classification summary lie in `numbers` and `channels`.
     #[inline]
     pub fn span(&self, summary: usize) -> std::ops::Range<usize> {

@@ -181,7 +181,7 @@ impl Forest {
                     tree = Arc::new(summarised.with_targets_of(&tree, task.outputs())?);
                 }
                 if let Some((encoding, columns)) = &union {
-                    tree = Tree::remapped(&tree, &columns[index], encoding.n_columns());
+                    tree = Tree::remapped(&tree, &columns[index], encoding.n_columns())?;
                 }
                 trees.push(tree);
             }
@@ -208,8 +208,10 @@ impl Forest {
         let mut importances: Vec<f64> = zeroed(self.n_sources())?;
         // A few trees at a time, so that their gains never take much memory.
         for trees in self.trees.chunks(8 * job.threads()) {
-            let gains_of =
-                |_: &mut (), tree: &Arc<Tree>| tree.to_draft().gains(&self.task, self.criterion);
+            let gains_of = |_: &mut (), tree: &Arc<Tree>| {
+                tree.announce_draft()?;
+                tree.to_draft().gains(&self.task, self.criterion)
+            };
             for gains in job.map(trees.iter(), || (), gains_of)? {
                 let total: f64 = gains.iter().map(|&(_, gain)| gain).sum();
                 if total > 0.0 && total.is_finite() {

@@ -16,7 +16,7 @@ mod tree;
 pub use arrays::NodeArrays;
 pub(crate) use arrays::round_down;
 pub use cut::Limits;
-pub use draft::{Draft, DraftNode, Numbering, Summaries, Values};
+pub use draft::{Draft, DraftNode, NODE_LIMIT, Numbering, Summaries, Values};
 pub use file::{FORMAT_VERSION, Sections, seal, unseal, write_atomically};
 pub use forest::Forest;
 pub use prune::PruningPath;

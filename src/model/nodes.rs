@@ -7,7 +7,9 @@
 use std::hint::select_unpredictable;
 
 use super::DraftNode;
+use crate::Result;
 use crate::matrix::{from_ordered_key, ordered_key};
+use crate::memory::collect;
 use crate::simd::opaque_mask;
 
 /// An integer that holds a child offset above a slot.
@@ -104,12 +106,17 @@ pub(crate) enum Nodes {
 
 impl Nodes {
     /// Packs validated nodes. `payloads` has an entry for each, which only leaves keep.
-    pub(super) fn new(nodes: &[DraftNode], payloads: &[u32], slots: Slots, reach: u32) -> Self {
+    pub(super) fn new(
+        nodes: &[DraftNode],
+        payloads: &[u32],
+        slots: Slots,
+        reach: u32,
+    ) -> Result<Self> {
         let entries = nodes.iter().zip(payloads).enumerate();
         if u64::from(reach) << slots.bits <= u64::from(u32::MAX) {
-            Self::Narrow(entries.map(|(i, (node, &load))| slots.pack(i, node, load)).collect())
+            collect(entries.map(|(i, (node, &load))| slots.pack(i, node, load))).map(Self::Narrow)
         } else {
-            Self::Wide(entries.map(|(i, (node, &load))| slots.pack(i, node, load)).collect())
+            collect(entries.map(|(i, (node, &load))| slots.pack(i, node, load))).map(Self::Wide)
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::BinaryHeap;
 
 use super::{Criterion, Draft, DraftNode, Forest, Task};
 use crate::Result;
+use crate::memory::{announce, reserve};
 
 /// Splits that are pruned together, because the top one is the weakest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +29,7 @@ impl Draft {
     /// strongest branches below it for as long as they raise its gain per split.
     fn branches(&mut self, task: &Task, criterion: Criterion) -> Result<(Vec<f64>, Vec<Branch>)> {
         let mut alphas = self.derive_summaries(task, criterion)?;
+        announce::<(BinaryHeap<Branch>, [Branch; 2])>(self.nodes.len())?;
         let mut below = vec![BinaryHeap::<Branch>::new(); self.nodes.len()];
         for (index, node) in self.nodes.iter().enumerate().rev().filter(|(_, node)| !node.is_leaf())
         {
@@ -64,7 +66,7 @@ impl Draft {
             let node = self.nodes[old];
             let splits = !node.is_leaf() && alphas[old] > alpha;
             let summary = if explicit || !splits {
-                self.copy_summary(node.summary as usize, task, &mut pruned)
+                self.copy_summary(node.summary as usize, task, &mut pruned)?
             } else {
                 DraftNode::DERIVED
             };
@@ -72,6 +74,7 @@ impl Draft {
             if splits {
                 let (old_left, left) = (node.left as usize, pruned.nodes.len());
                 pruned.nodes[new] = DraftNode { left: left as u32, summary, ..node };
+                reserve(&mut pruned.nodes, 2)?;
                 pruned.nodes.extend([DraftNode::leaf(0); 2]);
                 waiting.extend([(old_left + 1, left + 1), (old_left, left)]);
             }
@@ -79,8 +82,12 @@ impl Draft {
         Ok(pruned)
     }
 
-    fn copy_summary(&self, summary: usize, task: &Task, into: &mut Self) -> u32 {
+    fn copy_summary(&self, summary: usize, task: &Task, into: &mut Self) -> Result<u32> {
         let (from, to) = (&self.summaries, &mut into.summaries);
+        match *task {
+            Task::Regression { outputs } => to.reserve(1, outputs, false)?,
+            Task::Classification { .. } => to.reserve(1, from.values.span(summary).len(), true)?,
+        }
         to.rows.push(from.rows[summary]);
         to.weights.push(from.weights[summary]);
         to.impurities.push(from.impurities[summary]);
@@ -90,7 +97,7 @@ impl Draft {
             }
             Task::Classification { .. } => to.values.push_shares(from.values.shares(summary)),
         }
-        to.rows.len() as u32 - 1
+        Ok(to.rows.len() as u32 - 1)
     }
 }
 

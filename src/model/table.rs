@@ -6,6 +6,7 @@
 use super::{Task, Values};
 use crate::Result;
 use crate::error::ensure;
+use crate::memory::zeroed;
 
 /// Up to this many channels, adding a whole row is quicker than finding its few shares.
 const ALWAYS_DENSE: usize = 4;
@@ -29,7 +30,7 @@ impl Table {
     ) -> Result<Self> {
         let width = task.channels();
         if let Task::Regression { .. } = task {
-            let mut numbers = crate::memory::zeroed(summaries.len() * width)?;
+            let mut numbers = zeroed(summaries.len() * width)?;
             for (index, (row, &summary)) in numbers.chunks_mut(width).zip(summaries).enumerate() {
                 match row {
                     [only] => *only = values.numbers[summary as usize],
@@ -48,10 +49,10 @@ impl Table {
             } else {
                 ensure!(channels.is_sorted_by(|a, b| a < b), "a node's classes are out of order");
                 set_payload(index, (width + mixed.ends.len()) as u32);
+                mixed.reserve(1, channels.len(), true)?;
                 mixed.push_shares(values.shares(summary as usize).filter(|entry| entry.1 != 0.0));
             }
         }
-        ensure!(mixed.numbers.len() <= u32::MAX as usize, "a tree has too many class shares");
         let dense_len = (width + mixed.ends.len()).saturating_mul(width);
         if width > ALWAYS_DENSE && dense_len > 3 * mixed.numbers.len() {
             mixed.numbers.shrink_to_fit();
@@ -59,7 +60,7 @@ impl Table {
             mixed.ends.shrink_to_fit();
             return Ok(Self::Sparse(mixed));
         }
-        let mut numbers = vec![0.0; dense_len];
+        let mut numbers = zeroed(dense_len)?;
         let (pure, others) = numbers.split_at_mut(width * width);
         pure.iter_mut().step_by(width + 1).for_each(|share| *share = 1.0);
         for (summary, row) in others.chunks_mut(width).enumerate() {

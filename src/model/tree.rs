@@ -7,9 +7,10 @@ use super::bytes::{Cover, Reader};
 use super::leaf_targets::LeafTargets;
 use super::nodes::{Nodes, Slots};
 use super::table::Table;
-use super::{Draft, DraftNode, Numbering, Summaries, Task, Values, WIDTH_LIMIT};
-use crate::Result;
+use super::{Draft, DraftNode, NODE_LIMIT, Numbering, Summaries, Task, Values, WIDTH_LIMIT};
 use crate::error::ensure;
+use crate::memory::{announce, collect, zeroed};
+use crate::{Job, Result};
 
 /// An immutable tree. Nodes keep the order of the draft, and summaries take the nodes' order.
 #[derive(Clone, Debug)]
@@ -45,9 +46,9 @@ impl Survey {
     fn new(draft: &Draft, n_features: usize) -> Result<Self> {
         let (nodes, n_summaries) = (&draft.nodes, draft.summaries.rows.len());
         let n_nodes = nodes.len();
-        ensure!(n_nodes % 2 == 1 && n_nodes < 1 << 31, "a tree cannot have {n_nodes} nodes");
+        ensure!(n_nodes % 2 == 1 && n_nodes <= NODE_LIMIT, "a tree cannot have {n_nodes} nodes");
         let explicit = draft.has_inner_summaries();
-        let (mut summarised, mut depths) = (vec![0; n_nodes], vec![0; n_nodes.div_ceil(2)]);
+        let (mut summarised, mut depths) = (zeroed(n_nodes)?, zeroed::<u32>(n_nodes.div_ceil(2))?);
         let (mut count, mut splits, mut reach) = (0, 0, 0);
         for (index, node) in nodes.iter().enumerate() {
             let (left, split) = (node.left as usize, !node.is_leaf());
@@ -114,18 +115,25 @@ fn check_summaries(summaries: &Summaries, task: &Task, must_derive: bool) -> Res
 impl Tree {
     /// Validates and packs a draft.
     pub fn new(draft: &Draft, n_features: usize, task: &Task) -> Result<Self> {
+        Self::pack(&Job::new(1), draft, n_features, task)
+    }
+
+    /// [`Self::new`] for a tree so large that a cancelled job should not wait for all of it.
+    pub(crate) fn pack(job: &Job, draft: &Draft, n_features: usize, task: &Task) -> Result<Self> {
         task.check()?;
         ensure!(
             (1..=WIDTH_LIMIT).contains(&n_features),
             "a model must have 1 to {WIDTH_LIMIT} features, not {n_features}"
         );
         let Survey { summarised, depths, reach } = Survey::new(draft, n_features)?;
+        job.check()?;
         let (nodes, all) = (&draft.nodes, &draft.summaries);
         let has_inner_summaries = draft.has_inner_summaries();
         check_summaries(all, task, !has_inner_summaries && nodes.len() > 1)?;
 
         let depth = depths.iter().copied().max().unwrap_or(0);
-        let mut rows_by_depth = vec![0; depth as usize + 1];
+        let mut rows_by_depth = zeroed::<u64>(depth as usize + 1)?;
+        announce::<[u8; Cover::MAX_BYTES]>(summarised.len())?;
         let mut covers = Vec::with_capacity(summarised.len() * 5 / 4);
         let summarise = |&index: &u32| {
             let node = &nodes[index as usize];
@@ -137,9 +145,10 @@ impl Tree {
                 u64::from(rows) * u64::from(node.is_leaf());
             node.summary
         };
-        let summaries: Vec<u32> = summarised.iter().map(summarise).collect();
+        let summaries = collect(summarised.iter().map(summarise))?;
 
-        let mut payloads = vec![0; nodes.len()];
+        job.check()?;
+        let mut payloads = zeroed(nodes.len())?;
         let table = Table::new(
             &all.values,
             task,
@@ -147,8 +156,9 @@ impl Tree {
             |position| !has_inner_summaries || nodes[summarised[position] as usize].is_leaf(),
             |position, payload| payloads[summarised[position] as usize] = payload,
         )?;
+        job.check()?;
         Ok(Self {
-            nodes: Nodes::new(nodes, &payloads, Slots::new(n_features), reach),
+            nodes: Nodes::new(nodes, &payloads, Slots::new(n_features), reach)?,
             table,
             covers: covers.into(),
             n_features,
@@ -161,6 +171,12 @@ impl Tree {
             ids: OnceLock::new(),
             targets: None,
         })
+    }
+
+    /// Fails unless there is memory for [`Self::to_draft`], and as much again to work on it.
+    pub(crate) fn announce_draft(&self) -> Result<()> {
+        let (Table::Dense(numbers) | Table::Sparse(Values { numbers, .. })) = &self.table;
+        announce::<u8>(2 * (64 * self.n_nodes() + 12 * numbers.len()))
     }
 
     /// The tree in plain form, with summaries in the order of their nodes.
@@ -185,19 +201,24 @@ impl Tree {
     }
 
     /// The tree on `n_features` columns, among which its column `i` is `columns[i]`.
-    pub(crate) fn remapped(tree: &Arc<Self>, columns: &[u32], n_features: usize) -> Arc<Self> {
+    pub(crate) fn remapped(
+        tree: &Arc<Self>,
+        columns: &[u32],
+        n_features: usize,
+    ) -> Result<Arc<Self>> {
         let in_place = || columns.iter().zip(0..).all(|(&column, place)| column == place);
         if n_features == tree.n_features && in_place() {
-            return Arc::clone(tree);
+            return Ok(Arc::clone(tree));
         }
+        tree.announce_draft()?;
         let (mut nodes, mut reach) = (tree.plain_nodes(), 0);
         for (node, index) in nodes.iter_mut().zip(0..) {
             node.column = columns[node.column as usize];
             reach = reach.max(node.left.saturating_sub(index));
         }
         let payloads: Vec<_> = nodes.iter().map(|node| node.summary).collect();
-        let nodes = Nodes::new(&nodes, &payloads, Slots::new(n_features), reach);
-        Arc::new(Self { nodes, n_features, ..Self::clone(tree) })
+        let nodes = Nodes::new(&nodes, &payloads, Slots::new(n_features), reach)?;
+        Ok(Arc::new(Self { nodes, n_features, ..Self::clone(tree) }))
     }
 
     /// The weight of each node that has a summary, in the nodes' order.

@@ -9,7 +9,7 @@ use crate::encoding::{FOLDS, Fold, Levels, Step, Transform, level_slot};
 use crate::error::ensure;
 use crate::grow::{Targets, Training};
 use crate::hash::{mix, placed};
-use crate::memory::zeroed;
+use crate::memory::{announce, zeroed};
 use crate::{Job, Matrix, Result};
 
 /// A level needs this many rows, or groups, to have one score. A smaller table has no scores.
@@ -87,6 +87,7 @@ impl<'a> Sample<'a> {
     fn new(training: &Training<'a>, categories: &Categories<'a>, n_columns: usize) -> Result<Self> {
         let (n_rows, task) = (training.x.n_rows(), training.task);
         let Categories { groups, seed, .. } = *categories;
+        announce::<f64>(n_rows * (3 + task.outputs()))?;
         let mut weights = categories.weights.map_or_else(|| vec![1.0; n_rows], <[f64]>::to_vec);
         check_weights(&weights, n_rows)?;
         let heaviest = weights.iter().copied().fold(0.0, f64::max);

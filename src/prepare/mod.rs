@@ -39,7 +39,7 @@ pub fn fit(
     seeds: &[u32],
 ) -> Result<Forest> {
     let grow = |x: &Matrix, params: &Params| {
-        let pack = |draft| Tree::new(&draft, x.n_columns(), training.task).map(Arc::new);
+        let pack = |draft| Tree::pack(job, &draft, x.n_columns(), training.task).map(Arc::new);
         grow::grow_trees(job, &Training { x, ..*training }, params, seeds, pack)
     };
     let forest =
@@ -69,7 +69,7 @@ pub fn fit(
                 (encoding.first_column(index) + place % step.transform.width()) as u32
             };
             let columns: Vec<_> = steps.iter().enumerate().map(column).collect();
-            Ok(Tree::remapped(&tree, &columns, encoding.n_columns()))
+            Tree::remapped(&tree, &columns, encoding.n_columns())
         },
     )?;
     forest(encoding.n_columns(), trees)?.with_encoding(encoding.into())

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::encoding::{Precision, Shift, Stairs, Step, Transform};
 use crate::hash::placed;
 use crate::matrix::{Dtype, Number};
+use crate::memory::announce;
 use crate::model::Tree;
 use crate::{Job, Matrix, Result};
 
@@ -48,9 +49,9 @@ pub(super) fn learn(job: &Job, x: &Matrix, categorical: &[usize]) -> Result<Vec<
                 let merges = sieve.merges(rows.len(), sampled.map(|(place, _)| number(place)));
                 let zero = (rows.len() < n_rows).then_some(0.0.into());
                 let all = || stored(column).map(number).chain(zero).collect();
-                step_for(column, largest(0.0, values), merges, all)
+                step_for((column, rows.len()), largest(0.0, values), merges, all).transpose()
             };
-            Ok(tile.filter_map(examine).collect::<Vec<_>>())
+            tile.filter_map(examine).collect::<Result<Vec<_>>>()
         })?
     } else {
         let suspects: Vec<_> = (0..x.n_columns()).filter(suspect).collect();
@@ -66,9 +67,9 @@ pub(super) fn learn(job: &Job, x: &Matrix, categorical: &[usize]) -> Result<Vec<
                 // Integers are judged by all their values, and only if some are large.
                 let merges = x.dtype(column) == Dtype::F64
                     && sieve.merges(n_rows, numbers(sample_step(n_rows)).into_iter());
-                step_for(column, magnitude, merges, || numbers(1))
+                step_for((column, n_rows), magnitude, merges, || numbers(1)).transpose()
             };
-            Ok(tile.iter().zip(magnitudes).filter_map(examine).collect())
+            tile.iter().zip(magnitudes).filter_map(examine).collect()
         })?
     };
     Ok(steps.into_iter().flatten().collect())
@@ -145,33 +146,35 @@ impl Sieve {
     }
 }
 
-/// The column's step, if its sample `merges` or its large values show damage.
+/// The step of a column of `len` values, if its sample `merges` or its large values show damage.
 fn step_for(
-    source: usize,
+    (source, len): (usize, usize),
     magnitude: f32,
     merges: bool,
     all: impl FnOnce() -> Vec<Number>,
-) -> Option<Step> {
+) -> Result<Option<Step>> {
     if !merges && magnitude < EXACT_INTEGERS {
-        return None;
+        return Ok(None);
     }
+    // The values, and at most as many cuts and heights.
+    announce::<[Number; 3]>(len)?;
     let mut values = all();
     values.retain(|value| value.nearest.is_finite());
     let cast = |value: &Number| value.nearest as f32;
     let overflows = values.iter().any(|value| cast(value).is_infinite());
     if !(merges || overflows || values.iter().all(|value| value.is_integer())) {
-        return None;
+        return Ok(None);
     }
     let inexact = values.iter().any(|value| value.rest != 0);
     values.sort_unstable_by(|a, b| a.nearest.total_cmp(&b.nearest).then(a.rest.cmp(&b.rest)));
     values.dedup();
     let collides = values.windows(2).any(|pair| cast(&pair[0]) == cast(&pair[1]));
     let underflows = values.iter().any(|value| cast(value) == 0.0 && value.nearest != 0.0);
-    (overflows || collides || underflows).then(|| Step {
+    Ok((overflows || collides || underflows).then(|| Step {
         source,
         transform: transform(&values),
         precision: if inexact { Precision::Integer } else { Precision::Double },
-    })
+    }))
 }
 
 /// A transform that keeps rising `values` apart, and as nearly in proportion as that allows:

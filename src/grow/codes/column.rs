@@ -1,17 +1,10 @@
 //! One column as small unsigned codes that sort as its values do. NaN, if present, is code 0.
 
 use super::rank::Ranker;
-use crate::Result;
 use crate::grow::Splitter;
 use crate::matrix::{infinity_error, ordered_key};
 use crate::memory::zeroed;
-
-/// Codes in the narrowest type that holds them, until they are packed.
-enum Stored {
-    Bytes(Vec<u8>),
-    Halves(Vec<u16>),
-    Words(Vec<u32>),
-}
+use crate::{Job, Result};
 
 /// Codes that keep the values themselves, which random cuts need: a value's bits, less the
 /// column's least, without the low bits that are zero throughout.
@@ -55,7 +48,8 @@ impl Scale {
 }
 
 pub(super) struct CodedColumn {
-    stored: Stored,
+    /// The codes until they are packed, a byte at a time from the lowest. Unused planes are empty.
+    planes: [Vec<u8>; 4],
     pub bits: u32,
     pub has_missing: bool,
     pub scale: Scale,
@@ -65,6 +59,7 @@ impl CodedColumn {
     /// Codes column number `column`, using up `values`: as ranks, unless cuts are random.
     #[inline(always)]
     pub fn new(
+        job: &Job,
         column: usize,
         values: &mut [f32],
         splitter: Splitter,
@@ -80,7 +75,7 @@ impl CodedColumn {
         let (codes, largest, scale) = match splitter {
             Splitter::Best => {
                 let keys = recode(values, ordered_key);
-                let largest = ranker.rank(keys)?;
+                let largest = ranker.rank(job, keys)?;
                 (keys, largest, Scale::default())
             }
             Splitter::Random => {
@@ -92,27 +87,32 @@ impl CodedColumn {
             }
         };
         let bits = (largest | 1).ilog2() + 1;
-        let stored = match bits {
-            ..=8 => Stored::Bytes(narrow(codes, |code| code as u8)?),
-            9..=16 => Stored::Halves(narrow(codes, |code| code as u16)?),
-            _ => Stored::Words(narrow(codes, |code| code)?),
-        };
-        Ok(Self { stored, bits, has_missing, scale })
+        let mut planes = [const { Vec::new() }; 4];
+        for (plane, shift) in planes.iter_mut().zip((0..bits).step_by(8)) {
+            *plane = zeroed(codes.len())?;
+            for (byte, &code) in plane.iter_mut().zip(codes.iter()) {
+                *byte = (code >> shift) as u8;
+            }
+        }
+        Ok(Self { planes, bits, has_missing, scale })
     }
 
     /// Calls `merge` with each of `words` and the code of its row, from `first_row` on.
+    /// A code comes in several pieces, each with some of its bits.
     #[inline(always)]
     pub fn merge_into(&self, first_row: usize, words: &mut [u32], merge: impl Fn(&mut u32, u32)) {
-        #[inline(always)]
-        fn zip<T: Copy + Into<u32>>(codes: &[T], words: &mut [u32], merge: impl Fn(&mut u32, u32)) {
-            for (word, &code) in words.iter_mut().zip(codes) {
-                merge(word, code.into());
+        for (plane, shift) in self.planes.iter().zip((0..self.bits).step_by(8)) {
+            for (word, &byte) in words.iter_mut().zip(&plane[first_row..]) {
+                merge(word, u32::from(byte) << shift);
             }
         }
-        match &self.stored {
-            Stored::Bytes(codes) => zip(&codes[first_row..], words, merge),
-            Stored::Halves(codes) => zip(&codes[first_row..], words, merge),
-            Stored::Words(codes) => zip(&codes[first_row..], words, merge),
+    }
+
+    /// Frees the codes of all but the first `len` rows.
+    pub fn truncate(&mut self, len: usize) {
+        for plane in &mut self.planes {
+            plane.truncate(len);
+            plane.shrink_to_fit();
         }
     }
 }
@@ -125,13 +125,4 @@ fn recode(values: &mut [f32], code: impl Fn(f32) -> u32) -> &mut [u32] {
         *bits = if value.is_nan() { 0 } else { code(value) };
     }
     codes
-}
-
-#[inline(always)]
-fn narrow<T: bytemuck::Zeroable>(codes: &[u32], cast: impl Fn(u32) -> T) -> Result<Vec<T>> {
-    let mut narrow = zeroed(codes.len())?;
-    for (narrow, &code) in narrow.iter_mut().zip(codes) {
-        *narrow = cast(code);
-    }
-    Ok(narrow)
 }

@@ -14,7 +14,7 @@ pub(super) use gather::{BLOCK_ROWS, Extent, Group, LANES, Line, extents};
 use rank::Ranker;
 
 use super::{Params, Splitter};
-use crate::memory::zeroed;
+use crate::memory::{announce, ensure_room, tasks_in_flight, zeroed};
 use crate::simd::dispatch;
 use crate::{Job, Matrix, Result};
 
@@ -106,7 +106,7 @@ pub(super) struct Codes {
 
 impl Codes {
     pub fn new(job: &Job, x: &Matrix, params: &Params) -> Result<Self> {
-        let columns = code_columns(job, x, params.splitter)?;
+        let mut columns = code_columns(job, x, params.splitter)?;
         let n_features = (columns.len() - params.further_views.len()) as u32;
         let features: Vec<_> =
             (0..n_features).chain(params.further_views.iter().copied()).collect();
@@ -136,7 +136,7 @@ impl Codes {
             view_starts.push(views.len() as u32);
         }
         Ok(Self {
-            words: layout.pack(job, &columns, n_rows)?,
+            words: layout.pack(job, &mut columns, n_rows)?,
             stride: 4 * layout.row_words(),
             views,
             view_starts,
@@ -179,19 +179,29 @@ impl Codes {
 /// Reads several columns per pass over `x`, since it is usually stored by rows.
 fn code_columns(job: &Job, x: &Matrix, splitter: Splitter) -> Result<Vec<CodedColumn>> {
     const TILE_VALUES: usize = 1 << 22;
+    const ROWS_PER_READ: usize = 1 << 16;
     let (n_rows, n_columns) = (x.n_rows(), x.n_columns());
-    let tiles = n_columns.div_ceil((TILE_VALUES / n_rows).clamp(1, 32));
+    ensure_room::<u8>(n_rows.saturating_mul(n_columns), "The ranks of X")?;
+    // The lists of columns, here and in the table.
+    announce::<[CodedColumn; 3]>(n_columns)?;
+    let tiles = n_columns.div_ceil((TILE_VALUES / n_rows).clamp(4, 32));
     let width = n_columns.div_ceil(tiles.next_multiple_of(job.threads()));
     let scratch = || (Vec::new(), Ranker::default());
-    let tiles = job.map((0..n_columns).step_by(width), scratch, |(values, ranker), first| {
+    let bytes = n_rows * (width * size_of::<f32>() + Ranker::ROW_BYTES);
+    let tiles = job.map_few(tasks_in_flight(job.threads(), bytes), (0..n_columns).step_by(width), scratch, |(values, ranker), first| {
         if values.is_empty() {
             *values = zeroed(width * n_rows)?;
         }
         let columns = first..n_columns.min(first + width);
-        x.read(0..n_rows, columns.clone(), values, [1, n_rows]);
+ ensure_room::<u32>(n_rows * columns.len(), "The next ranks of X")?;
+        for row in (0..n_rows).step_by(ROWS_PER_READ) {
+            job.check()?;
+            let rows = row..n_rows.min(row + ROWS_PER_READ);
+            x.read(rows, columns.clone(), &mut values[row..], [1, n_rows]);
+        }
         let code = |(column, values)| {
             job.check()?;
-            dispatch!(job.simd(), _simd => CodedColumn::new(column, values, splitter, ranker))
+            dispatch!(job.simd(), _simd => CodedColumn::new(job, column, values, splitter, ranker))
         };
         columns.zip(values.chunks_exact_mut(n_rows)).map(code).collect::<Result<Vec<_>>>()
     })?;
@@ -225,39 +235,49 @@ impl Layout {
         if self.panels { 1 } else { self.words }
     }
 
-    fn pack(&self, job: &Job, columns: &[CodedColumn], n_rows: usize) -> Result<Vec<u32>> {
-        const BLOCK_ROWS: usize = 1024;
+    fn pack(&self, job: &Job, columns: &mut [CodedColumn], n_rows: usize) -> Result<Vec<u32>> {
+        const STAGE_ROWS: usize = 1 << 18;
         let mut table = zeroed(n_rows * self.words + PADDING_WORDS)?;
         let body = &mut table[..n_rows * self.words];
-        let fill = |word, first_row, out: &mut [u32]| {
-            dispatch!(job.simd(), _simd => self.fill(columns, word, first_row, out));
-        };
         if self.panels {
             job.map(
                 body.chunks_mut(n_rows).enumerate(),
                 || (),
                 |(), (word, panel)| {
-                    fill(word, 0, panel);
+                    dispatch!(job.simd(), _simd => self.fill(columns, word, 0, panel));
                     Ok(())
                 },
             )?;
-        } else {
-            let blocks = body.chunks_mut(BLOCK_ROWS * self.words).enumerate();
-            job.map(
-                blocks,
-                || [0; BLOCK_ROWS],
-                |line, (block, rows)| {
-                    for word in 0..self.words {
-                        fill(word, block * BLOCK_ROWS, line);
-                        for (row, &bits) in rows.chunks_exact_mut(self.words).zip(line.iter()) {
-                            row[word] = bits;
-                        }
-                    }
-                    Ok(())
-                },
-            )?;
+            return Ok(table);
+        }
+        // From the end, so that the columns shrink as the table fills and the two never add up.
+        for (stage, rows) in body.chunks_mut(STAGE_ROWS * self.words).enumerate().rev() {
+            self.pack_rows(job, columns, stage * STAGE_ROWS, rows)?;
+            columns.iter_mut().for_each(|column| column.truncate(stage * STAGE_ROWS));
         }
         Ok(table)
+    }
+
+    fn pack_rows(
+        &self,
+        job: &Job,
+        columns: &[CodedColumn],
+        first_row: usize,
+        rows: &mut [u32],
+    ) -> Result<()> {
+        const BLOCK_ROWS: usize = 1024;
+        let blocks = rows.chunks_mut(BLOCK_ROWS * self.words).enumerate();
+        let pack_block = |line: &mut [u32; BLOCK_ROWS], (block, rows): (usize, &mut [u32])| {
+            for word in 0..self.words {
+                let first_row = first_row + block * BLOCK_ROWS;
+                dispatch!(job.simd(), _simd => self.fill(columns, word, first_row, line));
+                for (row, &bits) in rows.chunks_exact_mut(self.words).zip(line.iter()) {
+                    row[word] = bits;
+                }
+            }
+            Ok(())
+        };
+        job.map(blocks, || [0; BLOCK_ROWS], pack_block).map(drop)
     }
 
     /// Assembles one word of each of the rows from `first_row` on.

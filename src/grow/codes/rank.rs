@@ -2,13 +2,17 @@
 //!
 //! Equal keys get equal ranks, and the least key gets 0.
 
-use crate::Result;
 use crate::memory::zeroed;
+use crate::{Job, Result};
 
 /// Up to here, comparing every pair of rows in SIMD registers beats sorting.
 const COMPARE_ALL_ROWS: usize = 192;
 /// The hash table of a few-valued column stays in the first-level cache.
 const MAX_HASHED_VALUES: usize = 2048;
+/// Sorting more rows at once would leave the cache.
+const MAX_SORTED_ROWS: usize = 1 << 17;
+/// A longer column is dealt into parts by this many leading bits.
+const PREFIX_BITS: u32 = 16;
 
 /// Buffers for ranking, reused from column to column.
 #[derive(Default)]
@@ -17,25 +21,82 @@ pub(super) struct Ranker {
     entries: Vec<u64>,
     spare: Vec<u64>,
     serials: Vec<u16>,
+    /// The keys of a long column, part by part.
+    dealt: Vec<u32>,
 }
 
 impl Ranker {
+    /// What a long column needs, per row.
+    pub const ROW_BYTES: usize = 6;
+
     /// Replaces `keys` by their ranks, and returns the largest.
     #[inline(always)]
-    pub fn rank(&mut self, keys: &mut [u32]) -> Result<u32> {
+    pub fn rank(&mut self, job: &Job, keys: &mut [u32]) -> Result<u32> {
         if keys.len() <= COMPARE_ALL_ROWS {
             return Ok(rank_by_comparing(keys));
         }
         if self.serials.len() != keys.len() {
             self.serials = zeroed(keys.len())?;
-            self.entries = zeroed(keys.len())?;
-            self.spare = zeroed(keys.len())?;
+            self.entries = zeroed(keys.len().min(MAX_SORTED_ROWS))?;
+            self.spare = zeroed(keys.len().min(MAX_SORTED_ROWS))?;
         }
-        Ok(match self.rank_by_hashing(keys) {
-            Some(largest) => largest,
-            None if keys.len() < 4096 => self.rank_by_sorting::<8, 4>(keys),
-            None => self.rank_by_sorting::<11, 3>(keys),
-        })
+        match self.rank_by_hashing(keys) {
+            Some(largest) => Ok(largest),
+            None => self.rank_many(job, keys),
+        }
+    }
+
+    fn rank_many(&mut self, job: &Job, keys: &mut [u32]) -> Result<u32> {
+        job.check()?;
+        match keys.len() {
+            ..4096 => Ok(self.rank_by_sorting::<8, 4>(keys)),
+            4096..=MAX_SORTED_ROWS => Ok(self.rank_by_sorting::<11, 3>(keys)),
+            _ => self.rank_by_parts(job, keys),
+        }
+    }
+
+    /// Deals the keys into ranges of values, ranks each within the cache, and takes the ranks
+    /// back in the order of dealing. So memory is only ever walked in order.
+    fn rank_by_parts(&mut self, job: &Job, keys: &mut [u32]) -> Result<u32> {
+        let (least, most) =
+            keys.iter().fold((u32::MAX, 0), |(a, b), &key| (a.min(key), b.max(key)));
+        if least == most {
+            keys.fill(0);
+            return Ok(0);
+        }
+        let shift = ((most - least).ilog2() + 1).saturating_sub(PREFIX_BITS);
+        let prefix = |key: u32| ((key - least) >> shift) as usize;
+        let mut parts: Vec<u32> = zeroed(prefix(most) + 1)?;
+        keys.iter().for_each(|&key| parts[prefix(key)] += 1);
+        let bounds = join_prefixes(&mut parts, (keys.len() / 512).max(MAX_SORTED_ROWS / 8));
+
+        let mut dealt = std::mem::take(&mut self.dealt);
+        if dealt.len() < keys.len() {
+            dealt = zeroed(keys.len())?;
+        }
+        let mut cursors = bounds.clone();
+        let place = |key: u32, cursors: &mut [usize]| {
+            let cursor = &mut cursors[parts[prefix(key)] as usize];
+            std::mem::replace(cursor, *cursor + 1)
+        };
+        for keys in keys.chunks(MAX_SORTED_ROWS) {
+            job.check()?;
+            keys.iter().for_each(|&key| dealt[place(key, &mut cursors)] = key);
+        }
+        let mut next = 0;
+        for ends in bounds.windows(2) {
+            let part = &mut dealt[ends[0]..ends[1]];
+            let largest = self.rank_many(job, part)?;
+            part.iter_mut().for_each(|rank| *rank += next);
+            next += largest + 1;
+        }
+        cursors = bounds;
+        for keys in keys.chunks_mut(MAX_SORTED_ROWS) {
+            job.check()?;
+            keys.iter_mut().for_each(|key| *key = dealt[place(*key, &mut cursors)]);
+        }
+        self.dealt = dealt;
+        Ok(next - 1)
     }
 
     /// Sorts only the distinct keys. Gives up, leaving `keys` alone, if there are many.
@@ -76,7 +137,9 @@ impl Ranker {
     fn rank_by_sorting<const BITS: usize, const DIGITS: usize>(&mut self, keys: &mut [u32]) -> u32 {
         let digit = |key: u32, place: usize| (key >> (BITS * place)) as usize % (1 << BITS);
         let mut starts = [[0u32; 2048]; DIGITS];
-        for (row, (&key, entry)) in keys.iter().zip(&mut self.entries).enumerate() {
+        let (mut entries, mut spare) =
+            (&mut self.entries[..keys.len()], &mut self.spare[..keys.len()]);
+        for (row, (&key, entry)) in keys.iter().zip(&mut *entries).enumerate() {
             *entry = u64::from(key) << 32 | row as u64;
             for (place, counts) in starts.iter_mut().enumerate() {
                 counts[digit(key, place)] += 1;
@@ -90,21 +153,38 @@ impl Ranker {
             for start in &mut starts[..1 << BITS] {
                 total += std::mem::replace(start, total);
             }
-            for &entry in &self.entries {
+            for &entry in &*entries {
                 let start = &mut starts[digit((entry >> 32) as u32, place)];
-                self.spare[*start as usize] = entry;
+                spare[*start as usize] = entry;
                 *start += 1;
             }
-            std::mem::swap(&mut self.entries, &mut self.spare);
+            std::mem::swap(&mut entries, &mut spare);
         }
-        let (mut rank, mut previous) = (0, self.entries[0] >> 32);
-        for &entry in &self.entries {
+        let (mut rank, mut previous) = (0, entries[0] >> 32);
+        for &entry in &*entries {
             rank += u32::from(entry >> 32 != previous);
             previous = entry >> 32;
             keys[entry as u32 as usize] = rank;
         }
         rank
     }
+}
+
+/// Replaces each prefix's count by its part, and returns where the parts start and end.
+///
+/// No part is empty. One with more than `size` keys has a single prefix, and so a narrower range.
+fn join_prefixes(counts: &mut [u32], size: usize) -> Vec<usize> {
+    let (mut bounds, mut end) = (vec![0], 0);
+    for slot in counts {
+        let (count, filled) = (*slot as usize, end - bounds[bounds.len() - 1]);
+        if count > 0 && filled > 0 && filled + count > size {
+            bounds.push(end);
+        }
+        *slot = bounds.len() as u32 - 1;
+        end += count;
+    }
+    bounds.push(end);
+    bounds
 }
 
 /// A key's rank is the number of smaller keys, so ties leave gaps.
@@ -124,4 +204,28 @@ fn rank_by_comparing(keys: &mut [u32]) -> u32 {
         ranks.copy_from_slice(&smaller[..ranks.len()]);
     }
     keys.iter().copied().fold(0, u32::max)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_columns_get_the_ranks_of_a_plain_sort() {
+        let shapes: [fn(u32) -> u32; 4] = [
+            |bits| bits,
+            |bits| if bits % 4 == 0 { bits } else { 1 << 31 },
+            |bits| if bits % 1000 == 0 { bits } else { (1 << 31) + bits % 50_000 },
+            |bits| bits % 3000,
+        ];
+        let (mut random, mut ranker) = (fastrand::Rng::with_seed(0), Ranker::default());
+        for shape in shapes {
+            let keys: Vec<_> = (0..3 * MAX_SORTED_ROWS).map(|_| shape(random.u32(..))).collect();
+            let (mut ranks, mut distinct) = (keys.clone(), keys.clone());
+            distinct.sort_unstable();
+            distinct.dedup();
+            assert_eq!(ranker.rank(&Job::new(1), &mut ranks), Ok(distinct.len() as u32 - 1));
+            assert!(ranks.iter().map(|&rank| distinct[rank as usize]).eq(keys));
+        }
+    }
 }

@@ -14,8 +14,8 @@ use fearless_simd::{f64x8, prelude::*, u64x8};
 pub(super) use weights::{Root, TreeWeights};
 
 use super::{Targets, Training};
-use crate::Result;
 use crate::model::{Criterion, Summaries};
+use crate::{Job, Result};
 
 /// Where a row or a sample keeps its channel.
 pub(super) const CHANNEL_SHIFT: u32 = 48;
@@ -174,6 +174,7 @@ impl Node<'_> {
 
 /// Opens and summarises the nodes of one tree.
 pub(super) struct Tally<'a> {
+    job: &'a Job,
     targets: Targets<'a>,
     criterion: Criterion,
     outputs: usize,
@@ -202,6 +203,7 @@ pub(super) struct TallyScratch {
 
 impl<'a> Tally<'a> {
     pub fn new(
+        job: &'a Job,
         training: &Training<'a>,
         criterion: Criterion,
         class_starts: &'a [u32],
@@ -210,6 +212,7 @@ impl<'a> Tally<'a> {
         let outputs = training.task.outputs();
         let Root { real_weights, count_bits, .. } = *root;
         Self {
+            job,
             targets: training.targets,
             criterion,
             outputs,
@@ -253,7 +256,14 @@ impl<'a> Tally<'a> {
         pure: bool,
         scratch: &mut TallyScratch,
         out: &mut Summaries,
-    ) -> u32 {
+    ) -> Result<u32> {
+        match self.targets {
+            Targets::Classes(_) => {
+                let classes = self.class_starts[self.outputs] as usize;
+                out.reserve(1, classes.min(self.outputs * rows.len()), true)?;
+            }
+            Targets::Values(_) => out.reserve(1, self.outputs, false)?,
+        }
         let weight = match (self.real_weights, self.targets) {
             (None, Targets::Classes(_)) => {
                 rows.iter().map(|row| row.number).sum::<u64>() as i64 as f64
@@ -265,13 +275,13 @@ impl<'a> Tally<'a> {
                 self.summarise_classes(labels, rows, weight, pure, scratch, &mut out.values)
             }
             Targets::Values(values) => {
-                self.summarise_values(values, rows, weight, pure, scratch, &mut out.values)
+                self.summarise_values(values, rows, weight, pure, scratch, &mut out.values)?
             }
         };
         out.rows.push(rows.len() as u32);
         out.weights.push(weight);
         out.impurities.push(impurity / self.outputs as f64);
-        out.rows.len() as u32 - 1
+        Ok(out.rows.len() as u32 - 1)
     }
 
     /// Whether two rows have the same targets.

@@ -8,6 +8,9 @@ use super::{
     Channel, GRID, Node, ROUNDER, Row, Sample, Tally, TallyScratch, Zeros, normaliser, snap_weight,
     whole_to_float,
 };
+use crate::Result;
+use crate::grow::sort::{sort_by_key, total_order};
+use crate::memory::reserve;
 use crate::model::{Criterion, Values};
 
 /// Rows per vector.
@@ -247,7 +250,7 @@ impl Tally<'_> {
         pure: bool,
         scratch: &mut TallyScratch,
         out: &mut Values,
-    ) -> f64 {
+    ) -> Result<f64> {
         let mut impurity = 0.0;
         for output in 0..self.outputs {
             if pure {
@@ -263,8 +266,10 @@ impl Tally<'_> {
             let mut value = origin + mean;
             if self.criterion == Criterion::AbsoluteError {
                 scratch.pairs.clear();
+                reserve(&mut scratch.pairs, rows.len())?;
                 scratch.pairs.extend(rows.iter().map(|row| <[f64; 2]>::from(weighed(row))));
-                value = weighted_median(&mut scratch.pairs);
+                sort_by_key(self.job, &mut scratch.pairs, target_order)?;
+                value = weighted_median(&scratch.pairs);
             }
             let loss = |target: f64| {
                 let offset = (target - origin) - mean;
@@ -278,7 +283,7 @@ impl Tally<'_> {
             impurity += losses.sum::<f64>().max(0.0) / total;
             out.numbers.push(value);
         }
-        impurity
+        Ok(impurity)
     }
 }
 
@@ -294,10 +299,13 @@ fn poisson_loss(target: f64, offset: f64, mean: f64) -> f64 {
     }
 }
 
-/// The median of `[weight, target]` pairs; where half the weight ends exactly between two
+fn target_order(&[_, target]: &[f64; 2]) -> i64 {
+    total_order(target)
+}
+
+/// The median of sorted `[weight, target]` pairs; where half the weight ends exactly between two
 /// targets, their mean.
-fn weighted_median(pairs: &mut [[f64; 2]]) -> f64 {
-    pairs.sort_unstable_by(|a, b| a[1].total_cmp(&b[1]));
+fn weighted_median(pairs: &[[f64; 2]]) -> f64 {
     let half = pairs.iter().map(|[weight, _]| weight).sum::<f64>() / 2.0;
     let mut below = 0.0;
     for pair in pairs.windows(2) {

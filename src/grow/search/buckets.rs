@@ -75,13 +75,16 @@ pub(super) fn search<S: Simd, K: Kind>(
     let common = grid::common_keys(simd, &group, scorer.node.rows, extents[1].least);
     let grid = Grid::new(simd, extents, common, wanted);
     scratch.histogram.fill(simd, scorer, reader, &grid, varying)?;
+    let (stride, zero) = (2 + scorer.channels().len(), scorer.splat(0.0));
+    super::reserve(&mut scratch.edges, (grid.len + 1) * stride, zero)?;
+    super::reserve(&mut scratch.ceilings, grid.len, zero)?;
     let (scores, cuts) = scan(simd, scorer, scorer.directions(reader.views), &grid, scratch);
     best.offer_lanes(scores, |lane| (first + lane as u32, cuts[lane]));
     if grid.shift.simd_gt(0).any_true()
         && find_runs(simd, &grid, best.score.max(0.0) * SLACK, scratch)
     {
         refine::collect(simd, reader, &mut scratch.runs)?;
-        let edges = Edges { numbers: &scratch.edges, stride: 2 + scorer.channels().len() };
+        let edges = Edges { numbers: &scratch.edges, stride };
         refine::search(
             simd,
             scorer,
@@ -89,7 +92,7 @@ pub(super) fn search<S: Simd, K: Kind>(
             (&scratch.runs, edges),
             (lanes, sorted),
             best,
-        );
+        )?;
     }
     Ok(true)
 }
@@ -108,8 +111,6 @@ fn scan<S: Simd, K: Kind>(
     let (scorer, zero) = (*scorer, scorer.splat(0.0));
     let channels = scorer.channels();
     let stride = 2 + channels.len();
-    super::reserve(edges, (grid.len + 1) * stride, zero);
-    super::reserve(ceilings, grid.len, zero);
     slopes.clear();
     if !K::CLASSES {
         let inverse = |slope: f64| 1.0 / slope.max(f64::MIN_POSITIVE.sqrt());

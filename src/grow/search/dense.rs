@@ -13,6 +13,7 @@ use crate::grow::codes::{Codes, Group, LANES, Line, View, extents};
 use crate::grow::draw::{Deck, NodeSeed};
 use crate::grow::node::Row;
 use crate::grow::partition::{Divider, Division, partition};
+use crate::memory::reserve;
 
 /// Larger nodes read the table again rather than keep their keys for random cuts.
 const MAX_KEPT_ROWS: usize = 1 << 16;
@@ -172,7 +173,7 @@ fn random_cuts<S: Simd, K: Kind>(
     let Scratch { drawn, thresholds, keys, sums, .. } = scratch;
     let end = drawn.len().min(first + LANES);
     let views = &mut drawn[first..end];
-    super::reserve(keys, scorer.node.rows.len().min(MAX_KEPT_ROWS), u32x8::splat(simd, 0));
+    super::reserve(keys, scorer.node.rows.len().min(MAX_KEPT_ROWS), u32x8::splat(simd, 0))?;
     let [all, present] = extents(simd, &Group::new(simd, codes, views), scorer.node.rows, keys);
     let mut loaded = scorer.node.rows.len() <= keys.len();
     let mut cuts = u32x8::splat(simd, u32::MAX);
@@ -237,6 +238,7 @@ fn sort_each<S: Simd, K: Kind>(
         context.job.check()?;
         let entry = |(position, row)| Entry::new(codes.key(view, row), position);
         sorted.entries.clear();
+        reserve(&mut sorted.entries, scorer.node.rows.len())?;
         sorted.entries.extend(scorer.node.rows.iter().enumerate().map(entry));
         if sorted.entries.iter().any(|entry| entry.key() != sorted.entries[0].key()) {
             varies = true;
@@ -249,7 +251,14 @@ fn sort_each<S: Simd, K: Kind>(
             }
             let candidate = scorer.candidate((first + lane) as u32, view.column);
             let unlisted_key = only.map_or(0, |cuts| sorted.keep_one_cut(cuts[lane], u32::MAX));
-            sorted::search(scorer.simd, scorer, candidate, unlisted_key, sorted, best);
+            sorted::search(
+                scorer.simd,
+                (context.job, scorer),
+                candidate,
+                unlisted_key,
+                sorted,
+                best,
+            )?;
         }
     }
     sorted.sweep.flush(scorer, best);

@@ -99,7 +99,7 @@ impl<S: Simd> Histogram<S> {
         let counts_rows = scorer.limits.min_rows > 1;
         self.stride = if K::CLASSES { node.channels.len() } else { 4 * scorer.outputs() };
         self.cells.clear();
-        self.cells.resize(grid.len * self.stride, zero);
+        super::reserve(&mut self.cells, grid.len * self.stride, zero)?;
         self.rows.clear();
         self.rows.resize(if counts_rows { grid.len } else { 0 }, zero);
 

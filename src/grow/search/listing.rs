@@ -7,7 +7,7 @@ use super::sweep::Entry;
 use crate::Result;
 use crate::grow::columns::{Columns, key};
 use crate::grow::node::Row;
-use crate::memory::zeroed;
+use crate::memory::{self, zeroed};
 
 /// What it costs to group and sort an entry that was found by rows, in entries passed over.
 const GROUPING_COST: f64 = 16.0;
@@ -58,8 +58,8 @@ impl Lister {
         (table, rows): (&Columns, &[Row]),
         drawn: Option<&[u32]>,
         entries: &mut Vec<Entry>,
-        mut visit: impl FnMut(u32, &mut Vec<Entry>) -> ControlFlow<()>,
-    ) {
+        mut visit: impl FnMut(u32, &mut Vec<Entry>) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
         let columns = drawn.unwrap_or(&table.occupied);
         let stored = table.rows.values.len();
         let listed = drawn
@@ -71,7 +71,7 @@ impl Lister {
         let grouped = by_rows < by_columns;
         let (mut touched, mut count, mut start) = (std::mem::take(&mut self.touched), 0, 0);
         if grouped {
-            count = self.group((table, rows), drawn, &mut touched);
+            count = self.group((table, rows), drawn, &mut touched)?;
         } else {
             if !self.is_marked() {
                 self.mark(rows);
@@ -82,16 +82,18 @@ impl Lister {
             if grouped {
                 let end = std::mem::take(&mut self.cursors[column as usize]);
                 entries.clear();
+                memory::reserve(entries, end - start)?;
                 entries.extend_from_slice(&self.grouped[std::mem::replace(&mut start, end)..end]);
             } else {
-                self.list_column(table, column, entries);
+                self.list_column(table, column, entries)?;
             }
-            if !entries.is_empty() && visit(column, entries).is_break() {
+            if !entries.is_empty() && visit(column, entries)?.is_break() {
                 break;
             }
         }
         touched[..count].iter().for_each(|&column| self.cursors[column as usize] = 0);
         self.touched = touched;
+        Ok(())
     }
 
     /// Notes each row's position.
@@ -108,9 +110,14 @@ impl Lister {
 
     /// Replaces `entries` by the marked rows' in `column`, sorted by key.
     #[inline(always)]
-    pub fn list_column(&mut self, table: &Columns, column: u32, entries: &mut Vec<Entry>) {
+    pub fn list_column(
+        &mut self,
+        table: &Columns,
+        column: u32,
+        entries: &mut Vec<Entry>,
+    ) -> Result<()> {
         let (ids, keys) = table.column(column);
-        reserve(&mut self.found, ids.len(), 0);
+        reserve(&mut self.found, ids.len(), 0)?;
         let (marks, base, found) = (&self.marks[..], self.base, &mut self.found[..ids.len()]);
         assert_eq!(marks.len(), table.rows.n_lines());
         let mut len = 0;
@@ -126,7 +133,9 @@ impl Lister {
             Entry::new(keys[place as usize], position as usize)
         };
         entries.clear();
+        memory::reserve(entries, len)?;
         entries.extend(found[..len].iter().map(entry));
+        Ok(())
     }
 
     /// Groups the rows' entries by column, leaving each group's end in `cursors`. Returns how
@@ -137,13 +146,13 @@ impl Lister {
         (table, rows): (&Columns, &[Row]),
         drawn: Option<&[u32]>,
         touched: &mut Vec<u32>,
-    ) -> usize {
+    ) -> Result<usize> {
         let (wanted, cursors) = (&mut self.wanted[..], &mut self.cursors[..]);
         drawn.into_iter().flatten().for_each(|&column| wanted[column as usize] = true);
         let mut len = 0;
         for (position, row) in rows.iter().enumerate() {
             let (columns, values) = table.rows.line(row.id() as usize);
-            reserve(&mut self.hits, len + columns.len(), Default::default());
+            reserve(&mut self.hits, len + columns.len(), Default::default())?;
             let hit = |place: usize| (columns[place], Entry::new(key(values[place]), position));
             let hits = &mut self.hits[..];
             for (place, &column) in columns.iter().enumerate() {
@@ -154,7 +163,7 @@ impl Lister {
             }
         }
         let hits = &self.hits[..len];
-        reserve(touched, len + 1, 0);
+        reserve(touched, len + 1, 0)?;
         let mut count = 0;
         for &(column, _) in hits {
             touched[count] = column;
@@ -173,12 +182,12 @@ impl Lister {
         for &column in &touched[..count] {
             start += std::mem::replace(&mut cursors[column as usize], start);
         }
-        reserve(&mut self.grouped, len, Entry::default());
+        reserve(&mut self.grouped, len, Entry::default())?;
         for &(column, entry) in hits {
             self.grouped[cursors[column as usize]] = entry;
             cursors[column as usize] += 1;
         }
-        count
+        Ok(count)
     }
 
     /// The first of the columns that `deal` yields to be among `columns`.

@@ -10,6 +10,9 @@ use fearless_simd_macros::simd;
 use super::score::{Best, Candidate, Kind, Scorer};
 use super::sweep::Entry;
 use crate::grow::node::{Node, Sample};
+use crate::grow::sort::{sort_by_key, total_order};
+use crate::memory::reserve;
+use crate::{Job, Result};
 
 /// More than rounding can change a loss by, in a node's units.
 const ROUNDING: f64 = 1e-12;
@@ -31,11 +34,11 @@ struct Set<S: Simd> {
 
 impl<S: Simd> Set<S> {
     #[inline(always)]
-    fn clear(&mut self, simd: S, len: usize) {
+    fn clear(&mut self, simd: S, len: usize) -> Result<()> {
         let zero = f64x8::splat(simd, 0.0);
         self.nodes.clear();
-        self.nodes.resize(len, Prefixes { weight: zero, amount: zero });
         (self.weight, self.amount) = (0.0, 0.0);
+        super::reserve(&mut self.nodes, len, Prefixes { weight: zero, amount: zero })
     }
 
     #[inline(always)]
@@ -124,7 +127,7 @@ impl<S: Simd> Medians<S> {
 
     /// Orders the rows of `node` by each target.
     #[inline(always)]
-    pub fn open(&mut self, simd: S, node: &Node) {
+    pub fn open(&mut self, simd: S, job: &Job, node: &Node) -> Result<()> {
         let n = node.rows.len();
         let levels = (n - 1).ilog2() / 3 + 1;
         let first_leaf = (8usize.pow(levels) - 1) / 7;
@@ -140,17 +143,18 @@ impl<S: Simd> Medians<S> {
         for (index, output) in self.outputs.iter_mut().enumerate() {
             let samples = node.samples(index);
             let target = |sample: &Sample| sample.amount() / sample.weight(false);
-            let key = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
             self.order.clear();
-            self.order
-                .extend(samples.iter().map(|sample| key(target(sample).to_bits() as i64)).zip(0..));
-            self.order.sort_unstable_by_key(|&(key, _)| key);
+            reserve(&mut self.order, n)?;
+            self.order.extend(samples.iter().map(|sample| total_order(target(sample))).zip(0..));
+            sort_by_key(job, &mut self.order, key_of)?;
             output.first_leaf = first_leaf;
             output.targets.clear();
-            output.places.resize(n, 0);
-            output.all.clear(simd, (first_leaf + n - 2) / 8 + 1);
-            output.side.clear(simd, output.all.nodes.len());
+            reserve(&mut output.targets, n)?;
+            super::reserve(&mut output.places, n, 0)?;
+            output.all.clear(simd, (first_leaf + n - 2) / 8 + 1)?;
+            output.side.clear(simd, output.all.nodes.len())?;
             for (place, &(_, position)) in self.order.iter().enumerate() {
+                job.check()?;
                 let sample = samples[position as usize];
                 output.targets.push(target(&sample));
                 output.places[position as usize] = place as u32;
@@ -158,7 +162,12 @@ impl<S: Simd> Medians<S> {
             }
             self.loss += output.median(Part::All, false).1;
         }
+        Ok(())
     }
+}
+
+fn key_of(&(key, _): &(i64, u32)) -> i64 {
+    key
 }
 
 /// Offers every cut next to `entries`, which are the node's lowest keys in order, or with
@@ -167,20 +176,21 @@ impl<S: Simd> Medians<S> {
 #[inline(never)]
 pub(super) fn sweep<S: Simd, K: Kind>(
     simd: S,
-    (scorer, medians): (&Scorer<S, K>, &mut Medians<S>),
+    (job, scorer, medians): (&Job, &Scorer<S, K>, &mut Medians<S>),
     candidate: Candidate,
     (entries, from_right): (&[Entry], bool),
     best: &mut Best,
-) {
+) -> Result<()> {
     let (node, min_rows) = (scorer.node, scorer.limits.min_rows);
     for output in &mut medians.outputs {
-        output.side.clear(simd, output.all.nodes.len());
+        output.side.clear(simd, output.all.nodes.len())?;
     }
     let entry = |step: usize| entries[if from_right { entries.len() - 1 - step } else { step }];
     // The side's loss only grows, and a row takes from the rest's at most its distance from the
     // farthest target. So after a poor cut, the next ones need no medians.
     let mut ceiling = ROUNDING;
     for step in 0..entries.len().min(node.rows.len() - min_rows) {
+        job.check()?;
         let (key, position) = (entry(step).key(), entry(step).position());
         for (index, output) in medians.outputs.iter_mut().enumerate() {
             let leaf = output.first_leaf + output.places[position] as usize;
@@ -217,4 +227,5 @@ pub(super) fn sweep<S: Simd, K: Kind>(
         }
         best.offer(Best { score, candidate: candidate.index, cut: key - u32::from(from_right) });
     }
+    Ok(())
 }

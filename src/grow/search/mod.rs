@@ -29,6 +29,7 @@ use super::columns::Columns;
 use super::draw::{Deck, NodeSeed};
 use super::node::{Node, Row};
 use super::partition::Division;
+use crate::memory::{self, announce};
 use crate::model::Criterion;
 use crate::{Job, Result};
 
@@ -69,16 +70,18 @@ pub(super) struct Searcher<S: Simd> {
 }
 
 impl<S: Simd> Searcher<S> {
-    pub fn new(simd: S, criterion: Criterion, n_features: usize) -> Self {
+    pub fn new(simd: S, criterion: Criterion, n_features: usize) -> Result<Self> {
+        // The deck, and the views that a node draws.
+        announce::<(u32, [View; 2])>(n_features)?;
         let medians = (criterion == Criterion::AbsoluteError).then(Medians::new);
         let sorted = sorted::Scratch { entries: Vec::new(), sweep: Sweep::new(simd), medians };
-        Self {
+        Ok(Self {
             simd,
             deck: Deck::new(n_features),
             dense: dense::Scratch::new(simd),
             sparse: sparse::Scratch::default(),
             sorted,
-        }
+        })
     }
 
     /// The best legal cut among the node's drawn features, and its gain: the fall in impurity,
@@ -130,7 +133,7 @@ impl<S: Simd> Searcher<S> {
                 dense::divide(self.simd, (context, codes), cut, (rows, out), &mut self.dense)
             }
             Table::Sparse(columns) => {
-                Ok(sparse::divide(self.simd, columns, cut, (rows, out), &mut self.sparse))
+                sparse::divide(self.simd, columns, cut, (rows, out), &mut self.sparse)
             }
         }
     }
@@ -148,7 +151,7 @@ impl<S: Simd> Searcher<S> {
         if let Some(medians) =
             self.sorted.medians.as_mut().filter(|_| !K::CLASSES && !K::LOGARITHMIC)
         {
-            medians.open(self.simd, &node);
+            medians.open(self.simd, context.job, &node)?;
         }
         let (draw, sorted) = ((&mut self.deck, seed), &mut self.sorted);
         let found = match context.table {
@@ -169,10 +172,12 @@ impl<S: Simd> Searcher<S> {
 
 /// Lengthens `buffer` to at least `len`, keeping whatever it holds.
 #[inline(always)]
-fn reserve<T: Clone>(buffer: &mut Vec<T>, len: usize, filler: T) {
+fn reserve<T: Clone>(buffer: &mut Vec<T>, len: usize, filler: T) -> Result<()> {
     if buffer.len() < len {
+        memory::reserve(buffer, len - buffer.len())?;
         buffer.resize(len, filler);
     }
+    Ok(())
 }
 
 /// The places of the bits that are set, from the lowest.

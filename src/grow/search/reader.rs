@@ -6,14 +6,12 @@ use fearless_simd::{prelude::*, u32x8};
 
 use crate::grow::codes::{BLOCK_ROWS, Codes, Extent, LANES, Line, View};
 use crate::grow::node::Row;
+use crate::memory::with_capacity;
 use crate::{Job, Result};
-
-/// Larger nodes are read from the table again on each pass, so that scratch stays small.
-const MAX_KEPT_LINES: usize = 8 << 10;
 
 pub(super) struct Reader<'a, S: Simd> {
     simd: S,
-    job: &'a Job,
+    pub job: &'a Job,
     pub codes: &'a Codes,
     pub views: &'a [View],
     rows: &'a [Row],
@@ -32,20 +30,16 @@ impl<'a, S: Simd> Reader<'a, S> {
         rows: &'a [Row],
         lines: &'a mut Vec<Line>,
     ) -> Self {
-        super::reserve(lines, views.len(), Line::ZERO);
+        if lines.len() < views.len() {
+            lines.resize(views.len(), Line::ZERO);
+        }
         Self { simd, job, codes, views, rows, lines, kept: false }
-    }
-
-    /// Whether [`Self::survey`] leaves every key in `lines`.
-    #[inline(always)]
-    pub fn keeps(rows: usize, views: usize) -> bool {
-        rows.div_ceil(BLOCK_ROWS) * views <= MAX_KEPT_LINES
     }
 
     /// Takes up `lines` as a survey of the same views and rows left them.
     #[inline(always)]
     pub fn resume(mut self) -> Self {
-        self.kept = Self::keeps(self.rows.len(), self.views.len());
+        self.kept = true;
         self
     }
 
@@ -53,16 +47,20 @@ impl<'a, S: Simd> Reader<'a, S> {
     #[inline(always)]
     pub fn survey(&mut self) -> Result<[Extent<u32x8<S>>; 2]> {
         let (simd, views) = (self.simd, self.views);
-        self.kept = Self::keeps(self.rows.len(), views.len());
-        if self.kept {
-            super::reserve(self.lines, self.blocks().len() * views.len(), Line::ZERO);
+        // Reading a huge node from the table again would miss the cache once more for each row.
+        self.kept = true;
+        let len = self.blocks().len() * views.len();
+        if self.lines.len() < len {
+            *self.lines = Vec::new();
+            *self.lines = with_capacity(len + len / 64)?;
+            self.lines.resize(len + len / 64, Line::ZERO);
         }
         let mut all = [Extent::<S::u32s>::empty(simd); LANES];
         let mut present = all;
         let has_missing = views.iter().any(|view| view.has_missing());
         for (index, block) in self.blocks().enumerate() {
             self.job.check()?;
-            let lines = &mut self.lines[if self.kept { index * views.len() } else { 0 }..];
+            let lines = &mut self.lines[index * views.len()..];
             self.codes.read(simd, views, &self.rows[block.clone()], lines, &mut all);
             if has_missing {
                 for ((view, line), present) in views.iter().zip(lines).zip(&mut present) {
@@ -87,10 +85,10 @@ impl<'a, S: Simd> Reader<'a, S> {
     /// The keys of one of [`Self::blocks`] in some of the views.
     #[inline(always)]
     pub fn lines(&mut self, block: Range<usize>, lanes: Range<usize>) -> Result<&[Line]> {
+        self.job.check()?;
         if self.kept {
             return Ok(&self.lines[block.start / BLOCK_ROWS * self.views.len()..][lanes]);
         }
-        self.job.check()?;
         let unused = &mut [Extent::empty(self.simd); LANES];
         self.codes.read(
             self.simd,

@@ -8,9 +8,10 @@ use super::network;
 use super::reader::Reader;
 use super::score::{Best, Kind, Scorer};
 use super::sorted;
-use super::sweep::Entry;
+use super::sweep::{Entry, sort_keys};
 use crate::Result;
 use crate::grow::codes::{BLOCK_ROWS, LANES};
+use crate::memory::reserve;
 
 /// Neighbouring buckets of one view.
 #[derive(Clone, Copy)]
@@ -60,14 +61,14 @@ impl<S: Simd> Edges<'_, S> {
 #[inline(never)]
 pub(super) fn collect<S: Simd>(simd: S, reader: &mut Reader<S>, runs: &mut Runs) -> Result<()> {
     let Runs { runs, members } = runs;
-    super::reserve(members, runs.len(), Members::default());
+    super::reserve(members, runs.len(), Members::default())?;
     members[..runs.len()].iter_mut().for_each(|members| members.len = 0);
     let lanes = runs[0].lane..runs[runs.len() - 1].lane + 1;
     for block in reader.blocks() {
         let lines = reader.lines(block.clone(), lanes.clone())?;
         let first = S::u32s::from_fn(simd, |lane| lane as u32) + block.start as u32;
         for (run, members) in runs.iter().zip(members.iter_mut()) {
-            super::reserve(&mut members.positions, members.len + BLOCK_ROWS, 0);
+            super::reserve(&mut members.positions, members.len + BLOCK_ROWS, 0)?;
             let (out, mut len) = (&mut members.positions[members.len..][..BLOCK_ROWS], 0);
             let mut positions = first;
             for keys in lines[run.lane - lanes.start].vectors(simd, block.len()) {
@@ -93,14 +94,14 @@ pub(super) fn search<S: Simd, K: Kind>(
     (runs, edges): (&Runs, Edges<S>),
     (lanes, sorted): (&mut lanes::Scratch<S>, &mut sorted::Scratch<S>),
     best: &mut Best,
-) {
+) -> Result<()> {
     let cargo = Cargo::new(scorer);
     let mut batch = [(&runs.runs[0], &[][..]); LANES];
     let mut len = 0;
     for (run, members) in runs.runs.iter().zip(&runs.members) {
         let positions = &members.positions[..members.len];
         if positions.len() > lanes::MAX_ROWS || run.span >= u32::MAX >> cargo.bits {
-            sweep(simd, scorer, (reader, first), (run, positions, edges), sorted, best);
+            sweep(simd, scorer, (reader, first), (run, positions, edges), sorted, best)?;
         } else if positions.len() > 1 {
             batch[len] = (run, positions);
             len += 1;
@@ -113,6 +114,7 @@ pub(super) fn search<S: Simd, K: Kind>(
     if len > 0 {
         search_batch(simd, scorer, (reader, first), (&batch[..len], edges), lanes, best);
     }
+    Ok(())
 }
 
 /// Gives each run a lane. Short ones are filled up with one high key, which offers no cut.
@@ -160,17 +162,19 @@ fn sweep<S: Simd, K: Kind>(
     (run, positions, edges): (&Run, &[u32], Edges<S>),
     sorted::Scratch { entries, sweep, .. }: &mut sorted::Scratch<S>,
     best: &mut Best,
-) {
+) -> Result<()> {
     let view = reader.views[run.lane];
     let entry =
         |position: usize| Entry::new(reader.codes.key(view, &scorer.node.rows[position]), position);
     entries.clear();
+    reserve(entries, positions.len())?;
     entries.extend(positions.iter().map(|&position| entry(position as usize)));
-    entries.sort_unstable_by_key(|entry| entry.key());
+    sort_keys(reader.job, entries)?;
     sweep.restart(scorer);
     let (rows, weight, sums) = edges.before(run);
     (sweep.left.rows, sweep.left.weight) = (rows as usize, weight);
     sweep.left.sums.iter_mut().zip(sums).for_each(|(left, sum)| *left = sum);
     sweep.advance(scorer, scorer.candidate(first + run.lane as u32, view.column), entries, best);
     sweep.flush(scorer, best);
+    Ok(())
 }

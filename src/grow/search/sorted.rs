@@ -5,7 +5,8 @@ use fearless_simd_macros::simd;
 
 use super::median::{self, Medians};
 use super::score::{Best, Candidate, Kind, Scorer};
-use super::sweep::{Entry, Sweep};
+use super::sweep::{Entry, Sweep, sort_entries};
+use crate::{Job, Result};
 
 pub(super) struct Scratch<S: Simd> {
     pub entries: Vec<Entry>,
@@ -34,15 +35,15 @@ impl<S: Simd> Scratch<S> {
 #[inline(never)]
 pub(super) fn search<S: Simd, K: Kind>(
     simd: S,
-    scorer: &Scorer<S, K>,
+    (job, scorer): (&Job, &Scorer<S, K>),
     candidate: Candidate,
     unlisted_key: u32,
     scratch: &mut Scratch<S>,
     best: &mut Best,
-) {
+) -> Result<()> {
     let Scratch { entries, sweep, medians } = scratch;
     if !entries.is_sorted_by_key(|entry| entry.key()) {
-        entries.sort_unstable();
+        sort_entries(job, entries)?;
     }
     let (below, above) = if entries.len() == scorer.node.rows.len() {
         (&entries[..], &[][..])
@@ -54,7 +55,7 @@ pub(super) fn search<S: Simd, K: Kind>(
             continue;
         }
         if let Some(medians) = medians.as_mut().filter(|_| !K::CLASSES && !K::LOGARITHMIC) {
-            median::sweep(simd, (scorer, medians), candidate, (part, from_right), best);
+            median::sweep(simd, (job, scorer, medians), candidate, (part, from_right), best)?;
             continue;
         }
         sweep.restart(scorer);
@@ -67,4 +68,5 @@ pub(super) fn search<S: Simd, K: Kind>(
         }
         sweep.advance(scorer, candidate, part, best);
     }
+    Ok(())
 }

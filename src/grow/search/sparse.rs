@@ -74,11 +74,15 @@ pub(super) fn search<S: Simd, K: Kind>(
             #[inline(always)]
             |column, entries| {
                 std::mem::swap(entries, &mut sorted.entries);
-                varies |= search_column(scorer, (context.splitter, seed), column, sorted, leaders);
-                let done = varies && overdrawn || context.job.check().is_err();
-                if done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                context.job.check()?;
+                varies |= search_column(scorer, (context, seed), column, sorted, leaders)?;
+                Ok(if varies && overdrawn {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                })
             },
-        );
+        )?;
         context.job.check()?;
         if varies || drawn.is_none_or(<[u32]>::is_empty) {
             break;
@@ -100,11 +104,11 @@ pub(super) fn search<S: Simd, K: Kind>(
 #[inline(always)]
 fn search_column<S: Simd, K: Kind>(
     scorer: &Scorer<S, K>,
-    (splitter, seed): (Splitter, NodeSeed),
+    (&Context { job, splitter, .. }, seed): (&Context, NodeSeed),
     column: u32,
     sorted: &mut sorted::Scratch<S>,
     leaders: &mut Leaders,
-) -> bool {
+) -> Result<bool> {
     let has_zeros = sorted.entries.len() < scorer.node.rows.len();
     // NaN wraps round to 0, so that it is neither the least nor the greatest number.
     let (mut least, mut above) = if has_zeros { (ZERO, ZERO + 1) } else { (MISSING, 0) };
@@ -115,7 +119,7 @@ fn search_column<S: Simd, K: Kind>(
     }
     let (most, has_missing) = (above.wrapping_sub(1), highest == MISSING);
     if least == MISSING || least == most && !has_missing {
-        return false;
+        return Ok(false);
     }
     let mut view = View::of_keys(column, has_missing);
     let (mut threshold, mut unlisted_key) = (None, ZERO);
@@ -137,18 +141,18 @@ fn search_column<S: Simd, K: Kind>(
         let mut best = Best { score: leaders.score, candidate: 1, cut: 0 };
         sorted::search(
             scorer.simd,
-            scorer,
+            (job, scorer),
             scorer.candidate(0, column),
             unlisted_key,
             sorted,
             &mut best,
-        );
+        )?;
         sorted.sweep.flush(scorer, &mut best);
         if best.candidate == 0 {
             leaders.offer(Cut { view, key: best.cut, threshold }, best.score);
         }
         if !has_missing || least == most || view.missing_left() || splitter == Splitter::Random {
-            return true;
+            return Ok(true);
         }
         view = view.with_missing_left();
         merge_missing(&mut sorted.entries, least);
@@ -175,16 +179,16 @@ pub(super) fn divide<S: Simd>(
     cut: &Cut,
     (rows, out): (&[Row], &mut [Row]),
     scratch: &mut Scratch,
-) -> Division {
+) -> Result<Division> {
     let Scratch { lister, entries, lines, .. } = scratch;
     let (column, missing) = (cut.view.column, cut.view.missing_key());
     let viewed = |key: u32| if key == MISSING { missing.unwrap_or(key) } else { key };
     if !lister.is_marked() {
         let key = |row: &Row| viewed(key(table.rows.get(row.id() as usize, column as usize)));
-        return partition(rows, out, cut.key, missing, key);
+        return Ok(partition(rows, out, cut.key, missing, key));
     }
-    lister.list_column(table, column, entries);
-    reserve(lines, rows.len().div_ceil(BLOCK_ROWS), Line([ZERO; _]));
+    lister.list_column(table, column, entries)?;
+    reserve(lines, rows.len().div_ceil(BLOCK_ROWS), Line([ZERO; _]))?;
     for entry in entries.iter() {
         lines[entry.position() / BLOCK_ROWS].0[entry.position() % BLOCK_ROWS] = viewed(entry.key());
     }
@@ -200,5 +204,5 @@ pub(super) fn divide<S: Simd>(
     for entry in entries.iter() {
         lines[entry.position() / BLOCK_ROWS].0[entry.position() % BLOCK_ROWS] = ZERO;
     }
-    divider.finish()
+    Ok(divider.finish())
 }

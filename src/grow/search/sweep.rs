@@ -6,6 +6,8 @@ use fearless_simd::{f64x8, mask64x8, prelude::*};
 
 use super::score::{Best, Candidate, Kind, Left, Scorer};
 use crate::grow::codes::LANES;
+use crate::grow::sort::sort_by_key;
+use crate::{Job, Result};
 
 /// A row's key in one view, and its position in the node. Sorts by key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +28,16 @@ impl Entry {
     pub fn position(self) -> usize {
         self.0 as u32 as usize
     }
+}
+
+/// Sorts by key, and then by position.
+pub(super) fn sort_entries(job: &Job, entries: &mut [Entry]) -> Result<()> {
+    sort_by_key(job, entries, |entry| entry.0)
+}
+
+/// Sorts by key alone, which is quicker where keys repeat.
+pub(super) fn sort_keys(job: &Job, entries: &mut [Entry]) -> Result<()> {
+    sort_by_key(job, entries, |entry| entry.key())
 }
 
 /// The left side of one cut.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::memory::announce;
 use crate::model::bytes::{Reader, malformed, narrow, put_varint};
 use crate::model::table::Table;
 use crate::model::{Criterion, Draft, DraftNode, Forest, Numbering, Task, Tree, Values};
@@ -31,6 +32,8 @@ fn common_numbers(forest: &Forest) -> Result<Vec<u64>> {
         all.extend(numbers.iter().map(|number| number.to_bits()));
     }
     all.sort_unstable();
+    // The runs, their sort and the result.
+    announce::<[u64; 4]>(all.len())?;
     let mut runs: Vec<_> = all.chunk_by(u64::eq).filter(|run| run.len() > 1).collect();
     runs.sort_by_key(|run| std::cmp::Reverse(run.len()));
     Ok(runs.into_iter().map(|run| run[0]).collect())
@@ -58,9 +61,14 @@ pub(super) fn encode(job: &Job, forest: &Forest) -> Result<Vec<u8>> {
     let common = common_numbers(forest)?;
     put_varint(&mut out, common.len() as u64);
     out.extend(common.iter().flat_map(|bits| bits.to_le_bytes()));
-    let codes: HashMap<u64, u64> = common.into_iter().zip(1..).collect();
+    let mut codes = HashMap::new();
+    codes.try_reserve(common.len())?;
+    codes.extend(common.into_iter().zip(1..));
 
-    let trees = map(job, forest.n_nodes(), forest.trees(), |tree| Ok(encode_tree(tree, &codes)))?;
+    let trees = map(job, forest.n_nodes(), forest.trees(), |tree| {
+        tree.announce_draft()?;
+        Ok(encode_tree(tree, &codes))
+    })?;
     put_varint(&mut out, trees.len() as u64);
     out.try_reserve_exact(trees.iter().map(|tree| tree.len() + 10).sum())?;
     for tree in trees {
@@ -148,6 +156,7 @@ fn decode_tree(mut reader: Reader, task: &Task, common: &[f64]) -> Result<Draft>
     if flags & STORED_NUMBERING != 0 {
         draft.numbering = Numbering::Stored;
     }
+    announce::<[u64; 8]>(n_nodes)?;
     draft.nodes.try_reserve_exact(n_nodes)?;
     let (explicit, mut n_summaries) = (flags & INNER_SUMMARIES != 0, 0);
     for index in 0..narrow(n_nodes as u64)? {
