@@ -15,6 +15,7 @@ from sklearn import get_config
 from sklearn.utils.validation import check_array
 
 from quickwood._columns import Column, Labels, from_array, masked
+from quickwood._core import Bootstrap
 from quickwood._fields import NUMBERS, learn_field
 from quickwood._frames import Frame, open_frame
 from quickwood._schema import Schema, categorical_mask
@@ -49,6 +50,11 @@ def learn_features(estimator: Any, X: Table) -> Table:
     """Return X for the core, and set the attributes that describe its columns."""
     X, names = _open(estimator, X, ("csc", "csr"))
     n_columns = estimator.n_features_in_ = _width(X)
+    # The core checks these too, but by then X has been read, and y and the weights copied.
+    n_rows = X.n_rows if isinstance(X, Frame) else X.shape[0]
+    for size, limit, axis in (n_rows, Bootstrap.LIMIT, "rows"), (n_columns, 2**30, "columns"):
+        if size > limit:
+            raise ValueError(f"X must have 1 to {limit} {axis}, not {size}.")
     if names is not None:
         estimator.feature_names_in_ = np.array(names, dtype=object)
     mask = categorical_mask(estimator.categorical_features, n_columns, names)

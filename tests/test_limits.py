@@ -1,0 +1,96 @@
+"""Large tables, the stated limits, and memory that runs out."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from quickwood import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
+from quickwood.core import Forest
+
+
+def test_a_long_table_is_ranked_and_packed_exactly():
+    """Each column is a step function of the row, so one tree must find that column's step."""
+    rng = np.random.default_rng(0)
+    n = 600_000
+    X = rng.standard_normal((n, 3), dtype=np.float32)
+    X[rng.random(n) < 0.7, 1] = 0
+    X[rng.random(n) < 0.1, 2] = np.nan
+    for column in range(3):
+        y = X[:, column] > 1.2345
+        tree = DecisionTreeClassifier().fit(X, y).tree_
+        low, high = np.nanmax(X[~y, column]), X[y, column].min()
+        assert (tree.node_count, tree.feature[0]) == (3, column)
+        assert low <= tree.threshold[0] < high
+        assert tree.n_node_samples.tolist() == [n, n - y.sum(), y.sum()]
+
+
+def test_threads_that_outnumber_the_trees_in_flight_grow_the_same_forest():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1_000_000, 1), dtype=np.float32)
+    y = X.sum(axis=1) > rng.standard_normal(len(X))
+    model = RandomForestClassifier(14, max_depth=2, bootstrap=False, random_state=0)
+    few, many = (model.set_params(n_jobs=n).fit(X, y).predict_proba(X[:999]) for n in (2, 13))
+    assert_array_equal(few, many)
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [((2**31, 1), "1 to 2147483647 rows"), ((1, 2**30 + 1), "1 to 1073741824 columns")],
+)
+def test_a_table_past_a_limit_is_refused_before_anything_is_allocated(shape, message):
+    X = np.broadcast_to(np.int8(0), shape)
+    y = np.broadcast_to(np.int8(0), shape[:1])
+    for model in RandomForestClassifier(), DecisionTreeRegressor():
+        with pytest.raises(ValueError, match=message):
+            model.fit(X, y)
+
+
+def test_too_many_classes_are_refused():
+    y = np.arange(2**16 + 1, dtype=np.uint32)
+    with pytest.raises(ValueError, match="1 to 65536 outputs or classes, not 65537"):
+        Forest.fit(y[:, None], y, criterion="gini")
+
+
+UNDER_A_CAP = """
+import pickle, resource, sys
+import numpy as np, psutil, scipy.sparse
+from quickwood import RandomForestRegressor
+
+rng = np.random.default_rng(0)
+X = rng.standard_normal((150_000, 4), dtype=np.float32)
+y = X.sum(axis=1)
+model = RandomForestRegressor(1, max_features=1, random_state=0, **eval(sys.argv[1]))
+if sys.argv[2] == "sparse":
+    X = scipy.sparse.csr_array(X * (rng.random(X.shape) < 0.15))
+refusals = 0
+while True:
+    cap = psutil.Process().memory_info().vms + (refusals << 24)
+    resource.setrlimit(resource.RLIMIT_AS, (cap, resource.RLIM_INFINITY))
+    try:
+        pickle.loads(pickle.dumps(model.fit(X, y))).feature_importances_
+        break
+    except MemoryError:
+        refusals += 1
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
+print(refusals)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the cap")
+@pytest.mark.parametrize(
+    ("parameters", "layout"),
+    [
+        ({"n_jobs": 1, "ccp_alpha": 1e-7}, "dense"),
+        ({"n_jobs": 2, "criterion": "absolute_error", "max_depth": 2}, "dense"),
+        ({"n_jobs": 2, "max_depth": 8}, "sparse"),
+    ],
+)
+def test_under_a_rising_memory_cap_a_fit_raises_until_it_succeeds(parameters, layout):
+    command = [sys.executable, "-c", UNDER_A_CAP, repr(parameters), layout]
+    child = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    assert child.returncode == 0, child.stderr
+    assert int(child.stdout) > 0
