@@ -36,7 +36,14 @@ from quickwood._schema import (
 )
 from quickwood._sklearn_private import mark_numeric
 from quickwood._state import Stateful, is_array, is_count, require
-from quickwood._targets import Targets, decode_labels, encode_labels, encode_numbers, split_outputs
+from quickwood._targets import (
+    Targets,
+    decode_labels,
+    encode_labels,
+    encode_numbers,
+    split_outputs,
+    with_classes,
+)
 from quickwood._types import Array, Floats, Table
 
 Method = Callable[[Forest, Table, int | None], Any]
@@ -60,6 +67,8 @@ class Estimator(Stateful):
     """The properties that looking an estimator over must not evaluate."""
 
     _forest: Forest | None = None
+    _template: "Estimator | None" = None
+    """Has the columns and classes of the whole table, during a fit on a shard of it."""
     _schema: Schema = MappingProxyType({})
     criterion: str
     n_features_in_: int
@@ -304,6 +313,8 @@ The impurity that splits reduce. The last two are the same: entropy in bits."""
 
     def _encode_targets(self, y: Array) -> Targets:
         targets = encode_labels(y)
+        if self._template is not None:
+            targets = with_classes(targets, self._template._classes() or [])
         self._set_classes(targets.classes or [])
         return targets
 

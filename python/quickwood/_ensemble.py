@@ -1,7 +1,7 @@
 """What all forests share: growing or adding trees, and showing them as a list of estimators."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import Any, ClassVar, Self
 
@@ -52,10 +52,13 @@ class BaseForest(Estimator):
     _members: list[Any] | None = None
     _members_in_use: list[Any] | None = None
     """What ``_members`` held when it last agreed with ``_forest``."""
+    _grow_elsewhere: Callable[..., Forest] | None = None
+    """Takes the place of ``_grow_trees`` during a fit on a cluster."""
 
     def _learn_features(self, X: Table, earlier: "BaseForest | None") -> Table:
         """Return X for the core. Trees are only ever added on the columns of the earlier ones."""
-        return learn_features(self, X) if earlier is None else extend_features(self, earlier, X)
+        known = earlier or self._template
+        return learn_features(self, X) if known is None else extend_features(self, known, X)
 
     def _earlier(self) -> "BaseForest | None":
         """Return this forest if the next fit is to keep its trees."""
@@ -94,9 +97,23 @@ class BaseForest(Estimator):
     def _add_trees(
         self, X: Table, targets: Targets, bags: Bags, seeds: Seeds, **options: Any
     ) -> None:
-        settings, kept = self._tree_settings(), len(self._seeds)
+        kept = len(self._seeds)
         # The first tree's seed also orders levels, so a warm start repeats the encoding.
-        first_seed = int((self._seeds if kept else seeds)[0])
+        options |= {"first_tree": kept, "first_seed": int((self._seeds if kept else seeds)[0])}
+        grow = self._grow_elsewhere or BaseForest._grow_trees
+        grown = grow(self, X, targets, bags, seeds, **options)
+        self._forest = (
+            grown
+            if self._forest is None
+            else Forest.concatenate([self._forest, grown], grown.voting)
+        )
+        self._seeds = np.concatenate([self._seeds, seeds])
+        self._settings = self._settings + [self._tree_settings()] * len(seeds)
+
+    def _grow_trees(
+        self, X: Table, targets: Targets, bags: Bags, seeds: Seeds, first_seed: int, **options: Any
+    ) -> Forest:
+        """Return the trees of ``seeds``. They depend on no other tree of the forest."""
         bootstrap, weights = bags.bootstrap(), options.get("sample_weight")
         grown = Forest.fit(
             X,
@@ -104,21 +121,11 @@ class BaseForest(Estimator):
             seeds=seeds,
             bootstrap=bootstrap or False,
             categorical=self._categorical(first_seed, bags.weights if bootstrap else weights),
-            first_tree=kept,
             n_jobs=self.n_jobs,
-            **growth_arguments(settings, *X.shape),
+            **growth_arguments(self._tree_settings(), *X.shape),
             **options,
         )
-        grown = self._complete(
-            grown, X, targets, (bootstrap, seeds) if bootstrap else None, weights
-        )
-        self._forest = (
-            grown
-            if self._forest is None
-            else Forest.concatenate([self._forest, grown], grown.voting)
-        )
-        self._seeds = np.concatenate([self._seeds, seeds])
-        self._settings = self._settings + [settings] * len(seeds)
+        return self._complete(grown, X, targets, (bootstrap, seeds) if bootstrap else None, weights)
 
     def _complete(
         self,
@@ -169,8 +176,8 @@ class BaseForest(Estimator):
         if self._bags is None:
             raise UnknownBagsError(
                 "The rows that this forest's trees drew are not known: its trees were imported, "
-                "merged, taken from another forest, or warm-started on other data or sampling "
-                "settings."
+                "merged, sharded, taken from another forest, or warm-started on other data or "
+                "sampling settings."
             )
         return self._bags
 

@@ -89,6 +89,13 @@ def encode_labels(y: Array) -> Targets:
     return Targets(codes, classes)
 
 
+def with_classes(targets: Targets, classes: list[Array]) -> Targets:
+    """Return the same targets, coded by sorted ``classes`` that include their own."""
+    outputs = zip(classes, targets.classes or [], targets.values.T, strict=True)
+    codes = [labels.searchsorted(own).astype(np.uint32)[old] for labels, own, old in outputs]
+    return Targets(np.column_stack(codes), classes)
+
+
 def _factorize(labels: Array) -> tuple[Array, Array]:
     # A sample holds all but the rare classes, so only their rows are ever sorted.
     step = 1 + len(labels) // _LABEL_SAMPLE

@@ -1,0 +1,160 @@
+"""Gives every worker a copy of the table, and divides the trees among them.
+
+The estimator's own ``fit`` runs, here or on a worker, and only its growing of trees is replaced.
+A tree depends on its seed and the table alone, so the forest is the one that it would grow itself.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from dask import delayed, is_dask_collection
+from dask.sizeof import sizeof
+from dask.utils import format_bytes
+from distributed import Client, Future, worker_client
+
+from quickwood._bags import Bags
+from quickwood._core import Forest, RankCache
+from quickwood._ensemble import BaseForest
+from quickwood._targets import Targets
+from quickwood._types import Seeds, Table
+from quickwood.dask._parts import measure, measure_parts, row_blocks, stack, tightest_worker, total
+from quickwood.dask._workers import (
+    altered,
+    keeping_warnings,
+    own_threads,
+    repeat_warnings,
+    reporter,
+    run_each,
+    start_progress,
+    submit_to,
+    worker_threads,
+)
+
+
+def fit_on_copies(
+    client: Client, estimator: BaseForest, data: dict[str, Any], topic: str | None
+) -> BaseForest:
+    """Return a fitted copy of ``estimator``. ``data`` holds the arguments of its ``fit``."""
+    X = data["X"]
+    extents = measure_parts(client, X, row_blocks(X)) if is_dask_collection(X) else [measure(X)]
+    needed, limit = tightest_worker(client, total(extents))
+    if needed > limit:
+        raise MemoryError(
+            f"Growing trees on all of X takes about {format_bytes(needed)} on every worker, and "
+            f"one has only {format_bytes(int(limit))}. Pass shard=True to give each a part of X."
+        )
+    lazy = {
+        name: delayed(stack)(row_blocks(value))
+        for name, value in data.items()
+        if is_dask_collection(value)
+    }
+    if "X" not in lazy:
+        return _drive(client, estimator, data | client.compute(lazy, sync=True), topic)
+    # The rows stay on the cluster, since this process may have far less memory than a worker.
+    futures = dict(zip(lazy, client.compute(list(lazy.values())), strict=True))
+    driver = client.submit(_drive_on_worker, estimator, data | futures, topic, pure=False)
+    [fitted] = repeat_warnings([driver.result()])
+    assert isinstance(fitted, BaseForest)
+    return fitted
+
+
+def _drive(
+    client: Client, estimator: BaseForest, data: dict[str, Any], topic: str | None
+) -> BaseForest:
+    model = altered(estimator, verbose=0, _grow_elsewhere=_Cluster(client, topic).grow)
+    model.fit(**data)
+    del model._grow_elsewhere
+    return model
+
+
+@keeping_warnings
+def _drive_on_worker(estimator: BaseForest, data: dict[str, Any], topic: str | None) -> BaseForest:
+    with worker_client() as client:
+        return _drive(client, altered(estimator, n_jobs=own_threads()), data, topic)
+
+
+@dataclass
+class _Table:
+    """All that a worker needs to grow any of a fit's trees."""
+
+    model: BaseForest
+    X: Table
+    targets: Targets
+    bags: Bags
+    options: dict[str, Any]
+
+    def __sizeof__(self) -> int:
+        return int(sizeof([self.X, self.targets.values, vars(self.bags)]))
+
+
+@dataclass
+class _Copy:
+    """One worker's table with its ranks, which are never sent anywhere."""
+
+    table: _Table
+    ranks: RankCache = field(default_factory=RankCache)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Copy, (self.table,)
+
+    def grow(self, seeds: Seeds, first_tree: int, topic: str | None) -> Forest:
+        table, progress = self.table, reporter(topic, first_tree)
+        options: dict[str, Any] = table.options | {"ranks": self.ranks, "progress": progress}
+        return altered(table.model, n_jobs=own_threads())._grow_trees(
+            table.X, table.targets, table.bags, seeds, first_tree=first_tree, **options
+        )
+
+
+class _Cluster:
+    """The workers' copies of one fit's table."""
+
+    def __init__(self, client: Client, topic: str | None) -> None:
+        self.client, self.topic = client, topic
+        self.sent: Future | None = None
+        self.copies: dict[str, Future] = {}
+
+    def grow(
+        self,
+        model: BaseForest,
+        X: Table,
+        targets: Targets,
+        bags: Bags,
+        seeds: Seeds,
+        *,
+        first_tree: int,
+        **options: Any,
+    ) -> Forest:
+        """Stand in for ``model._grow_trees``."""
+        bare = altered(model, _forest=None, _grow_elsewhere=None)
+        table = _Table(bare, X, targets, bags, options | {"ranks": None})
+
+        def submit(trees: range, worker: str) -> Future:
+            arguments = seeds[trees.start : trees.stop], first_tree + trees.start, self.topic
+            return submit_to(self.client, worker, _Copy.grow, self._copy(table, worker), *arguments)
+
+        batches = _batches(len(seeds), list(worker_threads(self.client).values()))
+        start_progress(self.client, self.topic, len(seeds))
+        grown = run_each(self.client, batches, submit)
+        return Forest.concatenate([grown[trees] for trees in batches])
+
+    def _copy(self, table: _Table, worker: str) -> Future:
+        """Return a worker's copy. It has a key of its own, or Dask would drop it as redundant."""
+        if worker not in self.copies or _is_lost(self.copies[worker]):
+            if self.sent is None or _is_lost(self.sent):
+                [self.sent] = self.client.scatter([table], hash=False)
+            self.copies[worker] = submit_to(self.client, worker, _Copy, self.sent)
+        return self.copies[worker]
+
+
+def _is_lost(future: Future) -> bool:
+    return future.status in ("cancelled", "lost")
+
+
+def _batches(n_trees: int, threads: list[int]) -> list[range]:
+    """Divide the trees into batches that shrink, so that the workers finish together."""
+    batches, start = [], 0
+    while start < n_trees:
+        rounds = max(1, (n_trees - start) // (2 * sum(threads)))
+        size = min(rounds * max(threads), -(-n_trees // len(threads)))
+        batches.append(range(start, start := min(start + size, n_trees)))
+    return batches

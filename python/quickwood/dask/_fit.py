@@ -1,0 +1,64 @@
+"""The entry to both ways of fitting on a cluster."""
+
+from numbers import Integral
+from typing import Any, TypeVar
+
+from distributed import Client, get_client
+
+from quickwood._ensemble import BaseForest
+from quickwood._types import Table
+from quickwood.dask._copies import fit_on_copies
+from quickwood.dask._shards import fit_on_shards
+from quickwood.dask._workers import progress_topic, worker_threads
+
+Model = TypeVar("Model", bound=BaseForest)
+
+
+def fit(
+    estimator: Model,
+    X: Table,
+    y: Any = None,
+    client: Client | None = None,
+    shard: bool | int = False,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+) -> Model:
+    """Fit a forest on a cluster, and return it. If this fails, the estimator stays as it was.
+
+    Parameters
+    ----------
+    estimator : one of quickwood's forests
+        Its ``n_jobs`` does not bind the workers, which use the threads that Dask gave them.
+    X, y, sample_weight, groups
+        As for ``estimator.fit``. Each may be in memory, or a Dask array, frame or series. Rows
+        are matched by position.
+    client : distributed.Client, default=None
+        None is the current client.
+    shard : bool or int, default=False
+        If False, every worker gets all the rows, and the forest is the one that ``estimator.fit``
+        grows, to the last bit. If True, the rows are dealt at random into shards that fit the
+        workers, and each tree sees one shard: that costs accuracy, and leaves no out-of-bag
+        figures. A number fixes the shards, and so the forest, whatever the cluster.
+    """
+    if not isinstance(estimator, BaseForest):
+        raise TypeError(
+            "quickwood.dask.fit divides the trees of one of quickwood's forests, and cannot fit "
+            f"{type(estimator).__module__}.{type(estimator).__name__}."
+        )
+    if not isinstance(shard, bool) and not (isinstance(shard, Integral) and shard >= 2):
+        raise ValueError(f"shard must be False, True or a number of at least 2, not {shard!r}.")
+    client = client or get_client()
+    optional = {"sample_weight": sample_weight, "groups": groups}
+    data = {"X": X, "y": y} | {name: rows for name, rows in optional.items() if rows is not None}
+    with estimator._refit() as draft:
+        worker_threads(client)
+        with progress_topic(client, estimator.verbose) as topic:
+            if shard:
+                count = None if shard is True else shard
+                fitted = fit_on_shards(client, estimator, data, count, topic)
+            else:
+                fitted = fit_on_copies(client, estimator, data, topic)
+        learned = vars(fitted).keys() & draft._learned
+        draft.__dict__.update({name: vars(fitted)[name] for name in learned})
+    return estimator

@@ -1,0 +1,123 @@
+"""Arrays and frames as lists of lazy blocks of rows, and the memory that a fit on them takes."""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from dask import delayed, is_dask_collection
+from dask.delayed import Delayed
+from dask.sizeof import sizeof
+from distributed import Client
+from sklearn.utils import _safe_indexing
+
+from quickwood._frames import open_frame
+from quickwood._types import Table
+
+_PART_BYTES = 1 << 26
+_TREE_BYTES_PER_ROW = 100
+_TREES_IN_FLIGHT = 8
+
+
+class Extent(NamedTuple):
+    """The size of a table, or of a block of one."""
+
+    rows: int
+    nbytes: int
+
+    def fit_bytes(self, threads: int) -> int:
+        """Estimate a worker's need: the table, its ranks, and the trees that are growing."""
+        return 2 * self.nbytes + self.rows * _TREE_BYTES_PER_ROW * min(threads, _TREES_IN_FLIGHT)
+
+
+def total(extents: list[Extent]) -> Extent:
+    """Return the extent of all the blocks together."""
+    return Extent(sum(part.rows for part in extents), sum(part.nbytes for part in extents))
+
+
+def measure(table: Table) -> Extent:
+    """Return the extent of a table in memory."""
+    frame = open_frame(table)
+    rows = frame.n_rows if frame else (np.shape(table) or (0,))[0]
+    return Extent(rows, getattr(table, "nbytes", None) or sizeof(table))
+
+
+def measure_parts(client: Client, table: Table, parts: list[Delayed]) -> list[Extent]:
+    """Return the extent of each block. They are computed, and dropped, if Dask does not know."""
+    if is_dask_collection(table) and is_array(table) and np.isfinite(table.shape).all():
+        row_bytes = table.dtype.itemsize * int(np.prod(table.shape[1:]))
+        if type(table._meta) is np.ndarray:
+            return [Extent(rows, rows * row_bytes) for rows in table.chunks[0]]
+    extents = client.gather(client.compute([delayed(measure)(part) for part in parts]))
+    return list(extents)
+
+
+def is_array(collection: Any) -> bool:
+    """Tell a Dask array from a frame or a series, without importing pandas."""
+    return hasattr(type(collection), "chunks")
+
+
+def whole_rows(array: Any) -> Any:
+    """Return a Dask array whose blocks each have all its columns."""
+    return array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
+
+
+def row_blocks(table: Table) -> list[Delayed]:
+    """Return the blocks of a Dask collection, or cut up a table that is in memory."""
+    if is_dask_collection(table):
+        blocks = whole_rows(table).to_delayed().ravel() if is_array(table) else table.to_delayed()
+        return list(blocks)
+    if not hasattr(table, "iloc"):
+        if open_frame(table):
+            raise TypeError("With shard=True, a frame must be Dask's or pandas'.")
+        table = table.tocsr() if scipy.sparse.issparse(table) else np.asarray(table)
+    rows, nbytes = measure(table)
+    bounds = np.linspace(0, rows, 2 + nbytes // _PART_BYTES, dtype=int).tolist()
+    return [delayed(take(table, slice(*span)), traverse=False) for span in pairwise(bounds)]
+
+
+def take(block: Any, rows: Any) -> Any:
+    """Return some rows of a block, by position."""
+    return _safe_indexing(block, rows)
+
+
+def stack(blocks: list[Any]) -> Any:
+    """Return the rows of all the blocks as one table. Frames unite their categories."""
+    if len(blocks) == 1:
+        return blocks[0]
+    if scipy.sparse.issparse(blocks[0]):
+        return scipy.sparse.vstack(blocks)
+    if isinstance(blocks[0], np.ndarray):
+        masked = any(map(np.ma.isMaskedArray, blocks))
+        return np.ma.concatenate(blocks) if masked else np.concatenate(blocks)
+    from dask.dataframe.dispatch import concat  # It needs pandas, which arrays do not.
+
+    return concat(blocks)
+
+
+def recut(parts: list[Delayed], lengths: list[int], wanted: list[int]) -> list[Delayed]:
+    """Return the same rows in blocks of the ``wanted`` lengths."""
+    if lengths == wanted:
+        return parts
+    if sum(lengths) != sum(wanted):
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: "
+            f"{[sum(wanted), sum(lengths)]}"
+        )
+    starts = np.cumsum([0, *lengths[:-1]])
+
+    def block(start: int, stop: int) -> Delayed:
+        first = int(starts.searchsorted(start, "right")) - 1
+        spanned = range(first, max(first + 1, int(starts.searchsorted(stop))))
+        spans = {i: slice(max(0, int(start - starts[i])), int(stop - starts[i])) for i in spanned}
+        joined: Delayed = delayed(stack)([delayed(take)(parts[i], s) for i, s in spans.items()])
+        return joined
+
+    return [block(*span) for span in pairwise(np.cumsum([0, *wanted]).tolist())]
+
+
+def tightest_worker(client: Client, extent: Extent) -> tuple[int, float]:
+    """Return the bytes that a fit needs, and the limit, on the worker that is shortest of them."""
+    workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    pairs = [(extent.fit_bytes(w["nthreads"]), w["memory_limit"] or np.inf) for w in workers]
+    return max(pairs, key=lambda pair: pair[0] / pair[1], default=(0, np.inf))

@@ -1,0 +1,83 @@
+"""Lazy prediction, a partition at a time."""
+
+from typing import Any, Literal
+
+import numpy as np
+from dask import delayed, is_dask_collection
+from distributed import get_client
+
+from quickwood._base import Classifier, Estimator, Regressor
+from quickwood.dask._parts import is_array, whole_rows
+from quickwood.dask._workers import altered
+
+
+def predict(
+    model: Estimator, X: Any, *, method: Literal["predict", "predict_proba"] = "predict"
+) -> Any:
+    """Return a model's predictions for a Dask array or frame, without computing them yet.
+
+    An array gives an array with the same blocks of rows. A frame gives a series with the same
+    index, or a frame if there is a column for each class or output. The model is sent to the
+    current client's cluster once, however many partitions there are and however often they are
+    computed. Without a client, any of Dask's schedulers will do.
+    """
+    if not isinstance(model, Classifier | Regressor):
+        raise TypeError(
+            "quickwood.dask.predict takes one of quickwood's classifiers or regressors, not "
+            f"{type(model).__module__}.{type(model).__name__}."
+        )
+    if not is_dask_collection(X) or X.ndim != 2:
+        raise TypeError(
+            f"X must be a Dask frame or a two-dimensional Dask array, not {type(X).__name__}. "
+            "For rows in memory, call model.predict."
+        )
+    model._fitted()
+    dtype, columns = _outputs(model, method)
+    empty = np.empty((0,) if columns is None else (0, len(columns)), dtype)
+    # Dask runs a partition on each of its threads already.
+    shared = _share(altered(model, n_jobs=1))
+    if not is_array(X):
+        meta = _label(empty, X._meta.index, columns)
+        return X.map_partitions(_predict_frame, shared, method, empty, columns, meta=meta)
+    X = whole_rows(X)
+    shape = {"drop_axis": 1} if columns is None else {"chunks": (X.chunks[0], (len(columns),))}
+    return X.map_blocks(_predict_block, shared, method, empty.shape, dtype, meta=empty, **shape)
+
+
+def _outputs(model: Estimator, method: str) -> tuple[np.dtype[Any], list[Any] | None]:
+    """Return the type of the predictions, and the names of their columns if they have any."""
+    classes = model._classes()
+    if method == "predict":
+        dtype = np.result_type(*classes) if classes else np.dtype(np.float64)
+        return dtype, list(range(model.n_outputs_)) if model.n_outputs_ > 1 else None
+    if method != "predict_proba" or classes is None or len(classes) > 1:
+        raise ValueError(
+            'method must be "predict", or "predict_proba" for a classifier with one output, not '
+            f"{method!r}."
+        )
+    return np.dtype(np.float64), classes[0].tolist()
+
+
+def _share(model: Estimator) -> Any:
+    try:
+        client = get_client()
+    except ValueError:
+        return delayed(model, traverse=False)
+    return delayed(client.scatter([model], hash=False)[0])
+
+
+def _predict_block(X: Any, model: Estimator, method: str, no_rows: Any, dtype: Any) -> Any:
+    return getattr(model, method)(X) if X.shape[0] else np.empty(no_rows, dtype)
+
+
+def _predict_frame(X: Any, model: Estimator, method: str, empty: Any, columns: Any) -> Any:
+    return _label(_predict_block(X, model, method, empty.shape, empty.dtype), X.index, columns)
+
+
+def _label(values: Any, index: Any, columns: list[Any] | None) -> Any:
+    import pandas as pd  # Whoever has a Dask frame has it.
+
+    dtype = object if values.dtype.kind in "OU" else None
+    if columns is None:
+        return pd.Series(values, index, dtype)
+    return pd.DataFrame(values, index, columns, dtype)

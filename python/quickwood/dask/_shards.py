@@ -1,0 +1,203 @@
+"""Deals the rows at random into shards, each of which grows its share of the trees."""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask import delayed
+from dask.delayed import Delayed
+from dask.utils import format_bytes
+from distributed import Client, Future
+
+from quickwood._base import Classifier
+from quickwood._core import Forest
+from quickwood._ensemble import BaseForest
+from quickwood._features import learn_features
+from quickwood._fields import Field
+from quickwood._merge import merge
+from quickwood._parameters import draw_seeds
+from quickwood._schema import Schema
+from quickwood._targets import check_targets
+from quickwood._types import Array
+from quickwood.dask._parts import (
+    Extent,
+    measure_parts,
+    recut,
+    row_blocks,
+    stack,
+    take,
+    tightest_worker,
+    total,
+)
+from quickwood.dask._workers import (
+    altered,
+    keeping_warnings,
+    own_threads,
+    repeat_warnings,
+    reporter,
+    run_each,
+    start_progress,
+    submit_to,
+    worker_threads,
+)
+
+Block = dict[str, Any]
+"""The arguments of ``fit`` for some of the rows."""
+
+# The rest holds the pieces that a shard is joined from, and those of shards that wait.
+_MEMORY_SHARE = 0.5
+
+
+def fit_on_shards(
+    client: Client, estimator: BaseForest, data: Block, count: int | None, topic: str | None
+) -> BaseForest:
+    """Return a copy of ``estimator`` that is fitted on ``count`` shards, or as many as suit."""
+    _check_combinations(estimator)
+    blank = altered(estimator, verbose=0)
+    for name in blank._learned | blank._caches:
+        blank.__dict__.pop(name, None)
+    blocks, extent = _blocks(client, data)
+    count = _shard_count(client, extent, estimator.n_estimators, count)
+    surveys = client.compute([delayed(_survey)(blank, block) for block in blocks])
+    template = _template(blank, repeat_warnings(client.gather(surveys)))
+
+    deal_seed, *seeds = draw_seeds(estimator.random_state, 1 + count).tolist()
+    deal = delayed(_deal, nout=count)
+    classifies = isinstance(estimator, Classifier)
+    dealt = [deal(b, count, classifies, (deal_seed, index)) for index, b in enumerate(blocks)]
+    pieces = client.compute([hands[shard] for shard in range(count) for hands in dealt])
+
+    def submit(shard: int, worker: str) -> Future:
+        trees = len(range(shard, estimator.n_estimators, count))
+        model = altered(blank, n_estimators=trees, random_state=seeds[shard], _template=template)
+        own = pieces[shard * len(blocks) : (shard + 1) * len(blocks)]
+        return submit_to(client, worker, _fit_shard, model, own, topic, shard)
+
+    start_progress(client, topic, estimator.n_estimators)
+    outcomes = run_each(client, range(count), submit)
+    models: list[BaseForest] = repeat_warnings(outcomes[shard] for shard in range(count))
+    return merge(models)
+
+
+def _check_combinations(estimator: BaseForest) -> None:
+    if estimator.oob_score or estimator.n_estimators == "auto":
+        asked = "oob_score" if estimator.oob_score else 'n_estimators="auto"'
+        raise ValueError(
+            f"{asked} needs out-of-bag rows, which a sharded forest lacks: no process holds all "
+            "the rows. Score on rows that were held out."
+        )
+    if estimator._earlier() is not None:
+        raise ValueError(
+            "warm_start cannot add sharded trees to a fitted forest. Fit another forest, and join "
+            "the two with quickwood.merge."
+        )
+
+
+def _has_rows(argument: object) -> bool:
+    return argument is not None and not np.isscalar(argument)
+
+
+def _blocks(client: Client, data: Block) -> tuple[list[Block], Extent]:
+    """Return the arguments as lazy blocks, cut where X is, and the extent of X."""
+    parts = {name: row_blocks(table) for name, table in data.items() if _has_rows(table)}
+    extents = {name: measure_parts(client, data[name], parts[name]) for name in parts}
+    lengths = {name: [extent.rows for extent in extents[name]] for name in parts}
+    cut: dict[str, list[Delayed]] = {
+        name: recut(parts[name], lengths[name], lengths["X"]) for name in parts
+    }
+    filled = np.flatnonzero(lengths["X"]).tolist()
+    return [data | {name: cut[name][i] for name in cut} for i in filled], total(extents["X"])
+
+
+def _shard_count(client: Client, extent: Extent, n_trees: int, count: int | None) -> int:
+    needed, limit = tightest_worker(client, extent)
+    fewest = max(2, math.ceil(needed / (_MEMORY_SHARE * limit)))
+    if count is None:
+        workers = len(worker_threads(client))
+        count = max(fewest, min(math.ceil(fewest / workers) * workers, n_trees))
+    elif needed / count > limit:
+        raise MemoryError(
+            f"One of {count} shards takes about {format_bytes(needed // count)}, and a worker has "
+            f"only {format_bytes(int(limit))}. Pass shard=True to have enough shards."
+        )
+    if min(n_trees, extent.rows) < count:
+        raise ValueError(
+            f"Each of {count} shards needs a tree and a row, but n_estimators={n_trees} and X has "
+            f"{extent.rows} rows."
+        )
+    return count
+
+
+class _Survey(NamedTuple):
+    """What one block shows of the columns and the classes."""
+
+    columns: dict[str, Any]
+    """``n_features_in_`` and any ``feature_names_in_``."""
+    schema: Schema
+    classes: list[Array] | None
+
+
+@keeping_warnings
+def _survey(blank: BaseForest, block: Block) -> _Survey:
+    probe, classes = altered(blank), None
+    n_rows = learn_features(probe, block["X"]).shape[0]
+    if isinstance(probe, Classifier):
+        probe._encode_targets(check_targets(block["y"], n_rows, type(probe).__name__))
+        classes = probe._classes()
+    # Each shard finds its own levels, and joining the shards unites them.
+    schema = {
+        column: Field("categories") if field.kind == "categories" else field
+        for column, field in probe._schema.items()
+    }
+    names = vars(probe).keys() & {"n_features_in_", "feature_names_in_"}
+    return _Survey({name: getattr(probe, name) for name in names}, schema, classes)
+
+
+def _template(blank: BaseForest, surveys: list[_Survey]) -> BaseForest:
+    """Return an estimator without trees that has the columns and classes of all the blocks.
+
+    A block may lack a class, and a column of text may hold only numerals or nulls in it.
+    """
+    schema: dict[int, Field] = {}
+    for column, field in (item for survey in surveys for item in survey.schema.items()):
+        known = schema.setdefault(column, field)
+        if (known.kind, known.levels) != (field.kind, field.levels):
+            raise ValueError(
+                f"Column {column} of X holds {known.kind} in one partition and other {field.kind} "
+                "in another. Give it one type, with known categories if they are ordered."
+            )
+        if field.unit == "ns":
+            schema[column] = field
+    template = altered(blank, _schema=schema, **surveys[0].columns)
+    if isinstance(template, Classifier):
+        outputs = zip(*(survey.classes or [] for survey in surveys), strict=True)
+        template._set_classes([np.unique(np.concatenate(found)) for found in outputs])
+    return template
+
+
+def _deal(block: Block, count: int, classifies: bool, seed: tuple[int, int]) -> list[Block]:
+    """Deal a block's rows to ``count`` shards, at random but evenly within each class."""
+    random = np.random.default_rng(seed)
+    order = random.permutation(block["X"].shape[0])
+    if classifies:
+        labels = np.asarray(block["y"]).reshape(len(order), -1)[:, 0]
+        order = order[labels[order].argsort(kind="stable")]
+    hands = (np.sort(order[first::count]) for first in random.permutation(count))
+    return [
+        {name: take(part, rows) if _has_rows(part) else part for name, part in block.items()}
+        for rows in hands
+    ]
+
+
+@keeping_warnings
+def _fit_shard(model: BaseForest, pieces: list[Block], topic: str | None, shard: int) -> BaseForest:
+    model = altered(model, n_jobs=own_threads(), _grow_elsewhere=partial(_grow, topic, shard))
+    present = [name for name, part in pieces[0].items() if _has_rows(part)]
+    model.fit(**pieces[0] | {name: stack([piece[name] for piece in pieces]) for name in present})
+    return altered(model, _bags=None, _template=None, _grow_elsewhere=None)
+
+
+def _grow(topic: str | None, shard: int, model: BaseForest, *data: Any, **options: Any) -> Forest:
+    options["progress"] = reporter(topic, shard)
+    return model._grow_trees(*data, **options)

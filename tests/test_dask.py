@@ -1,0 +1,267 @@
+"""Fits and predictions on a real cluster of two worker processes."""
+
+import copy
+import os
+import pickle
+import subprocess
+import sys
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from distributed import Client, LocalCluster, WorkerPlugin
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+import quickwood
+import quickwood.dask as qd
+from quickwood import (
+    DecisionTreeClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestQuantileRegressor,
+    RandomForestRegressor,
+    RandomTreesEmbedding,
+)
+
+N = 1200
+RNG = np.random.default_rng(0)
+X = RNG.standard_normal((N, 5))
+VALUES = X[:, 0] + X[:, 1] ** 2 + RNG.normal(0, 0.1, N)
+LABELS = np.array(["low", "mid", "top"])[np.digitize(X[:, 0] + X[:, 1], [-0.6, 0.6])]
+SHOPS = RNG.integers(60, size=N)
+FRAME = pd.DataFrame(
+    {
+        "x": X[:, 0],
+        "shop": [f"shop {shop}" for shop in SHOPS],
+        "size": pd.Categorical.from_codes(SHOPS % 3, ["s", "m", "l"], ordered=True),
+        "time": pd.Timestamp("2024-01-01") + pd.to_timedelta(RNG.permutation(N), "s"),
+    }
+)
+SALES = pd.Series(X[:, 0] + RNG.normal(size=60)[SHOPS])
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "2GiB"}
+    cluster = LocalCluster(n_workers=2, threads_per_worker=2, **options)
+    with cluster, Client(cluster) as client:
+        yield client
+
+
+def forest(cls=RandomForestClassifier, **parameters):
+    return cls(**{"n_estimators": 24, "random_state": 0} | parameters)
+
+
+def assert_same_model(ours, local, rows):
+    assert vars(ours).keys() == vars(local).keys()
+    assert ours.get_params() == local.get_params()
+    assert_array_equal(ours.apply(rows), local.apply(rows))
+    assert_array_equal(ours.feature_importances_, local.feature_importances_)
+    for name in "oob_score_", "oob_prediction_", "oob_decision_function_":
+        assert_array_equal(getattr(ours, name, 0), getattr(local, name, 0))
+    for name in {"predict", "predict_proba", "predict_interval"}.intersection(dir(local)):
+        assert_array_equal(getattr(ours, name)(rows), getattr(local, name)(rows))
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "y", "keywords"),
+    [
+        (forest(oob_score=True, sampling="balanced", voting="hard"), X, LABELS, {}),
+        (forest(RandomForestRegressor, oob_score=True), FRAME, SALES, {"groups": SHOPS // 2}),
+        (forest(RandomForestRegressor, n_estimators="auto"), X, VALUES, {}),
+        (forest(RandomForestQuantileRegressor), FRAME, SALES, {}),
+        (forest(ExtraTreesRegressor), FRAME, SALES, {"sample_weight": 1.5 + SHOPS % 4}),
+        (forest(n_estimators=1), scipy.sparse.csr_array(X * (X > 1.2)), LABELS, {}),
+        (forest(RandomTreesEmbedding), X, None, {}),
+    ],
+    ids=["classes", "groups", "auto", "quantiles", "weights", "sparse", "embedding"],
+)
+def test_a_cluster_grows_the_local_forest(client, model, rows, y, keywords):
+    ours = clone(model)
+    assert qd.fit(ours, rows, y, client, **keywords) is ours
+    assert_same_model(ours, clone(model).fit(rows, y, **keywords), rows)
+
+
+def test_dask_arrays_and_frames_give_the_local_forest(client):
+    model = forest(oob_score=True)
+    ours = qd.fit(clone(model), da.from_array(X, (500, 2)), da.from_array(LABELS, 700))
+    assert_same_model(ours, clone(model).fit(X, LABELS), X)
+    model = forest(RandomForestRegressor, oob_score=True)
+    ours = qd.fit(clone(model), dd.from_pandas(FRAME, 5), dd.from_pandas(SALES, 3), groups=SHOPS)
+    assert_same_model(ours, clone(model).fit(FRAME, SALES, groups=SHOPS), FRAME)
+    assert quickwood.oob_curve(ours, FRAME, SALES).raw_score[-1] == pytest.approx(ours.oob_score_)
+
+
+def test_a_warm_start_goes_on_where_a_local_fit_stopped(client):
+    model = forest(RandomForestRegressor, n_estimators=7, warm_start=True).fit(FRAME, SALES)
+    local = copy.deepcopy(model.set_params(n_estimators=12)).fit(FRAME, SALES)
+    assert_same_model(qd.fit(model, FRAME, SALES), local, FRAME)
+
+
+def test_the_table_reaches_each_worker_once(client):
+    def received(dask_worker):
+        return [key for log in dask_worker.transfer_incoming_log for key in log["keys"]]
+
+    before = client.run(received)
+    qd.fit(forest(n_estimators=200), X, LABELS)
+    # One worker has the table from the client, and the other fetches it.
+    new = [key for w, keys in client.run(received).items() for key in keys[len(before[w]) :]]
+    assert len(new) == 1
+
+
+@pytest.mark.parametrize("shard", [False, True])
+def test_errors_and_warnings_reach_the_caller(client, shard):
+    model = forest().fit(X, LABELS)
+    before, rows = model.predict_proba(X), X.copy()
+    rows[7, 2] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        qd.fit(model, da.from_array(rows, 500), LABELS, shard=shard)
+    with pytest.raises(ValueError, match="inconsistent numbers of samples"):
+        qd.fit(model, da.from_array(X, 500), LABELS[1:], shard=shard)
+    assert_array_equal(model.predict_proba(X), before)
+    with pytest.warns(UserWarning, match="column-vector y"):
+        qd.fit(model, da.from_array(X, 500), LABELS[:, None], shard=shard)
+
+
+@pytest.mark.parametrize(
+    ("model", "shard", "message"),
+    [
+        (DecisionTreeClassifier(), False, "cannot fit quickwood.*DecisionTreeClassifier"),
+        (forest(), 1, "shard must be"),
+        (forest(max_depth=-1), False, "max_depth"),
+        (forest(oob_score=True), True, "oob_score needs out-of-bag rows"),
+        (forest(n_estimators="auto"), True, '"auto" needs out-of-bag rows'),
+        (forest(warm_start=True).fit(X, LABELS), True, "warm_start cannot add sharded"),
+        (forest(n_estimators=3), 4, "Each of 4 shards needs a tree"),
+    ],
+)
+def test_what_has_no_meaning_is_refused(client, model, shard, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        qd.fit(model, X, LABELS, shard=shard)
+
+
+def test_a_table_too_large_for_a_worker_is_refused_unread(client):
+    rows, y = da.zeros((10**8, 10), chunks=10**7), da.zeros(10**8, chunks=10**7)
+    with pytest.raises(MemoryError, match=r"only 2.00 GiB. Pass shard=True"):
+        qd.fit(forest(), rows, y)
+    with pytest.raises(ValueError, match="Each of 34 shards needs a tree"):
+        qd.fit(forest(), rows, y, shard=True)
+
+
+@pytest.mark.parametrize("shard", [False, True])
+def test_verbose_counts_every_tree(client, capsys, shard):
+    qd.fit(forest(verbose=1), da.from_array(X, 500), LABELS, shard=shard)
+    assert "24/24" in capsys.readouterr().err
+
+
+def test_shards_of_sorted_rows_make_a_good_forest(client):
+    order = LABELS[:900].argsort()
+    rows, y = da.from_array(X[order], 150), da.from_array(LABELS[order], 400)
+    model = qd.fit(forest(n_estimators=31), rows, y, shard=3)
+    assert len(model) == model.n_estimators == 31
+    assert model.score(X[900:], LABELS[900:]) > 0.88
+    for tree in model:
+        assert tree.tree_.weighted_n_node_samples[0] == 300
+        assert tree.tree_.value[0, 0].min() > 0.15
+    with pytest.raises(ValueError, match="sharded"):
+        quickwood.oob_curve(model, X[order], LABELS[order])
+    again = qd.fit(clone(model), rows, y, shard=3)
+    assert_array_equal(pickle.loads(pickle.dumps(again)).predict_proba(X), model.predict_proba(X))
+
+
+def test_shards_agree_on_classes_and_columns_that_some_never_see(client):
+    frame = pd.DataFrame({"code": (SHOPS % 4).astype(str), "x": X[:, 0]})
+    y = pd.Series(np.where(SHOPS % 4 < 2, "b", "c"))
+    frame.loc[N - 1, "code"], y[N - 1] = "other", "a"
+    model = forest(n_estimators=4, bootstrap=False, max_features=None)
+    qd.fit(model, dd.from_pandas(frame, 4), dd.from_pandas(y, 4), shard=4)
+    assert model.classes_.tolist() == ["a", "b", "c"]
+    assert model.is_categorical_.tolist() == [True, False]
+    assert_array_equal(model.predict(frame)[:-1], y[:-1])
+    assert_allclose(model.predict_proba(frame)[-1, 0], 1 / 4)
+
+
+@pytest.mark.parametrize("cls", [RandomForestRegressor, RandomForestQuantileRegressor])
+def test_shards_of_a_frame_with_weights_and_groups(client, cls):
+    frame, y = FRAME[:1000].sort_values("shop"), SALES[:1000].copy()
+    spoilt = y.index % 10 == 0
+    y[spoilt] = 100
+    keywords = {"sample_weight": 1.0 * ~spoilt[frame.index], "groups": frame.index // 3}
+    lazy = dd.from_pandas(frame, 4, sort=False)
+    model = qd.fit(forest(cls), lazy, y[frame.index], shard=True, **keywords)
+    assert model.feature_names_in_.tolist() == list(FRAME)
+    assert model.score(FRAME[1000:], SALES[1000:]) > 0.8
+
+
+def test_predictions_are_lazy_and_keep_their_partitions(client):
+    model = forest().fit(X, LABELS)
+    rows = da.from_array(X, ((700, 0, 500), 2))
+    labels, shares = qd.predict(model, rows), qd.predict(model, rows, method="predict_proba")
+    assert (labels.chunks, labels.dtype) == (((700, 0, 500),), LABELS.dtype)
+    assert_array_equal(labels.compute(), model.predict(X))
+    assert_array_equal(shares.compute(), model.predict_proba(X))
+    assert shares.shape == (N, 3)
+    unreadable = qd.predict(model, rows[:, :4])
+    with pytest.raises(ValueError, match="X has 4 features"):
+        unreadable.compute()
+    with pytest.raises(NotFittedError):
+        qd.predict(forest(), rows)
+
+
+def test_predictions_for_a_frame_keep_its_index(client):
+    frame, y = FRAME.set_axis(3 * FRAME.index), np.c_[SALES, VALUES]
+    lazy = dd.from_pandas(frame, 3)
+    model = forest(RandomForestRegressor).fit(frame, y)
+    expected = pd.DataFrame(model.predict(frame), frame.index)
+    pd.testing.assert_frame_equal(qd.predict(model, lazy).compute(), expected)
+    model = forest().fit(frame, LABELS)
+    some = qd.predict(model, lazy[lazy.index.to_series() > 2000]).compute()
+    assert some.to_dict() == dict(zip(frame.index[667:], model.predict(frame)[667:], strict=True))
+    assert list(qd.predict(model, lazy, method="predict_proba").columns) == ["low", "mid", "top"]
+
+
+class EndWorker(WorkerPlugin):
+    """Ends the first worker process that starts the task with this name and count."""
+
+    name = "end-worker"
+
+    def __init__(self, marker, task, count):
+        self.marker, self.task, self.left = marker, task, count
+
+    def transition(self, key, start, finish, **_):
+        if finish == "executing" and str(key).startswith(self.task):
+            self.left -= 1
+            if self.left == 0:
+                try:
+                    self.marker.touch(exist_ok=False)
+                except FileExistsError:
+                    return
+                os._exit(1)
+
+
+@pytest.mark.parametrize(
+    ("lazy", "shard", "task", "count"),
+    [(False, False, "grow", 2), (True, False, "grow", 2), (True, 4, "_fit_shard", 2)],
+)
+def test_a_lost_worker_does_not_change_the_forest(client, tmp_path, lazy, shard, task, count):
+    rows, model = da.from_array(X, 500) if lazy else X, forest(n_estimators=60)
+    expected = qd.fit(clone(model), rows, LABELS, shard=shard)
+    client.register_plugin(EndWorker(tmp_path / "ended", task, count))
+    try:
+        qd.fit(model, rows, LABELS, shard=shard)
+    finally:
+        client.unregister_worker_plugin(EndWorker.name)
+        client.wait_for_workers(2)
+    assert (tmp_path / "ended").exists()
+    assert_same_model(model, expected, X)
+
+
+def test_a_missing_extra_is_named():
+    code = "import sys; sys.modules['distributed'] = None; import quickwood; quickwood.dask"
+    child = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert 'pip install ".[dask]"' in child.stderr
