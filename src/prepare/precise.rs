@@ -1,7 +1,8 @@
 //! Finds the columns that a cast to `f32` would damage, and gives each value an `f32` of its own.
 //!
 //! The rule is stated in docs/input-data.md. It must pass over chance: among a million uniform
-//! `f64` values, three in a hundred share their `f32` with another.
+//! `f64` values, three in a hundred share their `f32` with another. So it must over one city's
+//! latitudes, probabilities that saturate, and what rounding leaves in a difference.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,6 +20,12 @@ const SAMPLE_ROWS: usize = 4096;
 const EXACT_INTEGERS: f32 = (1 << 24) as f32;
 /// Values closer than this, relative to their size, differ by the rounding of arithmetic.
 const NOISE: f64 = 1.0 / (1u64 << 44) as f64;
+/// Likewise relative to the column's spread: a difference keeps the rounding of larger terms.
+const CANCELLATION: f64 = 1.0 / (1u64 << 32) as f64;
+/// A sample that keeps this many values apart has all the resolution that trees can use.
+const AMPLE_VALUES: usize = 1024;
+/// Whole numbers from here are times or ids more often than amounts.
+const LARGEST_AMOUNT: f32 = 1e9;
 /// Columns read together, since rows are usually contiguous.
 const TILE_COLUMNS: usize = 16;
 const TILE_ROWS: usize = 256;
@@ -105,45 +112,73 @@ fn magnitudes(
 /// A hash table from an `f32` to the first value that was cast to it.
 #[derive(Default)]
 struct Sieve {
-    /// Places in `firsts`, from 1. Narrow and mostly 0, so that clearing and probing are quick.
+    /// Places in `kept`, from 1. Narrow and mostly 0, so that clearing and probing are quick.
     places: Vec<u16>,
-    firsts: Vec<f64>,
+    /// Those first values, and all that differ from theirs.
+    kept: Vec<f64>,
 }
 
 impl Sieve {
-    /// Whether the cast merges more of a sample, of at most `len` values, than chance would.
+    /// Whether the cast damages a sample of at most `len` values. Few samples need sorting.
     fn merges(&mut self, len: usize, sample: impl Iterator<Item = Number>) -> bool {
-        let Self { places, firsts } = self;
+        let Self { places, kept } = self;
         let size = (16 * len.clamp(1, SAMPLE_ROWS)).next_power_of_two();
         places.clear();
         places.resize(size, 0);
-        firsts.clear();
-        let (mut merged, mut merged_units) = (0, 0);
+        kept.clear();
+        let mut merged = 0;
         for value in sample.map(|value| value.nearest).filter(|value| value.abs() > 0.0) {
             let cast = value as f32;
             let mut slot =
                 (cast.to_bits().wrapping_mul(0x9e37_79b1) >> (32 - size.ilog2())) as usize;
             let first = loop {
-                match usize::from(places[slot]).checked_sub(1).map(|place| firsts[place]) {
+                match usize::from(places[slot]).checked_sub(1).map(|place| kept[place]) {
                     Some(other) if other as f32 != cast => slot = (slot + 1) & (size - 1),
                     found => break found,
                 }
             };
-            let Some(first) = first else {
-                firsts.push(value);
-                places[slot] = firsts.len() as u16;
-                merged += usize::from(cast == 0.0);
-                continue;
-            };
-            if (value - first).abs() > NOISE * value.abs() {
-                merged += 1;
-                merged_units += usize::from((value - first).abs() >= 1.0);
+            if first != Some(value) {
+                kept.push(value);
+                merged += usize::from(first.is_some() || cast == 0.0);
+            }
+            if first.is_none() {
+                places[slot] = kept.len() as u16;
             }
         }
-        let total = firsts.len() + merged;
-        let exceeds = |count: usize, odds: usize| count > 2 && count * odds > total;
-        exceeds(merged, 100) || exceeds(merged_units, 500) || merged > 0 && 8 * merged >= total
+        (merged > 2 || merged > 0 && 8 * merged >= kept.len()) && fractions_merge(kept)
     }
+}
+
+/// Whether the cast merges more of a sample of non-zero values than chance and rounding would.
+fn fractions_merge(sample: &mut Vec<f64>) -> bool {
+    sample.sort_unstable_by(f64::total_cmp);
+    sample.dedup();
+    let last = sample.len() - 1;
+    let floor = (CANCELLATION * (sample[last - last / 4] - sample[last / 4])).min(0.5);
+    sample.retain(|value| value.abs() > floor);
+    sample.dedup_by(|high, low| *high - *low <= floor.max(NOISE * high.abs()));
+    let merging = || sample.windows(2).filter(|pair| pair[0] as f32 == pair[1] as f32);
+    let merged = merging().count() + usize::from(sample.iter().any(|&value| value as f32 == 0.0));
+    let merged_units = merging().filter(|pair| pair[1] - pair[0] >= 1.0).count();
+    let odds = if sample.len() - merged < AMPLE_VALUES { 8 } else { 2 };
+    merged > 0 && odds * merged >= sample.len()
+        || merged_units > 2 && 500 * merged_units > sample.len()
+}
+
+/// Whether the cast merges rising whole numbers, other than a few amounts that meet by chance.
+fn integers_merge(values: &[Number]) -> bool {
+    let (mut merged, mut near) = (0, 0);
+    for pair in values.windows(2) {
+        let [low, high] = [pair[0], pair[1]].map(|value| value.nearest as f32);
+        if low == high && high.abs() >= LARGEST_AMOUNT {
+            return true;
+        }
+        let steps = low.to_bits().abs_diff(high.to_bits());
+        merged += usize::from(steps == 0);
+        near += usize::from(high.abs() >= EXACT_INTEGERS && (1..=64).contains(&steps));
+    }
+    // Chance leaves many near misses for each hit.
+    100 * merged > values.len() || 8 * merged > near
 }
 
 /// The step of a column of `len` values, if its sample `merges` or its large values show damage.
@@ -168,7 +203,8 @@ fn step_for(
     let inexact = values.iter().any(|value| value.rest != 0);
     values.sort_unstable_by(|a, b| a.nearest.total_cmp(&b.nearest).then(a.rest.cmp(&b.rest)));
     values.dedup();
-    let collides = values.windows(2).any(|pair| cast(&pair[0]) == cast(&pair[1]));
+    let collides = values.windows(2).any(|pair| cast(&pair[0]) == cast(&pair[1]))
+        && (merges || integers_merge(&values));
     let underflows = values.iter().any(|value| cast(value) == 0.0 && value.nearest != 0.0);
     Ok((overflows || collides || underflows).then(|| Step {
         source,
