@@ -2,9 +2,10 @@
 //!
 //! It guards against mistakes, not forgery. Saved models hold it, so its value must never change.
 
+use crate::error::ensure;
 use crate::grow::Targets;
 use crate::hash::{mix, placed};
-use crate::matrix::Sparse;
+use crate::matrix::{Number, Sparse};
 use crate::{Job, Matrix, Result};
 
 /// Values read at a time: they fit the first-level cache.
@@ -22,20 +23,38 @@ fn term(value: f32, key: u32) -> u64 {
     u64::from(bits) * u64::from(key)
 }
 
+/// What a value that keeps its precision adds to the whole. Again, zero adds nothing.
+fn exact_term(value: Number, row: usize, column: usize) -> u64 {
+    if value.nearest == 0.0 {
+        return 0;
+    }
+    let bits = if value.nearest.is_nan() { u64::MAX } else { value.nearest.to_bits() };
+    placed(row, placed(column, placed(value.rest as u16 as usize, bits)))
+}
+
 /// Hashes of places are added up, so any division of the work gives the same total.
 fn total(words: impl Iterator<Item = u64>) -> u64 {
     words.fold(0, u64::wrapping_add)
 }
 
-fn hash_sparse(rows: &Sparse) -> u64 {
+fn hash_sparse(rows: &Sparse, precise: &[usize]) -> u64 {
     total((0..rows.n_lines()).map(|row| {
-        let (columns, values) = rows.line(row);
-        let keys = columns.iter().map(|&column| column_key(column as usize));
-        placed(row, total(values.iter().zip(keys).map(|(&value, key)| term(value, key))))
+        let (mut sum, mut exact) = (0u64, 0u64);
+        for place in rows.starts[row]..rows.starts[row + 1] {
+            let (column, value) = (rows.indices[place] as usize, rows.number_at(place));
+            // The stored `f32` of a value that underflows is not its cast.
+            let stored = rows.values[place];
+            let cast = if stored.is_subnormal() { value.nearest as f32 } else { stored };
+            sum = sum.wrapping_add(term(cast, column_key(column)));
+            if precise.binary_search(&column).is_ok() {
+                exact = exact.wrapping_add(exact_term(value, row, column));
+            }
+        }
+        placed(row, sum).wrapping_add(exact)
     }))
 }
 
-fn hash_dense(job: &Job, x: &Matrix) -> Result<u64> {
+fn hash_dense(job: &Job, x: &Matrix, precise: &[usize]) -> Result<u64> {
     let keys: Vec<_> = (0..x.n_columns()).map(column_key).collect();
     // Tiles are square where rows are long, to suit columns that are contiguous too.
     let width = keys.len().clamp(1, 64);
@@ -59,17 +78,27 @@ fn hash_dense(job: &Job, x: &Matrix) -> Result<u64> {
             }
             hash = hash.wrapping_add(total(rows.zip(&*sums).map(|(row, &sum)| placed(row, sum))));
         }
+        for &column in precise {
+            x.numbers(start..end, column, |row, value| {
+                hash = hash.wrapping_add(exact_term(value, row, column));
+            });
+        }
         Ok(hash)
     };
     let blocks = (0..x.n_rows()).step_by(block_rows);
     Ok(total(job.map(blocks, || (vec![0.0; TILE], Vec::new()), hash_block)?.into_iter()))
 }
 
-/// A hash of the features, as the `f32` values that trees see, and of the targets.
-pub fn fingerprint(job: &Job, x: &Matrix, targets: Targets) -> Result<u64> {
+/// A hash of the targets, and of the features as trees see them: cast to `f32`, but exact in the
+/// `precise` columns.
+pub fn fingerprint(job: &Job, x: &Matrix, targets: Targets, precise: &[usize]) -> Result<u64> {
+    ensure!(
+        precise.is_sorted_by(|a, b| a < b) && precise.iter().all(|&at| at < x.n_columns()),
+        "the precise columns must be columns of X, in rising order"
+    );
     let features = match x.sparse() {
-        Some(rows) => hash_sparse(rows),
-        None => hash_dense(job, x)?,
+        Some(rows) => hash_sparse(rows, precise),
+        None => hash_dense(job, x, precise)?,
     };
     let target = |(place, value): (usize, f64)| placed(place, (value + 0.0).to_bits());
     let targets = match targets {

@@ -1,6 +1,7 @@
 """Numbers keep what distinguishes them, and ordinary ones are only cast."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from hypothesis import given
@@ -15,6 +16,7 @@ from quickwood import (
     ExtraTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
+    oob_curve,
 )
 from quickwood.core import Forest
 
@@ -165,3 +167,29 @@ def test_sparse_zeros_stay_implicit():
     X = scipy.sparse.csr_array((stamps, np.arange(rows) % 2, np.arange(rows + 1)), (rows, 200_000))
     y = stamps > 1_750_050_001
     assert_array_equal(DecisionTreeRegressor().fit(X, y).predict(X), y)
+
+
+@pytest.mark.parametrize("container", [np.array, scipy.sparse.csr_array])
+@pytest.mark.parametrize("start", [1_750_000_000, 2**62])
+def test_the_training_table_is_recognised_by_what_the_trees_see(container, start):
+    rng = np.random.default_rng(0)
+    X, y = np.column_stack([start + np.arange(40), rng.integers(0, 9, 40)]), rng.random(40)
+    X[0] = 0
+    model = RandomForestRegressor(20, oob_score=True, warm_start=True).fit(container(X), y)
+    for same in (X.astype(np.uint64), scipy.sparse.csc_array(X), X.astype(object)):
+        oob_curve(model, same, y)
+    edited = X.copy()
+    edited[[1, 2], 0] = X[[2, 1], 0]
+    assert_array_equal(edited.astype(np.float32), X.astype(np.float32))
+    with pytest.raises(ValueError, match="fingerprint"):
+        oob_curve(model, container(edited), y)
+    with pytest.raises(ValueError, match="warm_start needs the X"):
+        model.set_params(n_estimators=25).fit(container(edited), y)
+    oob_curve(model.fit(container(X), y), X, y)
+
+
+def test_ordinary_columns_of_the_training_table_may_come_as_float32():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"stamp": 1_750_000_000 + np.arange(40), "x": rng.random(40)})
+    model = RandomForestRegressor(20).fit(X, X["x"])
+    oob_curve(model, X.astype({"stamp": float, "x": np.float32}), X["x"])

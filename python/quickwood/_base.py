@@ -20,10 +20,8 @@ from quickwood import _batches
 from quickwood._core import Categorical, Forest
 from quickwood._encoded import (
     describe_encoded,
-    encoded_names,
     encoded_sources,
     recursive_dependence,
-    with_encoder,
 )
 from quickwood._features import match_features, name_columns
 from quickwood._parameters import CRITERION_ALIASES, Rule, check_parameters
@@ -34,6 +32,7 @@ from quickwood._schema import (
     schema_from_plain,
     schema_to_plain,
 )
+from quickwood._sklearn_encoder import with_encoder
 from quickwood._sklearn_private import mark_numeric
 from quickwood._state import Stateful, is_array, is_count, require
 from quickwood._targets import (
@@ -158,11 +157,12 @@ class Estimator(Stateful):
             raise ValueError(
                 f"{attribute} is not available, because the trees test encoded columns: "
                 f"{describe_encoded(self)}. On X itself they would give wrong answers. "
-                "to_sklearn() returns a Pipeline of the encoding and scikit-learn's own model."
+                "to_sklearn() returns a Pipeline of the encoding and scikit-learn's own model. "
+                "Or fit on float32 numbers, which are never encoded."
             )
 
     def _on_encoded_columns(self) -> Self:
-        """Return a copy that takes the result of ``_encode_columns`` as its X."""
+        """Return a copy that takes the encoded columns as its X."""
         forest = self._fitted().without_encoding()
         dropped = self._caches | {"_schema", "feature_names_in_"}
         copy = object.__new__(type(self))
@@ -171,14 +171,6 @@ class Estimator(Stateful):
         if (directions := getattr(self, "monotonic_cst", None)) is not None:
             copy.monotonic_cst = np.asarray(directions)[encoded_sources(self)]
         return copy
-
-    def _encode_columns(self, X: Table) -> Array:
-        """Return the float32 columns that the trees test."""
-        encoded: Array = self._run(lambda forest, X, _: forest.encode(X), X)
-        return encoded
-
-    def _encoded_names(self, *_: object) -> Array:
-        return encoded_names(self)
 
     def _encode_targets(self, y: Array) -> Targets:
         """Return y as the core takes it, and set the attributes that describe it."""
@@ -198,7 +190,7 @@ class Estimator(Stateful):
     def to_sklearn(self) -> Any:
         """Return the same fitted model, made of scikit-learn's own objects.
 
-        If columns need encoding, it is a ``Pipeline`` whose first step, "encode", calls quickwood.
+        If columns need encoding, it is a ``Pipeline`` of the steps "encode" and "model".
         """
         if self._is_encoded():
             return with_encoder(self, self._on_encoded_columns().to_sklearn())

@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
 
 from quickwood._columns import from_array
+from quickwood._core import Forest
 from quickwood._features import Blocks
 from quickwood._fields import NUMBERS
 from quickwood._sklearn_private import export_tree
@@ -37,13 +36,10 @@ def encoded_sources(model: Any) -> Array:
     return np.repeat([step["source"] for step in steps], [_width(step) for step in steps])
 
 
-def encoded_names(model: Any) -> Array:
-    """Return a name for each encoded column. The further views of a column are numbered."""
-    names, views, result = source_names(model), [0] * model.n_features_in_, []
-    for source in encoded_sources(model).tolist():
-        result.append(f"{names[source]}#{views[source]}" if views[source] else names[source])
-        views[source] += 1
-    return np.array(result, dtype=object)
+def precise_columns(forest: Forest | None) -> list[int]:
+    """Return the columns of X that the trees, if there are any, see in their own precision."""
+    steps = (forest is not None and forest.encoding) or []
+    return sorted({step["source"] for step in steps if step["kind"] in ("shift", "stairs")})
 
 
 def describe_encoded(model: Any) -> str:
@@ -54,20 +50,6 @@ def describe_encoded(model: Any) -> str:
     names = source_names(model)
     parts = [f"{names[column]!r} holds {kinds[column]}" for column in sorted(kinds)]
     return ", ".join(parts[:_COLUMNS_SHOWN]) + ", and so on" * (len(parts) > _COLUMNS_SHOWN)
-
-
-def with_encoder(model: Any, exported: Any) -> Pipeline:
-    """Put the encoding of ``model`` in front of ``exported``, which takes encoded columns."""
-    # The encoding travels in a model of one tree, which pickles by a public name.
-    carrier = type(model)()
-    vars(carrier).update(_forest=model._fitted().select([0]), n_features_in_=model.n_features_in_)
-    encoder = FunctionTransformer(carrier._encode_columns, feature_names_out=carrier._encoded_names)
-    encoder.n_features_in_ = model.n_features_in_
-    if model._schema:
-        carrier._schema = model._schema
-    if hasattr(model, "feature_names_in_"):
-        carrier.feature_names_in_ = encoder.feature_names_in_ = model.feature_names_in_.copy()
-    return Pipeline([("encode", encoder), ("model", exported)])
 
 
 def recursive_dependence(model: Any, grid: Array, features: Array) -> Floats:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import sklearn.ensemble
@@ -12,6 +13,7 @@ from quickwood._bags import Bags, check_groups, plan_draws
 from quickwood._base import Classifier, Regressor
 from quickwood._core import Forest, RankCache, fingerprint
 from quickwood._docs import documented
+from quickwood._encoded import precise_columns
 from quickwood._ensemble import BaseForest
 from quickwood._oob import TrainingRows, check_oob_targets, oob_attributes
 from quickwood._parameters import (
@@ -133,12 +135,12 @@ class SupervisedForest(BaseForest):
     ) -> TrainingRows | None:
         weights, own_options = self._weigh(targets, sample_weight)
         options = options | own_options
-        n_rows = len(targets.values)
+        n_rows, precise = len(targets.values), precise_columns(self._forest)
         if self.bootstrap:
             draws, strata = plan_draws(
                 self._sampling(), self.max_samples, targets.values, weights, groups
             )
-            table = fingerprint(X, targets.values, self.n_jobs)
+            table = fingerprint(X, targets.values, self.n_jobs, precise)
             bags = Bags(n_rows, draws, weights, table, sample_weight, groups, strata)
         else:
             bags = Bags(n_rows)
@@ -165,6 +167,10 @@ class SupervisedForest(BaseForest):
             self._grow(X, targets, bags, **options)
         if bootstrap is None or self._bags is None:
             return None
+        # Only the new trees can tell which further columns keep their precision.
+        if (found := precise_columns(self._forest)) != precise:
+            table = fingerprint(X, targets.values, self.n_jobs, found)
+            bags = self._bags = replace(bags, fingerprint=table)
         rows = TrainingRows(self._fitted(), X, targets, sample_weight, bags, bootstrap, self._seeds)
         self._learn_from_oob(rows)
         return rows

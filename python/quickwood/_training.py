@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quickwood._core import fingerprint
+from quickwood._encoded import precise_columns
 from quickwood._features import match_features
 from quickwood._forests import SupervisedForest
 from quickwood._oob import TrainingRows as TrainingRows
@@ -36,7 +37,7 @@ def training_rows(forest: Any, X: Table, y: ArrayLike) -> TrainingRows:
     labels = zip(targets.classes or [], classes or [], strict=False)
     if not all(np.array_equal(found, fitted) for found, fitted in labels):
         raise _other_table("y has other classes")
-    if fingerprint(X, targets.values, forest.n_jobs) != bags.fingerprint:
+    if fingerprint(X, targets.values, forest.n_jobs, precise_columns(trees)) != bags.fingerprint:
         raise _other_table("their fingerprint differs")
     check_absences(bootstrap.absences(forest._seeds, forest.n_jobs), targets, bags.sample_weight)
     return TrainingRows(trees, X, targets, bags.sample_weight, bags, bootstrap, forest._seeds)

@@ -172,13 +172,16 @@ impl Fit<'_> {
 }
 
 /// A hash of X and y that depends on their values alone, not on their types or layout.
+///
+/// Values count as cast to float32, but exactly in the `precise` columns.
 #[pyfunction]
-#[pyo3(signature = (X, y, n_jobs=None))]
+#[pyo3(signature = (X, y, n_jobs=None, precise=None))]
 #[allow(non_snake_case)]
 pub(super) fn fingerprint(
     X: &Bound<PyAny>,
     y: &Bound<PyAny>,
     n_jobs: Option<isize>,
+    precise: Option<Vec<usize>>,
 ) -> PyResult<u64> {
     let features = Features::new(X)?;
     let labels = match Contiguous::borrow(y) {
@@ -187,7 +190,7 @@ pub(super) fn fingerprint(
     };
     let (x, targets) = (features.matrix()?, labels.targets());
     let call = Call::new(x.n_rows().saturating_mul(x.n_columns()) / 2, n_jobs);
-    call.run(X.py(), |job| crate::fingerprint(job, &x, targets))
+    call.run(X.py(), |job| crate::fingerprint(job, &x, targets, &precise.unwrap_or_default()))
 }
 
 /// The order in which a node draws features, so that tests can audit its split.

@@ -25,7 +25,7 @@ impl RankCache {
     pub(super) fn open(&self, job: &Job, training: &Training, params: &Params) -> Result<Loan<'_>> {
         let key = Key {
             shape: [training.x.n_rows(), training.x.n_columns()],
-            fingerprint: fingerprint(job, training.x, training.targets)?,
+            fingerprint: fingerprint(job, training.x, training.targets, &[])?,
             splitter: params.splitter,
             further_views: params.further_views.clone(),
         };

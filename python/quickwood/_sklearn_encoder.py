@@ -1,0 +1,210 @@
+"""A model's encoding as scikit-learn's own transformers, which work without quickwood.
+
+A pickle refers to functions by name, so each one used here belongs to NumPy, scikit-learn or the
+standard library.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import accumulate, groupby, pairwise
+from operator import methodcaller
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, TargetEncoder
+from sklearn.utils import check_array
+
+from quickwood._encoded import encoding_steps, source_names
+from quickwood._fields import NUMBERS, Field
+from quickwood._sklearn_private import mark_without_infrequent
+from quickwood._types import Array
+
+_Step = dict[str, Any]
+_Stages = dict[str, Any]
+
+_NULLS = ("", "''", "None", "nan", "<NA>", "NaT", "np.float64(nan)", "np.float32(nan)")
+"""How a missing value prints."""
+_WHOLE_BIN = re.compile(r"([(\[]-?\d+), (-?\d+)([)\]])")
+_TIME_LEVEL = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z?|-?\d+ microseconds")
+
+
+class _Part(NamedTuple):
+    """One transformer of the encoder."""
+
+    stages: _Stages
+    columns: int | list[int]
+    width: int
+
+
+def with_encoder(model: Any, exported: Any) -> Pipeline:
+    """Put the encoding of ``model`` in front of ``exported``, which takes encoded columns."""
+    parts = {f"part{index}": part for index, part in enumerate(_parts(model))}
+    # A fit on a row of zeros sets up all but the parts themselves.
+    encoder = ColumnTransformer(
+        [(name, "passthrough", np.ravel(part.columns)) for name, part in parts.items()],
+        sparse_threshold=0,
+    )
+    encoder.set_output(transform="default").fit(np.zeros((1, model.n_features_in_)))
+    encoder.transformers = encoder.transformers_ = [
+        (name, Pipeline(list(stages.items())).set_output(transform="default"), columns)
+        for name, (stages, columns, _) in parts.items()
+    ]
+    spans = pairwise(accumulate((part.width for part in parts.values()), initial=0))
+    encoder.output_indices_ |= {name: slice(*span) for name, span in zip(parts, spans, strict=True)}
+    if hasattr(model, "feature_names_in_"):
+        encoder.feature_names_in_ = model.feature_names_in_.copy()
+    # Merged forests can view a column in the same way twice, and then need the prefixes.
+    names = [name.split("__", 1)[1] for name in encoder.get_feature_names_out()]
+    encoder.verbose_feature_names_out = len(set(names)) < len(names)
+    return Pipeline([("encode", encoder), ("model", exported)])
+
+
+def _parts(model: Any) -> Iterator[_Part]:
+    def is_plain(step: _Step) -> bool:
+        return step["kind"] == "cast" and step["source"] not in model._schema
+
+    names, scored = source_names(model), set()
+    for plain, steps in groupby(encoding_steps(model), is_plain):
+        if plain:
+            columns = [step["source"] for step in steps]
+            yield _Part({"cast": _numbers(np.float32)}, columns, len(columns))
+            continue
+        for step in steps:
+            source = step["source"]
+            field = model._schema.get(source, NUMBERS)
+            if field.kind.endswith("categories"):
+                stages = _levels(step, field, source in scored, names[source])
+                scored.add(source)
+            else:
+                stages = _times(step, field) if field.unit else _precise_numbers(step)
+            width = step["values"].shape[1] if step["kind"] == "levels" else 1
+            stages["cast"] = _call(methodcaller("astype", np.float32))
+            # A series turns zoned times into NumPy's, but a frame does not.
+            yield _Part(stages, source if field.unit else [source], width)
+
+
+def _call(function: Any, **keywords: Any) -> FunctionTransformer:
+    return FunctionTransformer(function, kw_args=keywords, feature_names_out="one-to-one")
+
+
+def _numbers(dtype: type[Any]) -> FunctionTransformer:
+    return _call(check_array, dtype=dtype, accept_sparse=True, ensure_all_finite="allow-nan")
+
+
+def _integers() -> _Stages:
+    """Python's integers are exact. Floats have no bits to shift, so a rounded copy is refused."""
+    return {
+        "read": _call(np.asarray, dtype=object),
+        "only_integers": _call(methodcaller("__lshift__", 0)),
+    }
+
+
+def _precise_numbers(step: _Step) -> _Stages:
+    if not step["needs_integers"]:
+        # A product is the one way to the dense copy of a column that may or may not be sparse.
+        stages = {
+            "read": _numbers(np.float64),
+            "densify": _call(methodcaller("dot", np.ones((1, 1)))),
+        }
+        if step["kind"] == "shift":
+            return stages | {"shift": _scaler(step, step["origin"])}
+        return stages | _stairs(step, np.append(step["cuts"], np.inf))
+    stages = _integers()
+    if step["kind"] == "shift":
+        origin = int(step["origin"]) + step["origin_rest"]
+        return stages | {
+            "centre": _call(partial(np.add, -origin, dtype=object)),
+            "shift": _scaler(step),
+        }
+    return stages | _stairs(step, np.array(_whole_cuts(step), dtype=object))
+
+
+def _times(step: _Step, field: Field) -> _Stages:
+    dtype = np.dtype(f"{'m' if field.kind == 'durations' else 'M'}8[{field.unit}]")
+    stages = {
+        "read": _call(np.asarray, dtype=dtype),
+        "column": _call(methodcaller("reshape", -1, 1)),
+    }
+    if step["kind"] == "stairs":
+        return stages | _stairs(step, np.array([*_whole_cuts(step), 2**63 - 1]).astype(dtype))
+    origin = int(step.get("origin", 0)) + step.get("origin_rest", 0)
+    stages["centre"] = _call(methodcaller("__sub__", np.array(origin).astype(dtype)))
+    stages["count"] = _call(methodcaller("__truediv__", np.timedelta64(1, field.unit)))  # type: ignore[call-overload]
+    return stages | ({"shift": _scaler(step)} if step["kind"] == "shift" else {})
+
+
+def _whole_cuts(step: _Step) -> list[int]:
+    """Return the cuts rounded down, which changes no comparison with an integer."""
+    cuts = zip(step["cuts"].tolist(), step["cut_rests"].tolist(), strict=True)
+    return [math.floor(cut) + rest for cut, rest in cuts]
+
+
+def _stairs(step: _Step, cuts: Array) -> _Stages:
+    """NaN and NaT sort after all else, so only they pass a last cut that is the greatest value."""
+    heights = np.append(step["heights"], np.float32("nan"))
+    return {
+        "search": _call(partial(np.searchsorted, cuts)),
+        "look_up": _call(partial(np.take, heights)),
+    }
+
+
+def _scaler(step: _Step, origin: float = 0.0) -> MinMaxScaler:
+    scaler = MinMaxScaler((-step["limit"], step["limit"]), clip=True)
+    scaler.scale_, scaler.min_ = np.array([step["scale"]]), np.array([-origin * step["scale"]])
+    scaler.n_features_in_ = 1
+    return scaler
+
+
+def _levels(step: _Step, field: Field, is_score: bool, name: str) -> _Stages:
+    n_levels = len(field.levels)
+    if step["kind"] == "levels":
+        # After a merge or a warm start, a table may lack the latest levels.
+        table, unseen = step["values"], step["unseen"]
+        table = np.pad(table, [(0, n_levels + 1 - len(table)), (0, 0)], constant_values=unseen)
+    else:
+        table, unseen = np.r_[np.nan, np.arange(n_levels)][:, None], np.nan
+    stages, keys, rows = _level_keys(field.levels, name)
+    width = table.shape[1]
+    encoder = TargetEncoder(target_type="multiclass" if is_score else "continuous")
+    encoder.target_type_, encoder.n_features_in_ = encoder.target_type, 1
+    encoder.categories_, encoder.encodings_ = [keys], list(table[rows].T)
+    encoder.target_mean_ = np.full(width, unseen) if is_score else unseen
+    views = [f"score{fold}" for fold in range(width)] if width > 1 else ["score"]
+    encoder.classes_ = np.array(views) if is_score else None
+    mark_without_infrequent(encoder)
+    return stages | {"look_up": encoder}
+
+
+def _level_keys(levels: list[Any], name: str) -> tuple[_Stages, Array, Array]:
+    """Return the stages that make keys of a column, its known keys, and their rows in a table.
+
+    Keys are floats or printed values, in which every library's missing value can be recognised.
+    """
+    if levels and all(type(n) is float or (type(n) is int and abs(n) <= 2**53) for n in levels):
+        order = np.argsort(levels)
+        keys = np.append(np.array(levels, dtype=np.float64)[order], np.nan)
+        return {"read": _numbers(np.float64)}, keys, np.append(order + 1, 0)
+    if any(isinstance(level, str) and _TIME_LEVEL.fullmatch(level) for level in levels):
+        raise ValueError(
+            f"scikit-learn's transformers cannot match the levels of column {name!r}, which are "
+            "times. Fit on them as text, or as times that are not categorical."
+        )
+    row_of = dict.fromkeys(_NULLS, 0) | {str(level): row for row, level in enumerate(levels, 1)}
+    form = "%s"
+    if len(row_of) < len(_NULLS) + len(levels):
+        # Quotes tell the text "None" from None, and "1" from 1.
+        form, row_of = "%r", dict.fromkeys(_NULLS, 0)
+        for row, level in enumerate(levels, 1):
+            row_of[repr(level)] = row_of[repr(np.array(level)[()])] = row
+    for key, row in list(row_of.items()):
+        # Beside a missing value, pandas gives the whole ends of a bin as floats.
+        if ends := _WHOLE_BIN.fullmatch(key):
+            row_of.setdefault(ends.expand(r"\1.0, \2.0\3"), row)
+    are_ids = set(map(type, levels)) == {int}
+    stages = _integers() if are_ids else {"read": _call(np.asarray, dtype=object)}
+    stages["print"] = _call(partial(np.char.mod, form))
+    return stages, np.array(list(row_of), dtype=object), np.array(list(row_of.values()))

@@ -1,0 +1,133 @@
+"""A model that encodes its columns exports as plain scikit-learn objects."""
+
+import datetime as dt
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+
+import quickwood
+from quickwood import RandomForestRegressor
+from quickwood._features import match_features
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+START = np.datetime64("2024-03-30T12:00:00", "ns")
+TICK = np.timedelta64(1, "ns")
+
+
+def far(k, gap):
+    """Two runs so far apart that no change of origin keeps the values of both distinct."""
+    return k + k % 2 * gap
+
+
+def words(k):
+    return pd.Series(k % 17 + k // 290).map("level {}".format)
+
+
+def with_gaps(values):
+    return pd.Series(values).mask(np.arange(len(values)) % 7 == 1)
+
+
+COLUMNS = {
+    "text": lambda k: with_gaps(words(k)),
+    "nullable text": lambda k: with_gaps(words(k).astype("string")),
+    "objects": lambda k: pd.Series([None, np.nan, pd.NA, "", "b", 1, 2.5], dtype=object)[k % 7],
+    "text like null": lambda k: pd.Series([None, "None", "nan", "1", 1, "é"], dtype=object)[k % 6],
+    "rare levels": lambda k: with_gaps(pd.Series(k // 4).map("z{}".format).astype("category")),
+    "numbered levels": lambda k: with_gaps(pd.Categorical(k // 9 * 1.5)),
+    "nullable levels": lambda k: with_gaps(pd.array(k // 9, "Int64")).astype("category"),
+    "true or false": lambda k: with_gaps(pd.Categorical(k % 3 == 0)),
+    "ids as levels": lambda k: pd.Categorical(2**62 + k // 9),
+    "ordered": lambda k: with_gaps(pd.Categorical(k // 30, range(12, -1, -1), ordered=True)),
+    "bins": lambda k: with_gaps(pd.cut(k, range(0, 400, 40))),
+    "dates": lambda k: with_gaps(START.astype("M8[D]") + k.astype("m8[D]")),
+    "date objects": lambda k: [dt.date(2024, 1, 1) + dt.timedelta(int(n)) for n in k],
+    "seconds": lambda k: with_gaps(START + k * 10**9 * TICK),
+    "bursts": lambda k: with_gaps(START + far(k, 10**13) * 1000 * TICK),
+    "nanoseconds": lambda k: with_gaps(START + k * TICK),
+    "nanosecond bursts": lambda k: with_gaps(START + far(k, 10**16) * TICK),
+    "zoned": lambda k: with_gaps(START + k * 10**9 * TICK).dt.tz_localize("Asia/Tokyo"),
+    "durations": lambda k: with_gaps(far(k, 10**16) * TICK),
+    "offset": lambda k: with_gaps(1e9 + k / 1000),
+    "huge": lambda k: with_gaps(k * 1e300),
+    "float bursts": lambda k: with_gaps(1e9 + far(k, 10**9) / 1000),
+    "nullable timestamps": lambda k: with_gaps(pd.array(1_750_000_000 + k, "Int64")),
+    "ids": lambda k: np.uint64(2**63) + k.astype(np.uint64),
+    "id bursts": lambda k: far(k, 2**63 - 999) - 2**62,
+}
+
+
+def table(names, seed, n_values=280):
+    rng = np.random.default_rng(seed)
+    k = rng.integers(0, n_values, 400)
+    columns = {name: pd.Series(COLUMNS[name](k)).reset_index(drop=True) for name in names}
+    return pd.DataFrame({"x": rng.random(400), **columns}), np.sin(k / 9) + k % 17 / 9
+
+
+def fitted(names, seed=0):
+    return RandomForestRegressor(6, random_state=seed).fit(*table(names, seed))
+
+
+def assert_same(model, X):
+    pipeline = model.to_sklearn()
+    assert b"quickwood" not in pickle.dumps(pipeline)
+    encoded = model._fitted().encode(match_features(model, X))
+    assert_array_equal(pipeline["encode"].transform(X), encoded, strict=True)
+    assert len(set(pipeline["encode"].get_feature_names_out())) == encoded.shape[1]
+    assert_allclose(pipeline.predict(X), model.predict(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_every_kind_of_column_is_encoded_alike(name):
+    model = fitted([name])
+    assert model._is_encoded()
+    assert_same(model, table([name], seed=1, n_values=320)[0])
+
+
+def test_other_containers_and_settings():
+    names = ["text", "rare levels", "seconds", "zoned", "offset", "ids"]
+    model, X = fitted(names), table(names, seed=1)[0]
+    assert_same(model, pl.from_pandas(X))
+    with sklearn.config_context(transform_output="pandas"):
+        assert_same(model, X)
+    assert_allclose(model.to_sklearn().predict(X[X.columns[::-1]]), model.predict(X))
+
+    X, y = table(["offset", "float bursts"], seed=0)
+    X = X.fillna(0).to_numpy()
+    for container in (np.array, scipy.sparse.csr_array):
+        assert_same(RandomForestRegressor(3).fit(container(X), y), container(X))
+
+
+def test_merged_forests_keep_the_views_of_each():
+    names = ["rare levels", "float bursts"]
+    assert_same(quickwood.merge([fitted(names, seed) for seed in range(2)]), table(names, 2)[0])
+
+
+def test_the_pipeline_predicts_where_quickwood_cannot_be_imported():
+    model, X = fitted(COLUMNS), table(COLUMNS, seed=1)[0]
+    script = (
+        "import pickle, sys; sys.modules['quickwood'] = None; "
+        "pipeline, X = pickle.load(sys.stdin.buffer); "
+        "pickle.dump(pipeline.predict(X), sys.stdout.buffer)"
+    )
+    given = pickle.dumps((model.to_sklearn(), X))
+    done = subprocess.run([sys.executable, "-c", script], input=given, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert_allclose(pickle.loads(done.stdout), model.predict(X), atol=1e-12)
+
+
+def test_what_cannot_be_expressed_is_refused():
+    X, y = table(["dates"], seed=0)
+    model = RandomForestRegressor(2, categorical_features=["dates"]).fit(X, y)
+    with pytest.raises(ValueError, match="column 'dates'"):
+        model.to_sklearn()
+    with pytest.raises(TypeError, match="float"):
+        fitted(["ids"]).to_sklearn().predict(table(["ids"], seed=0)[0].astype(float))
