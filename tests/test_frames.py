@@ -5,6 +5,7 @@ import enum
 import io
 import pickle
 from decimal import Decimal
+from uuid import UUID
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -76,7 +77,7 @@ FAMILIES = {
             [pa.int32(), pa.float64(), pa.decimal128(9, 0)],
         ),
         *(in_pandas(column(int, null), object) for null in (np.nan, pd.NA, pd.NaT)),
-        *(in_pandas(column(str, null), "string") for null in (None, "", " ", "NaN")),
+        *(in_pandas(column(str, null), "string") for null in (None, "", " ", "NaN", "NA", "null")),
     ],
     "decimals": [
         in_pandas(column(lambda k: k / 4), float),
@@ -97,6 +98,17 @@ FAMILIES = {
         ),
         in_polars(column(lambda k: str(BIG + k)), pl.String),
     ],
+    "unsigned ids": everywhere(
+        column(lambda k: 2 * BIG + k),
+        ["UInt64"],
+        [pl.Int128, pl.Decimal(20, 0)],
+        [pa.decimal128(20, 0)],
+    ),
+    "nanoseconds": [
+        in_pandas(column(lambda k: np.datetime64(NOON, "ns") + np.timedelta64(k, "ns")), dtype)
+        for dtype in ("M8[ns]", object)
+    ],
+    "uuids": everywhere(column(lambda k: UUID(int=k)), [object], [], [pa.uuid()]),
     "text": [
         *everywhere(
             column(text),
@@ -112,7 +124,7 @@ FAMILIES = {
         ),
         in_pandas(column(text), pd.ArrowDtype(WORDS)),
         in_arrow(column(text), pa.string()).combine_chunks().to_batches()[0],
-        *(in_pandas(column(text, null), object) for null in (np.nan, pd.NA, pd.NaT)),
+        *(in_pandas(column(text, null), object) for null in (np.nan, pd.NA, pd.NaT, "")),
     ],
     "ordered": [
         in_pandas(column(text), pd.CategoricalDtype(LEVELS, ordered=True)),
@@ -315,3 +327,65 @@ def test_labels_come_back_in_their_own_type(y, dtype):
 def test_missing_labels_are_refused(y):
     with pytest.raises(ValueError, match="y contains Na"):
         DecisionTreeClassifier().fit(np.eye(3), y)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [["a", np.nan, "b"], np.ma.array([1, 2, 3], mask=[0, 1, 0]), pd.Index(["a", None, "b"])],
+)
+def test_missing_labels_are_refused_outside_series_too(y):
+    with pytest.raises(ValueError, match=r"NaN|missing"):
+        DecisionTreeClassifier().fit([[0], [1], [2]], y)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        pd.array([1, 2], "Int64"),
+        pd.Index([1, 2], "Int64"),
+        np.ma.array([1, 2]),
+        ["nan", "b"],
+        np.array(["a", "b"], "T"),
+    ],
+)
+def test_labels_outside_series_keep_their_type(y):
+    found = DecisionTreeClassifier().fit([[0], [1]], y).predict([[0], [1]]).tolist()
+    assert list(map(repr, found)) == list(map(repr, np.asarray(y, dtype=object)))
+
+
+@pytest.mark.parametrize("levels", [BIG + np.arange(200), pd.interval_range(0, 200)])
+def test_a_batch_with_gaps_and_fewer_rows_than_levels_finds_its_levels(levels):
+    X = pd.DataFrame({"x": pd.Categorical.from_codes(np.arange(-1, 200), levels)})
+    model = DecisionTreeRegressor().fit(X, np.arange(201))
+    for rows in (slice(60), slice(1, 60)):
+        assert_array_equal(model.predict(X[rows]), model.predict(X)[rows])
+
+
+@pytest.mark.parametrize(
+    "X", everywhere([None] * 70 + ["rare"], [object, "string"], [pl.String], [pa.string()])
+)
+def test_text_may_first_appear_at_prediction(X):
+    assert DecisionTreeRegressor().fit(X[:70], np.ones(70)).predict(X)[-1] == 1
+
+
+def test_bytes_are_not_taken_for_unseen_text():
+    model = DecisionTreeRegressor().fit(in_pandas(["a", "b"], object), [0, 1])
+    with pytest.raises(ValueError, match=r"'x'.*were text at fit, but it now holds bytes"):
+        model.predict(in_pandas([b"a"], object))
+
+
+def test_large_integers_beside_floats_in_a_list_stay_exact():
+    rows = [[BIG + k, 0.5] for k in range(4)]
+    assert DecisionTreeRegressor().fit(rows, range(4)).predict(rows).tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        *everywhere(column(lambda k: 10**22 + k), [object], [pl.Int128], [pa.decimal128(25, 0)]),
+        in_polars(column(lambda k: str(10**22 + k)), pl.String),
+    ],
+)
+def test_integers_that_no_type_keeps_apart_draw_a_warning(X):
+    with pytest.warns(UserWarning, match="'x' of X has integers beyond 64 bits"):
+        DecisionTreeRegressor().fit(X, Y)

@@ -17,6 +17,8 @@ Level: TypeAlias = str | bytes | int | float
 
 _EXACT_INTEGERS = 2**53
 _FINE_UNITS = ("ns", "ps", "fs", "as")
+_NO_NUMBER = frozenset({"NA", "N/A", "n/a", "#N/A", "NULL", "null"})
+"""How files spell a gap among numbers. Some readers of CSV leave these as text."""
 _NUMBERS: Any = (Real, Decimal, np.bool_)
 
 
@@ -176,7 +178,7 @@ def as_number(value: Any) -> int | float | None:
     if ("_" if isinstance(value, str) else b"_") in value:  # type: ignore[operator]
         return None
     try:
-        number = float(value.strip() or "nan")
+        number = np.nan if not value.strip() or value.strip() in _NO_NUMBER else float(value)
     except ValueError:
         return None
     is_id = _EXACT_INTEGERS <= abs(number) < 2**65 and value.strip()[1:].isdigit()
@@ -195,12 +197,17 @@ def as_times(labels: Labels) -> Array | Zoned | None:
         ((dt.timedelta, dt.time, np.timedelta64), "m"),
     ):
         if len(zoned) == 1 and all(isinstance(value, kinds) for value in present):
-            fine = any(getattr(v, "nanosecond", 0) or getattr(v, "nanoseconds", 0) for v in present)
-            unit = "ns" if fine else "us"
+            unit = "ns" if any(map(_has_nanoseconds, present)) else "us"
             times = [None if value is None else _as_time(value, unit) for value in values]
             column = labels.spread(np.array(times, dtype=f"{char}8[{unit}]"), "NaT")
             return Zoned(column) if char == "M" and zoned == {True} else column
     return None
+
+
+def _has_nanoseconds(value: Any) -> bool:
+    if isinstance(value, np.generic):
+        return finest_unit(np.array([value])) == "ns"
+    return bool(getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0))
 
 
 def _as_time(value: Any, unit: str) -> Any:

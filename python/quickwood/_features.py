@@ -145,12 +145,17 @@ def _open(estimator: Any, X: Table, formats: tuple[str, str]) -> tuple[Table, li
     if frame is not None or issparse(X):
         return check_array(X, accept_sparse=formats, dtype=_BORROWED_DTYPES, **checks), names
     array = check_array(X, dtype=None, **checks)
-    if array.dtype.kind == "U" and isinstance(X, list | tuple):
-        # NumPy has made text of the numbers and nulls among the text.
+    if isinstance(X, list | tuple) and _may_be_coerced(array):
         array = np.array(X, dtype=object)
     if np.ma.is_masked(X):
         return _split(array, np.ma.getmaskarray(X)), None
     return (array if _is_plain(array) else _split(array)), None
+
+
+def _may_be_coerced(array: Array) -> bool:
+    """Tell whether NumPy may have made text of numbers and nulls, or rounded integers."""
+    kind = array.dtype.kind
+    return kind == "U" or (array.dtype == np.float64 and bool((np.abs(array) >= 2**53).any()))
 
 
 def _open_fitted(estimator: Any, X: Table) -> Table:

@@ -31,6 +31,8 @@ Kind: TypeAlias = Literal[
 ]
 
 _MISSING, _UNSEEN = -1, -2
+_NO_LEVEL = (None, "")
+"""Readers of CSV disagree on which of these an empty cell is."""
 _TIMES: dict[str, Kind] = {"M": "times", "m": "durations"}
 _LARGE_BATCH = 100
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([T ]|$)|\d\d?[-/.]\d\d?[-/.]\d{4}([T ]|$)")
@@ -64,11 +66,11 @@ class Field:
 
     @cached_property
     def _code_of(self) -> dict[Any, int]:
-        return dict(zip([None, *self.levels], count(_MISSING)))
+        return dict.fromkeys(_NO_LEVEL, _MISSING) | dict(zip(self.levels, count()))
 
     @cached_property
-    def _texts(self) -> set[bool]:
-        return _texts(self.levels)
+    def _forms(self) -> set[str]:
+        return _forms(self.levels)
 
     def _codes(self, labels: Labels, name: object) -> Array:
         find = self._code_of.get
@@ -78,9 +80,9 @@ class Field:
             labels = labels.used()
             levels = as_levels(labels.values)
             found = list(map(find, levels, repeat(_UNSEEN)))
-            texts = _texts(levels)
-            if texts and self._texts and texts.isdisjoint(self._texts):
-                before, now = ("numbers", "text") if True in texts else ("text", "numbers")
+            forms = _forms([level for level in levels if level not in _NO_LEVEL])
+            if forms and self._forms and forms.isdisjoint(self._forms):
+                before, now = min(self._forms), min(forms)
                 raise ValueError(f"its levels were {before} at fit, but it now holds {now}.")
         codes = labels.spread(np.array(found, dtype=np.int32), _MISSING)
         if len(codes) >= _LARGE_BATCH and _UNSEEN in found:
@@ -105,10 +107,13 @@ def learn_field(column: Column, categorical: bool | None, name: object) -> tuple
 
     ``categorical`` is None if the column's type is to decide.
     """
-    declared = isinstance(column, Labels) and column.declared
+    # A fold of a cross-validation can miss all the text of a column that is mostly empty.
+    declared = isinstance(column, Labels) and (column.declared or is_empty(column))
     if not categorical and not (declared and categorical is None):
         read = _interpret(column)
         if isinstance(read, Masked) or (kind := _kind(read)) == "numbers":
+            if isinstance(column, Labels) and isinstance(read, np.ndarray):
+                _warn_of_rounded(column, read, name)
             return NUMBERS, read
         if not isinstance(read, Labels):
             return Field(
@@ -125,7 +130,8 @@ def learn_field(column: Column, categorical: bool | None, name: object) -> tuple
     if not labels.ordered:
         labels = labels.used()
     distinct: dict[Any, None] = dict.fromkeys(as_levels(labels.values))
-    distinct.pop(None, None)
+    for gap in _NO_LEVEL:
+        distinct.pop(gap, None)
     if labels.ordered:
         return Field("ordered categories", list(distinct)), labels
     comparable = len(set(map(type, distinct))) == 1
@@ -136,9 +142,12 @@ def _by_type(level: Level) -> tuple[bool, bool, Level]:
     return isinstance(level, bytes), isinstance(level, str), level
 
 
-def _texts(levels: list[Any]) -> set[bool]:
-    """Tell whether levels are text, are not, or both."""
-    return {issubclass(kind, str | bytes) for kind in set(map(type, levels)) - {type(None)}}
+def _forms(levels: list[Any]) -> set[str]:
+    """Return which of text, bytes and numbers there are. None of these equals another."""
+    return {
+        "text" if issubclass(kind, str) else "bytes" if issubclass(kind, bytes) else "numbers"
+        for kind in set(map(type, levels))
+    }
 
 
 def _interpret(column: Column) -> Column:
@@ -191,6 +200,20 @@ def _warn_of_unseen(codes: Array, example: Any, name: object) -> None:
         warnings.warn(
             f"Column {name!r} of X has levels that were not seen at fit, such as {example!r}, in "
             f"{unseen} of {len(codes)} rows. They are treated as average levels.",
+            stacklevel=2,
+        )
+
+
+def _warn_of_rounded(column: Labels, numbers: Array, name: object) -> None:
+    """Warn if integers that no 64-bit type holds have become equal."""
+    if numbers.dtype.kind != "f" or not (np.abs(numbers) >= 2**63).any():
+        return
+    texts = (str(value).strip() for value in column.used().values)
+    integers = {text.lstrip("0") or "0" for text in texts if text.removeprefix("-").isdecimal()}
+    if len(set(map(float, integers))) < len(integers):
+        warnings.warn(
+            f"Column {name!r} of X has integers beyond 64 bits, and some become equal as float64. "
+            "Subtract their offset, or declare the column categorical.",
             stacklevel=2,
         )
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from quickwood._columns import Column, Labels, Zoned, from_array, from_items, masked
+from quickwood._columns import Column, Labels, Zoned, from_array, from_items, is_empty, masked
 from quickwood._types import Table
 
 _FEW_ROWS = 32
@@ -50,8 +50,10 @@ def open_frame(X: Table) -> Frame | None:
 
 def read_series(y: Any) -> Column | None:
     """Return the column of a pandas, polars or PyArrow series, or None if y is not one."""
-    if (pd := sys.modules.get("pandas")) and isinstance(y, pd.Series):
+    if (pd := sys.modules.get("pandas")) and isinstance(y, pd.Series | pd.Index):
         return _read_pandas(y.to_numpy() if isinstance(y.dtype, np.dtype) else y.array, True)
+    if pd and isinstance(y, pd.api.extensions.ExtensionArray):
+        return read_series(pd.Series(y))
     if (pl := sys.modules.get("polars")) and isinstance(y, pl.Series):
         return _read_polars(y, True)
     if (pa := sys.modules.get("pyarrow")) and isinstance(y, pa.Array | pa.ChunkedArray):
@@ -75,7 +77,8 @@ def _read_pandas(array: Any, whole: bool) -> Column:
             levels = categories.array
             return Labels([levels[code] if code >= 0 else None for code in codes.tolist()])
         if not whole and len(codes) < len(categories):
-            return Labels(np.asarray(array, dtype=object).tolist())
+            used, rows = np.unique(codes, return_inverse=True)
+            return Labels(categories[used[used >= 0]].tolist(), rows - int(used[0] < 0))
         return Labels(categories.tolist(), codes, True, bool(dtype.ordered))
     if isinstance(dtype, pd.ArrowDtype):
         return _read_arrow(array.__arrow_array__(), whole)
@@ -84,7 +87,9 @@ def _read_pandas(array: Any, whole: bool) -> Column:
     if isinstance(dtype, pd.PeriodDtype):
         return from_array(np.asarray(array.to_timestamp()))
     if isinstance(dtype, np.dtype | pd.SparseDtype):
-        return from_array(np.asarray(array))
+        column = from_array(np.asarray(array))
+        is_blank_text = whole and dtype.kind == "O" and is_empty(column)
+        return Labels([], np.full(len(array), -1)) if is_blank_text else column
     if dtype.kind in "fiub" and hasattr(dtype, "numpy_dtype"):
         zero = dtype.numpy_dtype.type(0)
         return masked(array.to_numpy(dtype.numpy_dtype, na_value=zero), array.isna())
@@ -110,8 +115,10 @@ def _read_polars(series: Any, whole: bool) -> Column:
     if dtype.is_numeric() or kind is pl.Boolean:
         if dtype.is_decimal() or kind.__name__.endswith("Int128"):
             integers = series.cast(pl.Int64, strict=False)
-            exact = not getattr(dtype, "scale", 0) and integers.null_count() == series.null_count()
-            series = integers if exact else series.cast(pl.Float64)
+            are_whole = not getattr(dtype, "scale", 0)
+            if are_whole and integers.null_count() > series.null_count():
+                return from_items(series.to_list())
+            series = integers if are_whole else series.cast(pl.Float64)
         if not series.null_count():
             return from_array(series.to_numpy())
         return masked(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
@@ -142,7 +149,7 @@ def _read_arrow(array: Any, whole: bool) -> Column:
         try:
             array = array.cast(pa.int64() if kind.scale == 0 else pa.float64())
         except pa.ArrowInvalid:
-            array = array.cast(pa.float64())
+            return from_items(array.to_pylist())
         kind = array.type
     if types.is_integer(kind) or types.is_boolean(kind):
         if array.null_count:
@@ -155,7 +162,7 @@ def _read_arrow(array: Any, whole: bool) -> Column:
         values = array.to_numpy(zero_copy_only=False)
         return Zoned(values) if getattr(kind, "tz", None) else from_array(values)
     declared = types.is_dictionary(kind)
-    if types.is_null(kind) or types.is_nested(kind):
+    if types.is_null(kind) or types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         return from_items(array.to_pylist())
     if len(array) <= _FEW_ROWS and not (whole and declared):
         return Labels(array.to_pylist())

@@ -36,6 +36,12 @@ def check_targets(y: ArrayLike | None, n_rows: int, owner: str) -> Array:
         )
     if (column := read_series(y)) is not None:
         y = _own_type(column)
+    elif isinstance(y, np.ndarray) and y.dtype.kind == "T":
+        y = y.astype(object)
+    elif isinstance(y, np.ma.MaskedArray):
+        if np.ma.is_masked(y):
+            raise ValueError("Input y contains NaN: it has masked entries.")
+        y = y.data
     if type(y) is np.ndarray and y.ndim in (1, 2) and y.size > 0 and y.dtype.kind in "fiubU":
         array: Array = y
         if y.dtype.kind == "f" and not np.isfinite(y).all():
@@ -44,6 +50,9 @@ def check_targets(y: ArrayLike | None, n_rows: int, owner: str) -> Array:
         raise ValueError("sparse multilabel-indicator for y is not supported.")
     else:
         array = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        # NumPy makes text of a NaN among text.
+        if array.dtype.kind == "U" and any(map(is_null, np.array(y, object)[array == "nan"])):
+            raise ValueError("Input y contains NaN: it has missing labels.")
     if array.dtype.kind in "Mm" and np.isnat(array).any():
         raise ValueError("Input y contains NaT.")
     if len(array) != n_rows:
@@ -72,7 +81,10 @@ def _own_type(column: Column) -> Array:
 
 def encode_numbers(y: Array) -> Targets:
     """Return the targets of a regression."""
-    return Targets(np.ascontiguousarray(y, dtype=np.float64).reshape(len(y), -1), None)
+    try:
+        return Targets(np.ascontiguousarray(y, dtype=np.float64).reshape(len(y), -1), None)
+    except ValueError as error:
+        raise ValueError(f"A regressor needs numbers in y: {error}") from error
 
 
 def encode_labels(y: Array) -> Targets:
