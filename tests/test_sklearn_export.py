@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 import sklearn
@@ -45,7 +46,7 @@ COLUMNS = {
     "numbered levels": lambda k: with_gaps(pd.Categorical(k // 9 * 1.5)),
     "nullable levels": lambda k: with_gaps(pd.array(k // 9, "Int64")).astype("category"),
     "true or false": lambda k: with_gaps(pd.Categorical(k % 3 == 0)),
-    "ids as levels": lambda k: pd.Categorical(2**62 + k // 9),
+    "ids as levels": lambda k: with_gaps(pd.Categorical(2**62 + k // 9)),
     "ordered": lambda k: with_gaps(pd.Categorical(k // 30, range(12, -1, -1), ordered=True)),
     "bins": lambda k: with_gaps(pd.cut(k, range(0, 400, 40))),
     "dates": lambda k: with_gaps(START.astype("M8[D]") + k.astype("m8[D]")),
@@ -96,6 +97,8 @@ def test_other_containers_and_settings():
     names = ["text", "rare levels", "seconds", "zoned", "offset", "ids"]
     model, X = fitted(names), table(names, seed=1)[0]
     assert_same(model, pl.from_pandas(X))
+    if not sklearn.__version__.startswith("1.6."):  # It cannot select from an Arrow table.
+        assert_same(model, pa.table(X))
     with sklearn.config_context(transform_output="pandas"):
         assert_same(model, X)
     assert_allclose(model.to_sklearn().predict(X[X.columns[::-1]]), model.predict(X))

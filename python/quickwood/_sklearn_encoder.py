@@ -83,8 +83,8 @@ def _parts(model: Any) -> Iterator[_Part]:
                 stages = _times(step, field) if field.unit else _precise_numbers(step)
             width = step["values"].shape[1] if step["kind"] == "levels" else 1
             stages["cast"] = _call(methodcaller("astype", np.float32))
-            # A series turns zoned times into NumPy's, but a frame does not.
-            yield _Part(stages, source if field.unit else [source], width)
+            # Stages that make their own column take a series, which converts better than a frame.
+            yield _Part(stages, source if "column" in stages else [source], width)
 
 
 def _call(function: Any, **keywords: Any) -> FunctionTransformer:
@@ -93,14 +93,6 @@ def _call(function: Any, **keywords: Any) -> FunctionTransformer:
 
 def _numbers(dtype: type[Any]) -> FunctionTransformer:
     return _call(check_array, dtype=dtype, accept_sparse=True, ensure_all_finite="allow-nan")
-
-
-def _integers() -> _Stages:
-    """Python's integers are exact. Floats have no bits to shift, so a rounded copy is refused."""
-    return {
-        "read": _call(np.asarray, dtype=object),
-        "only_integers": _call(methodcaller("__lshift__", 0)),
-    }
 
 
 def _precise_numbers(step: _Step) -> _Stages:
@@ -113,7 +105,11 @@ def _precise_numbers(step: _Step) -> _Stages:
         if step["kind"] == "shift":
             return stages | {"shift": _scaler(step, step["origin"])}
         return stages | _stairs(step, np.append(step["cuts"], np.inf))
-    stages = _integers()
+    # Python's integers are exact. Floats have no bits to shift, so a rounded copy is refused.
+    stages = {
+        "read": _call(np.asarray, dtype=object),
+        "only_integers": _call(methodcaller("__lshift__", 0)),
+    }
     if step["kind"] == "shift":
         origin = int(step["origin"]) + step["origin_rest"]
         return stages | {
@@ -204,7 +200,10 @@ def _level_keys(levels: list[Any], name: str) -> tuple[_Stages, Array, Array]:
         # Beside a missing value, pandas gives the whole ends of a bin as floats.
         if ends := _WHOLE_BIN.fullmatch(key):
             row_of.setdefault(ends.expand(r"\1.0, \2.0\3"), row)
-    are_ids = set(map(type, levels)) == {int}
-    stages = _integers() if are_ids else {"read": _call(np.asarray, dtype=object)}
-    stages["print"] = _call(partial(np.char.mod, form))
+    # Iterating keeps nulls and integers that a conversion loses, but Arrow wraps each repr.
+    stages = {
+        "read": _call(np.fromiter if form == "%s" else np.asarray, dtype=object),
+        "column": _call(methodcaller("reshape", -1, 1)),
+        "print": _call(partial(np.char.mod, form)),
+    }
     return stages, np.array(list(row_of), dtype=object), np.array(list(row_of.values()))
