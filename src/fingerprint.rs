@@ -42,10 +42,7 @@ fn hash_sparse(rows: &Sparse, precise: &[usize]) -> u64 {
         let (mut sum, mut exact) = (0u64, 0u64);
         for place in rows.starts[row]..rows.starts[row + 1] {
             let (column, value) = (rows.indices[place] as usize, rows.number_at(place));
-            // The stored `f32` of a value that underflows is not its cast.
-            let stored = rows.values[place];
-            let cast = if stored.is_subnormal() { value.nearest as f32 } else { stored };
-            sum = sum.wrapping_add(term(cast, column_key(column)));
+            sum = sum.wrapping_add(term(rows.cast_at(place), column_key(column)));
             if precise.binary_search(&column).is_ok() {
                 exact = exact.wrapping_add(exact_term(value, row, column));
             }

@@ -161,3 +161,9 @@ def test_a_table_far_too_large_to_be_dense():
     )
     model = small(RandomForestClassifier, n_estimators=2, max_features=None).fit(X, y)
     assert_array_equal(model.predict(X), y)
+
+
+def test_values_that_underflow_are_zeros_as_in_the_dense_copy():
+    X, y = mostly_zeros(density=0.1)
+    X[:6, 1], y[:6] = [1e-60, 0] * 3, [100, -100] * 3
+    assert_same_as_dense(scipy.sparse.csr_array(X), X, y)

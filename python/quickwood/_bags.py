@@ -132,7 +132,8 @@ def _group_strata(
             'sampling="balanced" cannot balance classes by drawing whole groups that hold several '
             'classes. Use class_weight="balanced", with or without sampling="stratified".'
         )
-    return by_rarity[rarest]
+    strata: Array = by_rarity[rarest]
+    return strata
 
 
 def _apportion(total: int, weights: Array) -> Array:

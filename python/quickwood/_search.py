@@ -329,7 +329,9 @@ def _column(settings: list[Setting], name: str) -> Array:
     values = {at: setting[name] for at, setting in enumerate(settings) if name in setting}
     kinds = set(map(type, values.values()))
     numeric = len(kinds) == 1 and issubclass(next(iter(kinds)), int | float | np.number)
-    column: Array = np.ma.masked_all(len(settings), kinds.pop() if numeric else object)
+    column: Array = np.ma.MaskedArray(
+        np.zeros(len(settings), kinds.pop() if numeric else object), True
+    )
     for at, value in values.items():
         column[at] = value
     return column

@@ -120,7 +120,7 @@ impl Encoding {
             for place in rows.starts[row]..rows.starts[row + 1] {
                 let column = rows.indices[place];
                 let value = match &self.steps[column as usize].transform {
-                    Transform::Cast => rows.values[place],
+                    Transform::Cast => rows.cast_at(place),
                     transform => transform.apply(rows.number_at(place), 0),
                 };
                 cells.extend(keeps_place[column as usize].then_some((column, value)));

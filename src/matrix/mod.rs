@@ -253,6 +253,14 @@ impl<'a> Matrix<'a> {
         Self { sparse: Some(rows.into()), ..Self::without_blocks(shape) }
     }
 
+    /// The matrix as trees without an encoding see it. A sparse one stores values that are too
+    /// small for an `f32` only in case an encoding needs them.
+    pub(crate) fn cast(self) -> Result<Self> {
+        self.check_stored()?;
+        let lines = self.sparse().map(Sparse::without_underflows).transpose()?.flatten();
+        Ok(lines.map_or(self, Self::of_sparse))
+    }
+
     /// A copy of a CSR or CSC matrix whose indices rise within each line. `data` is its stored
     /// values, as one row.
     pub fn from_sparse<I: Copy + Into<i64>>(

@@ -240,6 +240,25 @@ impl Sparse {
         }
     }
 
+    /// A stored value as a dense matrix would cast it: one that underflows is 0.
+    #[inline]
+    pub fn cast_at(&self, place: usize) -> f32 {
+        let stored = self.values[place];
+        if stored.is_subnormal() { self.number_at(place).nearest as f32 } else { stored }
+    }
+
+    /// The lines without the values that underflow, if any does.
+    pub(super) fn without_underflows(&self) -> Result<Option<Self>> {
+        if self.originals.is_none() || (0..self.values.len()).all(|at| self.cast_at(at) != 0.0) {
+            return Ok(None);
+        }
+        let fill = |line: usize, cells: &mut Vec<_>| {
+            let places = self.starts[line]..self.starts[line + 1];
+            cells.extend(places.map(|place| (self.indices[place], self.cast_at(place))));
+        };
+        Self::from_lines(self.n_lines(), self.width, fill).map(Some)
+    }
+
     /// Any value as it was given.
     pub fn number(&self, line: usize, index: usize) -> Number {
         let found = self.line(line).0.binary_search(&(index as u32));

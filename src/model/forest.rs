@@ -111,7 +111,7 @@ impl Forest {
         }
         match self.encoding() {
             Some(encoding) => encoding.view(x, rows),
-            None => x.check_stored().map(|()| x),
+            None => x.cast(),
         }
     }
 

@@ -45,7 +45,7 @@ pub fn fit(
     let forest =
         |n_columns, trees| Forest::new(n_columns, training.task.clone(), params.criterion, trees);
     let Some(encoding) = learn(job, training, categories, params)? else {
-        return forest(training.x.n_columns(), grow(training.x, params)?);
+        return forest(training.x.n_columns(), grow(&training.x.clone().cast()?, params)?);
     };
 
     let (steps, kind) = (encoding.steps(), Rows::Training { groups: categories.groups });

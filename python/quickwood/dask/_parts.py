@@ -88,8 +88,8 @@ def stack(blocks: list[Any]) -> Any:
     if scipy.sparse.issparse(blocks[0]):
         return scipy.sparse.vstack(blocks)
     if isinstance(blocks[0], np.ndarray):
-        masked = any(map(np.ma.isMaskedArray, blocks))
-        return np.ma.concatenate(blocks) if masked else np.concatenate(blocks)
+        library: Any = np.ma if any(map(np.ma.isMaskedArray, blocks)) else np
+        return library.concatenate(blocks)
     from dask.dataframe.dispatch import concat  # It needs pandas, which arrays do not.
 
     return concat(blocks)
