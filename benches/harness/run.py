@@ -33,14 +33,19 @@ class Run:
     budget: float
     chart: Path | None = None
 
-    def select(self, workloads: Iterable[Workload]) -> Iterator[tuple[Workload, Data]]:
-        """The chosen workloads whose data is at hand, each with that data."""
+    def choose(self, workloads: Iterable[Workload]) -> Iterator[Workload]:
+        """The chosen workloads, with the chosen share of their trees."""
         for workload in workloads:
             if not any(fnmatch(workload.name, pattern) for pattern in self.patterns):
                 continue
             if not workload.single_tree:
                 trees = max(1, round(workload.params["n_estimators"] * self.tree_share))
                 workload = replace(workload, params={**workload.params, "n_estimators": trees})
+            yield workload
+
+    def select(self, workloads: Iterable[Workload]) -> Iterator[tuple[Workload, Data]]:
+        """The chosen workloads whose data is at hand, each with that data."""
+        for workload in self.choose(workloads):
             try:
                 data = workload.load()
             except MissingDataError as error:
