@@ -186,8 +186,6 @@ def test_merged_forests_have_quantiles_but_no_intervals():
     )
     with pytest.raises(ValueError, match="not known"):
         merge(parts).predict_interval(X)
-    with pytest.raises(ValueError, match="same criterion"):
-        merge([parts[0], parts[1].set_params(criterion="poisson").fit(X, abs(y))])
 
 
 def test_shap_values_explain_the_mean():

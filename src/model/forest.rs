@@ -171,10 +171,6 @@ impl Forest {
         for (index, forest) in forests.iter().enumerate() {
             for mut tree in forest.trees.iter().cloned() {
                 if forest.criterion != *criterion {
-                    ensure!(
-                        tree.leaf_targets().is_none(),
-                        "quantile forests must have the same criterion to be joined"
-                    );
                     let mut draft = tree.to_draft();
                     draft.derive_summaries(task, forest.criterion)?;
                     let summarised = Tree::new(&draft, forest.n_features, task)?;
