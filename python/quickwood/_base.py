@@ -283,7 +283,8 @@ class Estimator(Stateful):
         require(is_count(state.get("n_outputs_"), forest.n_outputs), "n_outputs_")
         require((forest.n_classes is not None) == isinstance(self, Classifier), "kind of trees")
         require(is_valid_schema(self._schema, width), "description of its columns")
-        require(isinstance(state.get("n_jobs"), int | np.integer | None), "n_jobs")
+        n_jobs = 1 if state.get("n_jobs") is None else state["n_jobs"]
+        require(isinstance(n_jobs, int | np.integer) and abs(int(n_jobs)) < 2**31, "n_jobs")
         if "feature_names_in_" in state:
             names = self.feature_names_in_
             are_names = is_array(names, "OU", width) and all(isinstance(n, str) for n in names)

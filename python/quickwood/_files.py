@@ -122,9 +122,11 @@ class _EstimatorReader(Reader):
         if name != "estimator":
             return super().build(name, parts)
         class_name, state = parts
-        if not _is_public(kind := getattr(quickwood, class_name, None)):
+        if class_name not in dir(quickwood) or not _is_public(
+            kind := getattr(quickwood, class_name)
+        ):
             raise ValueError(f"this release of quickwood has no estimator called {class_name!r}")
-        model = object.__new__(kind)  # type: ignore[arg-type]
+        model = object.__new__(kind)
         model.__setstate__(state)
         model._check_state()
         return model
