@@ -1,0 +1,127 @@
+"""Makes the saved models in this folder, which every later release must open.
+
+`python tests/saved/make.py` writes those of `models()` that are missing. It never replaces one: a
+file that no longer loads is a fault of the reader. For a new kind of state, add a new model.
+"""
+
+import datetime as dt
+import json
+import pickle
+import uuid
+import warnings
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import sklearn.ensemble
+
+import quickwood as qw
+
+FOLDER = Path(__file__).parent
+
+# Whole numbers from arithmetic alone, so that the tables are the same everywhere and for ever.
+ROWS = np.arange(40)
+A, B, C = (ROWS * 7 % 23, ROWS * ROWS % 13, ROWS * 5 % 11)
+X = np.c_[A / 4, np.where(ROWS % 9 == 0, np.nan, B), C - 5]
+Y = A + B / 2 + ROWS % 3
+CLASSES = Y.astype(int) // 4 % 6
+FRAME = pd.DataFrame(
+    {
+        "town": np.array(["Ås", "Bø", None, "Mo"], object)[A % 4],
+        "size": pd.Categorical.from_codes(B % 3, ["S", "M", "L"], ordered=True),
+        "when": (1_700_000_000 + A).astype("M8[s]"),
+        "zoned": pd.to_datetime(1_700_000_000 * 10**9 + C, utc=True),
+        "span": B.astype("m8[s]"),
+        "id": 2**60 + A,
+        "clumps": A % 3 * 2**61 + B,
+    }
+)
+
+
+def values():
+    """One of every form that a file can hold."""
+    moment = dt.datetime(2020, 1, 2, 3, 4, 5, 6, dt.UTC)
+    return [
+        *(None, True, 2**70, 0.1, -np.inf, "é", b"\xff", (1, [2]), {1: 2}),
+        *(moment, moment.date(), moment.time(), dt.timedelta(1, 2, 3)),
+        *(Decimal("1.10"), Fraction(1, 3), uuid.UUID(int=1), np.float32(0.1), np.array(["a"])),
+        *(pd.Timestamp(1), pd.Timedelta(1), pd.Period("2020-01"), pd.Interval(0, 1)),
+    ]
+
+
+def models():
+    """Yield each model's name, with the model."""
+    few = {"n_estimators": 3, "random_state": 0}
+    many = {"n_estimators": 16, "random_state": 0, "max_depth": 2}
+    words, days = np.array(list("abcdef"))[CLASSES], CLASSES.astype("M8[D]")
+    yield "classifier", qw.RandomForestClassifier(**few, class_weight={"a": 2}).fit(X, words)
+    yield "regressor", qw.RandomForestRegressor(**many, oob_score=True).fit(X, Y, 1 + ROWS % 2)
+    grouped = qw.RandomForestClassifier(
+        **many, voting="hard", sampling="stratified", oob_score=True
+    )
+    yield "grouped", grouped.fit(X, Y > 15, groups=ROWS // 2)
+    yield "extra_classifier", qw.ExtraTreesClassifier(**few).fit(X, np.c_[CLASSES, A % 2])
+    yield "extra_regressor", qw.ExtraTreesRegressor(**few, criterion="poisson").fit(X, np.c_[Y, B])
+    tree = qw.DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=5, random_state=0)
+    yield "tree_classifier", tree.fit(X, days)
+    tree = qw.DecisionTreeRegressor(criterion="absolute_error", max_depth=3, random_state=0)
+    yield "tree_regressor", tree.fit(X, Y, 0.1 + A / 7)
+    yield "extra_tree_classifier", qw.ExtraTreeClassifier(random_state=0).fit(X, words.astype("O"))
+    tree = qw.ExtraTreeRegressor(monotonic_cst=[1, 0, 0], random_state=0)
+    yield "extra_tree_regressor", tree.fit(X, Y)
+    yield "embedding", qw.RandomTreesEmbedding(**few, max_depth=2).fit(X)
+    yield "frame_regressor", qw.RandomForestRegressor(**few).fit(FRAME, Y)
+    shards = [
+        qw.ExtraTreesRegressor(**few, max_depth=3 + at).fit(FRAME[at::2], Y[at::2]) for at in (0, 1)
+    ]
+    yield "frame_merged", qw.merge(shards)
+    yield "imported", qw.from_sklearn(sklearn.ensemble.RandomForestRegressor(**many).fit(X, Y))
+    yield "quantile", qw.RandomForestQuantileRegressor(**many).fit(X, Y, 1 + ROWS % 2)
+    quantile = qw.ExtraTreesQuantileRegressor(**few, bootstrap=False, min_samples_leaf=3)
+    yield "extra_quantile", quantile.fit(X, np.c_[Y, B], 0.1 + A / 7)
+    grid = [{"max_depth": [1, 2]}, {"max_features": ["sqrt"]}]
+    yield "search", qw.GridSearchOOB(qw.RandomForestRegressor(**many), grid, "r2").fit(X, Y)
+
+
+def behaviour(name, model):
+    """What the model must go on giving, in JSON's types."""
+    rows = (FRAME if name.startswith("frame") else X)[::4]
+    forest = getattr(model, "best_estimator_", model)
+    results = {"class": type(model).__name__, "leaves": forest.apply(rows)}
+    results["importances"] = forest.feature_importances_
+    if hasattr(model, "predict_proba"):
+        shares = model.predict_proba(rows)
+        results["shares"] = np.hstack(shares) if isinstance(shares, list) else shares
+        results["labels"] = model.predict(rows).astype(str)
+    elif hasattr(model, "predict"):
+        results["predictions"] = model.predict(rows)
+    if name == "quantile":
+        results["intervals"] = model.predict_interval(rows, 0.8)
+    if name in ("classifier", "regressor", "grouped"):
+        results["first bag"] = model.estimators_samples_[0]
+    if name == "regressor":
+        results["curve"] = qw.oob_curve(model, X, Y).score[-1]
+    if name == "frame_regressor":
+        results["curve"] = qw.oob_curve(model, FRAME, Y).score[-1]
+    return {key: np.asarray(value).tolist() for key, value in results.items()}
+
+
+def main():
+    warnings.simplefilter("error")
+    for name, model in models():
+        if not (path := FOLDER / f"{name}.qw").exists():
+            qw.save(model, path)
+            # NumPy 1 cannot read the arrays that NumPy 2 writes in protocol 5.
+            path.with_suffix(".pickle").write_bytes(pickle.dumps(model, protocol=4))
+            path.with_suffix(".json").write_text(json.dumps(behaviour(name, model)) + "\n")
+    if not (path := FOLDER / "values.qw").exists():
+        model = qw.DecisionTreeRegressor(max_depth=1, random_state=np.random.RandomState(0))
+        model.fit(X, Y).random_state.seed(1)
+        model.values = values()
+        qw.save(model, path)
+
+
+if __name__ == "__main__":
+    main()
