@@ -3,8 +3,12 @@
 import copy
 import os
 import pickle
+import signal
 import subprocess
 import sys
+import time
+from itertools import chain
+from threading import Thread
 
 import dask.array as da
 import dask.dataframe as dd
@@ -223,6 +227,29 @@ def test_predictions_for_a_frame_keep_its_index(client):
     some = qd.predict(model, lazy[lazy.index.to_series() > 2000]).compute()
     assert some.to_dict() == dict(zip(frame.index[667:], model.predict(frame)[667:], strict=True))
     assert list(qd.predict(model, lazy, method="predict_proba").columns) == ["low", "mid", "top"]
+
+
+@pytest.mark.parametrize("shard", [False, True])
+def test_ctrl_c_stops_the_workers(client, shard):
+    def wait_until(busy):
+        for _ in range(600):
+            tasks = client.run(lambda dask_worker: list(map(str, dask_worker.active_keys)))
+            if busy == any("grow" in key or "fit_shard" in key for key in chain(*tasks.values())):
+                return True
+            time.sleep(0.05)
+        return False
+
+    # Many minutes of work, of which each tree keeps only a stump.
+    model = forest(n_estimators=50_000, max_depth=1, max_samples=10**7)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    Thread(target=lambda: (wait_until(busy=True), signal.raise_signal(signal.SIGINT))).start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            qd.fit(model, X, LABELS, shard=shard)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert wait_until(busy=False)
+    assert not hasattr(model, "classes_")
 
 
 class EndWorker(WorkerPlugin):

@@ -26,6 +26,7 @@ from quickwood.dask._workers import (
     reporter,
     run_each,
     start_progress,
+    stop_if_cancelled,
     submit_to,
     worker_threads,
 )
@@ -49,19 +50,20 @@ def fit_on_copies(
         if is_dask_collection(value)
     }
     if "X" not in lazy:
-        return _drive(client, estimator, data | client.compute(lazy, sync=True), topic)
+        return _drive(_Cluster(client, topic), estimator, data | client.compute(lazy, sync=True))
     # The rows stay on the cluster, since this process may have far less memory than a worker.
     futures = dict(zip(lazy, client.compute(list(lazy.values())), strict=True))
     driver = client.submit(_drive_on_worker, estimator, data | futures, topic, pure=False)
-    [fitted] = repeat_warnings([driver.result()])
+    try:
+        [fitted] = repeat_warnings([driver.result()])
+    finally:
+        client.cancel([driver])
     assert isinstance(fitted, BaseForest)
     return fitted
 
 
-def _drive(
-    client: Client, estimator: BaseForest, data: dict[str, Any], topic: str | None
-) -> BaseForest:
-    model = altered(estimator, verbose=0, _grow_elsewhere=_Cluster(client, topic).grow)
+def _drive(cluster: "_Cluster", estimator: BaseForest, data: dict[str, Any]) -> BaseForest:
+    model = altered(estimator, verbose=0, _grow_elsewhere=cluster.grow)
     model.fit(**data)
     del model._grow_elsewhere
     return model
@@ -70,7 +72,8 @@ def _drive(
 @keeping_warnings
 def _drive_on_worker(estimator: BaseForest, data: dict[str, Any], topic: str | None) -> BaseForest:
     with worker_client() as client:
-        return _drive(client, altered(estimator, n_jobs=own_threads()), data, topic)
+        cluster = _Cluster(client, topic, on_worker=True)
+        return _drive(cluster, altered(estimator, n_jobs=own_threads()), data)
 
 
 @dataclass
@@ -108,8 +111,8 @@ class _Copy:
 class _Cluster:
     """The workers' copies of one fit's table."""
 
-    def __init__(self, client: Client, topic: str | None) -> None:
-        self.client, self.topic = client, topic
+    def __init__(self, client: Client, topic: str | None, *, on_worker: bool = False) -> None:
+        self.client, self.topic, self.on_worker = client, topic, on_worker
         self.sent: Future | None = None
         self.copies: dict[str, Future] = {}
 
@@ -129,6 +132,8 @@ class _Cluster:
         table = _Table(bare, X, targets, bags, options | {"ranks": None})
 
         def submit(trees: range, worker: str) -> Future:
+            if self.on_worker:
+                stop_if_cancelled()
             arguments = seeds[trees.start : trees.stop], first_tree + trees.start, self.topic
             return submit_to(self.client, worker, _Copy.grow, self._copy(table, worker), *arguments)
 

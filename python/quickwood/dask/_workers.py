@@ -119,17 +119,24 @@ def start_progress(client: Client, topic: str | None, total: int) -> None:
         client.log_event(topic, {"total": total})
 
 
-def reporter(topic: str | None, task: int) -> Callable[[int], None] | None:
+def stop_if_cancelled() -> None:
+    """Raise if nobody waits for the running task any more. Dask would let it run on."""
+    worker = get_worker()
+    task = worker.state.tasks.get(worker.get_current_task())
+    if task is None or task.state == "cancelled":
+        raise CancelledError
+
+
+def reporter(topic: str | None, task: int) -> Callable[[int], None]:
     """Return the core's ``progress`` callback for a task. A repeated task must keep its number."""
-    if topic is None:
-        return None
-    worker, latest = get_worker(), 0
+    latest = 0
 
     def report(trees: int) -> None:
         nonlocal latest
-        if trees != latest:
+        stop_if_cancelled()
+        if topic is not None and trees != latest:
             latest = trees
-            worker.log_event(topic, {"task": task, "trees": trees})
+            get_worker().log_event(topic, {"task": task, "trees": trees})
 
     return report
 
