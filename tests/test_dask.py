@@ -51,8 +51,15 @@ SALES = pd.Series(X[:, 0] + RNG.normal(size=60)[SHOPS])
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "2GiB"}
-    cluster = LocalCluster(n_workers=2, threads_per_worker=2, **options)
+    cluster = LocalCluster(
+        n_workers=2,
+        threads_per_worker=2,
+        memory_limit="2GiB",
+        host="127.0.0.1",
+        # Even without a dashboard, the scheduler serves HTTP, by default on a fixed port.
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+    )
     with cluster, Client(cluster) as client:
         yield client
 
@@ -191,7 +198,7 @@ def test_shards_agree_on_classes_and_columns_that_some_never_see(client):
 
 
 @pytest.mark.parametrize("cls", [RandomForestRegressor, RandomForestQuantileRegressor])
-def test_shards_of_a_frame_with_weights_and_groups(client, cls):
+def test_shards_of_a_frame_with_weights_and_groups(client, tmp_path, cls):
     frame, y = FRAME[:1000].sort_values("shop"), SALES[:1000].copy()
     spoilt = y.index % 10 == 0
     y[spoilt] = 100
@@ -200,6 +207,8 @@ def test_shards_of_a_frame_with_weights_and_groups(client, cls):
     model = qd.fit(forest(cls), lazy, y[frame.index], shard=True, **keywords)
     assert model.feature_names_in_.tolist() == list(FRAME)
     assert model.score(FRAME[1000:], SALES[1000:]) > 0.8
+    quickwood.save(model, tmp_path / "model.qw")
+    assert_array_equal(quickwood.load(tmp_path / "model.qw").predict(FRAME), model.predict(FRAME))
 
 
 def test_predictions_are_lazy_and_keep_their_partitions(client):
@@ -286,6 +295,17 @@ def test_a_lost_worker_does_not_change_the_forest(client, tmp_path, lazy, shard,
         client.wait_for_workers(2)
     assert (tmp_path / "ended").exists()
     assert_same_model(model, expected, X)
+
+
+def test_predict_needs_no_cluster():
+    code = """
+import dask.array as da, dask.dataframe as dd, numpy as np, pandas as pd, quickwood
+X = np.arange(20.0).reshape(10, 2)
+model = quickwood.ExtraTreesRegressor(3).fit(X, X[:, 0])
+for lazy in da.from_array(X, 4), dd.from_pandas(pd.DataFrame(X), 2):
+    assert np.allclose(quickwood.dask.predict(model, lazy).compute(), X[:, 0])
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_missing_extra_is_named():

@@ -106,7 +106,11 @@ def cluster(run: Run) -> None:
 
     print("\nTwo workers with a thread each")
     report.print_row("workload", "mode", "fit (s)", "of local", "score")
-    options = {"host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as workers, Client(workers):
         for workload, data in run.select([CLUSTER, SHARDS]):
             X, y, model = data.X_train, data.y_train, Quickwood(workload, data, 2).model

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 import numpy as np
-from dask import delayed, is_dask_collection
+from dask import is_dask_collection
 from distributed import get_client
 
 from quickwood._base import Classifier, Estimator, Regressor
@@ -62,8 +62,8 @@ def _share(model: Estimator) -> Any:
     try:
         client = get_client()
     except ValueError:
-        return delayed(model, traverse=False)
-    return delayed(client.scatter([model], hash=False)[0])
+        return model
+    return client.scatter([model], hash=False)[0]
 
 
 def _predict_block(X: Any, model: Estimator, method: str, no_rows: Any, dtype: Any) -> Any:
