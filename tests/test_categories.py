@@ -17,7 +17,7 @@ from quickwood import (
     oob_importance,
     shap_values,
 )
-from quickwood._schema import join_schemas
+from quickwood._input.schema import join_schemas
 from quickwood.core import Categorical, Forest, tree_seeds
 
 

@@ -205,6 +205,6 @@ def test_what_onnx_cannot_express_raises():
 
 @pytest.mark.parametrize(("limit", "cause"), [("_MOST_SPLITS", "2 GiB"), ("_MOST_DEPTH", "depth")])
 def test_a_model_beyond_a_limit_is_refused(monkeypatch, limit, cause):
-    monkeypatch.setattr(f"quickwood._onnx.{limit}", 5)
+    monkeypatch.setattr(f"quickwood._exchange.onnx.{limit}", 5)
     with pytest.raises(ValueError, match=cause):
         to_onnx(fitted(RandomForestRegressor)[0])

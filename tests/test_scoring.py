@@ -9,9 +9,9 @@ from sklearn import metrics
 
 from estimators import small, table
 from quickwood import RandomForestClassifier, RandomForestRegressor
+from quickwood._input.targets import encode_labels, encode_numbers
+from quickwood._oob.scoring import Scorer
 from quickwood._optional import axes
-from quickwood._scoring import Scorer
-from quickwood._targets import encode_labels, encode_numbers
 
 X, NUMBERS = table(200)
 WEIGHTS = np.arange(200.0) % 3

@@ -19,7 +19,7 @@ from quickwood import (
     RandomForestRegressor,
     shap_values,
 )
-from quickwood._encoded import encoded_sources
+from quickwood._estimators.encoded import encoded_sources
 from reference.explain import shapley
 
 

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import quickwood
 from quickwood import RandomForestRegressor
-from quickwood._features import match_features
+from quickwood._input.features import match_features
 
 pytestmark = pytest.mark.filterwarnings("error")
 

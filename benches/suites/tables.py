@@ -17,7 +17,7 @@ from harness.libraries import Library, Quickwood, ScikitLearn, Ydf
 from harness.run import Run
 from harness.timing import best_seconds
 from harness.workloads import Data, Workload
-from quickwood._features import match_features
+from quickwood._input.features import match_features
 
 SEEDS = 5
 

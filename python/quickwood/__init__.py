@@ -9,53 +9,57 @@ from typing import TYPE_CHECKING
 from quickwood._core import __version__ as __version__
 
 _HOMES = {
-    "DecisionTreeClassifier": "_trees",
-    "DecisionTreeRegressor": "_trees",
-    "ExtraTreeClassifier": "_trees",
-    "ExtraTreeRegressor": "_trees",
-    "ExtraTreesClassifier": "_forests",
-    "ExtraTreesQuantileRegressor": "_quantile",
-    "ExtraTreesRegressor": "_forests",
-    "GridSearchOOB": "_search",
-    "RandomForestClassifier": "_forests",
-    "RandomForestQuantileRegressor": "_quantile",
-    "RandomForestRegressor": "_forests",
-    "RandomTreesEmbedding": "_embedding",
-    "from_sklearn": "_interop",
-    "load": "_files",
-    "merge": "_merge",
-    "oob_curve": "_curve",
+    "DecisionTreeClassifier": "_estimators.trees",
+    "DecisionTreeRegressor": "_estimators.trees",
+    "ExtraTreeClassifier": "_estimators.trees",
+    "ExtraTreeRegressor": "_estimators.trees",
+    "ExtraTreesClassifier": "_estimators.forests",
+    "ExtraTreesQuantileRegressor": "_estimators.quantile",
+    "ExtraTreesRegressor": "_estimators.forests",
+    "GridSearchOOB": "_validation.search",
+    "RandomForestClassifier": "_estimators.forests",
+    "RandomForestQuantileRegressor": "_estimators.quantile",
+    "RandomForestRegressor": "_estimators.forests",
+    "RandomTreesEmbedding": "_estimators.embedding",
+    "from_sklearn": "_exchange.interop",
+    "load": "_exchange.files",
+    "merge": "_exchange.merge",
+    "oob_curve": "_validation.curve",
     "oob_importance": "_explain.importance",
     "proximity": "_explain.proximity",
-    "register_skl2onnx": "_interop",
-    "save": "_files",
+    "register_skl2onnx": "_exchange.interop",
+    "save": "_exchange.files",
     "shap_values": "_explain.shap",
-    "to_onnx": "_onnx",
+    "to_onnx": "_exchange.onnx",
 }
 
 if TYPE_CHECKING:
-    from quickwood._curve import oob_curve as oob_curve
-    from quickwood._embedding import RandomTreesEmbedding as RandomTreesEmbedding
+    from quickwood._estimators.embedding import RandomTreesEmbedding as RandomTreesEmbedding
+    from quickwood._estimators.forests import ExtraTreesClassifier as ExtraTreesClassifier
+    from quickwood._estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
+    from quickwood._estimators.forests import RandomForestClassifier as RandomForestClassifier
+    from quickwood._estimators.forests import RandomForestRegressor as RandomForestRegressor
+    from quickwood._estimators.quantile import (
+        ExtraTreesQuantileRegressor as ExtraTreesQuantileRegressor,
+    )
+    from quickwood._estimators.quantile import (
+        RandomForestQuantileRegressor as RandomForestQuantileRegressor,
+    )
+    from quickwood._estimators.trees import DecisionTreeClassifier as DecisionTreeClassifier
+    from quickwood._estimators.trees import DecisionTreeRegressor as DecisionTreeRegressor
+    from quickwood._estimators.trees import ExtraTreeClassifier as ExtraTreeClassifier
+    from quickwood._estimators.trees import ExtraTreeRegressor as ExtraTreeRegressor
+    from quickwood._exchange.files import load as load
+    from quickwood._exchange.files import save as save
+    from quickwood._exchange.interop import from_sklearn as from_sklearn
+    from quickwood._exchange.interop import register_skl2onnx as register_skl2onnx
+    from quickwood._exchange.merge import merge as merge
+    from quickwood._exchange.onnx import to_onnx as to_onnx
     from quickwood._explain.importance import oob_importance as oob_importance
     from quickwood._explain.proximity import proximity as proximity
     from quickwood._explain.shap import shap_values as shap_values
-    from quickwood._files import load as load
-    from quickwood._files import save as save
-    from quickwood._forests import ExtraTreesClassifier as ExtraTreesClassifier
-    from quickwood._forests import ExtraTreesRegressor as ExtraTreesRegressor
-    from quickwood._forests import RandomForestClassifier as RandomForestClassifier
-    from quickwood._forests import RandomForestRegressor as RandomForestRegressor
-    from quickwood._interop import from_sklearn as from_sklearn
-    from quickwood._interop import register_skl2onnx as register_skl2onnx
-    from quickwood._merge import merge as merge
-    from quickwood._onnx import to_onnx as to_onnx
-    from quickwood._quantile import ExtraTreesQuantileRegressor as ExtraTreesQuantileRegressor
-    from quickwood._quantile import RandomForestQuantileRegressor as RandomForestQuantileRegressor
-    from quickwood._search import GridSearchOOB as GridSearchOOB
-    from quickwood._trees import DecisionTreeClassifier as DecisionTreeClassifier
-    from quickwood._trees import DecisionTreeRegressor as DecisionTreeRegressor
-    from quickwood._trees import ExtraTreeClassifier as ExtraTreeClassifier
-    from quickwood._trees import ExtraTreeRegressor as ExtraTreeRegressor
+    from quickwood._validation.curve import oob_curve as oob_curve
+    from quickwood._validation.search import GridSearchOOB as GridSearchOOB
 else:
     __all__ = list(_HOMES)
 

@@ -18,8 +18,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, TargetEncoder
 from sklearn.utils import check_array
 
-from quickwood._encoded import encoding_steps, source_names
-from quickwood._fields import NUMBERS, Field
+from quickwood._estimators.encoded import encoding_steps, source_names
+from quickwood._input.fields import NUMBERS, Field
 from quickwood._sklearn_private import mark_without_infrequent
 from quickwood._types import Array
 

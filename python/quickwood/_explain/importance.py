@@ -12,8 +12,8 @@ from quickwood._explain import plots
 from quickwood._explain.model import feature_names
 from quickwood._optional import data_frame
 from quickwood._progress import progress_bar
-from quickwood._training import training_rows
 from quickwood._types import Array, Floats, Table
+from quickwood._validation.training import training_rows
 
 Columns: TypeAlias = Iterable[str | int]
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from quickwood._base import Estimator
 from quickwood._core import Forest
-from quickwood._features import name_columns
+from quickwood._estimators.base import Estimator
+from quickwood._input.features import name_columns
 
 
 def trees_of(model: Any) -> Forest:

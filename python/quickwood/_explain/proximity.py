@@ -9,7 +9,7 @@ from sklearn.utils import check_scalar
 
 from quickwood import _core
 from quickwood._explain.model import naming_columns, trees_of
-from quickwood._features import match_features, sparse_rows
+from quickwood._input.features import match_features, sparse_rows
 from quickwood._progress import progress_bar
 from quickwood._types import Sparse, Table
 

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.sparse import issparse
 
 from quickwood import _core
-from quickwood._embedding import RandomTreesEmbedding
+from quickwood._estimators.embedding import RandomTreesEmbedding
 from quickwood._explain import plots
 from quickwood._explain.model import feature_names, naming_columns, trees_of
-from quickwood._features import match_features
+from quickwood._input.features import match_features
 from quickwood._optional import import_extra
 from quickwood._progress import progress_bar
 from quickwood._types import Array, Floats, Table

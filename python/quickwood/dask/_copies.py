@@ -12,10 +12,10 @@ from dask.sizeof import sizeof
 from dask.utils import format_bytes
 from distributed import Client, Future, worker_client
 
-from quickwood._bags import Bags
 from quickwood._core import Forest, RankCache
-from quickwood._ensemble import BaseForest
-from quickwood._targets import Targets
+from quickwood._estimators.ensemble import BaseForest
+from quickwood._input.targets import Targets
+from quickwood._oob.bags import Bags
 from quickwood._types import Seeds, Table
 from quickwood.dask._parts import measure, measure_parts, row_blocks, stack, tightest_worker, total
 from quickwood.dask._workers import (

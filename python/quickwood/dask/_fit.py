@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from distributed import Client, get_client
 
-from quickwood._ensemble import BaseForest
+from quickwood._estimators.ensemble import BaseForest
 from quickwood._types import Table
 from quickwood.dask._copies import fit_on_copies
 from quickwood.dask._shards import fit_on_shards

@@ -11,7 +11,7 @@ from dask.sizeof import sizeof
 from distributed import Client
 from sklearn.utils import _safe_indexing
 
-from quickwood._frames import open_frame
+from quickwood._input.frames import open_frame
 from quickwood._types import Table
 
 _PART_BYTES = 1 << 26

@@ -6,7 +6,7 @@ import numpy as np
 from dask import is_dask_collection
 from distributed import get_client
 
-from quickwood._base import Classifier, Estimator, Regressor
+from quickwood._estimators.base import Classifier, Estimator, Regressor
 from quickwood.dask._parts import is_array, whole_rows
 from quickwood.dask._workers import altered
 

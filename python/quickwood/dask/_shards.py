@@ -10,15 +10,15 @@ from dask.delayed import Delayed
 from dask.utils import format_bytes
 from distributed import Client, Future
 
-from quickwood._base import Classifier
 from quickwood._core import Forest
-from quickwood._ensemble import BaseForest
-from quickwood._features import learn_features
-from quickwood._fields import Field
-from quickwood._merge import merge
+from quickwood._estimators.base import Classifier
+from quickwood._estimators.ensemble import BaseForest
+from quickwood._exchange.merge import merge
+from quickwood._input.features import learn_features
+from quickwood._input.fields import Field
+from quickwood._input.schema import Schema
+from quickwood._input.targets import check_targets
 from quickwood._parameters import draw_seeds
-from quickwood._schema import Schema
-from quickwood._targets import check_targets
 from quickwood._types import Array
 from quickwood.dask._parts import (
     Extent,

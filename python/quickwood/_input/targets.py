@@ -12,8 +12,8 @@ from scipy.sparse import issparse
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.multiclass import check_classification_targets
 
-from quickwood._columns import Column, Labels, Masked, Zoned, is_null
-from quickwood._frames import read_series
+from quickwood._input.columns import Column, Labels, Masked, Zoned, is_null
+from quickwood._input.frames import read_series
 from quickwood._types import Array
 
 _LABEL_SAMPLE = 1024

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from quickwood._base import Classifier, Estimator, Regressor
 from quickwood._core import tree_ensemble
-from quickwood._onnx_columns import encoded_columns
-from quickwood._onnx_graph import Graph
-from quickwood._quantile import QuantileForest
+from quickwood._estimators.base import Classifier, Estimator, Regressor
+from quickwood._estimators.quantile import QuantileForest
+from quickwood._exchange.onnx_columns import encoded_columns
+from quickwood._exchange.onnx_graph import Graph
 from quickwood._state import Stateful
 from quickwood._types import Array
 

@@ -5,9 +5,9 @@ from collections.abc import Hashable
 from numbers import Number
 from typing import Any
 
-from quickwood._forests import SupervisedForest
+from quickwood._estimators.forests import SupervisedForest
+from quickwood._oob.tally import Limits
 from quickwood._parameters import growth_arguments
-from quickwood._tally import Limits
 
 Setting = dict[str, Any]
 

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from quickwood._base import Estimator
-from quickwood._embedding import RandomTreesEmbedding
-from quickwood._forests import (
+from quickwood._estimators.base import Estimator
+from quickwood._estimators.embedding import RandomTreesEmbedding
+from quickwood._estimators.forests import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from quickwood._trees import (
+from quickwood._estimators.trees import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
     ExtraTreeClassifier,

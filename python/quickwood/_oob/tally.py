@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quickwood._core import Bootstrap, Forest, tally_oob
-from quickwood._targets import Targets
+from quickwood._input.targets import Targets
 from quickwood._types import Array, Floats, Seeds, Table
 
 BUFFER_BYTES = 64 << 20

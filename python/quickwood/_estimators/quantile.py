@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from quickwood._core import Bootstrap, Forest, predict_spread
-from quickwood._docs import documented
-from quickwood._forests import ForestRegressor
-from quickwood._intervals import Calibration
-from quickwood._oob import TrainingRows
+from quickwood._estimators.docs import documented
+from quickwood._estimators.forests import ForestRegressor
+from quickwood._estimators.trees import DecisionTreeRegressor, ExtraTreeRegressor
+from quickwood._input.targets import Targets
+from quickwood._oob.attributes import TrainingRows
+from quickwood._oob.intervals import Calibration
 from quickwood._state import is_array, require
-from quickwood._targets import Targets
-from quickwood._trees import DecisionTreeRegressor, ExtraTreeRegressor
 from quickwood._types import Floats, MaxFeatures, OobScore, Seed, Seeds, Table, TreeCount
 
 

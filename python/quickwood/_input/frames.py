@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from quickwood._columns import Column, Labels, Zoned, from_array, from_items, is_empty, masked
+from quickwood._input.columns import Column, Labels, Zoned, from_array, from_items, is_empty, masked
 from quickwood._types import Table
 
 _FEW_ROWS = 32

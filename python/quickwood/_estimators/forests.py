@@ -9,13 +9,22 @@ import sklearn.ensemble
 from numpy.typing import ArrayLike
 from sklearn.exceptions import DataConversionWarning
 
-from quickwood._bags import Bags, check_groups, plan_draws
-from quickwood._base import Classifier, Regressor
 from quickwood._core import Forest, RankCache, fingerprint
-from quickwood._docs import documented
-from quickwood._encoded import precise_columns
-from quickwood._ensemble import BaseForest
-from quickwood._oob import TrainingRows, check_oob_targets, oob_attributes
+from quickwood._estimators.base import Classifier, Regressor
+from quickwood._estimators.docs import documented
+from quickwood._estimators.encoded import precise_columns
+from quickwood._estimators.ensemble import BaseForest
+from quickwood._estimators.trees import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
+from quickwood._input.targets import Targets, check_targets
+from quickwood._input.weights import apply_class_weight, check_sample_weight
+from quickwood._oob.attributes import TrainingRows, check_oob_targets, oob_attributes
+from quickwood._oob.bags import Bags, check_groups, plan_draws
+from quickwood._oob.tally import FEWEST_TREES, MOST_TREES, ErrorTally
 from quickwood._parameters import (
     CLASS_WEIGHTS,
     CLASSIFIER_RULES,
@@ -24,14 +33,6 @@ from quickwood._parameters import (
     TREE_RULES,
     Rule,
     options,
-)
-from quickwood._tally import FEWEST_TREES, MOST_TREES, ErrorTally
-from quickwood._targets import Targets, check_targets
-from quickwood._trees import (
-    DecisionTreeClassifier,
-    DecisionTreeRegressor,
-    ExtraTreeClassifier,
-    ExtraTreeRegressor,
 )
 from quickwood._types import (
     Array,
@@ -43,7 +44,6 @@ from quickwood._types import (
     Table,
     TreeCount,
 )
-from quickwood._weights import apply_class_weight, check_sample_weight
 
 
 class SupervisedForest(BaseForest):

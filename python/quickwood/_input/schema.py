@@ -5,9 +5,9 @@ from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
-from quickwood._columns import Level
 from quickwood._core import Forest
-from quickwood._fields import NUMBERS, Field, Kind
+from quickwood._input.columns import Level
+from quickwood._input.fields import NUMBERS, Field, Kind
 from quickwood._types import Array
 
 Schema: TypeAlias = Mapping[int, Field]

@@ -9,15 +9,15 @@ from numpy.typing import ArrayLike
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import Tags, TransformerTags, check_random_state
 
-from quickwood._bags import Bags
-from quickwood._docs import documented
-from quickwood._ensemble import BaseForest
-from quickwood._features import indicator_matrix
+from quickwood._estimators.docs import documented
+from quickwood._estimators.ensemble import BaseForest
+from quickwood._estimators.trees import ExtraTreeRegressor
+from quickwood._input.features import indicator_matrix
+from quickwood._input.weights import check_sample_weight
+from quickwood._oob.bags import Bags
 from quickwood._parameters import BOOLEAN, FOREST_RULES, TREE_COUNT, TREE_RULES, Rule
 from quickwood._sklearn_private import check_input_features, record_output_width
-from quickwood._trees import ExtraTreeRegressor
 from quickwood._types import Array, Seed, Table
-from quickwood._weights import check_sample_weight
 
 _FIXED = {"max_features", "ccp_alpha", "monotonic_cst", "bootstrap", "max_samples", "oob_score"}
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from quickwood._targets import Targets
+from quickwood._input.targets import Targets
 from quickwood._types import Array, ClassWeight, Floats
 
 

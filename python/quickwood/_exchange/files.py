@@ -10,8 +10,8 @@ import numpy as np
 
 import quickwood
 from quickwood._core import read_sections, save_with_sections
+from quickwood._exchange.values import Reader, UnsavableError, Writer
 from quickwood._state import NewerFormatError, Stateful
-from quickwood._values import Reader, UnsavableError, Writer
 
 _SECTIONS = ("estimator", "arrays")
 

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quickwood._core import fingerprint
-from quickwood._encoded import precise_columns
-from quickwood._features import match_features
-from quickwood._forests import SupervisedForest
-from quickwood._oob import TrainingRows as TrainingRows
-from quickwood._oob import check_absences
-from quickwood._targets import check_targets, encode_labels, encode_numbers
+from quickwood._estimators.encoded import precise_columns
+from quickwood._estimators.forests import SupervisedForest
+from quickwood._input.features import match_features
+from quickwood._input.targets import check_targets, encode_labels, encode_numbers
+from quickwood._oob.attributes import TrainingRows as TrainingRows
+from quickwood._oob.attributes import check_absences
 from quickwood._types import Table
 
 

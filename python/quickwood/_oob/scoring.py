@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, make_scorer, r2_score
 
-from quickwood._targets import decode_labels, split_outputs
+from quickwood._input.targets import decode_labels, split_outputs
 from quickwood._types import Array, Floats, Scoring
 
 # scikit-learn's conventions for the names of metrics and of their arguments.

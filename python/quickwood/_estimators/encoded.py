@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from quickwood._columns import from_array
 from quickwood._core import Forest
-from quickwood._features import Blocks
-from quickwood._fields import NUMBERS
+from quickwood._input.columns import from_array
+from quickwood._input.features import Blocks
+from quickwood._input.fields import NUMBERS
 from quickwood._sklearn_private import export_tree
 from quickwood._types import Array, Floats
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quickwood._columns import is_null
 from quickwood._core import Bootstrap
+from quickwood._input.columns import is_null
 from quickwood._state import is_array, is_count, require
 from quickwood._types import Array, Floats, Seeds
 

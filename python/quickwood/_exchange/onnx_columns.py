@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from quickwood._base import Estimator
-from quickwood._encoded import encoding_steps, source_names
-from quickwood._fields import NUMBERS, Field
-from quickwood._onnx_graph import Graph
+from quickwood._estimators.base import Estimator
+from quickwood._estimators.encoded import encoding_steps, source_names
+from quickwood._exchange.onnx_graph import Graph
+from quickwood._input.fields import NUMBERS, Field
 
 MISSING_TEXT = "<missing>"
 MISSING_INTEGER = np.int64(-(2**63))

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from quickwood._columns import (
+from quickwood._input.columns import (
     Column,
     Labels,
     Level,

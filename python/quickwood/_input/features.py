@@ -14,11 +14,11 @@ from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config
 from sklearn.utils.validation import check_array
 
-from quickwood._columns import Column, Labels, from_array, masked
 from quickwood._core import Bootstrap
-from quickwood._fields import NUMBERS, learn_field
-from quickwood._frames import Frame, open_frame
-from quickwood._schema import Schema, categorical_mask
+from quickwood._input.columns import Column, Labels, from_array, masked
+from quickwood._input.fields import NUMBERS, learn_field
+from quickwood._input.frames import Frame, open_frame
+from quickwood._input.schema import Schema, categorical_mask
 from quickwood._types import Array, Sparse, Table
 
 # Any other sparse matrix is converted to the first.

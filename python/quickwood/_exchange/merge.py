@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from quickwood._core import Forest
-from quickwood._ensemble import BaseForest
-from quickwood._schema import join_schemas
+from quickwood._estimators.ensemble import BaseForest
+from quickwood._input.schema import join_schemas
 
 _Forest = TypeVar("_Forest", bound=BaseForest)
 

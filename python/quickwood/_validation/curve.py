@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quickwood._oob import TrainingRows, counted_rows, lost_classes
+from quickwood._oob.attributes import TrainingRows, counted_rows, lost_classes
+from quickwood._oob.scoring import Scorer
+from quickwood._oob.tally import ErrorTally
 from quickwood._optional import axes, data_frame
 from quickwood._progress import progress_bar
-from quickwood._scoring import Scorer
-from quickwood._tally import ErrorTally
-from quickwood._training import training_rows
 from quickwood._types import Array, Floats, Scoring, Table
+from quickwood._validation.training import training_rows
 
 _FEWEST_VOTES = 3
 _WINDOW = 2

@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from quickwood._base import Classifier, Estimator, Regressor
 from quickwood._core import Forest
-from quickwood._docs import documented
-from quickwood._features import indicator_matrix, learn_features
+from quickwood._estimators.base import Classifier, Estimator, Regressor
+from quickwood._estimators.docs import documented
+from quickwood._input.features import indicator_matrix, learn_features
+from quickwood._input.targets import check_targets
+from quickwood._input.weights import apply_class_weight, check_sample_weight
 from quickwood._parameters import (
     CLASSIFIER_RULES,
     COLUMN_RULES,
@@ -26,9 +28,7 @@ from quickwood._parameters import (
     single_seed,
 )
 from quickwood._sklearn_private import export_tree, tree_nodes
-from quickwood._targets import check_targets
 from quickwood._types import Array, ClassWeight, Floats, MaxFeatures, Seed, Sparse, Table
-from quickwood._weights import apply_class_weight, check_sample_weight
 
 _RULES = TREE_RULES | COLUMN_RULES | {"splitter": options("best", "random")}
 

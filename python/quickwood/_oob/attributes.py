@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quickwood._bags import Bags
 from quickwood._core import Bootstrap, Forest
-from quickwood._scoring import Scorer, is_scorer, takes_weights
-from quickwood._targets import Targets, split_outputs
+from quickwood._input.targets import Targets, split_outputs
+from quickwood._oob.bags import Bags
+from quickwood._oob.scoring import Scorer, is_scorer, takes_weights
 from quickwood._types import Array, Floats, OobScore, Seeds, Table
 
 

@@ -16,26 +16,22 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
 from sklearn.utils.validation import check_is_fitted
 
-from quickwood import _batches
 from quickwood._core import Categorical, Forest
-from quickwood._encoded import (
+from quickwood._estimators.encoded import (
     describe_encoded,
     encoded_sources,
     recursive_dependence,
 )
-from quickwood._features import match_features, name_columns
-from quickwood._parameters import CRITERION_ALIASES, Rule, check_parameters
-from quickwood._schema import (
+from quickwood._input import batches
+from quickwood._input.features import match_features, name_columns
+from quickwood._input.schema import (
     Schema,
     category_columns,
     is_valid_schema,
     schema_from_plain,
     schema_to_plain,
 )
-from quickwood._sklearn_encoder import with_encoder
-from quickwood._sklearn_private import mark_numeric
-from quickwood._state import Stateful, is_array, is_count, require
-from quickwood._targets import (
+from quickwood._input.targets import (
     Targets,
     decode_labels,
     encode_labels,
@@ -43,6 +39,10 @@ from quickwood._targets import (
     split_outputs,
     with_classes,
 )
+from quickwood._parameters import CRITERION_ALIASES, Rule, check_parameters
+from quickwood._sklearn_encoder import with_encoder
+from quickwood._sklearn_private import mark_numeric
+from quickwood._state import Stateful, is_array, is_count, require
 from quickwood._types import Array, Floats, Table
 
 Method = Callable[[Forest, Table, int | None], Any]
@@ -113,14 +113,14 @@ class Estimator(Stateful):
         ``decodes`` says that ``method`` goes on to make another array of the core's.
         """
         shape: Any = getattr(X, "shape", ())
-        if len(shape) == 2 and type(shape[0]) is int and shape[0] > _batches.FEW_ROWS:
+        if len(shape) == 2 and type(shape[0]) is int and shape[0] > batches.FEW_ROWS:
             forest = self._fitted()
-            if self._schema or not _batches.is_borrowed(X):
-                step = _batches.part_rows(X, sum(forest.n_classes or [forest.n_outputs]))
+            if self._schema or not batches.is_borrowed(X):
+                step = batches.part_rows(X, sum(forest.n_classes or [forest.n_outputs]))
             else:
-                step = _batches.MOST_ROWS if decodes else None
+                step = batches.MOST_ROWS if decodes else None
             if step is not None and step < shape[0]:
-                return _batches.in_parts(lambda rows: self._run_at_once(method, rows), X, step)
+                return batches.in_parts(lambda rows: self._run_at_once(method, rows), X, step)
         return self._run_at_once(method, X)
 
     def _run_at_once(self, method: Method, X: Table) -> Any:

@@ -17,18 +17,18 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from quickwood._core import RankCache
-from quickwood._features import learn_features
-from quickwood._forests import SupervisedForest
-from quickwood._grid import Setting, default_grid, limits_of, share_fits
-from quickwood._oob import TrainingRows, counted_rows, lost_classes
+from quickwood._estimators.forests import SupervisedForest
+from quickwood._input.features import learn_features
+from quickwood._oob.attributes import TrainingRows, counted_rows, lost_classes
+from quickwood._oob.scoring import Scorer
+from quickwood._oob.tally import BUFFER_BYTES, Limits, Tally, channel_count
 from quickwood._optional import axes, data_frame
 from quickwood._parameters import check_parameters, draw_seeds
 from quickwood._progress import progress_bar
-from quickwood._scoring import Scorer
-from quickwood._search_plot import plot_search
 from quickwood._state import Stateful, require
-from quickwood._tally import BUFFER_BYTES, Limits, Tally, channel_count
 from quickwood._types import Array, Floats, Scoring, Table
+from quickwood._validation.grid import Setting, default_grid, limits_of, share_fits
+from quickwood._validation.search_plot import plot_search
 
 Grid = Mapping[str, Sequence[Any]]
 

@@ -7,10 +7,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from quickwood._bags import Bags
-from quickwood._base import Classifier, Estimator
 from quickwood._core import Bootstrap, Forest
-from quickwood._features import extend_features, indicator_matrix, learn_features
+from quickwood._estimators.base import Classifier, Estimator
+from quickwood._estimators.trees import BaseTree
+from quickwood._input.features import extend_features, indicator_matrix, learn_features
+from quickwood._input.targets import Targets
+from quickwood._oob.bags import Bags
 from quickwood._parameters import (
     TREE_RULES,
     check_parameters,
@@ -21,8 +23,6 @@ from quickwood._parameters import (
 from quickwood._progress import progress_in_steps
 from quickwood._sklearn_private import record_bags
 from quickwood._state import is_array, is_count, require
-from quickwood._targets import Targets
-from quickwood._trees import BaseTree
 from quickwood._types import Array, Floats, Seeds, Sparse, Table
 
 

@@ -1,0 +1,1 @@
+"""From the tables and targets that users hold to what the core takes."""

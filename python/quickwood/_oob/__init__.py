@@ -1,0 +1,1 @@
+"""Bags, and the scores of the rows that they leave out."""

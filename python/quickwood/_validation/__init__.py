@@ -1,0 +1,1 @@
+"""Curves and searches on a fitted forest's out-of-bag rows."""
