@@ -2,7 +2,11 @@
 //!
 //! Equal keys get equal ranks, and the least key gets 0.
 
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
 use crate::memory::zeroed;
+use crate::simd::dispatch;
 use crate::{Job, Result};
 
 /// Up to here, comparing every pair of rows in SIMD registers beats sorting.
@@ -33,7 +37,7 @@ impl Ranker {
     #[inline(always)]
     pub fn rank(&mut self, job: &Job, keys: &mut [u32]) -> Result<u32> {
         if keys.len() <= COMPARE_ALL_ROWS {
-            return Ok(rank_by_comparing(keys));
+            return Ok(dispatch!(job.simd(), simd => rank_by_comparing(simd, keys)));
         }
         if self.serials.len() != keys.len() {
             self.serials = zeroed(keys.len())?;
@@ -188,21 +192,25 @@ fn join_prefixes(counts: &mut [u32], size: usize) -> Vec<usize> {
 }
 
 /// A key's rank is the number of smaller keys, so ties leave gaps.
-#[inline(always)]
-fn rank_by_comparing(keys: &mut [u32]) -> u32 {
-    const WIDTH: usize = 32;
-    let mut copy = [0; COMPARE_ALL_ROWS];
+#[simd]
+fn rank_by_comparing<S: Simd>(simd: S, keys: &mut [u32]) -> u32 {
+    let (mut copy, mut ranks) = ([0; COMPARE_ALL_ROWS], [0; COMPARE_ALL_ROWS]);
     copy[..keys.len()].copy_from_slice(keys);
-    let others = &copy[..keys.len()];
-    for (ranks, own) in keys.chunks_mut(WIDTH).zip(copy.as_chunks::<WIDTH>().0) {
-        let mut smaller = [0; WIDTH];
-        for &other in others {
-            for (smaller, &own) in smaller.iter_mut().zip(own) {
-                *smaller += u32::from(other < own);
-            }
+    // Two vectors at a time, so that their additions overlap.
+    let width = S::u32s::LEN;
+    let pairs = copy[..keys.len().next_multiple_of(2 * width)].chunks_exact(2 * width);
+    for (own, ranks) in pairs.zip(ranks.chunks_exact_mut(2 * width)) {
+        let (low, high) =
+            (S::u32s::from_slice(simd, &own[..width]), S::u32s::from_slice(simd, &own[width..]));
+        let mut smaller = [S::u32s::splat(simd, 0); 2];
+        for &other in &*keys {
+            smaller[0] = low.simd_gt(other).select(smaller[0] + 1, smaller[0]);
+            smaller[1] = high.simd_gt(other).select(smaller[1] + 1, smaller[1]);
         }
-        ranks.copy_from_slice(&smaller[..ranks.len()]);
+        smaller[0].store_slice(&mut ranks[..width]);
+        smaller[1].store_slice(&mut ranks[width..]);
     }
+    keys.copy_from_slice(&ranks[..keys.len()]);
     keys.iter().copied().fold(0, u32::max)
 }
 
