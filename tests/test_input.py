@@ -174,3 +174,13 @@ def test_targets_of_any_scale_and_offset_are_split(scale, offset):
     tree = DecisionTreeRegressor().fit(x, y)
     assert_array_equal(tree.predict(x), y)
     assert_allclose(tree.tree_.impurity[0], 0.234375 * scale**2)
+
+
+def test_long_float32_rows_predict_as_a_converted_copy():
+    X = np.random.default_rng(0).choice(np.float32([-2, -1e-45, -0.0, 0, 1e-45, 3]), (300, 400))
+    model = RandomForestRegressor(3, max_features=1, random_state=0).fit(X, X[:, 0] + X[:, -1])
+    X[-1, ::2] = np.nan
+    assert_array_equal(model.apply(X), model.apply(np.asfortranarray(X, np.float64)))
+    X[20, 7] = -np.inf
+    with pytest.raises(ValueError, match=r"infinity.*row 20, column 7"):
+        model.predict(X)

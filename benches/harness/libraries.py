@@ -154,6 +154,8 @@ class Ydf(Library):
 
     distribution = "ydf"
     offers: ClassVar = {*SnapML.offers, "entropy", "NaN", "max_leaf_nodes"}
+    huge = False
+    """Whether its fast engine has refused the trees for their size."""
     binned = False
 
     @staticmethod
@@ -188,7 +190,13 @@ class Ydf(Library):
 
     def predict(self, X: Any) -> np.ndarray:
         predict = self.model.predict_class if self.workload.classification else self.model.predict
-        return predict(self.columns(X), num_threads=self.threads)
+        try:
+            return predict(self.columns(X), num_threads=self.threads, use_slow_engine=self.huge)
+        except ValueError:
+            if self.huge:
+                raise
+            self.huge = True
+            return self.predict(X)
 
     def leaves(self) -> int:
         return (self.model.num_nodes() + self.model.num_trees()) // 2

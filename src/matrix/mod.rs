@@ -240,6 +240,16 @@ impl<'a> Matrix<'a> {
         Ok(Self { blocks, starts, n_rows, sparse: None, computed: None })
     }
 
+    /// The bits of `rows`, if the matrix is one aligned array of `f32` whose rows adjoin.
+    pub(crate) fn float_bits(&self, rows: Range<usize>) -> Option<&'a [u32]> {
+        let [block] = self.blocks[..] else { return None };
+        let row_bytes = 4 * block.shape[1];
+        if block.dtype != Dtype::F32 || block.strides != [row_bytes as isize, 4] {
+            return None;
+        }
+        bytemuck::try_cast_slice(&block.bytes[rows.start * row_bytes..rows.end * row_bytes]).ok()
+    }
+
     fn without_blocks([n_rows, n_columns]: [usize; 2]) -> Self {
         Self { blocks: Vec::new(), starts: vec![n_columns], n_rows, sparse: None, computed: None }
     }

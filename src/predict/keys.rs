@@ -9,6 +9,8 @@ use crate::{Job, Matrix, Result, SimdLevel};
 
 /// Values converted at a time, so that they are still in the first-level cache.
 const STRIP: usize = 4096;
+/// A few times what one turn of a vector loop takes.
+const LONG_ROW: usize = 256;
 /// The most keys of a sparse block, unless one row has more. Walks read few of them.
 const SPARSE_KEYS: usize = 8 << 20;
 /// About enough for one tree's walks to fill the lanes. More would push keys out of the cache.
@@ -53,13 +55,26 @@ impl Keys {
         for (strip, first) in strips.zip(rows.clone().step_by(strip_rows)) {
             let strip_rows = first..first + strip.len() / width;
             strip.iter_mut().step_by(width).for_each(|least| *least = 0);
-            x.read(
-                strip_rows,
-                0..n_features,
-                bytemuck::cast_slice_mut(&mut strip[1..]),
-                [width, 1],
-            );
-            if !dispatch!(job.simd(), _simd => convert(strip)) {
+            // Long rows are worth converting one by one, straight from where they lie.
+            let finite = match x.float_bits(strip_rows.clone()).filter(|_| n_features >= LONG_ROW) {
+                Some(floats) => dispatch!(job.simd(), _simd => {
+                    let mut finite = true;
+                    for (keys, floats) in strip.chunks_mut(width).zip(floats.chunks(n_features)) {
+                        finite &= convert(keys[1..].iter_mut().zip(floats.iter().copied()));
+                    }
+                    finite
+                }),
+                None => {
+                    x.read(
+                        strip_rows,
+                        0..n_features,
+                        bytemuck::cast_slice_mut(&mut strip[1..]),
+                        [width, 1],
+                    );
+                    dispatch!(job.simd(), _simd => convert(strip.iter_mut().map(|bits| { let given = *bits; (bits, given) })))
+                }
+            };
+            if !finite {
                 let infinite = [f32::NEG_INFINITY, f32::INFINITY].map(ordered_key);
                 if let Some(at) = strip.iter().position(|key| infinite.contains(key)) {
                     return Err(infinity_error(first + at / width, at % width - 1));
@@ -171,12 +186,12 @@ fn sparse_slots(x: &Sparse) -> usize {
 
 /// Turns the bits of floats into keys, and returns whether all were finite.
 #[inline(always)]
-fn convert(values: &mut [u32]) -> bool {
+fn convert<'a>(values: impl Iterator<Item = (&'a mut u32, u32)>) -> bool {
     let mut largest = 0;
-    for bits in values {
-        let value = f32::from_bits(*bits);
+    for (key, bits) in values {
+        let value = f32::from_bits(bits);
         largest = largest.max(value.abs().to_bits() as i32);
-        *bits = if value.is_nan() { u32::MAX } else { ordered_key(value) };
+        *key = if value.is_nan() { u32::MAX } else { ordered_key(value) };
     }
     largest < f32::INFINITY.to_bits() as i32
 }

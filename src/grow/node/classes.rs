@@ -120,7 +120,7 @@ impl Tally<'_> {
 #[inline(never)]
 fn make_whole<S: Simd>(_simd: S, weights: &[f64], rows: &mut [Row]) -> f64 {
     /// Whole weights from an ancestor will do if each has this many bits.
-    const ENOUGH: u64 = 1 << 36;
+    const ENOUGH: u64 = 1 << 34;
     let real = |row: &Row| weights[row.id() as usize];
     if rows.iter().fold(u64::MAX, |least, row| least.min(row.number)) >= ENOUGH {
         return normaliser(1.5 * real(&rows[0]) / rows[0].number as f64);
