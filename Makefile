@@ -5,7 +5,7 @@ BIN := .venv/bin
 DEVELOP := env -u CONDA_PREFIX VIRTUAL_ENV="$(CURDIR)/.venv" $(BIN)/maturin develop --locked
 
 # cargo would look for the job server of `make --jobs`, which it is not handed.
-unexport MAKEFLAGS
+unexport MAKEFLAGS MFLAGS
 
 .PHONY: demo build test test-rust test-python lint lint-rust lint-python lint-stubs bench bench-rust
 

@@ -21,7 +21,6 @@ from quickwood import (
     GridSearchOOB,
     RandomForestClassifier,
     RandomForestRegressor,
-    _search,
 )
 from quickwood.core import Forest, RankCache
 
@@ -80,7 +79,7 @@ def test_each_entry_has_the_bits_of_a_separate_fit(cls, kind):
     ],
 )
 def test_so_it_does_under_every_option(parameters, y, fit, n_fits, monkeypatch):
-    monkeypatch.setattr(_search, "BUFFER_BYTES", 4 * 8 * 200)
+    monkeypatch.setattr("quickwood._validation.search.BUFFER_BYTES", 4 * 8 * 200)
     cls = RandomForestClassifier if y.dtype.kind == "i" else RandomForestRegressor
     assert_equals_separate_fits(small(cls, **parameters), CUTS, TABLES["array"], y, n_fits, **fit)
 

@@ -16,7 +16,6 @@ from quickwood import (
     RandomForestClassifier,
     RandomForestQuantileRegressor,
     RandomForestRegressor,
-    _batches,
     load,
     save,
 )
@@ -29,7 +28,7 @@ FRAME = pd.DataFrame({"x": X[:, 0], "town": np.where(X[:, 1] > 0, "a", "b")}, in
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    monkeypatch.setattr(_batches, "MOST_ROWS", 1100)
+    monkeypatch.setattr("quickwood._input.batches.MOST_ROWS", 1100)
 
 
 def test_many_threads_share_a_freshly_loaded_model(tmp_path):
