@@ -72,14 +72,13 @@ impl FromStr for SimdLevel {
 /// Unlike `fearless_simd::dispatch!`, it compiles the body only for the levels named above.
 macro_rules! dispatch {
     ($level:expr, $simd:ident => $body:expr) => {{
-        use fearless_simd::Level;
         match $level.level {
             #[cfg(target_arch = "x86_64")]
-            Level::Avx512($simd) => {
+            fearless_simd::Level::Avx512($simd) => {
                 fearless_simd::Simd::vectorize($simd, #[inline(always)] || $body)
             }
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2($simd) => {
+            fearless_simd::Level::Avx2($simd) => {
                 fearless_simd::Simd::vectorize($simd, #[inline(always)] || $body)
             }
             #[cfg(target_arch = "x86_64")]
