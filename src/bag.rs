@@ -5,7 +5,7 @@
 //! group of rows. Strata are drawn from one after another, each a fixed number of times.
 
 use crate::error::ensure;
-use crate::memory::zeroed;
+use crate::memory::{collect, reserve, zeroed};
 use crate::{Job, Result};
 
 const STATE_WORDS: usize = 624;
@@ -144,7 +144,9 @@ struct Groups {
 }
 
 impl Groups {
-    fn new(of_row: Vec<u32>, weights: Option<Vec<f64>>) -> Result<Self> {
+    fn new(of_row: &[u32], weights: Option<&[f64]>) -> Result<Self> {
+        let of_row = collect(of_row.iter().copied())?;
+        let weights = weights.map(|weights| collect(weights.iter().copied())).transpose()?;
         let count = of_row.iter().max().map_or(0, |&last| last as usize + 1);
         ensure!(count <= of_row.len(), "groups must be coded from 0, without gaps");
         let mut starts: Vec<u32> = zeroed(count + 1)?;
@@ -211,9 +213,7 @@ impl Bootstrap {
         ensure!((1..=limit).contains(&n_rows), "X must have 1 to {limit} rows, not {n_rows}");
         weights.map_or(Ok(()), |weights| check_weights(weights, n_rows))?;
         ensure!(groups.is_none_or(|groups| groups.len() == n_rows), "each row needs a group");
-        let groups =
-            groups.map(|groups| Groups::new(groups.to_vec(), weights.map(<[f64]>::to_vec)));
-        let groups = groups.transpose()?;
+        let groups = groups.map(|groups| Groups::new(groups, weights)).transpose()?;
         let n_units = groups.as_ref().map_or(n_rows, Groups::len);
         let total: u128 = draws.iter().map(|&draws| draws as u128).sum();
         let usual_rows = total * n_rows as u128 / n_units as u128;
@@ -295,21 +295,21 @@ fn fill_urns(
 ) -> Result<Vec<Urn>> {
     ensure!(strata.is_none_or(|all| all.len() == n_units), "each row or group needs a stratum");
     let weights = weights.filter(|_| groups.is_none());
-    let mut members = vec![Vec::new(); draws.len()];
+    let mut members = collect(draws.iter().map(|_| Vec::new()))?;
     for unit in 0..n_units {
         let stratum = strata.map_or(0, |strata| strata[unit] as usize);
         ensure!(stratum < draws.len(), "there is no number of draws for stratum {stratum}");
         if groups.is_none_or(|groups| groups.has_weight(unit as u32))
             && weights.is_none_or(|weights| weights[unit] > 0.0)
         {
+            reserve(&mut members[stratum], 1)?;
             members[stratum].push(unit as u32);
         }
     }
     let urn = |(units, &draws): (Vec<u32>, &usize)| {
         ensure!(!units.is_empty(), "a stratum without rows or weight cannot be drawn from");
-        let odds = weights.map(|weights| {
-            Odds::new(&units.iter().map(|&row| weights[row as usize]).collect::<Vec<_>>())
-        });
+        let odds = weights
+            .map(|weights| Odds::new(&collect(units.iter().map(|&row| weights[row as usize]))?));
         Ok(Urn { len: units.len(), units: Some(units), draws, odds: odds.transpose()? })
     };
     members.into_iter().zip(draws).filter(|&(_, &draws)| draws > 0).map(urn).collect()

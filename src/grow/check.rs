@@ -46,7 +46,8 @@ pub(crate) fn check(training: &Training, params: &Params) -> Result<()> {
 
 fn check_targets(training: &Training, criterion: Criterion) -> Result<()> {
     let (n_rows, outputs) = (training.x.n_rows(), training.task.outputs());
-    let channels = training.task.channels();
+    let classes = training.task.classes().iter().copied().reduce(usize::saturating_add);
+    let channels = classes.unwrap_or(outputs);
     ensure!(
         outputs > 0 && channels <= MAX_CHANNELS,
         "y must have 1 to {MAX_CHANNELS} outputs or classes, not {channels}"

@@ -2,7 +2,7 @@
 
 use super::sort::sort_by_key;
 use crate::matrix::{Sparse, ordered_key};
-use crate::memory::reserve;
+use crate::memory::{reserve, with_capacity};
 use crate::{Job, Result};
 
 /// The key of every value that is not stored.
@@ -40,7 +40,8 @@ impl<'a> Columns<'a> {
         let Sparse { starts, indices: mut ids, values, .. } = rows.transposed()?;
         let mut keys: Vec<u32> = values.into_iter().map(key).collect();
         let span = |column: u32| starts[column as usize]..starts[column as usize + 1];
-        let occupied: Vec<_> = (0..rows.width as u32).filter(|&c| !span(c).is_empty()).collect();
+        let mut occupied = with_capacity(rows.width.min(keys.len()))?;
+        occupied.extend((0..rows.width as u32).filter(|&column| !span(column).is_empty()));
         let mut rest = (&mut ids[..], &mut keys[..]);
         let mut take = |column: &u32| {
             let len = span(*column).len();

@@ -14,6 +14,7 @@ mod monotonic;
 mod node;
 mod params;
 mod partition;
+mod scale;
 mod search;
 mod sketch;
 mod sort;

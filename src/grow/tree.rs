@@ -10,6 +10,7 @@ use fearless_simd_macros::simd;
 use super::draw::NodeSeed;
 use super::node::{Root, Row, Tally, TallyScratch};
 use super::partition::Division;
+use super::scale::Gain;
 use super::search::{Context, Cut, Limits, Searcher, Table};
 use super::sketch::Sketch;
 use super::{Params, Splitter};
@@ -51,7 +52,7 @@ enum Verdict {
 #[derive(Clone, Copy)]
 struct Split {
     cut: Cut,
-    gain: f64,
+    gain: Gain,
     division: Division,
 }
 
@@ -139,7 +140,7 @@ impl<S: Simd> Grower<'_, S> {
                 return Ok(Verdict::Pure);
             }
             let cut = scratch.searcher.cut_pair(self.context, [a, b], task.seed);
-            return self.divide(task, cut.map(|cut| (cut, 0.0)), scratch);
+            return self.divide(task, cut.map(|cut| (cut, Gain::ZERO)), scratch);
         }
         self.context.job.check()?;
         let tags = task.tags as usize;
@@ -156,7 +157,7 @@ impl<S: Simd> Grower<'_, S> {
         };
         let found = scratch.searcher.best_cut(self.context, node, limits, task.seed)?;
         let needed = (params.min_impurity_decrease - f64::EPSILON) * node.outputs as f64;
-        let found = found.filter(|(_, gain)| needed <= 0.0 || gain / self.root_weight >= needed);
+        let found = found.filter(|(_, gain)| needed <= 0.0 || gain.per(self.root_weight) >= needed);
         self.divide(task, found, scratch)
     }
 
@@ -164,7 +165,7 @@ impl<S: Simd> Grower<'_, S> {
     fn divide(
         &self,
         task: &mut Task,
-        found: Option<(Cut, f64)>,
+        found: Option<(Cut, Gain)>,
         scratch: &mut Scratch<S>,
     ) -> Result<Verdict> {
         let Some((cut, gain)) = found else { return Ok(Verdict::Leaf) };
@@ -329,7 +330,8 @@ struct Frontier<'r> {
 
 impl Ord for Frontier<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.split.gain.total_cmp(&other.split.gain).then(other.task.index.cmp(&self.task.index))
+        let by_gain = self.split.gain.order().cmp(&other.split.gain.order());
+        by_gain.then(other.task.index.cmp(&self.task.index))
     }
 }
 

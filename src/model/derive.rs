@@ -4,7 +4,7 @@
 //! their values: Gini's is a variance of class shares, and entropy's a Poisson deviance of them.
 //! Every term is positive, so nothing cancels.
 
-use super::{Criterion, Draft, DraftNode, Task, Values};
+use super::{Criterion, Draft, DraftNode, Task, Values, deviance};
 use crate::Result;
 use crate::error::ensure;
 use crate::memory::{reserve, zeroed};
@@ -22,24 +22,9 @@ impl Mix {
         if matches!(criterion, Criterion::Gini | Criterion::SquaredError) {
             return (self.left * gap) * (self.right * gap);
         }
-        if mean <= 0.0 {
-            return 0.0;
-        }
-        let nats = self.left * deviance(-self.right * gap / mean)
-            + self.right * deviance(self.left * gap / mean);
-        let unit = if criterion == Criterion::Entropy { std::f64::consts::LOG2_E } else { 1.0 };
-        mean * nats * unit
-    }
-}
-
-/// `(1 + d) ln(1 + d) - d`, by its series where that difference would cancel.
-fn deviance(d: f64) -> f64 {
-    if d.abs() < 1e-3 {
-        d * d * (1.0 / 2.0 - d * (1.0 / 6.0 - d * (1.0 / 12.0 - d / 20.0)))
-    } else if d > -1.0 {
-        (1.0 + d) * d.ln_1p() - d
-    } else {
-        1.0
+        let nats = self.left * deviance(-self.right * gap, mean)
+            + self.right * deviance(self.left * gap, mean);
+        if criterion == Criterion::Entropy { nats * std::f64::consts::LOG2_E } else { nats }
     }
 }
 

@@ -4,9 +4,8 @@
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
-use super::{
-    CHANNEL_SHIFT, Channel, GRID, Node, ROUNDER, Row, Tally, TallyScratch, normaliser, snap_weight,
-};
+use super::{CHANNEL_SHIFT, Channel, GRID, Node, ROUNDER, Row, Tally, TallyScratch, snap_weight};
+use crate::grow::scale::{Rescale, exponent};
 use crate::model::{Criterion, Values};
 
 impl Tally<'_> {
@@ -19,7 +18,8 @@ impl Tally<'_> {
         tags: usize,
         scratch: &'n mut TallyScratch,
     ) -> Option<Node<'n>> {
-        let weight_scale = self.real_weights.map_or(1.0, |weights| make_whole(simd, weights, rows));
+        let weight_exponent =
+            self.real_weights.map_or(0, |weights| make_whole(simd, weights, rows));
         let samples = if self.outputs == 1 {
             scratch.add_channels(simd, rows, tags, 0);
             if (2..tags).contains(&scratch.channels.len()) {
@@ -30,11 +30,12 @@ impl Tally<'_> {
             let mut samples = std::mem::take(&mut scratch.samples);
             let runs = bytemuck::cast_slice_mut(&mut samples).chunks_exact_mut(rows.len());
             for (output, (run, range)) in runs.zip(self.class_starts.windows(2)).enumerate() {
+                let classes = range[1] - range[0];
                 for (sample, row) in run.iter_mut().zip(rows.iter()) {
                     let label = labels[row.id() as usize * self.outputs + output];
-                    *sample = Row::of_class(0, label, row.number);
+                    *sample = Row::of_class(0, label, classes, row.number);
                 }
-                scratch.add_channels(simd, run, (range[1] - range[0]) as usize, output as u32);
+                scratch.add_channels(simd, run, classes as usize, output as u32);
                 scratch.retag(run);
             }
             scratch.samples = samples;
@@ -59,7 +60,7 @@ impl Tally<'_> {
             channels,
             outputs,
             weight,
-            weight_scale,
+            weight_exponent,
             target_scale,
             centre,
             weight_bits,
@@ -115,21 +116,25 @@ impl Tally<'_> {
     }
 }
 
-/// Gives `rows` whole weights in proportion to the real ones, and returns the factor.
+/// Gives `rows` whole weights in proportion to the real ones. The factor is a power of two, and
+/// its exponent is returned.
 #[simd]
 #[inline(never)]
-fn make_whole<S: Simd>(_simd: S, weights: &[f64], rows: &mut [Row]) -> f64 {
+fn make_whole<S: Simd>(_simd: S, weights: &[f64], rows: &mut [Row]) -> i32 {
     /// Whole weights from an ancestor will do if each has this many bits.
     const ENOUGH: u64 = 1 << 34;
     let real = |row: &Row| weights[row.id() as usize];
     if rows.iter().fold(u64::MAX, |least, row| least.min(row.number)) >= ENOUGH {
-        return normaliser(1.5 * real(&rows[0]) / rows[0].number as f64);
+        // The ratio is a power of two but for rounding, which could leave it just below one.
+        let scale = Rescale::normalising(real(&rows[0]));
+        let ratio = rows[0].number as f64 / scale.apply(real(&rows[0]));
+        return scale.exponent() + exponent(1.5 * ratio);
     }
-    let scale = normaliser(rows.iter().map(real).sum());
+    let scale = Rescale::normalising(rows.iter().map(real).sum());
     for row in rows {
-        row.number = (snap_weight(real(row) * scale) + ROUNDER).to_bits() - ROUNDER.to_bits();
+        row.number = (snap_weight(scale.apply(real(row))) + ROUNDER).to_bits() - ROUNDER.to_bits();
     }
-    scale / GRID
+    scale.exponent() - exponent(GRID)
 }
 
 impl TallyScratch {

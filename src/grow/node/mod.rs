@@ -47,9 +47,11 @@ impl Row {
         (self.link >> 32) as u32
     }
 
-    /// A classification row whose channel is its class.
+    /// A classification row whose channel is its class, which is one of `classes`.
     #[inline(always)]
-    fn of_class(id: u32, class: u32, weight: u64) -> Self {
+    fn of_class(id: u32, class: u32, classes: u32, weight: u64) -> Self {
+        // Kernels index by this unchecked, and another thread may have written to y since `check`.
+        let class = class.min(classes - 1);
         Self::new(id, class << 16 | class, weight)
     }
 
@@ -155,9 +157,9 @@ pub(super) struct Node<'a> {
     pub channels: &'a [Channel],
     pub outputs: usize,
     pub weight: f64,
-    /// The node's units per unit of true weight.
-    pub weight_scale: f64,
-    /// The node's units per unit of the target.
+    /// A unit of true weight is two to this power in the node's units.
+    pub weight_exponent: i32,
+    /// The node's units per unit of the target: a power of two.
     pub target_scale: f64,
     /// What was subtracted from the first target.
     pub centre: f64,
@@ -306,13 +308,6 @@ impl<'a> Tally<'a> {
             (None, Targets::Values(_)) => f64::from(row.tag()),
         }
     }
-}
-
-/// The power of two that brings `size` into [1, 2).
-#[inline(always)]
-fn normaliser(size: f64) -> f64 {
-    let exponent = (size.to_bits() >> 52).clamp(1, 2045);
-    f64::from_bits((2046 - exponent) << 52)
 }
 
 /// The spacing of the grid. Sums of its multiples are exact up to 8.

@@ -5,16 +5,21 @@ use fearless_simd::{f64x8, prelude::*, u64x8};
 use fearless_simd_macros::simd;
 
 use super::{
-    Channel, GRID, Node, ROUNDER, Row, Sample, Tally, TallyScratch, Zeros, normaliser, snap_weight,
+    Channel, GRID, Node, ROUNDER, Row, Sample, Tally, TallyScratch, Zeros, snap_weight,
     whole_to_float,
 };
 use crate::Result;
+use crate::grow::scale::{Rescale, normaliser};
 use crate::grow::sort::{sort_by_key, total_order};
 use crate::memory::reserve;
-use crate::model::{Criterion, Values};
+use crate::model::{Criterion, Values, deviance};
 
 /// Rows per vector.
 pub(super) const WIDTH: usize = 8;
+
+/// Only an output that is constant in a node can have a larger scaled mean. It gains nothing
+/// whatever its mean is, so long as that is finite.
+const MAX_MEAN: f64 = 1e100;
 
 /// Where one output's targets lie, measured from one of them so that no offset costs digits.
 #[derive(Clone, Copy)]
@@ -123,12 +128,15 @@ impl Tally<'_> {
         scratch: &'n mut TallyScratch,
     ) -> Option<Node<'n>> {
         let real = |row: &Row| self.real_weights.map_or(0.0, |weights| weights[row.id() as usize]);
-        let scale = self.real_weights.map_or(1.0, |_| normaliser(rows.iter().map(real).sum()));
+        let scale = match self.real_weights {
+            Some(_) => Rescale::normalising(rows.iter().map(real).sum()),
+            None => Rescale::NONE,
+        };
         self.centre(
             simd,
             values,
             rows,
-            scale,
+            scale.exponent(),
             scratch,
             #[inline(always)]
             |eight, output| {
@@ -138,7 +146,7 @@ impl Tally<'_> {
                 let mut weighed = [whole_to_float(links >> 32), numbers.bitcast()];
                 if self.real_weights.is_some() {
                     weighed[0] =
-                        f64x8::from_fn(simd, |lane| snap_weight(real(&eight[lane]) * scale));
+                        f64x8::from_fn(simd, |lane| snap_weight(scale.apply(real(&eight[lane]))));
                 }
                 if output > 0 {
                     weighed[1] =
@@ -155,7 +163,7 @@ impl Tally<'_> {
         simd: S,
         values: &[f64],
         rows: &'n [Row],
-        weight_scale: f64,
+        weight_exponent: i32,
         scratch: &'n mut TallyScratch,
         weighed: impl Fn(&[Row; WIDTH], usize) -> [f64x8<S>; 2],
     ) -> Option<Node<'n>> {
@@ -218,7 +226,7 @@ impl Tally<'_> {
             );
             channels.push(Channel {
                 total: sum(total),
-                mean: (spread.origin + spread.mean) * target_scale,
+                mean: ((spread.origin + spread.mean) * target_scale).min(MAX_MEAN),
                 rise: slope(spread.most - spread.mean),
                 fall: slope(spread.mean - spread.least),
                 zeros,
@@ -233,7 +241,7 @@ impl Tally<'_> {
             channels,
             outputs,
             weight,
-            weight_scale,
+            weight_exponent,
             target_scale,
             centre,
             weight_bits,
@@ -275,7 +283,7 @@ impl Tally<'_> {
                 let offset = (target - origin) - mean;
                 match self.criterion {
                     Criterion::AbsoluteError => (target - value).abs(),
-                    Criterion::Poisson => poisson_loss(target, offset, value),
+                    Criterion::Poisson => deviance(offset, value),
                     _ => offset * offset,
                 }
             };
@@ -284,18 +292,6 @@ impl Tally<'_> {
             out.numbers.push(value);
         }
         Ok(impurity)
-    }
-}
-
-/// `y ln(y / mean) - (y - mean)`. The second term sums to 0, and keeps each loss positive.
-fn poisson_loss(target: f64, offset: f64, mean: f64) -> f64 {
-    let ratio = offset / mean;
-    if ratio.abs() < 1e-4 {
-        offset * ratio * (1.0 / 2.0 - ratio * (1.0 / 6.0 - ratio / 12.0))
-    } else if ratio > -1.0 && target > 0.0 {
-        target * libm::log1p(ratio) - offset
-    } else {
-        mean
     }
 }
 

@@ -1,6 +1,7 @@
 //! The rows that a tree starts with, and their weights.
 
 use super::Row;
+use crate::error::ensure;
 use crate::grow::{Targets, Training, Weights};
 use crate::memory::zeroed;
 use crate::{Job, Result};
@@ -43,7 +44,7 @@ impl TreeWeights {
         match training.weights {
             Weights::Equal => counts.fill(1),
             Weights::Fixed(weights) => {
-                let whole = weights.iter().all(|&weight| f64::from(weight as u16) == weight);
+                let whole = are_counts(weights, training.targets);
                 for (count, &weight) in counts.iter_mut().zip(weights) {
                     *count = if whole { weight as u32 } else { u32::from(weight > 0.0) };
                 }
@@ -57,8 +58,11 @@ impl TreeWeights {
                 };
                 if labels.is_some() || bootstrap.row_weights().is_some() {
                     self.real = weigh(counts, bootstrap.row_weights())?;
+                    drop_weightless(counts, &self.real);
                     if let Some(labels) = labels {
                         balance(&mut self.real, counts, labels, class_starts);
+                        // A product over many outputs can come to 0.
+                        drop_weightless(counts, &self.real);
                     }
                     real_weights = Some(&self.real[..]);
                 }
@@ -73,12 +77,7 @@ impl TreeWeights {
         }
         match training.targets {
             Targets::Classes(labels) => keep_drawn(counts, &mut self.rows, |id, count| {
-                // Kernels index by this, and another thread may have changed it since the check.
-                Row::of_class(
-                    id as u32,
-                    labels[id * outputs].min(class_starts[1] - 1),
-                    u64::from(count),
-                )
+                Row::of_class(id as u32, labels[id * outputs], class_starts[1], u64::from(count))
             }),
             Targets::Values(values) => keep_drawn(counts, &mut self.rows, |id, count| {
                 Row::new(id as u32, count, values[id * outputs].to_bits())
@@ -89,6 +88,11 @@ impl TreeWeights {
             Some(weights) => weights.iter().sum(),
             None => counts.iter().map(|&count| u64::from(count)).sum::<u64>() as f64,
         };
+        ensure!(
+            weight > 0.0 && weight.is_finite(),
+            "The weights of a tree's rows add up to {weight}: the product of its draws, \
+             sample_weight and the class_weight of every output must fit a float64."
+        );
         Ok(Root {
             rows: &mut self.rows[..len],
             spare: &mut self.spare[..len],
@@ -99,6 +103,18 @@ impl TreeWeights {
     }
 }
 
+/// Whether rows can carry `weights` as whole numbers, which is quicker, and gives the very tree
+/// that repeating the rows would.
+fn are_counts(weights: &[f64], targets: Targets) -> bool {
+    // Under counts, targets are rounded to a share of their spread that grows with the total
+    // weight: 1e-9 at this one. Under real weights it grows with the number of rows.
+    const PRECISE_TOTAL: usize = 1 << 20;
+    let precise = || weights.iter().sum::<f64>() <= PRECISE_TOTAL.max(4 * weights.len()) as f64;
+    weights.iter().all(|&weight| f64::from(weight as u16) == weight)
+        && (matches!(targets, Targets::Classes(_)) || precise())
+}
+
+/// Writes a row for each count above 0. `rows` needs one place more than that, to spare a branch.
 #[inline(always)]
 fn keep_drawn(counts: &[u32], rows: &mut [Row], row: impl Fn(usize, u32) -> Row) {
     let mut len = 0;
@@ -108,14 +124,19 @@ fn keep_drawn(counts: &[u32], rows: &mut [Row], row: impl Fn(usize, u32) -> Row)
     }
 }
 
-/// Counts, times `row_weights` if given. Rows that weigh nothing lose their counts.
-fn weigh(counts: &mut [u32], row_weights: Option<&[f64]>) -> Result<Vec<f64>> {
+/// Counts, times `row_weights` if given.
+fn weigh(counts: &[u32], row_weights: Option<&[f64]>) -> Result<Vec<f64>> {
     let mut weights: Vec<f64> = zeroed(counts.len())?;
     for (row, (weight, count)) in weights.iter_mut().zip(counts).enumerate() {
         *weight = f64::from(*count) * row_weights.map_or(1.0, |all| all[row]);
-        *count *= u32::from(*weight > 0.0);
     }
     Ok(weights)
+}
+
+fn drop_weightless(counts: &mut [u32], weights: &[f64]) {
+    for (count, &weight) in counts.iter_mut().zip(weights) {
+        *count *= u32::from(weight > 0.0);
+    }
 }
 
 /// Multiplies `weights` by a factor per output that gives each drawn class the same total count.

@@ -80,6 +80,7 @@ pub(super) fn search<S: Simd, K: Kind>(
         let mut varies = false;
         scratch.thresholds.clear();
         for first in (0..scratch.drawn.len()).step_by(LANES) {
+            context.job.check()?;
             varies |= match context.splitter {
                 Splitter::Best => {
                     best_cuts(context, codes, scorer, first, (scratch, sorted), &mut best)
@@ -169,7 +170,6 @@ fn random_cuts<S: Simd, K: Kind>(
     (scratch, sorted): (&mut Scratch<S>, &mut sorted::Scratch<S>),
     best: &mut Best,
 ) -> Result<bool> {
-    context.job.check()?;
     let Scratch { drawn, thresholds, keys, sums, .. } = scratch;
     let end = drawn.len().min(first + LANES);
     let views = &mut drawn[first..end];

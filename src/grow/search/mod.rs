@@ -29,6 +29,7 @@ use super::columns::Columns;
 use super::draw::{Deck, NodeSeed};
 use super::node::{Node, Row};
 use super::partition::Division;
+use super::scale::Gain;
 use crate::memory::{self, announce};
 use crate::model::Criterion;
 use crate::{Job, Result};
@@ -84,8 +85,7 @@ impl<S: Simd> Searcher<S> {
         })
     }
 
-    /// The best legal cut among the node's drawn features, and its gain: the fall in impurity,
-    /// summed over outputs, times the node's weight.
+    /// The best legal cut among the node's drawn features, and its gain.
     #[inline(always)]
     pub fn best_cut(
         &mut self,
@@ -93,7 +93,7 @@ impl<S: Simd> Searcher<S> {
         node: Node,
         limits: Limits,
         seed: NodeSeed,
-    ) -> Result<Option<(Cut, f64)>> {
+    ) -> Result<Option<(Cut, Gain)>> {
         macro_rules! search {
             (classes: $classes:literal, logarithmic: $logarithmic:literal, single: $single:literal) => {
                 self.search::<KindOf<$classes, $logarithmic, $single>>(context, node, limits, seed)
@@ -145,7 +145,7 @@ impl<S: Simd> Searcher<S> {
         node: Node,
         limits: Limits,
         seed: NodeSeed,
-    ) -> Result<Option<(Cut, f64)>> {
+    ) -> Result<Option<(Cut, Gain)>> {
         let scorer = Scorer::<S, K>::new(self.simd, node, limits);
         self.deck.shuffle(seed);
         if let Some(medians) =

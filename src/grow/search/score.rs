@@ -10,6 +10,7 @@ use fearless_simd::{f64x8, i64x8, mask64x8, prelude::*};
 
 use crate::grow::codes::{LANES, View};
 use crate::grow::node::{Channel, Node, Zeros};
+use crate::grow::scale::{Gain, exponent};
 use crate::model::Criterion;
 
 /// The score of a cut that the limits forbid.
@@ -121,7 +122,10 @@ impl<S: Simd, K> Copy for Scorer<'_, S, K> {}
 impl<'a, S: Simd, K: Kind> Scorer<'a, S, K> {
     #[inline(always)]
     pub fn new(simd: S, node: Node<'a>, limits: Limits<'a>) -> Self {
-        let min_weight = (limits.min_weight * node.weight_scale).max(TINY);
+        let min_weight = match limits.min_weight {
+            0.0 => TINY,
+            weight => libm::ldexp(weight, node.weight_exponent).max(TINY),
+        };
         Self { simd, node, limits, min_weight, kind: PhantomData }
     }
 
@@ -179,17 +183,18 @@ impl<'a, S: Simd, K: Kind> Scorer<'a, S, K> {
         rows.min(right).simd_ge(self.limits.min_rows as f64)
     }
 
-    /// The fall in impurity, summed over outputs, times the node's true weight.
+    /// What a score comes to in true units.
     #[inline(always)]
-    pub fn gain(&self, criterion: Criterion, score: f64) -> f64 {
-        let Node { weight, weight_scale, target_scale, .. } = self.node;
-        let gain = score / (weight_scale * target_scale);
-        match criterion {
-            Criterion::Gini if K::SINGLE => 2.0 * gain / weight,
-            Criterion::Gini | Criterion::SquaredError => gain / (weight * target_scale),
-            Criterion::Entropy => gain * std::f64::consts::LOG2_E,
-            Criterion::Poisson | Criterion::AbsoluteError => gain,
-        }
+    pub fn gain(&self, criterion: Criterion, score: f64) -> Gain {
+        let Node { weight, weight_exponent, target_scale, .. } = self.node;
+        let (number, target_power) = match criterion {
+            Criterion::Gini if K::SINGLE => (2.0 * score / weight, 0),
+            Criterion::Gini => (score / weight, 0),
+            Criterion::Entropy => (score * std::f64::consts::LOG2_E, 0),
+            Criterion::SquaredError => (score / weight, 2),
+            Criterion::Poisson | Criterion::AbsoluteError => (score, 1),
+        };
+        Gain { number, exponent: -weight_exponent - target_power * exponent(target_scale) }
     }
 
     /// Both weights times the difference of the two sides' means. Swapping the sides only
