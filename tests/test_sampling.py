@@ -53,6 +53,13 @@ def test_with_groups_weights_multiply_the_counts(cls):
         assert_allclose(output(again, X), output(member, X))
 
 
+@pytest.mark.parametrize("groups", [None, MIXED])
+def test_balancing_each_sample_evens_out_weighted_classes(groups):
+    forest = small(RandomForestClassifier, class_weight="balanced_subsample")
+    for tree in forest.fit(X, LABELS > 0, np.where(LABELS > 0, 5, 1), groups):
+        assert_allclose(tree.tree_.value[0, 0], [0.5, 0.5])
+
+
 @pytest.mark.parametrize(
     "spell",
     [

@@ -60,7 +60,7 @@ impl TreeWeights {
                     self.real = weigh(counts, bootstrap.row_weights())?;
                     drop_weightless(counts, &self.real);
                     if let Some(labels) = labels {
-                        balance(&mut self.real, counts, labels, class_starts);
+                        balance(&mut self.real, labels, class_starts);
                         // A product over many outputs can come to 0.
                         drop_weightless(counts, &self.real);
                     }
@@ -139,19 +139,19 @@ fn drop_weightless(counts: &mut [u32], weights: &[f64]) {
     }
 }
 
-/// Multiplies `weights` by a factor per output that gives each drawn class the same total count.
-fn balance(weights: &mut [f64], counts: &[u32], labels: &[u32], class_starts: &[u32]) {
+/// Multiplies `weights` by a factor per output that gives each drawn class the same total of them.
+fn balance(weights: &mut [f64], labels: &[u32], class_starts: &[u32]) {
     let outputs = class_starts.len() - 1;
-    for (output, range) in class_starts.windows(2).enumerate() {
-        let labels = || labels[output..].iter().step_by(outputs).map(|&label| label as usize);
+    let labels = |output: usize| labels[output..].iter().step_by(outputs).map(|&l| l as usize);
+    let factors = |(output, range): (usize, &[u32])| {
         let mut totals = vec![0.0; (range[1] - range[0]) as usize];
-        for (label, &count) in labels().zip(counts) {
-            totals[label] += f64::from(count);
-        }
-        let draws: f64 = totals.iter().sum();
-        let drawn_classes = totals.iter().filter(|&&total| total > 0.0).count() as f64;
-        for (label, weight) in labels().zip(&mut *weights) {
-            *weight *= draws / (drawn_classes * totals[label].max(1.0));
-        }
+        labels(output).zip(&*weights).for_each(|(label, weight)| totals[label] += weight);
+        let all: f64 = totals.iter().sum();
+        let drawn = totals.iter().filter(|&&total| total > 0.0).count() as f64;
+        totals.iter().map(|&total| if total > 0.0 { all / (drawn * total) } else { 0.0 }).collect()
+    };
+    let factors: Vec<Vec<f64>> = class_starts.windows(2).enumerate().map(factors).collect();
+    for (output, factors) in factors.iter().enumerate() {
+        labels(output).zip(&mut *weights).for_each(|(label, weight)| *weight *= factors[label]);
     }
 }
