@@ -153,12 +153,17 @@ class Audit:
         assert abs(tree.weighted_n_node_samples[node.id] / w.sum() - 1) < 1e-12, "wrong weight"
 
         value = criteria.value(self.rules.criterion, y, w)
+        inherited = 0.0
         if self.signs.any():
+            if not node.bounds[0] < value[0, -1] < node.bounds[1]:
+                # A bound carries the rounding of the targets of the ancestor that set it.
+                inherited = abs(self.y).max()
             value[0, -1] = np.clip(value[0, -1], *node.bounds)
             value[0, :-1] = 1 - value[0, -1]
         size = max(abs(y).max(), abs(value).max())
         error = abs(tree.value[node.id] - value).max()
-        assert error <= 1e-12 * np.ptp(y, axis=0).max() + 64 * EPS * size, "wrong value"
+        rounding = 64 * EPS * max(size, inherited)
+        assert error <= 1e-12 * np.ptp(y, axis=0).max() + rounding, "wrong value"
 
         # An impurity is only defined up to what rounding the targets would do to it.
         impurity = cost / w.sum()
