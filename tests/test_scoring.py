@@ -20,8 +20,11 @@ TARGETS = {
     "outputs": np.c_[NUMBERS, X[:, 0]],
     "binary": (NUMBERS > 1).astype(int),
     "words": np.array(["low", "mid", "high"])[np.digitize(NUMBERS, [0, 2])],
+    "two words": np.where(NUMBERS > 1, "high", "low"),
     "labels": np.c_[NUMBERS > 1, X[:, 0] > 0].astype(int),
 }
+# Without `pos_label`, older scikit-learn refuses this scorer on text labels, whatever the model.
+MACRO_F1 = metrics.make_scorer(metrics.f1_score, average="macro", pos_label=None)
 
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
@@ -39,7 +42,8 @@ TARGETS = {
         ("words", metrics.log_loss, "neg_log_loss", -1),
         ("words", "roc_auc_ovr", "roc_auc_ovr", 1),
         ("words", partial(metrics.f1_score, average="macro"), "f1_macro", 1),
-        ("words", metrics.make_scorer(metrics.f1_score, average="macro"), "f1_macro", 1),
+        ("two words", partial(metrics.f1_score, average="macro"), "f1_macro", 1),
+        ("words", MACRO_F1, "f1_macro", 1),
         ("words", lambda m, X, y, sample_weight=None: m.score(X, y, sample_weight), "accuracy", 1),
         ("labels", None, "accuracy", 1),
         ("labels", "roc_auc", "roc_auc", 1),

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,11 +50,15 @@ class Scorer:
         self.greater_is_better = not self.name.endswith(_LOSS_ENDINGS)
         arguments = inspect.signature(metric).parameters
         soft = self.name == "log_loss" or not _PROBABILITY_ARGUMENTS.isdisjoint(arguments)
-        method = "predict_proba" if soft and self.classes is not None else "predict"
         negate = self._negate_losses and not self.greater_is_better
         if negate:
             self.name, self.greater_is_better = f"neg_{self.name}", True
-        return make_scorer(metric, response_method=method, greater_is_better=not negate)
+        if soft and self.classes is not None:
+            return make_scorer(
+                metric, response_method="predict_proba", greater_is_better=not negate
+            )
+        # `make_scorer` would want a default `pos_label` among the classes, even where it is unused.
+        return partial(_score_predictions, metric, -1 if negate else 1)
 
     def __call__(self, truth: Array, predictions: Floats, weights: Floats | None = None) -> float:
         """Score predictions against ``Targets.values``, leaving out NaN and rows of weight 0."""
@@ -78,6 +83,12 @@ class Scorer:
             y, model = decode_labels(truth, self.classes), _Shares(predictions, self.classes)
         keywords = {"sample_weight": weights} if weights is not None and self._takes_weights else {}
         return float(self.scorer(model, np.arange(len(y)), y, **keywords))
+
+
+def _score_predictions(
+    metric: Callable[..., float], sign: int, estimator: Any, X: Any, y: Any, **keywords: Any
+) -> float:
+    return sign * metric(y, estimator.predict(X), **keywords)
 
 
 def is_scorer(function: Callable[..., float]) -> bool:
