@@ -203,7 +203,8 @@ def _level_keys(levels: list[Any], name: str) -> tuple[_Stages, Array, Array]:
     # Iterating keeps nulls and integers that a conversion loses, but Arrow wraps each repr.
     stages = {
         "read": _call(np.fromiter if form == "%s" else np.asarray, dtype=object),
+        "print": _call(partial(map, str if form == "%s" else repr)),
+        "gather": _call(np.fromiter, dtype=object),
         "column": _call(methodcaller("reshape", -1, 1)),
-        "print": _call(partial(np.char.mod, form)),
     }
     return stages, np.array(list(row_of), dtype=object), np.array(list(row_of.values()))
