@@ -3,11 +3,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 # maturin refuses to choose between an active conda environment and .venv.
 DEVELOP := env -u CONDA_PREFIX VIRTUAL_ENV="$(CURDIR)/.venv" $(BIN)/maturin develop --locked
+PYTEST := -m pytest --numprocesses auto --dist worksteal $(ARGS)
 
 # cargo would look for the job server of `make --jobs`, which it is not handed.
 unexport MAKEFLAGS MFLAGS
 
-.PHONY: demo build test test-rust test-python lint lint-rust lint-python lint-stubs bench bench-rust
+.PHONY: demo build test test-rust test-python test-oldest
+.PHONY: lint lint-rust lint-python lint-stubs bench bench-rust
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -22,7 +24,12 @@ test-rust:
 
 test-python: .venv/group-test
 	$(DEVELOP)
-	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(ARGS)
+	$(BIN)/python $(PYTEST)
+
+# The same tests and extension, on the lowest version that pyproject.toml allows of each package.
+test-oldest: .venv/oldest/ready
+	$(DEVELOP)
+	PYTHONPATH="$(CURDIR)/python" .venv/oldest/bin/python $(PYTEST)
 
 lint: lint-rust lint-python lint-stubs
 
@@ -56,4 +63,10 @@ bench-rust:
 
 .venv/group-%: .venv/ready
 	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+.venv/oldest/ready: .venv/group-oldest
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
+	$(BIN)/uv pip install --quiet --python .venv/oldest --resolution lowest-direct \
+		--only-binary :all: --requirements pyproject.toml --all-extras --group test
 	touch $@

@@ -55,7 +55,9 @@ def test_has_scikit_learns_attributes_and_tags(cls):
         "is_categorical_",
     }
     assert isinstance(ours, twin(cls))
-    assert get_tags(ours) == get_tags(theirs)
+    expected = get_tags(theirs)
+    expected.input_tags.sparse = True  # scikit-learn 1.6.0 forgot to say so.
+    assert get_tags(ours) == expected
 
 
 @pytest.mark.parametrize("cls", ALL)

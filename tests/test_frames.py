@@ -65,6 +65,7 @@ def instant(k):
 
 WORDS = pa.dictionary(pa.int8(), pa.string())
 LEVELS = [text(k) for k in range(12)]
+ARROW_UUIDS = [pa.uuid()] if hasattr(pa, "uuid") else []  # Since PyArrow 18.
 BIG = 2**62
 ZONED = column(lambda k: instant(k).replace(tzinfo=dt.UTC))
 # Each family holds the same data in many forms.
@@ -108,7 +109,7 @@ FAMILIES = {
         in_pandas(column(lambda k: np.datetime64(NOON, "ns") + np.timedelta64(k, "ns")), dtype)
         for dtype in ("M8[ns]", object)
     ],
-    "uuids": everywhere(column(lambda k: UUID(int=k)), [object], [], [pa.uuid()]),
+    "uuids": everywhere(column(lambda k: UUID(int=k)), [object], [], ARROW_UUIDS),
     "text": [
         *everywhere(
             column(text),
@@ -345,7 +346,7 @@ def test_missing_labels_are_refused_outside_series_too(y):
         pd.Index([1, 2], "Int64"),
         np.ma.array([1, 2]),
         ["nan", "b"],
-        np.array(["a", "b"], "T"),
+        np.array(["a", "b"], "T" if hasattr(np.dtypes, "StringDType") else "U"),
     ],
 )
 def test_labels_outside_series_keep_their_type(y):

@@ -183,7 +183,7 @@ def test_many_trees_add_up_in_order():
 
 
 def test_a_result_too_large_for_memory_is_refused():
-    X = scipy.sparse.eye_array(30, 1_000_000, format="csr")
+    X = scipy.sparse.eye(30, 1_000_000, format="csr")
     tree = DecisionTreeRegressor(max_depth=2).fit(X, np.arange(30))
     with pytest.raises(MemoryError, match=r"SHAP values need at least 8000\.00 GB"):
         shap_values(tree, scipy.sparse.csr_array((1_000_000, 1_000_000)))
