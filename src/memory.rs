@@ -50,6 +50,16 @@ pub(crate) fn reserve<T>(buffer: &mut Vec<T>, additional: usize) -> Result<()> {
     if buffer.capacity() - buffer.len() < additional { grow(buffer, additional) } else { Ok(()) }
 }
 
+/// Lengthens `buffer` to at least `len`, keeping whatever it holds.
+#[inline(always)]
+pub(crate) fn lengthen<T: Clone>(buffer: &mut Vec<T>, len: usize, filler: T) -> Result<()> {
+    if buffer.len() < len {
+        reserve(buffer, len - buffer.len())?;
+        buffer.resize(len, filler);
+    }
+    Ok(())
+}
+
 /// Says that `len` items are about to be allocated, and fails if they would leave no headroom.
 ///
 /// Work that is made of too many allocations to check each announces a bound on their sum.

@@ -64,6 +64,12 @@ impl Deck {
         (self.dealt, self.seed) = (0, seed);
     }
 
+    /// The seed of the present node.
+    #[inline(always)]
+    pub fn seed(&self) -> NodeSeed {
+        self.seed
+    }
+
     /// The next `count` features, or as many as are left.
     #[inline(never)]
     pub fn deal(&mut self, count: usize) -> &[u32] {

@@ -71,7 +71,7 @@ fn grow_from<T: Send>(
         max_features: params.max_features,
         plain: plain || params.criterion == Criterion::AbsoluteError,
     };
-    let grow_tree = planter(&context, training, params);
+    let grow_tree = tree_grower(&context, training, params);
     let trees = seeds.iter().enumerate();
     let bytes = tree_bytes(training);
     ensure_room::<u8>(bytes / 2, "The rows of a growing tree")?;
@@ -101,14 +101,19 @@ fn tree_bytes(training: &Training) -> usize {
     4 * n_rows + bag.min(n_rows) * (80 + 16 * training.task.outputs())
 }
 
-/// Grows the tree of a seed, and says whether other threads may help.
+/// Grows the tree of a seed. The flag says whether other threads may help.
 type GrowTree<'a> = Box<dyn Fn(&mut TreeWeights, u32, bool) -> Result<Draft> + Sync + 'a>;
 
-fn planter<'a>(context: &'a Context, training: &'a Training, params: &'a Params) -> GrowTree<'a> {
-    dispatch!(context.job.simd(), simd => planter_at(simd, context, training, params))
+/// Picks the SIMD level once, so that the callers need not be compiled for each.
+fn tree_grower<'a>(
+    context: &'a Context,
+    training: &'a Training,
+    params: &'a Params,
+) -> GrowTree<'a> {
+    dispatch!(context.job.simd(), simd => tree_grower_at(simd, context, training, params))
 }
 
-fn planter_at<'a, S: Simd>(
+fn tree_grower_at<'a, S: Simd>(
     simd: S,
     context: &'a Context,
     training: &'a Training,
@@ -143,7 +148,7 @@ fn planter_at<'a, S: Simd>(
             root_weight: root.weight,
             shared_rows: if shared { root.rows.len() / (32 * job.threads()) } else { usize::MAX },
         };
-        let tags = class_starts.get(1).copied().unwrap_or(0);
-        grower.grow(root, tags, seed)?.finish(job, training.x)
+        let channels = class_starts.get(1).copied().unwrap_or(0);
+        grower.grow(root, channels, seed)?.finish(job, training.x)
     })
 }

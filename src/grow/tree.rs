@@ -26,7 +26,7 @@ const MAX_SHARED_LEVELS: usize = 24;
 const MAX_POOLED_ROWS: usize = 1 << 19;
 
 /// A node that waits to be searched.
-struct Task<'r> {
+struct Pending<'r> {
     rows: &'r mut [Row],
     /// As long as `rows`. The children's rows go here, and the two swap roles.
     spare: &'r mut [Row],
@@ -36,8 +36,8 @@ struct Task<'r> {
     /// The node's place in the sketch.
     index: u32,
     depth: u32,
-    /// The rows' tags are below this.
-    tags: u32,
+    /// The rows' channels are below this: the parent's number of them, until the node is opened.
+    channels: u32,
 }
 
 /// What the search made of a node.
@@ -48,7 +48,7 @@ enum Verdict {
     Split(Split),
 }
 
-/// A node's cut. Its rows are in the task's spare rows already, divided.
+/// A node's cut. Its rows are in its spare rows already, divided.
 #[derive(Clone, Copy)]
 struct Split {
     cut: Cut,
@@ -109,10 +109,10 @@ pub(super) struct Grower<'a, S: Simd> {
 }
 
 impl<S: Simd> Grower<'_, S> {
-    pub fn grow(&self, root: Root, tags: u32, seed: u32) -> Result<Sketch> {
+    pub fn grow(&self, root: Root, channels: u32, seed: u32) -> Result<Sketch> {
         let Root { rows, spare, .. } = root;
         let (seed, bounds) = (NodeSeed::root(seed), [f64::NEG_INFINITY, f64::INFINITY]);
-        let root = Task { rows, spare, seed, bounds, index: 0, depth: 0, tags };
+        let root = Pending { rows, spare, seed, bounds, index: 0, depth: 0, channels };
         let simd = self.spares.simd;
         match self.params.max_leaf_nodes {
             None => {
@@ -124,52 +124,53 @@ impl<S: Simd> Grower<'_, S> {
     }
 
     #[inline(always)]
-    fn search(&self, task: &mut Task, scratch: &mut Scratch<S>) -> Result<Verdict> {
-        let (params, n) = (self.params, task.rows.len());
+    fn search(&self, pending: &mut Pending, scratch: &mut Scratch<S>) -> Result<Verdict> {
+        let (params, n) = (self.params, pending.rows.len());
         if n == 1 {
             return Ok(Verdict::Pure);
-        } else if task.depth as usize >= params.max_depth
+        } else if pending.depth as usize >= params.max_depth
             || n < params.min_samples_split
             || n / 2 < params.min_samples_leaf
         {
             return Ok(Verdict::Leaf);
-        } else if let [a, b] = *task.rows
+        } else if let [a, b] = *pending.rows
             && self.any_pair_may_split()
         {
             if self.tally.agree(&a, &b) {
                 return Ok(Verdict::Pure);
             }
-            let cut = scratch.searcher.cut_pair(self.context, [a, b], task.seed);
-            return self.divide(task, cut.map(|cut| (cut, Gain::ZERO)), scratch);
+            let cut = scratch.searcher.cut_pair(self.context, [a, b], pending.seed);
+            return self.divide(pending, cut.map(|cut| (cut, Gain::ZERO)), scratch);
         }
         self.context.job.check()?;
-        let tags = task.tags as usize;
-        let Some(node) = self.tally.open(self.spares.simd, task.rows, tags, &mut scratch.tally)?
+        let channels = pending.channels as usize;
+        let Some(node) =
+            self.tally.open(self.spares.simd, pending.rows, channels, &mut scratch.tally)?
         else {
             return Ok(Verdict::Pure);
         };
-        task.tags = node.channels.len() as u32;
+        pending.channels = node.channels.len() as u32;
         let limits = Limits {
             min_rows: params.min_samples_leaf,
             min_weight: params.min_weight_fraction_leaf * self.root_weight,
             directions: self.directions,
-            bounds: task.bounds,
+            bounds: pending.bounds,
         };
-        let found = scratch.searcher.best_cut(self.context, node, limits, task.seed)?;
+        let found = scratch.searcher.best_cut(self.context, node, limits, pending.seed)?;
         let needed = (params.min_impurity_decrease - f64::EPSILON) * node.outputs as f64;
         let found = found.filter(|(_, gain)| needed <= 0.0 || gain.per(self.root_weight) >= needed);
-        self.divide(task, found, scratch)
+        self.divide(pending, found, scratch)
     }
 
     #[inline(always)]
     fn divide(
         &self,
-        task: &mut Task,
+        pending: &mut Pending,
         found: Option<(Cut, Gain)>,
         scratch: &mut Scratch<S>,
     ) -> Result<Verdict> {
         let Some((cut, gain)) = found else { return Ok(Verdict::Leaf) };
-        let division = scratch.searcher.divide(self.context, &cut, task.rows, task.spare)?;
+        let division = scratch.searcher.divide(self.context, &cut, pending.rows, pending.spare)?;
         Ok(Verdict::Split(Split { cut, gain, division }))
     }
 
@@ -190,15 +191,15 @@ impl<S: Simd> Grower<'_, S> {
     #[inline(always)]
     fn summarise(
         &self,
-        task: &Task,
+        pending: &Pending,
         pure: bool,
         scratch: &mut Scratch<S>,
         sketch: &mut Sketch,
     ) -> Result<u32> {
         let summaries = &mut sketch.draft.summaries;
-        let summary = self.tally.summarise(task.rows, pure, &mut scratch.tally, summaries)?;
+        let summary = self.tally.summarise(pending.rows, pure, &mut scratch.tally, summaries)?;
         if !self.directions.is_empty() {
-            super::monotonic::clip_last(&mut summaries.values, task.bounds);
+            super::monotonic::clip_last(&mut summaries.values, pending.bounds);
         }
         Ok(summary)
     }
@@ -206,13 +207,13 @@ impl<S: Simd> Grower<'_, S> {
     #[inline(always)]
     fn close(
         &self,
-        task: &Task,
+        pending: &Pending,
         pure: bool,
         scratch: &mut Scratch<S>,
         sketch: &mut Sketch,
     ) -> Result<()> {
-        let summary = self.summarise(task, pure, scratch, sketch)?;
-        sketch.draft.nodes[task.index as usize] = DraftNode::leaf(summary);
+        let summary = self.summarise(pending, pure, scratch, sketch)?;
+        sketch.draft.nodes[pending.index as usize] = DraftNode::leaf(summary);
         Ok(())
     }
 
@@ -220,11 +221,11 @@ impl<S: Simd> Grower<'_, S> {
     #[inline(always)]
     fn split<'r>(
         &self,
-        task: Task<'r>,
+        pending: Pending<'r>,
         Split { cut, division, .. }: Split,
         scratch: &mut Scratch<S>,
         sketch: &mut Sketch,
-    ) -> Result<[Task<'r>; 2]> {
+    ) -> Result<[Pending<'r>; 2]> {
         let view = cut.view;
         let derived = self.directions.is_empty()
             && self.params.criterion != Criterion::AbsoluteError
@@ -232,9 +233,9 @@ impl<S: Simd> Grower<'_, S> {
         let summary = if derived {
             DraftNode::DERIVED
         } else {
-            self.summarise(&task, false, scratch, sketch)?
+            self.summarise(&pending, false, scratch, sketch)?
         };
-        let Task { rows, spare, seed, bounds, index, depth, tags } = task;
+        let Pending { rows, spare, seed, bounds, index, depth, channels } = pending;
         let missing_left =
             if division.has_missing { view.missing_left() } else { 2 * division.left > rows.len() };
         let threshold = cut.threshold.unwrap_or_default();
@@ -259,14 +260,14 @@ impl<S: Simd> Grower<'_, S> {
                 direction,
             )?;
         }
-        let child = |rows, spare, right: bool| Task {
+        let child = |rows, spare, right: bool| Pending {
             rows,
             spare,
             seed: seed.child(right),
             bounds: bounds[usize::from(right)],
             index: left + u32::from(right),
             depth: depth + 1,
-            tags,
+            channels,
         };
         Ok([child(rows.0, spare.0, false), child(rows.1, spare.1, true)])
     }
@@ -277,7 +278,7 @@ impl<S: Simd> Grower<'_, S> {
 fn depth_first<S: Simd>(
     simd: S,
     grower: &Grower<S>,
-    root: Task,
+    root: Pending,
     level: usize,
     sketch: &mut Sketch,
 ) -> Result<()> {
@@ -289,21 +290,21 @@ fn depth_first<S: Simd>(
     let mut waiting = Vec::with_capacity(64);
     let (spares, rows) = (grower.spares, root.rows.len());
     let mut scratch = spares.lend()?;
-    let mut task = root;
+    let mut pending = root;
     loop {
-        match grower.search(&mut task, &mut scratch)? {
+        match grower.search(&mut pending, &mut scratch)? {
             Verdict::Split(split) => {
-                let [left, right] = grower.split(task, split, &mut scratch, sketch)?;
+                let [left, right] = grower.split(pending, split, &mut scratch, sketch)?;
                 if left.rows.len().min(right.rows.len()) < shared_rows {
                     reserve(&mut waiting, 1)?;
                     waiting.push(right);
-                    task = left;
+                    pending = left;
                     continue;
                 }
                 // A node that waits holds no buffers, so there are no more of them than threads.
                 spares.take_back(scratch, rows);
                 let (place, mut subtree) = (right.index, Sketch::new(Numbering::Preorder));
-                let (job, right) = (grower.context.job, Task { index: 0, ..right });
+                let (job, right) = (grower.context.job, Pending { index: 0, ..right });
                 job.join(
                     || depth_first(simd, grower, left, level + 1, sketch),
                     || depth_first(simd, grower, right, level + 1, &mut subtree),
@@ -312,11 +313,11 @@ fn depth_first<S: Simd>(
                 scratch = spares.lend()?;
             }
             verdict => {
-                grower.close(&task, matches!(verdict, Verdict::Pure), &mut scratch, sketch)?;
+                grower.close(&pending, matches!(verdict, Verdict::Pure), &mut scratch, sketch)?;
             }
         }
         let Some(next) = waiting.pop() else { break };
-        task = next;
+        pending = next;
     }
     spares.take_back(scratch, rows);
     Ok(())
@@ -324,14 +325,15 @@ fn depth_first<S: Simd>(
 
 /// A node that can be split. The greatest gain comes first, and then the oldest node.
 struct Frontier<'r> {
-    task: Task<'r>,
+    /// The gain's [`Gain::order`].
+    order: (i32, u64),
+    pending: Pending<'r>,
     split: Split,
 }
 
 impl Ord for Frontier<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
-        let by_gain = self.split.gain.order().cmp(&other.split.gain.order());
-        by_gain.then(other.task.index.cmp(&self.task.index))
+        self.order.cmp(&other.order).then(other.pending.index.cmp(&self.pending.index))
     }
 }
 
@@ -353,7 +355,7 @@ impl Eq for Frontier<'_> {}
 fn best_first<S: Simd>(
     _simd: S,
     grower: &Grower<S>,
-    root: Task,
+    root: Pending,
     max_leaves: usize,
 ) -> Result<Sketch> {
     let (mut lent, rows) = (grower.spares.lend()?, root.rows.len());
@@ -362,23 +364,30 @@ fn best_first<S: Simd>(
     let mut frontier = BinaryHeap::new();
     let mut fresh = vec![root];
     for leaves in 1.. {
-        for mut task in fresh.drain(..) {
+        for mut pending in fresh.drain(..) {
             let verdict = if leaves < max_leaves {
-                grower.search(&mut task, scratch)?
+                grower.search(&mut pending, scratch)?
             } else {
                 Verdict::Leaf
             };
             match verdict {
-                Verdict::Split(split) => frontier.push(Frontier { task, split }),
-                _ => grower.close(&task, matches!(verdict, Verdict::Pure), scratch, &mut sketch)?,
+                Verdict::Split(split) => {
+                    frontier.push(Frontier { order: split.gain.order(), pending, split })
+                }
+                _ => grower.close(
+                    &pending,
+                    matches!(verdict, Verdict::Pure),
+                    scratch,
+                    &mut sketch,
+                )?,
             }
         }
-        let Some(Frontier { task, split }) = frontier.pop() else { break };
+        let Some(Frontier { pending, split, .. }) = frontier.pop() else { break };
         if leaves < max_leaves {
-            fresh.extend(grower.split(task, split, scratch, &mut sketch)?);
+            fresh.extend(grower.split(pending, split, scratch, &mut sketch)?);
             frontier.try_reserve(2)?;
         } else {
-            fresh.push(task);
+            fresh.push(pending);
         }
     }
     grower.spares.take_back(lent, rows);

@@ -90,6 +90,14 @@ impl<S: Simd> Extent<u32x8<S>> {
     }
 }
 
+/// The extents of up to eight views on a node, one per lane.
+#[derive(Clone, Copy)]
+pub(in crate::grow) struct Extents<S: Simd> {
+    pub all: Extent<u32x8<S>>,
+    /// Without NaN.
+    pub present: Extent<u32x8<S>>,
+}
+
 impl Codes {
     /// `N` bytes from `offset` bytes into a row: within [`MAX_WINDOW`], or 4 at a view's offset.
     #[inline(always)]
@@ -241,7 +249,7 @@ impl<'a, S: Simd> Group<'a, S> {
     }
 }
 
-/// The extents of a group's keys on `rows`: of all, and of those that are not NaN.
+/// The extents of a group's keys on `rows`.
 ///
 /// If the keys fit in `keys`, they are left there.
 #[simd]
@@ -251,7 +259,7 @@ pub(in crate::grow) fn extents<S: Simd>(
     group: &Group<S>,
     rows: &[Row],
     keys: &mut [u32x8<S>],
-) -> [Extent<u32x8<S>>; 2] {
+) -> Extents<S> {
     let (mut all, mut present) = (Extent::empty(simd), Extent::empty(simd));
     let missing = group.missing_keys();
     for rows in rows.chunks(keys.len()) {
@@ -270,5 +278,5 @@ pub(in crate::grow) fn extents<S: Simd>(
             }
         }
     }
-    [all, if missing.is_some() { present } else { all }]
+    Extents { all, present: if missing.is_some() { present } else { all } }
 }

@@ -10,7 +10,7 @@ mod rank;
 
 use column::CodedColumn;
 pub(super) use column::Scale;
-pub(super) use gather::{BLOCK_ROWS, Extent, Group, LANES, Line, extents};
+pub(super) use gather::{BLOCK_ROWS, Extent, Extents, Group, LANES, Line, extents};
 use rank::Ranker;
 
 use super::{Params, Splitter};
@@ -186,14 +186,12 @@ fn code_columns(job: &Job, x: &Matrix, splitter: Splitter) -> Result<Vec<CodedCo
     announce::<[CodedColumn; 3]>(n_columns)?;
     let tiles = n_columns.div_ceil((TILE_VALUES / n_rows).clamp(4, 32));
     let width = n_columns.div_ceil(tiles.next_multiple_of(job.threads()));
-    let scratch = || (Vec::new(), Ranker::default());
-    let bytes = n_rows * (width * size_of::<f32>() + Ranker::ROW_BYTES);
-    let tiles = job.map_few(tasks_in_flight(job.threads(), bytes), (0..n_columns).step_by(width), scratch, |(values, ranker), first| {
+    let code_tile = |(values, ranker): &mut (Vec<f32>, Ranker), first: usize| {
         if values.is_empty() {
             *values = zeroed(width * n_rows)?;
         }
         let columns = first..n_columns.min(first + width);
- ensure_room::<u32>(n_rows * columns.len(), "The next ranks of X")?;
+        ensure_room::<u32>(n_rows * columns.len(), "The next ranks of X")?;
         for row in (0..n_rows).step_by(ROWS_PER_READ) {
             job.check()?;
             let rows = row..n_rows.min(row + ROWS_PER_READ);
@@ -204,7 +202,11 @@ fn code_columns(job: &Job, x: &Matrix, splitter: Splitter) -> Result<Vec<CodedCo
             dispatch!(job.simd(), _simd => CodedColumn::new(job, column, values, splitter, ranker))
         };
         columns.zip(values.chunks_exact_mut(n_rows)).map(code).collect::<Result<Vec<_>>>()
-    })?;
+    };
+    let bytes = n_rows * (width * size_of::<f32>() + Ranker::ROW_BYTES);
+    let (in_flight, firsts) =
+        (tasks_in_flight(job.threads(), bytes), (0..n_columns).step_by(width));
+    let tiles = job.map_few(in_flight, firsts, Default::default, code_tile)?;
     Ok(tiles.into_iter().flatten().collect())
 }
 
@@ -265,11 +267,11 @@ impl Layout {
         first_row: usize,
         rows: &mut [u32],
     ) -> Result<()> {
-        const BLOCK_ROWS: usize = 1024;
-        let blocks = rows.chunks_mut(BLOCK_ROWS * self.words).enumerate();
-        let pack_block = |line: &mut [u32; BLOCK_ROWS], (block, rows): (usize, &mut [u32])| {
+        const TASK_ROWS: usize = 1024;
+        let blocks = rows.chunks_mut(TASK_ROWS * self.words).enumerate();
+        let pack_block = |line: &mut [u32; TASK_ROWS], (block, rows): (usize, &mut [u32])| {
             for word in 0..self.words {
-                let first_row = first_row + block * BLOCK_ROWS;
+                let first_row = first_row + block * TASK_ROWS;
                 dispatch!(job.simd(), _simd => self.fill(columns, word, first_row, line));
                 for (row, &bits) in rows.chunks_exact_mut(self.words).zip(line.iter()) {
                     row[word] = bits;
@@ -277,7 +279,7 @@ impl Layout {
             }
             Ok(())
         };
-        job.map(blocks, || [0; BLOCK_ROWS], pack_block).map(drop)
+        job.map(blocks, || [0; TASK_ROWS], pack_block).map(drop)
     }
 
     /// Assembles one word of each of the rows from `first_row` on.

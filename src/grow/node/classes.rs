@@ -15,15 +15,15 @@ impl Tally<'_> {
         simd: S,
         labels: &[u32],
         rows: &'n mut [Row],
-        tags: usize,
+        old_channels: usize,
         scratch: &'n mut TallyScratch,
     ) -> Option<Node<'n>> {
         let weight_exponent =
             self.real_weights.map_or(0, |weights| make_whole(simd, weights, rows));
         let samples = if self.outputs == 1 {
-            scratch.add_channels(simd, rows, tags, 0);
-            if (2..tags).contains(&scratch.channels.len()) {
-                scratch.retag(rows);
+            scratch.add_channels(simd, rows, old_channels, 0);
+            if (2..old_channels).contains(&scratch.channels.len()) {
+                scratch.renumber(rows);
             }
             bytemuck::cast_slice(rows)
         } else {
@@ -36,7 +36,7 @@ impl Tally<'_> {
                     *sample = Row::of_class(0, label, classes, row.number);
                 }
                 scratch.add_channels(simd, run, classes as usize, output as u32);
-                scratch.retag(run);
+                scratch.renumber(run);
             }
             scratch.samples = samples;
             &scratch.samples[..]
@@ -51,9 +51,7 @@ impl Tally<'_> {
             channels.iter_mut().for_each(|channel| channel.mean = channel.total / weight);
         }
         let outputs = self.outputs;
-        let (target_scale, centre) = (1.0, 0.0);
-        let weight_bits =
-            if outputs == 1 && self.real_weights.is_none() { self.count_bits } else { 64 };
+        let weight_bits = (outputs == 1 && self.real_weights.is_none()).then_some(self.count_bits);
         Some(Node {
             rows,
             samples,
@@ -61,8 +59,8 @@ impl Tally<'_> {
             outputs,
             weight,
             weight_exponent,
-            target_scale,
-            centre,
+            target_scale: 1.0,
+            centre: 0.0,
             weight_bits,
         })
     }
@@ -132,33 +130,34 @@ fn make_whole<S: Simd>(_simd: S, weights: &[f64], rows: &mut [Row]) -> i32 {
     }
     let scale = Rescale::normalising(rows.iter().map(real).sum());
     for row in rows {
+        // Next to `ROUNDER`, floats lie one step of the grid apart.
         row.number = (snap_weight(scale.apply(real(row))) + ROUNDER).to_bits() - ROUNDER.to_bits();
     }
     scale.exponent() - exponent(GRID)
 }
 
 impl TallyScratch {
-    /// Adds a channel for each tag that occurs, in order.
+    /// Adds a channel for each old one that occurs, in order.
     #[simd]
     #[inline(never)]
-    fn add_channels<S: Simd>(&mut self, _simd: S, rows: &[Row], tags: usize, output: u32) {
+    fn add_channels<S: Simd>(&mut self, _simd: S, rows: &[Row], old_channels: usize, output: u32) {
         // A run of one class would be a chain of additions, each waiting for the last store.
         const BANKS: usize = 4;
-        if self.tags.len() < BANKS * tags {
-            self.tags.resize(BANKS * tags, 0);
+        if self.slots.len() < BANKS * old_channels {
+            self.slots.resize(BANKS * old_channels, 0);
         }
-        if tags == 2 {
+        if old_channels == 2 {
             let (mut all, mut second) = (0, 0);
             for row in rows {
                 all += row.number;
                 second += row.number & (row.channel() as u64).wrapping_neg();
             }
-            self.tags[..2].copy_from_slice(&[all - second, second]);
+            self.slots[..2].copy_from_slice(&[all - second, second]);
         } else if rows.len() < 8 * BANKS {
-            self.tags[..tags].fill(0);
-            rows.iter().for_each(|row| self.tags[row.channel()] += row.number);
+            self.slots[..old_channels].fill(0);
+            rows.iter().for_each(|row| self.slots[row.channel()] += row.number);
         } else {
-            let banks = &mut self.tags.as_chunks_mut::<BANKS>().0[..tags];
+            let banks = &mut self.slots.as_chunks_mut::<BANKS>().0[..old_channels];
             banks.fill([0; BANKS]);
             let (blocks, rest) = rows.as_chunks::<BANKS>();
             for block in blocks {
@@ -167,27 +166,27 @@ impl TallyScratch {
                 }
             }
             rest.iter().for_each(|row| banks[row.channel()][0] += row.number);
-            for tag in 0..tags {
-                self.tags[tag] = self.tags[BANKS * tag..][..BANKS].iter().sum();
+            for channel in 0..old_channels {
+                self.slots[channel] = self.slots[BANKS * channel..][..BANKS].iter().sum();
             }
         }
         let first = self.channels.len();
-        self.channels.resize(first + tags, Channel { output, ..Channel::default() });
+        self.channels.resize(first + old_channels, Channel { output, ..Channel::default() });
         let mut end = first;
-        for tag in &mut self.tags[..tags] {
-            let total = std::mem::replace(tag, end as u64);
+        for slot in &mut self.slots[..old_channels] {
+            let total = std::mem::replace(slot, end as u64);
             self.channels[end].total = total as i64 as f64;
             end += usize::from(total > 0);
         }
         self.channels.truncate(end);
     }
 
-    /// Sets the tags to the channels that were just added for them.
+    /// Replaces the rows' old channels by those that were just added for them.
     #[inline(never)]
-    fn retag(&self, rows: &mut [Row]) {
+    fn renumber(&self, rows: &mut [Row]) {
         for row in rows {
-            row.link =
-                row.link & !(u64::MAX << CHANNEL_SHIFT) | self.tags[row.channel()] << CHANNEL_SHIFT;
+            row.link = row.link & !(u64::MAX << CHANNEL_SHIFT)
+                | self.slots[row.channel()] << CHANNEL_SHIFT;
         }
     }
 }

@@ -26,8 +26,8 @@ pub(super) const CHANNEL_SHIFT: u32 = 48;
 pub(super) struct Row {
     /// With classes, the weight as a whole number; with values, the bits of the first target.
     number: u64,
-    /// The row's id, and above it the tag: with values, the count; with classes, the class
-    /// and above that its channel in the node.
+    /// The row's id in the low half, and its tag in the high half. With values, the tag is the
+    /// row's count. With classes, it is the class, and above that its channel in the node.
     link: u64,
 }
 
@@ -163,8 +163,8 @@ pub(super) struct Node<'a> {
     pub target_scale: f64,
     /// What was subtracted from the first target.
     pub centre: f64,
-    /// With the classes of one output, the bits that hold any weight; otherwise 64.
-    pub weight_bits: u32,
+    /// With the classes of one output and counts for weights, the bits that hold any weight.
+    pub weight_bits: Option<u32>,
 }
 
 impl Node<'_> {
@@ -197,8 +197,8 @@ pub(super) struct TallyScratch {
     /// Sums by class; zero between uses.
     totals: Vec<f64>,
     classes: Vec<u32>,
-    /// Whole weights by tag, then each tag's channel.
-    tags: Vec<u64>,
+    /// By old channel: its whole weight, and then its new channel.
+    slots: Vec<u64>,
     spreads: Vec<values::Spread>,
     pairs: Vec<[f64; 2]>,
 }
@@ -226,13 +226,13 @@ impl<'a> Tally<'a> {
 
     /// Prepares a node for search, unless all its targets are equal.
     ///
-    /// The rows' tags are below `tags`.
+    /// With classes, the rows' channels are below `old_channels`, and are numbered afresh.
     #[inline(always)]
     pub fn open<'n, S: Simd>(
         &self,
         simd: S,
         rows: &'n mut [Row],
-        tags: usize,
+        old_channels: usize,
         scratch: &'n mut TallyScratch,
     ) -> Result<Option<Node<'n>>> {
         scratch.channels.clear();
@@ -243,7 +243,9 @@ impl<'a> Tally<'a> {
             scratch.samples = crate::memory::zeroed(len + len / 64)?;
         }
         Ok(match self.targets {
-            Targets::Classes(labels) => self.open_classes(simd, labels, rows, tags, scratch),
+            Targets::Classes(labels) => {
+                self.open_classes(simd, labels, rows, old_channels, scratch)
+            }
             Targets::Values(values) => self.open_values(simd, values, rows, scratch),
         })
     }

@@ -234,17 +234,16 @@ impl Tally<'_> {
             });
         }
         let (weight, centre) = (spreads[0].weight, spreads[0].origin + spreads[0].mean);
-        let (outputs, weight_bits) = (self.outputs, 64);
         Some(Node {
             rows,
             samples,
             channels,
-            outputs,
+            outputs: self.outputs,
             weight,
             weight_exponent,
             target_scale,
             centre,
-            weight_bits,
+            weight_bits: None,
         })
     }
 

@@ -12,11 +12,12 @@ use fearless_simd_macros::simd;
 use super::grid::{self, Grid};
 use super::histogram::Histogram;
 use super::reader::Reader;
-use super::refine::{self, Edges, Run, Runs};
+use super::refine::{self, Edges, Run, Runs, Sorters, Survey};
 use super::score::{Best, ILLEGAL, Kind, Left, Scorer};
-use super::{lanes, set_bits, sorted};
+use super::set_bits;
 use crate::Result;
 use crate::grow::codes::Group;
+use crate::memory::lengthen;
 
 /// Covers the rounding of the bounds.
 const SLACK: f64 = 1.0 - 1e-9;
@@ -61,38 +62,33 @@ fn wanted_buckets(rows: usize, channels: usize) -> usize {
 pub(super) fn search<S: Simd, K: Kind>(
     simd: S,
     scorer: &Scorer<S, K>,
-    (reader, first): (&mut Reader<S>, u32),
-    (scratch, lanes, sorted): (&mut Scratch<S>, &mut lanes::Scratch<S>, &mut sorted::Scratch<S>),
+    reader: &mut Reader<S>,
+    first: u32,
+    scratch: &mut Scratch<S>,
+    sorters: Sorters<S>,
     best: &mut Best,
 ) -> Result<bool> {
     let extents = reader.survey()?;
-    let varying = extents[0].varying();
+    let varying = extents.all.varying();
     if varying == 0 {
         return Ok(false);
     }
     let wanted = wanted_buckets(scorer.node.rows.len(), scorer.channels().len());
     let group = Group::new(simd, reader.codes, reader.views);
-    let common = grid::common_keys(simd, &group, scorer.node.rows, extents[1].least);
+    let common = grid::common_keys(simd, &group, scorer.node.rows, extents.present.least);
     let grid = Grid::new(simd, extents, common, wanted);
     scratch.histogram.fill(simd, scorer, reader, &grid, varying)?;
     let (stride, zero) = (2 + scorer.channels().len(), scorer.splat(0.0));
-    super::reserve(&mut scratch.edges, (grid.len + 1) * stride, zero)?;
-    super::reserve(&mut scratch.ceilings, grid.len, zero)?;
+    lengthen(&mut scratch.edges, (grid.len + 1) * stride, zero)?;
+    lengthen(&mut scratch.ceilings, grid.len, zero)?;
     let (scores, cuts) = scan(simd, scorer, scorer.directions(reader.views), &grid, scratch);
     best.offer_lanes(scores, |lane| (first + lane as u32, cuts[lane]));
     if grid.shift.simd_gt(0).any_true()
         && find_runs(simd, &grid, best.score.max(0.0) * SLACK, scratch)
     {
         refine::collect(simd, reader, &mut scratch.runs)?;
-        let edges = Edges { numbers: &scratch.edges, stride };
-        refine::search(
-            simd,
-            scorer,
-            (reader, first),
-            (&scratch.runs, edges),
-            (lanes, sorted),
-            best,
-        )?;
+        let survey = Survey { reader, first, edges: Edges { numbers: &scratch.edges, stride } };
+        refine::search(simd, scorer, &survey, &scratch.runs, sorters, best)?;
     }
     Ok(true)
 }

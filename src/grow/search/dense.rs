@@ -4,16 +4,17 @@ use fearless_simd::{f64x8, prelude::*, u32x8};
 use fearless_simd_macros::simd;
 
 use super::reader::Reader;
+use super::refine::Sorters;
 use super::score::{Best, Kind, Scorer};
 use super::sweep::Entry;
 use super::{Context, Cut, buckets, lanes, random, sorted};
 use crate::Result;
 use crate::grow::Splitter;
-use crate::grow::codes::{Codes, Group, LANES, Line, View, extents};
+use crate::grow::codes::{Codes, Extents, Group, LANES, Line, View, extents};
 use crate::grow::draw::{Deck, NodeSeed};
 use crate::grow::node::Row;
 use crate::grow::partition::{Divider, Division, partition};
-use crate::memory::reserve;
+use crate::memory::{lengthen, reserve};
 
 /// Larger nodes read the table again rather than keep their keys for random cuts.
 const MAX_KEPT_ROWS: usize = 1 << 16;
@@ -63,16 +64,27 @@ impl<S: Simd> Scratch<S> {
     }
 }
 
+/// What stays the same while a node's candidates are searched.
+struct Query<'a, S: Simd, K> {
+    context: &'a Context<'a>,
+    codes: &'a Codes,
+    scorer: &'a Scorer<'a, S, K>,
+    seed: NodeSeed,
+}
+
 /// The best legal cut of the features that `deck` deals, and its score.
 #[simd]
 #[inline(never)]
 pub(super) fn search<S: Simd, K: Kind>(
     simd: S,
-    (context, codes): (&Context, &Codes),
+    context: &Context,
+    codes: &Codes,
     scorer: &Scorer<S, K>,
-    (deck, seed): (&mut Deck, NodeSeed),
-    (scratch, sorted): (&mut Scratch<S>, &mut sorted::Scratch<S>),
+    deck: &mut Deck,
+    scratch: &mut Scratch<S>,
+    sorted: &mut sorted::Scratch<S>,
 ) -> Result<Option<(Cut, f64)>> {
+    let query = Query { context, codes, scorer, seed: deck.seed() };
     scratch.surveyed = None;
     scratch.draw(codes, context.splitter, deck.deal(context.max_features));
     let mut best = Best::NONE;
@@ -82,24 +94,15 @@ pub(super) fn search<S: Simd, K: Kind>(
         for first in (0..scratch.drawn.len()).step_by(LANES) {
             context.job.check()?;
             varies |= match context.splitter {
-                Splitter::Best => {
-                    best_cuts(context, codes, scorer, first, (scratch, sorted), &mut best)
-                }
-                Splitter::Random => random_cuts(
-                    simd,
-                    (context, codes),
-                    scorer,
-                    (first, seed),
-                    (scratch, sorted),
-                    &mut best,
-                ),
+                Splitter::Best => best_cuts(&query, first, scratch, sorted, &mut best),
+                Splitter::Random => random_cuts(simd, &query, first, scratch, sorted, &mut best),
             }?;
         }
         if varies {
             break;
         }
         // Constant features count towards the budget, but drawing goes on until one varies.
-        let Some(feature) = next_varying(simd, (context, codes), scorer.node.rows, deck, scratch)?
+        let Some(feature) = next_varying(simd, context, codes, scorer.node.rows, deck, scratch)?
         else {
             break;
         };
@@ -118,7 +121,7 @@ pub(super) fn cut_pair(
     codes: &Codes,
     splitter: Splitter,
     rows: [Row; 2],
-    (deck, seed): (&mut Deck, NodeSeed),
+    deck: &mut Deck,
 ) -> Option<Cut> {
     while let &[feature] = deck.deal(1) {
         for &view in codes.views(feature) {
@@ -131,50 +134,54 @@ pub(super) fn cut_pair(
             }
             let has_missing = view.missing_key() == Some(most);
             let most = if has_missing { least } else { most };
-            return Some(random_cut(codes, view, [least, most], has_missing, seed));
+            return Some(random_cut(codes, view, [least, most], has_missing, deck.seed()));
         }
     }
     None
 }
 
+/// Offers the best cut of up to eight candidates, from number `first`. Returns whether any varies.
 #[inline(always)]
 fn best_cuts<S: Simd, K: Kind>(
-    context: &Context,
-    codes: &Codes,
-    scorer: &Scorer<S, K>,
+    query: &Query<S, K>,
     first: usize,
-    (scratch, sorted): (&mut Scratch<S>, &mut sorted::Scratch<S>),
+    scratch: &mut Scratch<S>,
+    sorted: &mut sorted::Scratch<S>,
     best: &mut Best,
 ) -> Result<bool> {
+    let Query { context, codes, scorer, .. } = *query;
     let (simd, rows) = (scorer.simd, scorer.node.rows);
     let views = &scratch.drawn[first..scratch.drawn.len().min(first + LANES)];
     if context.plain {
-        return sort_each((context, codes), scorer, (views, first), None, sorted, best);
+        return sort_each(query, views, first, None, sorted, best);
     } else if lanes::suits(scorer, codes) {
         let group = Group::new(simd, codes, views);
         return Ok(lanes::search(simd, scorer, &group, first as u32, &mut scratch.lanes, best));
     }
     scratch.surveyed = Some(first);
-    let reader = &mut Reader::new(simd, (context.job, codes), views, rows, &mut scratch.lines);
-    let scratch = (&mut scratch.buckets, &mut scratch.lanes, sorted);
-    buckets::search(simd, scorer, (reader, first as u32), scratch, best)
+    let reader = &mut Reader::new(simd, context.job, codes, views, rows, &mut scratch.lines);
+    let sorters = Sorters { short: &mut scratch.lanes, long: sorted };
+    buckets::search(simd, scorer, reader, first as u32, &mut scratch.buckets, sorters, best)
 }
 
+/// As [`best_cuts`], with one random cut per candidate.
 #[simd]
 #[inline(never)]
 fn random_cuts<S: Simd, K: Kind>(
     simd: S,
-    (context, codes): (&Context, &Codes),
-    scorer: &Scorer<S, K>,
-    (first, seed): (usize, NodeSeed),
-    (scratch, sorted): (&mut Scratch<S>, &mut sorted::Scratch<S>),
+    query: &Query<S, K>,
+    first: usize,
+    scratch: &mut Scratch<S>,
+    sorted: &mut sorted::Scratch<S>,
     best: &mut Best,
 ) -> Result<bool> {
+    let Query { context, codes, scorer, seed } = *query;
     let Scratch { drawn, thresholds, keys, sums, .. } = scratch;
     let end = drawn.len().min(first + LANES);
     let views = &mut drawn[first..end];
-    super::reserve(keys, scorer.node.rows.len().min(MAX_KEPT_ROWS), u32x8::splat(simd, 0))?;
-    let [all, present] = extents(simd, &Group::new(simd, codes, views), scorer.node.rows, keys);
+    lengthen(keys, scorer.node.rows.len().min(MAX_KEPT_ROWS), u32x8::splat(simd, 0))?;
+    let Extents { all, present } =
+        extents(simd, &Group::new(simd, codes, views), scorer.node.rows, keys);
     let mut loaded = scorer.node.rows.len() <= keys.len();
     let mut cuts = u32x8::splat(simd, u32::MAX);
     thresholds.resize(end, 0.0);
@@ -190,15 +197,10 @@ fn random_cuts<S: Simd, K: Kind>(
     if all.varying() == 0 {
         return Ok(false);
     } else if context.plain {
-        return sort_each((context, codes), scorer, (views, first), Some(cuts), sorted, best);
+        return sort_each(query, views, first, Some(cuts), sorted, best);
     }
-    let scores = random::score_cuts(
-        simd,
-        scorer,
-        (&Group::new(simd, codes, views), cuts),
-        (keys, loaded),
-        sums,
-    );
+    let scores =
+        random::score_cuts(simd, scorer, &Group::new(simd, codes, views), cuts, keys, loaded, sums);
     best.offer_lanes(scores, |lane| ((first + lane) as u32, cuts[lane]));
     Ok(true)
 }
@@ -218,6 +220,7 @@ fn random_cut(
     let (scale, (fraction, missing_left)) =
         (codes.scale(view.column), seed.random_cut(view.column));
     let threshold = random::threshold(scale.value(least), scale.value(most), fraction);
+    // With NaN first, every number's key is one higher.
     let turn = has_missing & missing_left;
     let view = if turn { view.with_missing_left() } else { view };
     Cut { view, key: scale.code(threshold) + u32::from(turn), threshold: Some(threshold) }
@@ -226,13 +229,14 @@ fn random_cut(
 /// Sends each view that varies to the plain search; if `only` is given, with just that cut.
 #[inline(always)]
 fn sort_each<S: Simd, K: Kind>(
-    (context, codes): (&Context, &Codes),
-    scorer: &Scorer<S, K>,
-    (views, first): (&[View], usize),
+    query: &Query<S, K>,
+    views: &[View],
+    first: usize,
     only: Option<u32x8<S>>,
     sorted: &mut sorted::Scratch<S>,
     best: &mut Best,
 ) -> Result<bool> {
+    let Query { context, codes, scorer, .. } = *query;
     let mut varies = false;
     for (lane, &view) in views.iter().enumerate() {
         context.job.check()?;
@@ -243,6 +247,7 @@ fn sort_each<S: Simd, K: Kind>(
         if sorted.entries.iter().any(|entry| entry.key() != sorted.entries[0].key()) {
             varies = true;
             if view.missing_left() {
+                // NaN takes the least number's key, so that no cut sets it apart.
                 let keys = sorted.entries.iter().map(|entry| entry.key());
                 let least = keys.filter(|&key| key >= view.lowest_cut()).fold(u32::MAX, u32::min);
                 for entry in &mut sorted.entries {
@@ -253,7 +258,8 @@ fn sort_each<S: Simd, K: Kind>(
             let unlisted_key = only.map_or(0, |cuts| sorted.keep_one_cut(cuts[lane], u32::MAX));
             sorted::search(
                 scorer.simd,
-                (context.job, scorer),
+                context.job,
+                scorer,
                 candidate,
                 unlisted_key,
                 sorted,
@@ -270,7 +276,8 @@ fn sort_each<S: Simd, K: Kind>(
 #[inline(never)]
 fn next_varying<S: Simd>(
     simd: S,
-    (context, codes): (&Context, &Codes),
+    context: &Context,
+    codes: &Codes,
     rows: &[Row],
     deck: &mut Deck,
     scratch: &mut Scratch<S>,
@@ -283,7 +290,8 @@ fn next_varying<S: Simd>(
         }
         for views in scratch.drawn.chunks(LANES) {
             let varying =
-                extents(simd, &Group::new(simd, codes, views), rows, &mut scratch.lanes.keys)[0]
+                extents(simd, &Group::new(simd, codes, views), rows, &mut scratch.lanes.keys)
+                    .all
                     .varying();
             if varying != 0 {
                 return Ok(Some(codes.feature(views[varying.trailing_zeros() as usize])));
@@ -297,9 +305,11 @@ fn next_varying<S: Simd>(
 #[inline(never)]
 pub(super) fn divide<S: Simd>(
     simd: S,
-    (context, codes): (&Context, &Codes),
+    context: &Context,
+    codes: &Codes,
     cut: &Cut,
-    (rows, out): (&[Row], &mut [Row]),
+    rows: &[Row],
+    out: &mut [Row],
     scratch: &mut Scratch<S>,
 ) -> Result<Division> {
     let view = cut.view;
@@ -313,12 +323,13 @@ pub(super) fn divide<S: Simd>(
             |row| codes.key(view, row),
         ));
     }
+    // The search may have left the cut's keys in `lines`, which spares reading the table again.
     let surveyed = scratch.surveyed.map_or(&[][..], |first| &scratch.drawn[first..]);
     let lane = surveyed.iter().position(|&other| other == view);
-    let (table, alone) = ((context.job, codes), [view]);
+    let (job, alone) = (context.job, [view]);
     let mut reader = match lane {
-        Some(_) => Reader::new(simd, table, surveyed, rows, &mut scratch.lines).resume(),
-        None => Reader::new(simd, table, &alone, rows, &mut scratch.lines),
+        Some(_) => Reader::new(simd, job, codes, surveyed, rows, &mut scratch.lines).resume(),
+        None => Reader::new(simd, job, codes, &alone, rows, &mut scratch.lines),
     };
     let lane = lane.unwrap_or(0);
     let mut divider = Divider::new(simd, rows, out, cut.key, view.missing_key());

@@ -8,7 +8,7 @@
 use fearless_simd::{f32x8, mask32x8, prelude::*, u32x8};
 use fearless_simd_macros::simd;
 
-use crate::grow::codes::{Extent, Group, Line};
+use crate::grow::codes::{Extents, Group, Line};
 use crate::grow::node::Row;
 
 /// Stands for no key and no bucket.
@@ -16,6 +16,7 @@ const NONE: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
 pub(super) struct Grid<S: Simd> {
+    /// The least key that is not NaN. It ends the first bucket.
     base: u32x8<S>,
     /// Buckets are `1 << shift` keys wide.
     pub shift: u32x8<S>,
@@ -62,12 +63,11 @@ pub(super) fn common_keys<S: Simd>(
 }
 
 impl<S: Simd> Grid<S> {
-    /// A grid with about `wanted` buckets or fewer, from the extents of all keys and of those
-    /// that are not NaN.
+    /// A grid with about `wanted` buckets or fewer.
     #[inline(always)]
     pub fn new(
         simd: S,
-        [all, present]: [Extent<u32x8<S>>; 2],
+        Extents { all, present }: Extents<S>,
         common: u32x8<S>,
         wanted: usize,
     ) -> Self {
@@ -75,6 +75,7 @@ impl<S: Simd> Grid<S> {
         let base = present.least.min(all.most);
         let span = present.most.max(base) - base;
         let width: u32x8<S> = (f32x8::float_from(span) * (1.0 / (wanted + 1) as f32)).bitcast();
+        // The float's exponent gives the least power of two above that width.
         let shift = (width >> 23).max(126) - 126;
         let rounding = (u32x8::splat(simd, 1) << shift) - 1;
 
@@ -95,8 +96,10 @@ impl<S: Simd> Grid<S> {
     pub fn place(
         &self,
         lane: usize,
-        (keys, len): (&Line, usize),
-        [stride, offset]: [u32; 2],
+        keys: &Line,
+        len: usize,
+        stride: u32,
+        offset: u32,
         slots: &mut Line,
     ) {
         let simd = self.base.token();

@@ -9,6 +9,7 @@ use super::score::{Kind, Scorer};
 use crate::Result;
 use crate::grow::codes::{BLOCK_ROWS, LANES, Line};
 use crate::grow::node::{Sample, whole_to_float};
+use crate::memory::lengthen;
 
 /// What the rows of each bucket add up to.
 ///
@@ -99,7 +100,7 @@ impl<S: Simd> Histogram<S> {
         let counts_rows = scorer.limits.min_rows > 1;
         self.stride = if K::CLASSES { node.channels.len() } else { 4 * scorer.outputs() };
         self.cells.clear();
-        super::reserve(&mut self.cells, grid.len * self.stride, zero)?;
+        lengthen(&mut self.cells, grid.len * self.stride, zero)?;
         self.rows.clear();
         self.rows.resize(if counts_rows { grid.len } else { 0 }, zero);
 
@@ -108,8 +109,9 @@ impl<S: Simd> Histogram<S> {
         for block in reader.blocks() {
             let lines = reader.lines(block.clone(), 0..reader.views.len())?;
             for (lane, slots) in lanes().zip(slots.iter_mut()) {
-                let steps = [LANES * self.stride, if K::CLASSES { lane } else { 2 * lane }];
-                grid.place(lane, (&lines[lane], block.len()), steps.map(|step| step as u32), slots);
+                let (stride, offset) =
+                    (LANES * self.stride, if K::CLASSES { lane } else { 2 * lane });
+                grid.place(lane, &lines[lane], block.len(), stride as u32, offset as u32, slots);
             }
             for output in 0..scorer.outputs() {
                 let cells = &mut self.cells[if K::CLASSES { 0 } else { 4 * output }..];
@@ -120,12 +122,7 @@ impl<S: Simd> Histogram<S> {
             }
             if counts_rows {
                 for (lane, slots) in lanes().zip(slots.iter_mut()) {
-                    grid.place(
-                        lane,
-                        (&lines[lane], block.len()),
-                        [LANES as u32, lane as u32],
-                        slots,
-                    );
+                    grid.place(lane, &lines[lane], block.len(), LANES as u32, lane as u32, slots);
                 }
                 let ones = &[Sample::ONE_ROW; BLOCK_ROWS][..block.len()];
                 // SAFETY: as above, with one channel.

@@ -17,36 +17,6 @@ pub(super) const MAX_ROWS: usize = 256;
 /// Sorting a larger node costs more than bounding its buckets.
 const MAX_NODE_ROWS: usize = 160;
 
-/// What a sort key holds below the row's key, so that the scan can find the row's sample.
-#[derive(Clone, Copy)]
-pub(super) struct Cargo {
-    pub bits: u32,
-    /// If set, the class and below it this many bits of weight; otherwise the row's position.
-    weight_bits: Option<u32>,
-}
-
-impl Cargo {
-    #[inline(always)]
-    pub fn new<S: Simd, K: Kind>(scorer: &Scorer<S, K>) -> Self {
-        let bits_for = |count: usize| usize::BITS - (count - 1).leading_zeros();
-        let node = &scorer.node;
-        let packed = node.weight_bits + bits_for(node.channels.len());
-        if K::CLASSES && packed <= 12 {
-            Self { bits: packed, weight_bits: Some(node.weight_bits) }
-        } else {
-            Self { bits: bits_for(node.rows.len()), weight_bits: None }
-        }
-    }
-
-    #[inline(always)]
-    pub fn of(self, position: usize, sample: &Sample) -> u32 {
-        match self.weight_bits {
-            Some(bits) => (sample.channel() as u32) << bits | sample.whole_weight() as u32,
-            None => position as u32,
-        }
-    }
-}
-
 /// The runs, and what lies left of each.
 pub(super) struct Scratch<S: Simd> {
     pub keys: [u32x8<S>; MAX_ROWS + BLOCK],
@@ -80,7 +50,7 @@ impl<S: Simd> Scratch<S> {
 pub(super) fn suits<S: Simd, K: Kind>(scorer: &Scorer<S, K>, codes: &Codes) -> bool {
     let rows = scorer.node.rows.len();
     rows <= MAX_NODE_ROWS.min(3 << codes.widest().min(8))
-        && codes.widest() + Cargo::new(scorer).bits <= 32
+        && codes.widest() + scorer.cargo().bits <= 32
 }
 
 /// Offers the group's best cut, numbering its lanes from `first`. Returns whether any lane varies.
@@ -93,7 +63,7 @@ pub(super) fn search<S: Simd, K: Kind>(
     scratch: &mut Scratch<S>,
     best: &mut Best,
 ) -> bool {
-    let (n, cargo) = (scorer.node.rows.len(), Cargo::new(scorer));
+    let (n, cargo) = (scorer.node.rows.len(), scorer.cargo());
     load(simd, scorer, group, &mut scratch.keys[..n]);
     network::sort(simd, &mut scratch.keys, n);
     if ((scratch.keys[0] ^ scratch.keys[n - 1]) >> cargo.bits).simd_eq(0).all_true() {
@@ -116,7 +86,7 @@ pub(super) fn search<S: Simd, K: Kind>(
 #[simd]
 #[inline(never)]
 fn load<S: Simd, K: Kind>(simd: S, scorer: &Scorer<S, K>, group: &Group<S>, out: &mut [u32x8<S>]) {
-    let (rows, cargo) = (scorer.node.rows, Cargo::new(scorer));
+    let (rows, cargo) = (scorer.node.rows, scorer.cargo());
     let (samples, out) = (&scorer.node.samples[..rows.len()], &mut out[..rows.len()]);
     let bits = u32x8::splat(simd, cargo.bits);
     group.for_each(
@@ -132,14 +102,14 @@ fn load<S: Simd, K: Kind>(simd: S, scorer: &Scorer<S, K>, group: &Group<S>, out:
 ///
 /// # Safety
 ///
-/// Those keys must carry the [`Cargo`] of rows of the scorer's node, or 0.
+/// Those keys must carry the [`Scorer::cargo`] of rows of the node, or 0.
 #[inline(never)]
 pub(super) unsafe fn scan<S: Simd, K: Kind>(
     scorer: &Scorer<S, K>,
     scratch: &mut Scratch<S>,
     len: usize,
 ) -> (f64x8<S>, u32x8<S>) {
-    let (simd, cargo) = (scorer.simd, Cargo::new(scorer));
+    let (simd, cargo) = (scorer.simd, scorer.cargo());
     let mask = (1 << cargo.bits) - 1;
     simd.vectorize(#[inline(always)] move || {
         let (scores, keys) = match cargo.weight_bits {

@@ -2,12 +2,11 @@
 
 use std::ops::ControlFlow;
 
-use super::reserve;
 use super::sweep::Entry;
 use crate::Result;
 use crate::grow::columns::{Columns, key};
 use crate::grow::node::Row;
-use crate::memory::{self, zeroed};
+use crate::memory::{lengthen, reserve, zeroed};
 
 /// What it costs to group and sort an entry that was found by rows, in entries passed over.
 const GROUPING_COST: f64 = 16.0;
@@ -55,7 +54,8 @@ impl Lister {
     #[inline(always)]
     pub fn for_each(
         &mut self,
-        (table, rows): (&Columns, &[Row]),
+        table: &Columns,
+        rows: &[Row],
         drawn: Option<&[u32]>,
         entries: &mut Vec<Entry>,
         mut visit: impl FnMut(u32, &mut Vec<Entry>) -> Result<ControlFlow<()>>,
@@ -71,7 +71,7 @@ impl Lister {
         let grouped = by_rows < by_columns;
         let (mut touched, mut count, mut start) = (std::mem::take(&mut self.touched), 0, 0);
         if grouped {
-            count = self.group((table, rows), drawn, &mut touched)?;
+            count = self.group(table, rows, drawn, &mut touched)?;
         } else {
             if !self.is_marked() {
                 self.mark(rows);
@@ -82,7 +82,7 @@ impl Lister {
             if grouped {
                 let end = std::mem::take(&mut self.cursors[column as usize]);
                 entries.clear();
-                memory::reserve(entries, end - start)?;
+                reserve(entries, end - start)?;
                 entries.extend_from_slice(&self.grouped[std::mem::replace(&mut start, end)..end]);
             } else {
                 self.list_column(table, column, entries)?;
@@ -117,7 +117,7 @@ impl Lister {
         entries: &mut Vec<Entry>,
     ) -> Result<()> {
         let (ids, keys) = table.column(column);
-        reserve(&mut self.found, ids.len(), 0)?;
+        lengthen(&mut self.found, ids.len(), 0)?;
         let (marks, base, found) = (&self.marks[..], self.base, &mut self.found[..ids.len()]);
         assert_eq!(marks.len(), table.rows.n_lines());
         let mut len = 0;
@@ -133,7 +133,7 @@ impl Lister {
             Entry::new(keys[place as usize], position as usize)
         };
         entries.clear();
-        memory::reserve(entries, len)?;
+        reserve(entries, len)?;
         entries.extend(found[..len].iter().map(entry));
         Ok(())
     }
@@ -143,7 +143,8 @@ impl Lister {
     #[inline(never)]
     fn group(
         &mut self,
-        (table, rows): (&Columns, &[Row]),
+        table: &Columns,
+        rows: &[Row],
         drawn: Option<&[u32]>,
         touched: &mut Vec<u32>,
     ) -> Result<usize> {
@@ -152,7 +153,7 @@ impl Lister {
         let mut len = 0;
         for (position, row) in rows.iter().enumerate() {
             let (columns, values) = table.rows.line(row.id() as usize);
-            reserve(&mut self.hits, len + columns.len(), Default::default())?;
+            lengthen(&mut self.hits, len + columns.len(), Default::default())?;
             let hit = |place: usize| (columns[place], Entry::new(key(values[place]), position));
             let hits = &mut self.hits[..];
             for (place, &column) in columns.iter().enumerate() {
@@ -163,7 +164,7 @@ impl Lister {
             }
         }
         let hits = &self.hits[..len];
-        reserve(touched, len + 1, 0)?;
+        lengthen(touched, len + 1, 0)?;
         let mut count = 0;
         for &(column, _) in hits {
             touched[count] = column;
@@ -182,7 +183,7 @@ impl Lister {
         for &column in &touched[..count] {
             start += std::mem::replace(&mut cursors[column as usize], start);
         }
-        reserve(&mut self.grouped, len, Entry::default())?;
+        lengthen(&mut self.grouped, len, Entry::default())?;
         for &(column, entry) in hits {
             self.grouped[cursors[column as usize]] = entry;
             cursors[column as usize] += 1;

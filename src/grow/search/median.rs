@@ -11,7 +11,7 @@ use super::score::{Best, Candidate, Kind, Scorer};
 use super::sweep::Entry;
 use crate::grow::node::{Node, Sample};
 use crate::grow::sort::{sort_by_key, total_order};
-use crate::memory::reserve;
+use crate::memory::{lengthen, reserve};
 use crate::{Job, Result};
 
 /// More than rounding can change a loss by, in a node's units.
@@ -38,7 +38,7 @@ impl<S: Simd> Set<S> {
         let zero = f64x8::splat(simd, 0.0);
         self.nodes.clear();
         (self.weight, self.amount) = (0.0, 0.0);
-        super::reserve(&mut self.nodes, len, Prefixes { weight: zero, amount: zero })
+        lengthen(&mut self.nodes, len, Prefixes { weight: zero, amount: zero })
     }
 
     #[inline(always)]
@@ -150,7 +150,7 @@ impl<S: Simd> Medians<S> {
             output.first_leaf = first_leaf;
             output.targets.clear();
             reserve(&mut output.targets, n)?;
-            super::reserve(&mut output.places, n, 0)?;
+            lengthen(&mut output.places, n, 0)?;
             output.all.clear(simd, (first_leaf + n - 2) / 8 + 1)?;
             output.side.clear(simd, output.all.nodes.len())?;
             for (place, &(_, position)) in self.order.iter().enumerate() {
@@ -170,15 +170,22 @@ fn key_of(&(key, _): &(i64, u32)) -> i64 {
     key
 }
 
-/// Offers every cut next to `entries`, which are the node's lowest keys in order, or with
-/// `from_right` its highest.
+/// The node's lowest keys in order, or with `from_right` its highest.
+pub(super) struct End<'a> {
+    pub entries: &'a [Entry],
+    pub from_right: bool,
+}
+
+/// Offers every cut next to the entries.
 #[simd]
 #[inline(never)]
 pub(super) fn sweep<S: Simd, K: Kind>(
     simd: S,
-    (job, scorer, medians): (&Job, &Scorer<S, K>, &mut Medians<S>),
+    job: &Job,
+    scorer: &Scorer<S, K>,
+    medians: &mut Medians<S>,
     candidate: Candidate,
-    (entries, from_right): (&[Entry], bool),
+    End { entries, from_right }: End,
     best: &mut Best,
 ) -> Result<()> {
     let (node, min_rows) = (scorer.node, scorer.limits.min_rows);

@@ -1,6 +1,22 @@
 //! Finds the best cut of a node, exactly.
+//!
+//! A *key* is an integer that sorts as a row's value does in one view of a column. A *cut* sends
+//! the rows up to some key left. A *candidate* is a view that the node has drawn, and a *position*
+//! is a row's place in the node.
+//!
+//! `dense` or `sparse` draws the candidates and passes them to a kernel:
+//!
+//! | Kernel | Serves | With |
+//! |---|---|---|
+//! | `sorted` | sparse columns, absolute error, and tests of the others | `sweep`, `median` |
+//! | `lanes` | small nodes | `network`, `cargo`, `counters` |
+//! | `buckets` | large nodes | `reader`, `grid`, `histogram`, `refine` |
+//! | `random` | extra trees | |
+//!
+//! All but `median` give a cut the score that `score` defines.
 
 mod buckets;
+mod cargo;
 mod counters;
 mod dense;
 mod grid;
@@ -30,7 +46,7 @@ use super::draw::{Deck, NodeSeed};
 use super::node::{Node, Row};
 use super::partition::Division;
 use super::scale::Gain;
-use crate::memory::{self, announce};
+use crate::memory::announce;
 use crate::model::Criterion;
 use crate::{Job, Result};
 
@@ -116,7 +132,7 @@ impl<S: Simd> Searcher<S> {
     pub fn cut_pair(&mut self, context: &Context, rows: [Row; 2], seed: NodeSeed) -> Option<Cut> {
         let Table::Dense(codes) = context.table else { return None };
         self.deck.shuffle(seed);
-        dense::cut_pair(codes, context.splitter, rows, (&mut self.deck, seed))
+        dense::cut_pair(codes, context.splitter, rows, &mut self.deck)
     }
 
     /// Moves the rows of the node that was just searched to `out`, left side first.
@@ -130,10 +146,10 @@ impl<S: Simd> Searcher<S> {
     ) -> Result<Division> {
         match context.table {
             Table::Dense(codes) => {
-                dense::divide(self.simd, (context, codes), cut, (rows, out), &mut self.dense)
+                dense::divide(self.simd, context, codes, cut, rows, out, &mut self.dense)
             }
             Table::Sparse(columns) => {
-                sparse::divide(self.simd, columns, cut, (rows, out), &mut self.sparse)
+                sparse::divide(self.simd, columns, cut, rows, out, &mut self.sparse)
             }
         }
     }
@@ -153,31 +169,17 @@ impl<S: Simd> Searcher<S> {
         {
             medians.open(self.simd, context.job, &node)?;
         }
-        let (draw, sorted) = ((&mut self.deck, seed), &mut self.sorted);
+        let Self { simd, deck, dense, sparse, sorted } = self;
         let found = match context.table {
             Table::Dense(codes) => {
-                dense::search(self.simd, (context, codes), &scorer, draw, (&mut self.dense, sorted))
+                dense::search(*simd, context, codes, &scorer, deck, dense, sorted)
             }
-            Table::Sparse(columns) => sparse::search(
-                self.simd,
-                (context, columns),
-                &scorer,
-                draw,
-                (&mut self.sparse, sorted),
-            ),
+            Table::Sparse(columns) => {
+                sparse::search(*simd, context, columns, &scorer, deck, sparse, sorted)
+            }
         }?;
         Ok(found.map(|(cut, score)| (cut, scorer.gain(context.criterion, score))))
     }
-}
-
-/// Lengthens `buffer` to at least `len`, keeping whatever it holds.
-#[inline(always)]
-fn reserve<T: Clone>(buffer: &mut Vec<T>, len: usize, filler: T) -> Result<()> {
-    if buffer.len() < len {
-        memory::reserve(buffer, len - buffer.len())?;
-        buffer.resize(len, filler);
-    }
-    Ok(())
 }
 
 /// The places of the bits that are set, from the lowest.

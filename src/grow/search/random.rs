@@ -24,8 +24,10 @@ pub(super) fn threshold(least: f32, most: f32, fraction: f64) -> f32 {
 pub(super) fn score_cuts<S: Simd, K: Kind>(
     simd: S,
     scorer: &Scorer<S, K>,
-    (group, cuts): (&Group<S>, u32x8<S>),
-    (keys, loaded): (&mut [u32x8<S>], bool),
+    group: &Group<S>,
+    cuts: u32x8<S>,
+    keys: &mut [u32x8<S>],
+    loaded: bool,
     sums: &mut Vec<f64x8<S>>,
 ) -> f64x8<S> {
     let (scorer, zero) = (*scorer, scorer.splat(0.0));
@@ -48,6 +50,7 @@ pub(super) fn score_cuts<S: Simd, K: Kind>(
                 }
                 match (K::CLASSES, K::SINGLE) {
                     (true, true) => {
+                        // All ones in channel 0, and nothing in channel 1.
                         let first_class = (sample.channel() as u64).wrapping_sub(1);
                         add::<S, K>(&mut sums[0], left, sample.whole_weight() & first_class);
                     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::{prelude::*, u32x8};
 
-use crate::grow::codes::{BLOCK_ROWS, Codes, Extent, LANES, Line, View};
+use crate::grow::codes::{BLOCK_ROWS, Codes, Extent, Extents, LANES, Line, View};
 use crate::grow::node::Row;
 use crate::memory::with_capacity;
 use crate::{Job, Result};
@@ -25,7 +25,8 @@ impl<'a, S: Simd> Reader<'a, S> {
     #[inline(always)]
     pub fn new(
         simd: S,
-        (job, codes): (&'a Job, &'a Codes),
+        job: &'a Job,
+        codes: &'a Codes,
         views: &'a [View],
         rows: &'a [Row],
         lines: &'a mut Vec<Line>,
@@ -43,9 +44,9 @@ impl<'a, S: Simd> Reader<'a, S> {
         self
     }
 
-    /// The first pass. Returns each view's extent: of all keys, and of those that are not NaN.
+    /// The first pass, which keeps the keys for later ones.
     #[inline(always)]
-    pub fn survey(&mut self) -> Result<[Extent<u32x8<S>>; 2]> {
+    pub fn survey(&mut self) -> Result<Extents<S>> {
         let (simd, views) = (self.simd, self.views);
         // Reading a huge node from the table again would miss the cache once more for each row.
         self.kept = true;
@@ -72,7 +73,8 @@ impl<'a, S: Simd> Reader<'a, S> {
             }
         }
         let all = reduce(simd, &all[..views.len()]);
-        Ok([all, if has_missing { reduce(simd, &present[..views.len()]) } else { all }])
+        let present = if has_missing { reduce(simd, &present[..views.len()]) } else { all };
+        Ok(Extents { all, present })
     }
 
     /// The positions of each block.

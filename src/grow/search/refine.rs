@@ -3,7 +3,7 @@
 use fearless_simd::{f64x8, prelude::*, u32x8};
 use fearless_simd_macros::simd;
 
-use super::lanes::{self, Cargo};
+use super::lanes;
 use super::network;
 use super::reader::Reader;
 use super::score::{Best, Kind, Scorer};
@@ -11,7 +11,7 @@ use super::sorted;
 use super::sweep::{Entry, sort_keys};
 use crate::Result;
 use crate::grow::codes::{BLOCK_ROWS, LANES};
-use crate::memory::reserve;
+use crate::memory::{lengthen, reserve};
 
 /// Neighbouring buckets of one view.
 #[derive(Clone, Copy)]
@@ -56,19 +56,40 @@ impl<S: Simd> Edges<'_, S> {
     }
 }
 
+/// What the search by buckets knows of its views.
+pub(super) struct Survey<'a, S: Simd> {
+    pub reader: &'a Reader<'a, S>,
+    /// The candidate number of the reader's first view.
+    pub first: u32,
+    pub edges: Edges<'a, S>,
+}
+
+/// The buffers for sorting runs: short ones eight at a time, and long ones alone.
+pub(super) struct Sorters<'a, S: Simd> {
+    pub short: &'a mut lanes::Scratch<S>,
+    pub long: &'a mut sorted::Scratch<S>,
+}
+
+/// A run, and the positions of its rows.
+#[derive(Clone, Copy)]
+struct Collected<'a> {
+    run: &'a Run,
+    positions: &'a [u32],
+}
+
 /// Finds the rows of each run.
 #[simd]
 #[inline(never)]
 pub(super) fn collect<S: Simd>(simd: S, reader: &mut Reader<S>, runs: &mut Runs) -> Result<()> {
     let Runs { runs, members } = runs;
-    super::reserve(members, runs.len(), Members::default())?;
+    lengthen(members, runs.len(), Members::default())?;
     members[..runs.len()].iter_mut().for_each(|members| members.len = 0);
     let lanes = runs[0].lane..runs[runs.len() - 1].lane + 1;
     for block in reader.blocks() {
         let lines = reader.lines(block.clone(), lanes.clone())?;
         let first = S::u32s::from_fn(simd, |lane| lane as u32) + block.start as u32;
         for (run, members) in runs.iter().zip(members.iter_mut()) {
-            super::reserve(&mut members.positions, members.len + BLOCK_ROWS, 0)?;
+            lengthen(&mut members.positions, members.len + BLOCK_ROWS, 0)?;
             let (out, mut len) = (&mut members.positions[members.len..][..BLOCK_ROWS], 0);
             let mut positions = first;
             for keys in lines[run.lane - lanes.start].vectors(simd, block.len()) {
@@ -84,55 +105,58 @@ pub(super) fn collect<S: Simd>(simd: S, reader: &mut Reader<S>, runs: &mut Runs)
     Ok(())
 }
 
-/// Offers the best cut inside the runs, numbering the reader's views from `first`.
+/// Offers the best cut inside the runs.
 #[simd]
 #[inline(never)]
 pub(super) fn search<S: Simd, K: Kind>(
     simd: S,
     scorer: &Scorer<S, K>,
-    (reader, first): (&Reader<S>, u32),
-    (runs, edges): (&Runs, Edges<S>),
-    (lanes, sorted): (&mut lanes::Scratch<S>, &mut sorted::Scratch<S>),
+    survey: &Survey<S>,
+    runs: &Runs,
+    Sorters { short, long }: Sorters<S>,
     best: &mut Best,
 ) -> Result<()> {
-    let cargo = Cargo::new(scorer);
-    let mut batch = [(&runs.runs[0], &[][..]); LANES];
+    let cargo = scorer.cargo();
+    let mut batch = [Collected { run: &runs.runs[0], positions: &[] }; LANES];
     let mut len = 0;
     for (run, members) in runs.runs.iter().zip(&runs.members) {
         let positions = &members.positions[..members.len];
         if positions.len() > lanes::MAX_ROWS || run.span >= u32::MAX >> cargo.bits {
-            sweep(simd, scorer, (reader, first), (run, positions, edges), sorted, best)?;
+            sweep(simd, scorer, survey, Collected { run, positions }, long, best)?;
         } else if positions.len() > 1 {
-            batch[len] = (run, positions);
+            batch[len] = Collected { run, positions };
             len += 1;
         }
         if len == LANES {
-            search_batch(simd, scorer, (reader, first), (&batch, edges), lanes, best);
+            search_batch(simd, scorer, survey, &batch, short, best);
             len = 0;
         }
     }
     if len > 0 {
-        search_batch(simd, scorer, (reader, first), (&batch[..len], edges), lanes, best);
+        search_batch(simd, scorer, survey, &batch[..len], short, best);
     }
     Ok(())
 }
 
-/// Gives each run a lane. Short ones are filled up with one high key, which offers no cut.
+/// Gives each run a lane. Short ones are filled up with one high key, so the last cut that they
+/// offer is their right edge.
 #[simd]
 #[inline(never)]
 fn search_batch<S: Simd, K: Kind>(
     simd: S,
     scorer: &Scorer<S, K>,
-    (reader, first): (&Reader<S>, u32),
-    (batch, edges): (&[(&Run, &[u32])], Edges<S>),
+    survey: &Survey<S>,
+    batch: &[Collected],
     scratch: &mut lanes::Scratch<S>,
     best: &mut Best,
 ) {
-    let (node, cargo) = (scorer.node, Cargo::new(scorer));
-    let len = batch.iter().map(|(_, positions)| positions.len()).fold(0, usize::max);
+    let Survey { reader, first, edges } = *survey;
+    let (node, cargo) = (scorer.node, scorer.cargo());
+    let len = batch.iter().map(|run| run.positions.len()).fold(0, usize::max);
     scratch.keys[..len].fill(u32x8::splat(simd, u32::MAX << cargo.bits));
     scratch.restart(scorer);
-    for (lane, &(run, positions)) in batch[..batch.len().min(LANES)].iter().enumerate() {
+    for (lane, &Collected { run, positions }) in batch[..batch.len().min(LANES)].iter().enumerate()
+    {
         let view = reader.views[run.lane];
         for (keys, &position) in scratch.keys.iter_mut().zip(positions) {
             let position = position as usize;
@@ -148,21 +172,23 @@ fn search_batch<S: Simd, K: Kind>(
     // SAFETY: the keys were made with this node's cargo, and the filler's is 0.
     let (scores, cuts) = unsafe { lanes::scan(scorer, scratch, len) };
     best.offer_lanes(scores, |lane| {
-        let (run, _) = batch[lane.min(batch.len() - 1)];
+        let run = batch[lane.min(batch.len() - 1)].run;
         (first + run.lane as u32, run.first_key.wrapping_add(cuts[lane]))
     });
 }
 
+/// Searches one run as the plain search would.
 #[simd]
 #[inline(never)]
 fn sweep<S: Simd, K: Kind>(
     _simd: S,
     scorer: &Scorer<S, K>,
-    (reader, first): (&Reader<S>, u32),
-    (run, positions, edges): (&Run, &[u32], Edges<S>),
+    survey: &Survey<S>,
+    Collected { run, positions }: Collected,
     sorted::Scratch { entries, sweep, .. }: &mut sorted::Scratch<S>,
     best: &mut Best,
 ) -> Result<()> {
+    let Survey { reader, first, edges } = *survey;
     let view = reader.views[run.lane];
     let entry =
         |position: usize| Entry::new(reader.codes.key(view, &scorer.node.rows[position]), position);

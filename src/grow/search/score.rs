@@ -8,6 +8,7 @@ use std::marker::PhantomData;
 
 use fearless_simd::{f64x8, i64x8, mask64x8, prelude::*};
 
+use super::cargo::Cargo;
 use crate::grow::codes::{LANES, View};
 use crate::grow::node::{Channel, Node, Zeros};
 use crate::grow::scale::{Gain, exponent};
@@ -108,6 +109,7 @@ pub(super) struct Scorer<'a, S: Simd, K> {
     pub limits: Limits<'a>,
     /// In the node's units, and above 0.
     pub min_weight: f64,
+    cargo: Cargo,
     kind: PhantomData<K>,
 }
 
@@ -126,7 +128,13 @@ impl<'a, S: Simd, K: Kind> Scorer<'a, S, K> {
             0.0 => TINY,
             weight => libm::ldexp(weight, node.weight_exponent).max(TINY),
         };
-        Self { simd, node, limits, min_weight, kind: PhantomData }
+        Self { simd, node, limits, min_weight, cargo: Cargo::new(&node), kind: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn cargo(&self) -> Cargo {
+        // Only classes are ever packed. Saying so compiles that case out of the other kernels.
+        Cargo { weight_bits: self.cargo.weight_bits.filter(|_| K::CLASSES), ..self.cargo }
     }
 
     /// The channels whose sums a score needs.

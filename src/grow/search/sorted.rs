@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::median::{self, Medians};
+use super::median::{self, End, Medians};
 use super::score::{Best, Candidate, Kind, Scorer};
 use super::sweep::{Entry, Sweep, sort_entries};
 use crate::{Job, Result};
@@ -35,7 +35,8 @@ impl<S: Simd> Scratch<S> {
 #[inline(never)]
 pub(super) fn search<S: Simd, K: Kind>(
     simd: S,
-    (job, scorer): (&Job, &Scorer<S, K>),
+    job: &Job,
+    scorer: &Scorer<S, K>,
     candidate: Candidate,
     unlisted_key: u32,
     scratch: &mut Scratch<S>,
@@ -55,7 +56,15 @@ pub(super) fn search<S: Simd, K: Kind>(
             continue;
         }
         if let Some(medians) = medians.as_mut().filter(|_| !K::CLASSES && !K::LOGARITHMIC) {
-            median::sweep(simd, (job, scorer, medians), candidate, (part, from_right), best)?;
+            median::sweep(
+                simd,
+                job,
+                scorer,
+                medians,
+                candidate,
+                End { entries: part, from_right },
+                best,
+            )?;
             continue;
         }
         sweep.restart(scorer);

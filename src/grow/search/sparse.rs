@@ -8,7 +8,7 @@ use fearless_simd_macros::simd;
 use super::listing::Lister;
 use super::score::{Best, Kind, Scorer};
 use super::sweep::Entry;
-use super::{Context, Cut, random, reserve, sorted};
+use super::{Context, Cut, random, sorted};
 use crate::Result;
 use crate::grow::Splitter;
 use crate::grow::codes::{BLOCK_ROWS, Line, View};
@@ -17,6 +17,7 @@ use crate::grow::draw::{Deck, NodeSeed};
 use crate::grow::node::Row;
 use crate::grow::partition::{Divider, Division, partition};
 use crate::matrix::{from_ordered_key, ordered_key};
+use crate::memory::lengthen;
 
 #[derive(Default)]
 pub(super) struct Scratch {
@@ -52,12 +53,15 @@ impl Leaders {
 #[inline(never)]
 pub(super) fn search<S: Simd, K: Kind>(
     _simd: S,
-    (context, table): (&Context, &Columns),
+    context: &Context,
+    table: &Columns,
     scorer: &Scorer<S, K>,
-    (deck, seed): (&mut Deck, NodeSeed),
-    (scratch, sorted): (&mut Scratch, &mut sorted::Scratch<S>),
+    deck: &mut Deck,
+    scratch: &mut Scratch,
+    sorted: &mut sorted::Scratch<S>,
 ) -> Result<Option<(Cut, f64)>> {
     let Scratch { lister, entries, leaders, .. } = scratch;
+    let seed = deck.seed();
     lister.open(table)?;
     leaders.score = 0.0;
     leaders.cuts.clear();
@@ -68,14 +72,15 @@ pub(super) fn search<S: Simd, K: Kind>(
     loop {
         let drawn = (!all).then(|| deck.deal(count));
         lister.for_each(
-            (table, scorer.node.rows),
+            table,
+            scorer.node.rows,
             drawn,
             entries,
             #[inline(always)]
             |column, entries| {
                 std::mem::swap(entries, &mut sorted.entries);
                 context.job.check()?;
-                varies |= search_column(scorer, (context, seed), column, sorted, leaders)?;
+                varies |= search_column(context, scorer, seed, column, sorted, leaders)?;
                 Ok(if varies && overdrawn {
                     ControlFlow::Break(())
                 } else {
@@ -103,8 +108,9 @@ pub(super) fn search<S: Simd, K: Kind>(
 /// Offers the best cut of the column whose entries are in `sorted`. Returns whether it varies.
 #[inline(always)]
 fn search_column<S: Simd, K: Kind>(
+    &Context { job, splitter, .. }: &Context,
     scorer: &Scorer<S, K>,
-    (&Context { job, splitter, .. }, seed): (&Context, NodeSeed),
+    seed: NodeSeed,
     column: u32,
     sorted: &mut sorted::Scratch<S>,
     leaders: &mut Leaders,
@@ -141,7 +147,8 @@ fn search_column<S: Simd, K: Kind>(
         let mut best = Best { score: leaders.score, candidate: 1, cut: 0 };
         sorted::search(
             scorer.simd,
-            (job, scorer),
+            job,
+            scorer,
             scorer.candidate(0, column),
             unlisted_key,
             sorted,
@@ -177,7 +184,8 @@ pub(super) fn divide<S: Simd>(
     simd: S,
     table: &Columns,
     cut: &Cut,
-    (rows, out): (&[Row], &mut [Row]),
+    rows: &[Row],
+    out: &mut [Row],
     scratch: &mut Scratch,
 ) -> Result<Division> {
     let Scratch { lister, entries, lines, .. } = scratch;
@@ -188,7 +196,7 @@ pub(super) fn divide<S: Simd>(
         return Ok(partition(rows, out, cut.key, missing, key));
     }
     lister.list_column(table, column, entries)?;
-    reserve(lines, rows.len().div_ceil(BLOCK_ROWS), Line([ZERO; _]))?;
+    lengthen(lines, rows.len().div_ceil(BLOCK_ROWS), Line([ZERO; _]))?;
     for entry in entries.iter() {
         lines[entry.position() / BLOCK_ROWS].0[entry.position() % BLOCK_ROWS] = viewed(entry.key());
     }

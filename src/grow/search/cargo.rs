@@ -1,0 +1,37 @@
+//! What a sort key holds below the row's own key, so that a scan can tell what the row adds.
+
+use crate::grow::node::{Node, Sample};
+
+/// The most bits that a class and a weight may take from the row's key.
+const MAX_PACKED_BITS: u32 = 12;
+
+/// The layout of the low bits, which is the same throughout a node.
+#[derive(Clone, Copy)]
+pub(super) struct Cargo {
+    pub bits: u32,
+    /// If set, the class and below it this many bits of weight; otherwise the row's position.
+    pub weight_bits: Option<u32>,
+}
+
+impl Cargo {
+    #[inline(always)]
+    pub fn new(node: &Node) -> Self {
+        let bits_for = |count: usize| usize::BITS - (count - 1).leading_zeros();
+        let class_bits = bits_for(node.channels.len());
+        match node.weight_bits {
+            Some(bits) if class_bits + bits <= MAX_PACKED_BITS => {
+                Self { bits: class_bits + bits, weight_bits: Some(bits) }
+            }
+            _ => Self { bits: bits_for(node.rows.len()), weight_bits: None },
+        }
+    }
+
+    /// The cargo of the row at `position` in the node.
+    #[inline(always)]
+    pub fn of(self, position: usize, sample: &Sample) -> u32 {
+        match self.weight_bits {
+            Some(bits) => (sample.channel() as u32) << bits | sample.whole_weight() as u32,
+            None => position as u32,
+        }
+    }
+}
