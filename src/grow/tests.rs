@@ -233,6 +233,18 @@ proptest! {
     }
 
     #[test]
+    fn many_classes_match_the_plain_sweep(
+        mut case in cases((1000usize..3000, 1usize..4)),
+        classes in 20usize..200,
+    ) {
+        case.classes = classes;
+        let Params { max_features, min_samples_leaf, .. } = case.params;
+        let gini = Params::new(Criterion::Gini);
+        case.params = Params { max_features, min_samples_leaf, max_depth: 5, ..gini };
+        assert_every_level_is_plain(&case);
+    }
+
+    #[test]
     fn threads_that_share_a_tree_change_nothing(case in cases((3000usize..6000, 1usize..6))) {
         prop_assert!(case.grow(&Job::new(3), false) == case.grow(&Job::new(1), false));
     }

@@ -10,7 +10,7 @@
 //! |---|---|---|
 //! | `sorted` | sparse columns, absolute error, and tests of the others | `sweep`, `median` |
 //! | `lanes` | small nodes | `network`, `cargo`, `counters` |
-//! | `buckets` | large nodes | `reader`, `grid`, `histogram`, `refine` |
+//! | `buckets` | large nodes | `reader`, `grid`, `histogram`, `refine`, `screen` |
 //! | `random` | extra trees | |
 //!
 //! All but `median` give a cut the score that `score` defines.
@@ -29,6 +29,7 @@ mod random;
 mod reader;
 mod refine;
 mod score;
+mod screen;
 mod sorted;
 mod sparse;
 mod sweep;

@@ -7,6 +7,7 @@ use super::lanes;
 use super::network;
 use super::reader::Reader;
 use super::score::{Best, Kind, Scorer};
+use super::screen::Screen;
 use super::sorted;
 use super::sweep::{Entry, sort_keys};
 use crate::Result;
@@ -177,7 +178,7 @@ fn search_batch<S: Simd, K: Kind>(
     });
 }
 
-/// Searches one run as the plain search would.
+/// Searches one run by the plain sweep.
 #[simd]
 #[inline(never)]
 fn sweep<S: Simd, K: Kind>(
@@ -200,7 +201,9 @@ fn sweep<S: Simd, K: Kind>(
     let (rows, weight, sums) = edges.before(run);
     (sweep.left.rows, sweep.left.weight) = (rows as usize, weight);
     sweep.left.sums.iter_mut().zip(sums).for_each(|(left, sum)| *left = sum);
-    sweep.advance(scorer, scorer.candidate(first + run.lane as u32, view.column), entries, best);
+    let candidate = scorer.candidate(first + run.lane as u32, view.column);
+    let screen = Screen::new(scorer, &sweep.left, entries.len());
+    sweep.advance(reader.job, scorer, candidate, entries, screen, best)?;
     sweep.flush(scorer, best);
     Ok(())
 }

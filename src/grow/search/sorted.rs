@@ -75,7 +75,7 @@ pub(super) fn search<S: Simd, K: Kind>(
             sweep.swap_sides(scorer);
             sweep.consider(scorer, candidate, part[0].key() - 1, true, best);
         }
-        sweep.advance(scorer, candidate, part, best);
+        sweep.advance(job, scorer, candidate, part, None, best)?;
     }
     Ok(())
 }

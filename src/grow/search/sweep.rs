@@ -5,6 +5,7 @@
 use fearless_simd::{f64x8, mask64x8, prelude::*};
 
 use super::score::{Best, Candidate, Kind, Left, Scorer};
+use super::screen::Screen;
 use crate::grow::codes::LANES;
 use crate::grow::sort::sort_by_key;
 use crate::{Job, Result};
@@ -109,23 +110,33 @@ impl<S: Simd> Sweep<S> {
         }
     }
 
-    /// Moves `entries`, which are sorted, to the left, and considers the cut after each key.
+    /// Moves `entries`, which are sorted, to the left, and considers the cut after each key,
+    /// unless `screen` rules it out.
     #[inline(always)]
     pub fn advance<K: Kind>(
         &mut self,
+        job: &Job,
         scorer: &Scorer<S, K>,
         candidate: Candidate,
         entries: &[Entry],
+        mut screen: Option<Screen>,
         best: &mut Best,
-    ) {
+    ) -> Result<()> {
         for (index, entry) in entries.iter().enumerate() {
+            // A cut costs a step per channel, so one sweep can take many seconds.
+            job.check()?;
             self.add(scorer, entry.position());
-            let last_of_key = entries.get(index + 1).is_none_or(|next| next.key() != entry.key());
+            let mut wanted = entries.get(index + 1).is_none_or(|next| next.key() != entry.key());
+            if let Some(screen) = &mut screen {
+                screen.add(scorer, &self.left, entry.position());
+                wanted &= screen.may_reach(scorer, &self.left, best.score);
+            }
             // With few channels, storing a cut in vain is cheaper than a mispredicted branch.
-            if K::SINGLE || last_of_key {
-                self.consider(scorer, candidate, entry.key(), last_of_key, best);
+            if K::SINGLE || wanted {
+                self.consider(scorer, candidate, entry.key(), wanted, best);
             }
         }
+        Ok(())
     }
 
     /// Queues the present cut, if it is `real`. Cuts must come in the order that breaks ties.
@@ -165,5 +176,39 @@ impl<S: Simd> Sweep<S> {
             best.offer_lanes(scores, |lane| self.cuts[lane]);
         }
         self.waiting = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Error;
+    use crate::grow::node::{Channel, Node, Row, Sample};
+    use crate::grow::search::score::{KindOf, Limits};
+    use crate::simd::dispatch;
+
+    #[test]
+    fn a_cancelled_job_stops_a_sweep() {
+        let node = Node {
+            rows: &[<Row as bytemuck::Zeroable>::zeroed(); 2],
+            samples: &[Sample::ONE_ROW; 2],
+            channels: &[Channel { total: 2.0, ..Channel::default() }],
+            outputs: 1,
+            weight: 2.0,
+            weight_exponent: 0,
+            target_scale: 1.0,
+            centre: 0.0,
+            weight_bits: None,
+        };
+        let limits = Limits { min_rows: 1, min_weight: 0.0, directions: &[], bounds: [0.0, 1.0] };
+        let (job, entries) = (Job::new(1), [Entry::new(0, 0), Entry::new(1, 1)]);
+        job.cancel();
+        dispatch!(job.simd(), simd => {
+            let scorer = Scorer::<_, KindOf<true, true, false>>::new(simd, node, limits);
+            let (mut sweep, mut best) = (Sweep::new(simd), Best::NONE);
+            sweep.restart(&scorer);
+            let swept = sweep.advance(&job, &scorer, scorer.candidate(0, 0), &entries, None, &mut best);
+            assert_eq!((swept, sweep.left.rows), (Err(Error::Cancelled), 0));
+        });
     }
 }
