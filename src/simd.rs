@@ -26,18 +26,18 @@ impl SimdLevel {
         levels.into_iter().filter_map(|(name, level)| level.map(|level| Self { name, level }))
     }
 
-    /// Runs an inlined `kernel` with this level's one-step shifts, but without its vectors,
-    /// which the compiler would use to the kernel's harm.
+    /// Runs an inlined `kernel` with this level's one-step bit operations, but without its
+    /// vectors, which the compiler would use to the kernel's harm.
     #[inline(never)]
     pub(crate) fn scalar<T>(self, kernel: impl FnOnce() -> T) -> T {
         #[cfg(target_arch = "x86_64")]
         if self.level.as_avx2().is_some() {
-            #[target_feature(enable = "bmi2")]
-            fn with_bmi2<T>(kernel: impl FnOnce() -> T) -> T {
+            #[target_feature(enable = "bmi1,bmi2")]
+            fn with_bmi<T>(kernel: impl FnOnce() -> T) -> T {
                 kernel()
             }
-            // SAFETY: the AVX2 level includes BMI2.
-            return unsafe { with_bmi2(kernel) };
+            // SAFETY: the AVX2 level includes BMI1 and BMI2.
+            return unsafe { with_bmi(kernel) };
         }
         kernel()
     }

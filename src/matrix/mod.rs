@@ -189,6 +189,11 @@ impl<'a> Strided<'a> {
         let outer = 1 - inner;
         let origin = self.offset(ranges[0].start, ranges[1].start);
         with_element!(self.dtype, T => {
+            let (len, across) = (ranges[1].len(), self.strides[1]);
+            if steps == [len, 1] && self.strides[0] == len as isize * across && self.missing.is_none() {
+                // Whole rows that adjoin are one line.
+                return self.read_line::<T>(origin, across, &mut out[..ranges[0].len() * len], 1);
+            }
             let contiguous = self.strides[inner] == size_of::<T>() as isize;
             let tile = if contiguous { ranges[inner].len().max(1) } else { TILE };
             for first in (0..ranges[inner].len()).step_by(tile) {
@@ -238,6 +243,14 @@ impl<'a> Matrix<'a> {
             starts.push(starts[starts.len() - 1] + block.shape[1]);
         }
         Ok(Self { blocks, starts, n_rows, sparse: None, computed: None })
+    }
+
+    /// Whether the values of a row lie closer together than those of a column.
+    pub(crate) fn lies_by_rows(&self) -> bool {
+        let [Strided { shape, strides: [down, across], .. }] = self.blocks[..] else {
+            return false;
+        };
+        shape[1] > 1 && across.unsigned_abs() < down.unsigned_abs()
     }
 
     /// The bits of `rows`, if the matrix is one aligned array of `f32` whose rows adjoin.

@@ -224,6 +224,11 @@ impl Forest {
         Ok(importances)
     }
 
+    /// Roughly what one row's walks cost, in steps.
+    pub(crate) fn steps_per_row(&self) -> usize {
+        self.steps_per_row
+    }
+
     /// Roughly how many nanoseconds one thread takes to predict `n_rows` rows.
     pub fn work(&self, n_rows: usize) -> usize {
         let per_row = self.steps_per_row + self.n_features + self.task.channels();

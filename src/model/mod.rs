@@ -2,6 +2,7 @@
 
 mod arrays;
 mod bytes;
+pub(crate) mod crown;
 mod cut;
 mod derive;
 mod deviance;

@@ -4,6 +4,7 @@ use std::hint::select_unpredictable;
 use std::sync::{Arc, OnceLock};
 
 use super::bytes::{Cover, Reader};
+use super::crown::Crown;
 use super::leaf_targets::LeafTargets;
 use super::nodes::{Nodes, Slots};
 use super::table::Table;
@@ -16,6 +17,7 @@ use crate::{Job, Result};
 #[derive(Clone, Debug)]
 pub struct Tree {
     nodes: Nodes,
+    crown: Crown,
     table: Table,
     /// A packed [`Cover`] for each summary.
     covers: Box<[u8]>,
@@ -159,6 +161,7 @@ impl Tree {
         job.check()?;
         Ok(Self {
             nodes: Nodes::new(nodes, &payloads, Slots::new(n_features), reach)?,
+            crown: Crown::new(draft, depth, mean_depth(&rows_by_depth))?,
             table,
             covers: covers.into(),
             n_features,
@@ -298,6 +301,10 @@ impl Tree {
         &self.nodes
     }
 
+    pub(crate) fn crown(&self) -> &Crown {
+        &self.crown
+    }
+
     pub(crate) fn table(&self) -> &Table {
         &self.table
     }
@@ -315,6 +322,11 @@ fn usual_depth(rows_by_depth: &[u64]) -> u32 {
         2 * arrived < total
     };
     rows_by_depth.iter().take_while(short_of_half).count() as u32
+}
+
+fn mean_depth(rows_by_depth: &[u64]) -> f64 {
+    let steps = rows_by_depth.iter().zip(0..).map(|(&rows, depth)| rows as f64 * f64::from(depth));
+    steps.sum::<f64>() / rows_by_depth.iter().sum::<u64>() as f64
 }
 
 fn preorder_ids(nodes: &[DraftNode]) -> Vec<u32> {

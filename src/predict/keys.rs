@@ -1,101 +1,123 @@
-//! A block of rows as the integer keys that nodes compare. Prediction reads X only here.
+//! A block of rows as the integer keys that nodes compare.
 
 use std::ops::Range;
 
+use bytemuck::{Pod, Zeroable};
+
+use super::convert::{to_rows, to_tiles};
+use crate::error::ensure;
 use crate::matrix::{Sparse, infinity_error, ordered_key};
+use crate::memory::zeroed;
 use crate::model::nodes::Slots;
-use crate::simd::dispatch;
 use crate::{Job, Matrix, Result, SimdLevel};
 
-/// Values converted at a time, so that they are still in the first-level cache.
-const STRIP: usize = 4096;
-/// A few times what one turn of a vector loop takes.
-const LONG_ROW: usize = 256;
+/// The rows in a tile of a dense block.
+pub(super) const TILE: usize = 16;
 /// The most keys of a sparse block, unless one row has more. Walks read few of them.
 const SPARSE_KEYS: usize = 8 << 20;
 /// About enough for one tree's walks to fill the lanes. More would push keys out of the cache.
 const SPARSE_ROWS: usize = 32;
 
-/// Each row is the least key, then a key per column in which NaN is the greatest. If the block
-/// has NaN, the row comes again at [`Slots::missing_left`], with NaN as the least.
+/// A cache line: in a tile, one slot of all its rows.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub(super) struct Line(pub [u32; TILE]);
+
+/// How to lay out a dense block.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Layout {
+    /// In tiles of [`TILE`] rows, all of which will go down every tree.
+    Tiles,
+    /// Row by row.
+    Rows,
+}
+
+/// A row's slots are the least key, then a key per column in which NaN is the greatest. If the
+/// block has NaN, the row comes again at [`Slots::missing_left`], with NaN as the least.
 ///
-/// A sparse block lies the other way round, slot by slot: its rows are long and mostly take the
-/// same turns, so they then share the cache lines that they read.
+/// Rows lie in tiles, slot by slot. A dense block's tiles have [`TILE`] rows, which one vector
+/// compares at once, or else a single row. A sparse block is one tile: its rows are long and
+/// mostly take the same turns, so they then share the cache lines that they read.
 #[derive(Default)]
 pub(crate) struct Keys {
-    keys: Vec<u32>,
+    lines: Vec<Line>,
     n_rows: usize,
     n_features: usize,
-    stride: usize,
-    mask: u64,
+    /// The slots of a row.
+    n_slots: usize,
+    /// A tile has 2 to this power rows.
+    spacing: u32,
+    is_sparse: bool,
     /// Of the job that loaded the block.
     pub simd: SimdLevel,
-    /// A row's slots are 2 to this power apart.
-    spacing: u32,
     /// The places of a sparse block's values. All else is ready for the next block.
     stored: Vec<u32>,
 }
 
 impl Keys {
     /// Replaces the block with `rows` of `x`, which must not hold infinity.
-    pub fn load(&mut self, job: &Job, x: &Matrix, rows: Range<usize>) -> Result<()> {
-        self.simd = job.simd();
-        if let Some(sparse) = x.sparse() {
-            return self.load_sparse(sparse, rows);
-        }
-        let n_features = x.n_columns();
-        let (width, second) = (n_features + 1, Slots::new(n_features).missing_left() as usize);
+    pub(super) fn load(
+        &mut self,
+        job: &Job,
+        x: &Matrix,
+        rows: Range<usize>,
+        layout: Layout,
+    ) -> Result<()> {
         // Until the end the block is empty, so that a failure leaves nothing to walk.
-        (self.n_rows, self.n_features, self.stride) = (0, n_features, width);
-        (self.mask, self.spacing) = (second as u64 - 1, 0);
-        self.stored.clear();
-        self.make_room(rows.len() * width)?;
-        let (strip_rows, mut has_nan) = ((STRIP / width).max(16), false);
-        let strips = self.keys[..rows.len() * width].chunks_mut(strip_rows * width);
-        for (strip, first) in strips.zip(rows.clone().step_by(strip_rows)) {
-            let strip_rows = first..first + strip.len() / width;
-            strip.iter_mut().step_by(width).for_each(|least| *least = 0);
-            // Long rows are worth converting one by one, straight from where they lie.
-            let finite = match x.float_bits(strip_rows.clone()).filter(|_| n_features >= LONG_ROW) {
-                Some(floats) => dispatch!(job.simd(), _simd => {
-                    let mut finite = true;
-                    for (keys, floats) in strip.chunks_mut(width).zip(floats.chunks(n_features)) {
-                        finite &= convert(keys[1..].iter_mut().zip(floats.iter().copied()));
-                    }
-                    finite
-                }),
-                None => {
-                    x.read(
-                        strip_rows,
-                        0..n_features,
-                        bytemuck::cast_slice_mut(&mut strip[1..]),
-                        [width, 1],
-                    );
-                    dispatch!(job.simd(), _simd => convert(strip.iter_mut().map(|bits| { let given = *bits; (bits, given) })))
-                }
-            };
-            if !finite {
-                let infinite = [f32::NEG_INFINITY, f32::INFINITY].map(ordered_key);
-                if let Some(at) = strip.iter().position(|key| infinite.contains(key)) {
-                    return Err(infinity_error(first + at / width, at % width - 1));
-                }
-                has_nan = true;
-            }
-            strip.iter_mut().step_by(width).for_each(|least| *least = 0);
-        }
-        if has_nan {
-            (self.stride, self.mask) = (second + width, 2 * second as u64 - 1);
-            self.make_room(rows.len() * self.stride)?;
-            for row in (0..rows.len()).rev() {
-                self.keys.copy_within(row * width..(row + 1) * width, row * self.stride);
-                let (high, low) =
-                    self.keys[row * self.stride..][..self.stride].split_at_mut(second);
-                for (low, &high) in low.iter_mut().zip(&*high) {
-                    *low = if high == u32::MAX { 0 } else { high };
-                }
-            }
+        (self.n_rows, self.simd) = (0, job.simd());
+        match x.sparse() {
+            Some(sparse) => self.load_sparse(sparse, rows.clone())?,
+            None => self.load_dense(x, rows.clone(), layout)?,
         }
         self.n_rows = rows.len();
+        Ok(())
+    }
+
+    fn load_dense(&mut self, x: &Matrix, rows: Range<usize>, layout: Layout) -> Result<()> {
+        self.spacing = if layout == Layout::Tiles { TILE.ilog2() } else { 0 };
+        (self.n_features, self.n_slots) = (x.n_columns(), x.n_columns() + 1);
+        self.is_sparse = false;
+        let (simd, n_tiles) = (self.simd, rows.len().div_ceil(1 << self.spacing));
+        let keys = self.make_room(n_tiles)?;
+        let finite = match layout {
+            Layout::Tiles => to_tiles(simd, x, rows.clone(), bytemuck::cast_slice_mut(keys)),
+            Layout::Rows => to_rows(simd, x, rows.clone(), keys),
+        };
+        if finite {
+            return Ok(());
+        }
+        self.refuse_infinity(rows)?;
+        self.add_missing_left(n_tiles)
+    }
+
+    fn refuse_infinity(&self, rows: Range<usize>) -> Result<()> {
+        let [least, most] = [f32::NEG_INFINITY, f32::INFINITY].map(ordered_key);
+        let is_infinite = |key: u32| (key == least) | (key == most);
+        let keys = &self.all()[..rows.len().next_multiple_of(1 << self.spacing) * self.n_slots];
+        if keys.iter().fold(false, |any, &key| any | is_infinite(key)) {
+            for (index, row) in (0..).zip(rows) {
+                let slots = keys[self.start(index) as usize..].iter().step_by(1 << self.spacing);
+                let mut columns = slots.skip(1).take(self.n_features);
+                if let Some(column) = columns.position(|&key| is_infinite(key)) {
+                    return Err(infinity_error(row, column));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Spreads the tiles out, and gives each its second copy.
+    fn add_missing_left(&mut self, n_tiles: usize) -> Result<()> {
+        let (len, second) = (self.n_slots << self.spacing, self.second_slot() << self.spacing);
+        self.n_slots += self.second_slot();
+        let keys = self.make_room(n_tiles)?;
+        for tile in (0..n_tiles).rev() {
+            keys.copy_within(tile * len..(tile + 1) * len, tile * (second + len));
+            let (high, low) = keys[tile * (second + len)..][..second + len].split_at_mut(second);
+            for (low, &high) in low.iter_mut().zip(&*high) {
+                *low = if high == u32::MAX { 0 } else { high };
+            }
+        }
         Ok(())
     }
 
@@ -106,26 +128,24 @@ impl Keys {
 
     /// Costs no more than the rows' values, except for the first block.
     fn load_sparse(&mut self, x: &Sparse, rows: Range<usize>) -> Result<()> {
-        let (zero, second) = (ordered_key(0.0), Slots::new(x.width).missing_left() as usize);
-        let mask = (second as u64) << u32::from(x.has_missing);
-        self.n_rows = 0;
-        if (self.stride, self.n_features, self.mask) != (1, x.width, mask - 1)
+        let (zero, shape) = (ordered_key(0.0), (x.width, sparse_slots(x)));
+        if !self.is_sparse
+            || (self.n_features, self.n_slots) != shape
             || rows.len() > 1 << self.spacing
         {
-            self.spacing = rows.len().next_power_of_two().ilog2();
-            let len = sparse_slots(x) << self.spacing;
-            crate::error::ensure!(len <= u32::MAX as usize, "a block of rows is too large");
+            let spacing = rows.len().next_power_of_two().ilog2();
+            ((self.n_features, self.n_slots), self.spacing) = (shape, spacing);
+            self.is_sparse = false;
+            let (least, others) = self.make_room(1)?.split_at_mut(1 << spacing);
+            least.fill(0);
+            others.fill(zero);
             self.stored.clear();
-            self.keys.clear();
-            self.keys.try_reserve_exact(len)?;
-            self.keys.resize(1 << self.spacing, 0);
-            self.keys.resize(len, zero);
-            (self.stride, self.n_features, self.mask) = (1, x.width, mask - 1);
+            self.is_sparse = true;
         }
-        let (keys, spacing) = (&mut self.keys[..], self.spacing);
+        let copies = [(1, u32::MAX), (self.second_slot() as u32 + 1, 0)];
+        let (keys, spacing) = (bytemuck::cast_slice_mut::<_, u32>(&mut self.lines), self.spacing);
         self.stored.iter().for_each(|&place| keys[place as usize] = zero);
         self.stored.clear();
-        let copies = [(1, u32::MAX), (second as u32 + 1, 0)];
         for &(first_slot, missing) in &copies[..=usize::from(x.has_missing)] {
             for (row, (columns, values)) in (0..).zip(rows.clone().map(|row| x.line(row))) {
                 self.stored
@@ -137,17 +157,22 @@ impl Keys {
                 }
             }
         }
-        self.n_rows = rows.len();
         Ok(())
     }
 
-    fn make_room(&mut self, len: usize) -> Result<()> {
-        crate::error::ensure!(len <= u32::MAX as usize, "a block of rows is too large");
-        if len > self.keys.len() {
-            self.keys.try_reserve_exact(len - self.keys.len())?;
-            self.keys.resize(len, 0);
+    /// The keys of `n_tiles` tiles. Those that were there stay.
+    fn make_room(&mut self, n_tiles: usize) -> Result<&mut [u32]> {
+        let len = (n_tiles * self.n_slots) << self.spacing;
+        ensure!(len <= u32::MAX as usize, "a block of rows is too large");
+        if len.div_ceil(TILE) > self.lines.len() {
+            let before = std::mem::replace(&mut self.lines, zeroed(len.div_ceil(TILE))?);
+            self.lines[..before.len()].copy_from_slice(&before);
         }
-        Ok(())
+        Ok(&mut bytemuck::cast_slice_mut(&mut self.lines)[..len])
+    }
+
+    fn second_slot(&self) -> usize {
+        Slots::new(self.n_features).missing_left() as usize
     }
 
     pub fn n_rows(&self) -> usize {
@@ -160,12 +185,25 @@ impl Keys {
 
     /// The keys of all rows.
     pub fn all(&self) -> &[u32] {
-        &self.keys
+        bytemuck::cast_slice(&self.lines)
     }
 
-    /// The distance between rows.
-    pub fn stride(&self) -> usize {
-        self.stride
+    /// Whether the block is dense and has tiles of [`TILE`] rows.
+    pub fn is_tiled(&self) -> bool {
+        !self.is_sparse && self.spacing > 0
+    }
+
+    /// A line for each slot of a tile, if the block [`Self::is_tiled`].
+    #[inline(always)]
+    pub(super) fn tile(&self, index: usize) -> &[Line] {
+        &self.lines[index * self.n_slots..][..self.n_slots]
+    }
+
+    /// The place of a row's first slot.
+    #[inline(always)]
+    pub fn start(&self, row: u32) -> u32 {
+        let lane = row & ((1 << self.spacing) - 1);
+        (row - lane) * self.n_slots as u32 + lane
     }
 
     /// A row's slots are 2 to this power apart.
@@ -173,25 +211,13 @@ impl Keys {
         self.spacing
     }
 
-    /// The bits of a link that give a place in a row.
+    /// The bits of a link that give a slot.
     pub fn mask(&self) -> u64 {
-        self.mask
+        self.n_slots.next_power_of_two() as u64 - 1
     }
 }
 
 /// The slots of a sparse row.
 fn sparse_slots(x: &Sparse) -> usize {
     x.width + 1 + usize::from(x.has_missing) * Slots::new(x.width).missing_left() as usize
-}
-
-/// Turns the bits of floats into keys, and returns whether all were finite.
-#[inline(always)]
-fn convert<'a>(values: impl Iterator<Item = (&'a mut u32, u32)>) -> bool {
-    let mut largest = 0;
-    for (key, bits) in values {
-        let value = f32::from_bits(bits);
-        largest = largest.max(value.abs().to_bits() as i32);
-        *key = if value.is_nan() { u32::MAX } else { ordered_key(value) };
-    }
-    largest < f32::INFINITY.to_bits() as i32
 }

@@ -3,6 +3,8 @@
 //! A row's result depends on no other row, so it has the same bits however rows are divided.
 
 mod average;
+mod convert;
+mod crown;
 mod keys;
 mod oob;
 mod paths;
@@ -17,7 +19,7 @@ use std::sync::Arc;
 
 pub use average::Voting;
 pub(crate) use average::votes;
-use keys::Keys;
+use keys::{Keys, Layout, TILE};
 pub use paths::Paths;
 pub use quantile::{Membership, SPREAD_FIELDS};
 use spines::Spines;
@@ -57,21 +59,22 @@ impl Keys {
         mut visit: impl FnMut(usize, Range<usize>, &[u32]),
     ) -> Result<()> {
         let n_rows = self.n_rows();
-        let batch_rows = n_rows.div_ceil(n_rows.div_ceil(BATCH));
+        let lanes = if self.is_tiled() { TILE } else { 1 };
+        let batch_rows = n_rows.div_ceil(n_rows.div_ceil(BATCH)).next_multiple_of(lanes);
         let batch_trees = BATCH / batch_rows;
-        for (batch, trees) in trees.chunks(batch_trees).enumerate() {
+        for (trees, first_tree) in trees.chunks(batch_trees).zip((0..).step_by(batch_trees)) {
             job.check()?;
             trees.iter().for_each(|tree| walk::preload(tree, n_rows));
             for first in (0..n_rows).step_by(batch_rows) {
                 let rows = first..n_rows.min(first + batch_rows);
-                let results = walker.walk(
-                    (batch * batch_trees, trees),
-                    self,
-                    rows.start as u32..rows.end as u32,
-                    report,
-                );
-                for (tree, results) in results.chunks_exact(rows.len()).enumerate() {
-                    visit(batch * batch_trees + tree, rows.clone(), results);
+                let results = if self.is_tiled() {
+                    walker.walk_tiles(trees, self, first / TILE..rows.end.div_ceil(TILE), report)
+                } else {
+                    walker.walk((first_tree, trees), self, first as u32..rows.end as u32, report)
+                };
+                let by_tree = results.chunks_exact(rows.len().next_multiple_of(lanes));
+                for (results, tree) in by_tree.zip(first_tree..) {
+                    visit(tree, rows.clone(), &results[..rows.len()]);
                 }
             }
         }
@@ -97,8 +100,16 @@ impl Forest {
         self.fill(job, x, (&mut vec![(); x.n_rows()], 1), |_, _| Ok(()))
     }
 
+    /// The quicker layout for sending every row of `x` down every tree.
+    fn layout(&self, x: &Matrix) -> Layout {
+        // Turning a value costs about a quarter of what a tile saves on a step.
+        let repays_turning = !x.lies_by_rows() || 4 * self.steps_per_row() >= self.n_features();
+        let fills_tile = x.sparse().is_none() && x.n_rows() > TILE / 2;
+        if fills_tile && repays_turning { Layout::Tiles } else { Layout::Rows }
+    }
+
     /// The rows in a block, such that all threads that are worth waking get as many blocks.
-    fn block_rows(&self, job: &Job, x: &Matrix) -> usize {
+    fn block_rows(&self, job: &Job, x: &Matrix, layout: Layout) -> usize {
         let n_rows = x.n_rows();
         let row_bytes = 4 * (self.n_features() + 1) + 8 * self.task().channels();
         let tree_bytes = 8 * (self.n_nodes() / self.trees().len());
@@ -106,7 +117,8 @@ impl Forest {
             ((4 * tree_bytes).clamp(*BLOCK_BYTES.start(), *BLOCK_BYTES.end()) / row_bytes).max(1);
         let most = x.sparse().map_or(most, Keys::most_sparse_rows);
         let threads = (self.work(n_rows) / WORK_PER_THREAD).clamp(1, job.threads());
-        n_rows.div_ceil(n_rows.div_ceil(most).max(1).next_multiple_of(threads)).max(1)
+        let rows = n_rows.div_ceil(n_rows.div_ceil(most).max(1).next_multiple_of(threads)).max(1);
+        if layout == Layout::Tiles { rows.next_multiple_of(TILE) } else { rows }
     }
 
     /// Loads each block of `block_rows` rows and runs `task` on it, with its first row and its
@@ -115,7 +127,7 @@ impl Forest {
         &self,
         job: &Job,
         x: &Matrix,
-        block_rows: usize,
+        (block_rows, layout): (usize, Layout),
         parts: impl Iterator<Item = P> + Send,
         task: impl Fn(&mut Block, usize, P) -> Result<()> + Sync,
     ) -> Result<()> {
@@ -124,7 +136,7 @@ impl Forest {
         let run = |block: &mut Block, (index, part): (usize, P)| {
             let first = index * block_rows;
             let rows = first..x.n_rows().min(first + block_rows);
-            block.keys.load(job, x, rows.clone())?;
+            block.keys.load(job, x, rows.clone(), layout)?;
             if let Some((spines, sparse)) = spines.as_ref().zip(sparse) {
                 spines.follow(sparse, rows, &mut block.walker.head_starts);
             }
@@ -146,8 +158,9 @@ impl Forest {
         task: impl Fn(&mut Block, &mut [T]) -> Result<()> + Sync,
     ) -> Result<()> {
         self.check_shapes(x, out.len(), width)?;
-        let block_rows = self.block_rows(job, x);
+        let layout = self.layout(x);
+        let block_rows = self.block_rows(job, x, layout);
         let parts = out.chunks_mut(block_rows * width);
-        self.for_blocks(job, x, block_rows, parts, |block, _, part| task(block, part))
+        self.for_blocks(job, x, (block_rows, layout), parts, |block, _, part| task(block, part))
     }
 }

@@ -4,7 +4,7 @@
 //! were weighted when it grew.
 
 use super::oob::Bag;
-use super::{Block, Forest, Job, Matrix, Report, Result, ensure};
+use super::{Block, Forest, Job, Layout, Matrix, Report, Result, ensure};
 use crate::bag::{Bootstrap, check_weights};
 use crate::memory::zeroed;
 use crate::model::leaf_targets::{LeafTargets, Outcome};
@@ -170,9 +170,10 @@ impl Forest {
             Ok(targets.zip(Some(self.leaf_values(index)?)).expect("it was just checked"))
         });
         let leaves = leaves.collect::<Result<Vec<_>>>()?;
-        let block_rows = self.block_rows(job, x).min((BLOCK_WALKS / n_trees).max(1));
+        let layout = if bags.is_none() { self.layout(x) } else { Layout::Rows };
+        let block_rows = self.block_rows(job, x, layout).min((BLOCK_WALKS / n_trees).max(1));
         let parts = out.chunks_mut(block_rows * outputs * width);
-        self.for_blocks(job, x, block_rows, parts, |block, first, part| {
+        self.for_blocks(job, x, (block_rows, layout), parts, |block, first, part| {
             let n_rows = block.keys.n_rows();
             let (mut payloads, mut absent) = (vec![DRAWN; n_rows * n_trees], Vec::new());
             if bags.is_none() {

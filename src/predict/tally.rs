@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::average::Adder;
 use super::oob::{BAG_BYTES, Bag};
-use super::{Block, Forest, Job, Matrix, Report, Result, Tree, Voting, ensure};
+use super::{Block, Forest, Job, Layout, Matrix, Report, Result, Tree, Voting, ensure};
 use crate::bag::Bootstrap;
 use crate::model::Limits;
 
@@ -118,7 +118,7 @@ impl Forest {
         tally.check(n_trees, n_rows, width)?;
         let (stages, limits, per_stage) = (tally.stages, tally.limits, tally.limits.len().max(1));
         let report = if limits.is_empty() { Report::Payload } else { Report::Node };
-        let block_rows = self.block_rows(job, x);
+        let block_rows = self.block_rows(job, x, Layout::Rows);
         let tree_bytes = n_rows.div_ceil(8) + 4 * limits.len() * (self.n_nodes() / n_trees);
         let at_once = (BAG_BYTES / tree_bytes).max(job.threads());
         for start in (0..n_trees).step_by(at_once) {
@@ -131,38 +131,45 @@ impl Forest {
             };
             let prepared = job.map(batch.clone(), || (), prepare)?;
             let parts = tally.parts(n_rows, block_rows, width).into_iter();
-            self.for_blocks(job, x, block_rows, parts, |block, first, mut part| {
-                let (mut absent, mut own) = (Vec::new(), Vec::new());
-                for (index, (bag, cuts)) in batch.clone().zip(&prepared) {
-                    job.check()?;
-                    let stage = stages.partition_point(|&end| end <= index);
-                    if stage > 0 && stages[stage - 1] == index {
-                        part.carry_into(stage, per_stage);
+            self.for_blocks(
+                job,
+                x,
+                (block_rows, Layout::Rows),
+                parts,
+                |block, first, mut part| {
+                    let (mut absent, mut own) = (Vec::new(), Vec::new());
+                    for (index, (bag, cuts)) in batch.clone().zip(&prepared) {
+                        job.check()?;
+                        let stage = stages.partition_point(|&end| end <= index);
+                        if stage > 0 && stages[stage - 1] == index {
+                            part.carry_into(stage, per_stage);
+                        }
+                        bag.list_absent(first..first + block.keys.n_rows(), &mut absent);
+                        let table = self.trees()[index].table();
+                        block.walk_some(self.trees(), index, &absent, report, |rows, ends| {
+                            let leaves =
+                                || rows.iter().map(|&row| row as usize).zip(ends.iter().copied());
+                            let sums = &mut part.sums[stage * per_stage..];
+                            if cuts.is_empty() {
+                                adder.add(table, leaves(), sums[0]);
+                            }
+                            for (payloads, sums) in cuts.iter().zip(sums) {
+                                let cut =
+                                    leaves().map(|(row, node)| (row, payloads[node as usize]));
+                                adder.add(table, cut, sums);
+                            }
+                            rows.iter().for_each(|&row| part.counts[stage][row as usize] += 1);
+                            if part.squares.is_some() {
+                                own.clear();
+                                own.resize(rows.len() * width, 0.0);
+                                adder.add(table, ends.iter().copied().enumerate(), &mut own);
+                                part.add_squares(rows, &own, width);
+                            }
+                        });
                     }
-                    bag.list_absent(first..first + block.keys.n_rows(), &mut absent);
-                    let table = self.trees()[index].table();
-                    block.walk_some(self.trees(), index, &absent, report, |rows, ends| {
-                        let leaves =
-                            || rows.iter().map(|&row| row as usize).zip(ends.iter().copied());
-                        let sums = &mut part.sums[stage * per_stage..];
-                        if cuts.is_empty() {
-                            adder.add(table, leaves(), sums[0]);
-                        }
-                        for (payloads, sums) in cuts.iter().zip(sums) {
-                            let cut = leaves().map(|(row, node)| (row, payloads[node as usize]));
-                            adder.add(table, cut, sums);
-                        }
-                        rows.iter().for_each(|&row| part.counts[stage][row as usize] += 1);
-                        if part.squares.is_some() {
-                            own.clear();
-                            own.resize(rows.len() * width, 0.0);
-                            adder.add(table, ends.iter().copied().enumerate(), &mut own);
-                            part.add_squares(rows, &own, width);
-                        }
-                    });
-                }
-                Ok(())
-            })?;
+                    Ok(())
+                },
+            )?;
         }
         Ok(())
     }

@@ -4,15 +4,18 @@
 //! a few steps together, and those that have not arrived are packed for the next pass. A walk
 //! is any pair of tree and row, so one kernel serves a million rows and a single one.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::keys::Keys;
+use super::crown;
+use super::keys::{Keys, TILE};
 use crate::model::Tree;
 use crate::model::nodes::{Link, Node, Nodes, Slots};
 use crate::model::table::Table;
+use crate::simd::dispatch;
 
 /// Enough to hide the latency of a step; the compiler does not unroll more.
-const LANES: usize = 16;
+const LANES: usize = TILE;
 const STEPS_PER_PASS: u32 = 4;
 /// About how many nodes share the cache lines that one walk is the first to read.
 const NODES_PER_WALK: usize = 32;
@@ -36,24 +39,28 @@ struct Walk {
     place: u32,
 }
 
-/// Trees with one kind of link, and where their walks stand.
+/// Trees with one kind of link.
 #[derive(Clone, Copy)]
 struct Run<'a> {
     trees: &'a [Arc<Tree>],
-    /// Where the first tree's results go.
-    place: usize,
-    /// How many of the rows, in whole groups, are yet to start from each root.
-    fresh_rows: usize,
-    /// How many walks are listed already, and how many steps they should take at first.
-    listed: usize,
-    steps: u32,
+    /// How many trees of the call come before them.
+    first: usize,
+    /// The results that each tree has.
+    len: usize,
+}
+
+/// Where the walks of a [`Run`] stand.
+#[derive(Clone, Copy)]
+enum Start {
+    /// Their results hold the open exits of the crowns, for rows from this tile on.
+    Exits { first_tile: usize },
+    /// So many are listed, and should take these steps at first.
+    Listed { live: usize, steps: u32 },
 }
 
 /// Buffers that serve one walk after another.
 #[derive(Default)]
 pub(crate) struct Walker {
-    /// Where the keys of each row to be walked start.
-    rows: Vec<u32>,
     walks: Vec<Walk>,
     results: Vec<u32>,
     /// Where each row of the block starts in each tree of the forest; empty for at the roots.
@@ -70,59 +77,91 @@ impl Walker {
         rows: impl ExactSizeIterator<Item = u32> + Clone,
         report: Report,
     ) -> &[u32] {
-        let (n_rows, stride) = (rows.len(), keys.stride() as u32);
-        let total = trees.len() * n_rows;
-        assert!(total < u32::MAX as usize);
         assert!(rows.clone().max().is_none_or(|last| (last as usize) < keys.n_rows()));
-        self.results.resize(total + 1, 0);
-        let is_wide = |tree: &Tree| matches!(tree.nodes(), Nodes::Wide(_));
-        self.rows.clear();
-        self.rows.extend(rows.clone().map(|row| row * stride));
-        self.walks.resize(self.walks.len().max(total + LANES), Walk::default());
         let forest_len = self.head_starts.len() / keys.n_rows().max(1);
-        let fresh_rows =
-            if forest_len > 0 || keys.spacing() > 0 { 0 } else { n_rows / LANES * LANES };
-        let mut index = 0;
-        for trees in trees.chunk_by(|a, b| is_wide(a) == is_wide(b)) {
-            let mut run = Run { trees, place: index * n_rows, fresh_rows, listed: 0, steps: 0 };
-            for tree in trees {
-                assert_eq!(tree.n_features(), keys.n_features());
-                let (node, walks) =
-                    (root(tree), &mut self.walks[run.listed..][..n_rows - fresh_rows]);
-                let places = (index * n_rows + fresh_rows) as u32..;
-                for ((walk, &row), place) in
-                    walks.iter_mut().zip(&self.rows[fresh_rows..]).zip(places)
-                {
-                    *walk = Walk { node, row, place };
+        self.finish_runs(trees, keys, rows.len(), report, |walker, run| {
+            let mut steps = 0;
+            for (index, tree) in run.trees.iter().enumerate() {
+                let (node, walks) = (root(tree), &mut walker.walks[index * run.len..][..run.len]);
+                let places = ((run.first + index) * run.len) as u32..;
+                for ((walk, row), place) in walks.iter_mut().zip(rows.clone()).zip(places) {
+                    *walk = Walk { node, row: keys.start(row), place };
                 }
                 if forest_len > 0 {
+                    let head_starts = &walker.head_starts[first_tree + run.first + index..];
                     for (walk, row) in walks.iter_mut().zip(rows.clone()) {
-                        let start =
-                            self.head_starts[row as usize * forest_len + first_tree + index];
-                        assert!((start as usize) < tree.n_nodes());
-                        walk.node += start as usize;
+                        let start = head_starts[row as usize * forest_len] as usize;
+                        assert!(start < tree.n_nodes());
+                        walk.node += start;
                     }
                 }
-                run.listed += walks.len();
-                run.steps = run.steps.saturating_add(tree.usual_depth());
-                index += 1;
+                steps += tree.usual_depth() as usize;
             }
-            let at_roots = forest_len == 0 && fresh_rows == 0;
-            run.steps =
-                if at_roots { run.steps.div_ceil(trees.len() as u32) } else { STEPS_PER_PASS };
+            let steps = if forest_len > 0 {
+                STEPS_PER_PASS
+            } else {
+                steps.div_ceil(run.trees.len()) as u32
+            };
+            Start::Listed { live: run.trees.len() * run.len, steps }
+        })
+    }
+
+    /// As [`Self::walk`], for every lane of some `tiles` of a block that [`Keys::is_tiled`].
+    pub fn walk_tiles(
+        &mut self,
+        trees: &[Arc<Tree>],
+        keys: &Keys,
+        tiles: Range<usize>,
+        report: Report,
+    ) -> &[u32] {
+        assert!(keys.is_tiled() && tiles.end <= keys.n_rows().div_ceil(TILE));
+        self.finish_runs(trees, keys, tiles.len() * TILE, report, |walker, run| {
+            let exits = walker.results[run.first * run.len..].as_chunks_mut().0;
+            dispatch!(keys.simd, simd => {
+                for (tree, exits) in run.trees.iter().zip(exits.chunks_mut(tiles.len())) {
+                    crown::pass(simd, tree, keys, tiles.start, exits);
+                }
+            });
+            Start::Exits { first_tile: tiles.start }
+        })
+    }
+
+    /// Has `start` set up `len` walks in each tree, run by run, and takes them to their leaves.
+    #[inline(always)]
+    fn finish_runs(
+        &mut self,
+        trees: &[Arc<Tree>],
+        keys: &Keys,
+        len: usize,
+        report: Report,
+        start: impl Fn(&mut Self, Run) -> Start,
+    ) -> &[u32] {
+        let total = trees.len() * len;
+        assert!(total < u32::MAX as usize);
+        assert!(trees.iter().all(|tree| tree.n_features() == keys.n_features()));
+        self.results.resize(total + 1, 0);
+        self.walks.resize(self.walks.len().max(total + LANES), Walk::default());
+        let is_wide = |tree: &Tree| matches!(tree.nodes(), Nodes::Wide(_));
+        let mut first = 0;
+        for trees in trees.chunk_by(|a, b| is_wide(a) == is_wide(b)) {
+            let run = Run { trees, first, len };
+            let start = start(self, run);
             // SAFETY: the trees are borrowed, and have this kind of link and the block's features.
-            // Each listed walk is in one of them, with a row of the block and a place below `total`.
+            // Both callers start walks in them, with rows of the block and places below `total`.
             unsafe {
                 match (is_wide(&trees[0]), report) {
-                    (false, Report::Payload) => self.finish::<u32>(keys, run, |_, key| key),
-                    (true, Report::Payload) => self.finish::<u64>(keys, run, |_, key| key),
-                    (false, Report::Node) => self.finish::<u32>(keys, run, |at, _| at as u32),
-                    (true, Report::Node) => self.finish::<u64>(keys, run, |at, _| at as u32),
+                    (false, Report::Payload) => self.finish::<u32>(keys, run, start, |_, key| key),
+                    (true, Report::Payload) => self.finish::<u64>(keys, run, start, |_, key| key),
+                    (false, Report::Node) => {
+                        self.finish::<u32>(keys, run, start, |at, _| at as u32)
+                    }
+                    (true, Report::Node) => self.finish::<u64>(keys, run, start, |at, _| at as u32),
                 }
             }
+            first += trees.len();
         }
         if report == Report::Node {
-            for (tree, results) in trees.iter().zip(self.results.chunks_mut(n_rows.max(1))) {
+            for (tree, results) in trees.iter().zip(self.results.chunks_mut(len.max(1))) {
                 let root = root(tree) as u32;
                 results.iter_mut().for_each(|result| *result = result.wrapping_sub(root));
             }
@@ -133,61 +172,63 @@ impl Walker {
     /// Takes all walks to their leaves, and stores what `read` makes of their positions and keys.
     ///
     /// # Safety
-    /// The run's trees must have `Node<L>` and the features of `keys`, and `rows` must start rows
-    /// of `keys`. Each listed walk must be in such a tree and row, with a place in `results`.
+    /// The run's trees must have `Node<L>` and the features of `keys`. Each walk must be in such a
+    /// tree and in a row of `keys`, with a place in `results`.
     unsafe fn finish<L: Link>(
         &mut self,
         keys: &Keys,
         run: Run,
+        start: Start,
         read: impl Fn(usize, u32) -> u32 + Copy,
     ) {
-        // Dense rows get a kernel without the shift.
-        if let spacing @ 1.. = keys.spacing() {
-            // SAFETY: as the caller promises.
-            return keys.simd.scalar(
-                #[inline(always)]
-                || unsafe { self.follow::<L>(keys, run, read, move |slot| slot << spacing) },
-            );
-        }
-        // SAFETY: as the caller promises.
-        let listed = keys.simd.scalar(
-            #[inline(always)]
-            || unsafe { self.start::<L>(keys, run, read) },
-        );
-        let run = Run { listed, ..run };
-        // SAFETY: as the caller promises.
+        let (live, steps) = match start {
+            Start::Listed { live, steps } => (live, steps),
+            Start::Exits { first_tile } => {
+                let live = keys.simd.scalar(
+                    #[inline(always)]
+                    // SAFETY: as the caller promises.
+                    || unsafe { self.leave_crowns::<L>(keys, run, first_tile, read) },
+                );
+                (live, STEPS_PER_PASS)
+            }
+        };
         keys.simd.scalar(
             #[inline(always)]
-            || unsafe { self.follow::<L>(keys, run, read, |slot| slot) },
+            // SAFETY: as the caller promises.
+            || unsafe { self.follow::<L>(keys, live, steps, read) },
         );
     }
 
-    /// Takes the fresh rows from each root to the tree's usual depth, which spares listing the
-    /// many that end by then. Lists the others, and returns the number of listed walks.
+    /// Takes each tile's rows the usual number of steps from their exits, which spares listing
+    /// the many that end by then. Lists the others, and returns their number.
     ///
     /// # Safety
-    /// As [`Self::finish`], for keys without spacing.
+    /// As [`Self::finish`], from [`Start::Exits`].
     #[inline(always)]
-    unsafe fn start<L: Link>(
+    unsafe fn leave_crowns<L: Link>(
         &mut self,
         keys: &Keys,
         run: Run,
+        first_tile: usize,
         read: impl Fn(usize, u32) -> u32,
     ) -> usize {
-        let (stepper, mut listed) = (Stepper::new(keys), run.listed);
-        let groups = self.rows[..run.fresh_rows].as_chunks::<LANES>().0;
-        for (index, tree) in run.trees.iter().enumerate().take_while(|_| !groups.is_empty()) {
+        let (stepper, mut listed) = (Stepper { spacing: TILE.ilog2(), ..Stepper::new(keys) }, 0);
+        for (tree, index) in run.trees.iter().zip(run.first..) {
+            let (root, crown) = (root(tree), tree.crown());
             // Walking on to the deepest leaf is cheaper than another pass, if it is near.
-            let all_end = tree.depth() as u32 <= tree.usual_depth() + STEPS_PER_PASS / 2;
-            let steps = if all_end { tree.depth() as u32 } else { tree.usual_depth() };
-            let (root, first) = (root(tree), run.place + index * self.rows.len());
-            let results = self.results[first..].as_chunks_mut::<LANES>().0;
-            for ((rows, results), first) in
-                groups.iter().zip(results).zip((first as u32..).step_by(LANES))
-            {
+            let all_end = crown.most_steps <= crown.usual_steps + STEPS_PER_PASS / 2;
+            let steps = if all_end { crown.most_steps } else { crown.usual_steps };
+            let tiles = self.results[index * run.len..][..run.len].as_chunks_mut::<LANES>().0;
+            for (tile, results) in tiles.iter_mut().enumerate() {
+                let row = keys.start(((first_tile + tile) * TILE) as u32);
+                // SAFETY: no gate closes the last exit, and steps stay in the tree.
+                let exit = |lane: usize| unsafe {
+                    root + *crown.exits.get_unchecked(results[lane].trailing_zeros() as usize)
+                        as usize
+                };
+                let rows = std::array::from_fn(|lane| row as usize + lane);
                 // SAFETY: as the caller promises.
-                let nodes =
-                    unsafe { stepper.advance::<L>([root; LANES], *rows, steps, |slot| slot) };
+                let nodes = unsafe { stepper.advance::<L>(std::array::from_fn(exit), rows, steps) };
                 // SAFETY: steps stay in the tree.
                 let node = |lane: usize| unsafe { *node_at::<L>(nodes[lane]) };
                 for (lane, result) in results.iter_mut().enumerate() {
@@ -195,10 +236,11 @@ impl Walker {
                 }
                 if !all_end {
                     let (walks, mut kept) = (&mut self.walks[listed..][..LANES], 0);
-                    for lane in 0..LANES {
-                        let place = first + lane as u32;
-                        walks[kept % LANES] = Walk { node: nodes[lane], row: rows[lane], place };
-                        kept += usize::from(node(lane).link.into() != 0);
+                    let first = (index * run.len + tile * TILE) as u32;
+                    for (lane, &at) in (0..).zip(&nodes) {
+                        walks[kept % LANES] =
+                            Walk { node: at, row: row + lane, place: first + lane };
+                        kept += usize::from(node(lane as usize).link.into() != 0);
                     }
                     listed += kept;
                 }
@@ -207,17 +249,17 @@ impl Walker {
         listed
     }
 
-    /// Finishes the listed walks.
+    /// Finishes the `live` listed walks, which take `steps` in their first pass.
     ///
     /// # Safety
-    /// As [`Self::finish`]; `place` must give a slot's distance from the start of its row.
+    /// As [`Self::finish`].
     #[inline(always)]
     unsafe fn follow<L: Link>(
         &mut self,
         keys: &Keys,
-        Run { listed: mut live, mut steps, .. }: Run,
+        mut live: usize,
+        mut steps: u32,
         read: impl Fn(usize, u32) -> u32,
-        place: impl Fn(usize) -> usize + Copy,
     ) {
         let (stepper, spare) = (Stepper::new(keys), self.results.len() as u32 - 1);
         let idle = Walk { node: position(L::IDLE), row: 0, place: spare };
@@ -230,9 +272,9 @@ impl Walker {
                 unsafe {
                     let group = walks.get_unchecked(first..first + LANES);
                     let nodes = std::array::from_fn(|lane| group[lane].node);
-                    let rows = std::array::from_fn(|lane| group[lane].row);
+                    let rows = std::array::from_fn(|lane| group[lane].row as usize);
                     for (lane, at) in
-                        stepper.advance::<L>(nodes, rows, steps, place).into_iter().enumerate()
+                        stepper.advance::<L>(nodes, rows, steps).into_iter().enumerate()
                     {
                         let walk = Walk { node: at, ..*walks.get_unchecked(first + lane) };
                         let Node { key, link, .. } = *node_at::<L>(at);
@@ -253,36 +295,37 @@ struct Stepper<'a> {
     keys: &'a [u32],
     mask: u64,
     bits: u32,
+    spacing: u32,
 }
 
 impl<'a> Stepper<'a> {
     #[inline(always)]
     fn new(keys: &'a Keys) -> Self {
-        Self { keys: keys.all(), mask: keys.mask(), bits: Slots::new(keys.n_features()).bits }
+        let bits = Slots::new(keys.n_features()).bits;
+        Self { keys: keys.all(), mask: keys.mask(), bits, spacing: keys.spacing() }
     }
 
     /// Moves a group of walks down by `steps`.
     ///
     /// # Safety
-    /// As [`Walker::follow`].
+    /// As [`Walker::finish`].
     #[inline(always)]
     unsafe fn advance<L: Link>(
         self,
         mut nodes: [usize; LANES],
-        rows: [u32; LANES],
+        rows: [usize; LANES],
         steps: u32,
-        place: impl Fn(usize) -> usize,
     ) -> [usize; LANES] {
         // SAFETY: `Tree::new` has checked that children lie in their tree and columns among its
         // features, and `Keys` has every slot that `mask` lets through. A leaf stays put, as no
         // key is below slot 0's.
         unsafe {
-            let rows = rows.map(|row| self.keys.as_ptr().add(row as usize));
+            let rows = rows.map(|row| self.keys.as_ptr().add(row));
             for _ in 0..steps {
                 for (at, row) in nodes.iter_mut().zip(rows) {
                     let node = &*node_at::<L>(*at);
                     let link: u64 = node.link.into();
-                    let key = *row.add(place((link & self.mask) as usize));
+                    let key = *row.add(((link & self.mask) as usize) << self.spacing);
                     *at = *at + (link >> self.bits) as usize + usize::from(key > node.key);
                 }
             }

@@ -1,0 +1,103 @@
+//! The busiest splits at the top of a tree, which prediction tests all at once.
+//!
+//! The nodes just below them are the crown's *exits*, numbered from the left. A row that would
+//! go right at a split cannot leave by an exit under its left child. That holds whether or not
+//! the row gets to the split, so the tests do not depend on each other, and the row leaves by
+//! the first exit that none of them has closed.
+
+use std::hint::select_unpredictable;
+
+use super::Draft;
+use crate::Result;
+use crate::memory::zeroed;
+
+/// Each exit is a bit of a `u32`. Twice as many save about as much walking as they cost.
+pub(crate) const EXITS: usize = 32;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Gate {
+    /// The position of a split.
+    pub node: u32,
+    /// The exits that stay open to a row that goes right.
+    pub open: u32,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Crown {
+    pub gates: Box<[Gate]>,
+    /// The position of each exit.
+    pub exits: Box<[u32]>,
+    /// The mean number of steps from an exit to the leaf, over the training rows.
+    pub usual_steps: u32,
+    /// No walk from an exit takes more.
+    pub most_steps: u32,
+}
+
+/// A gate or an exit. The children of the `n`th gate are members `2n + 1` and `2n + 2`.
+#[derive(Clone, Copy, Default)]
+struct Member {
+    node: u32,
+    depth: u32,
+    first_exit: u32,
+    n_exits: u32,
+}
+
+impl Crown {
+    /// The crown of a validated draft, with the given depth and mean depth of its rows.
+    pub(super) fn new(draft: &Draft, depth: u32, mean_depth: f64) -> Result<Self> {
+        let (nodes, rows) = (&draft.nodes, rows_by_node(draft)?);
+        // The best claim is the largest; leaves and gates have none.
+        let claim = |member: usize, node: u32| {
+            let claim = (u64::from(rows[node as usize]) + 1) << 8 | member as u64;
+            select_unpredictable(nodes[node as usize].is_leaf(), 0, claim)
+        };
+        let n_gates = (nodes.len() / 2).min(EXITS - 1);
+        let mut members = [Member { n_exits: 1, ..Member::default() }; 2 * EXITS];
+        let (mut claims, mut gates) = ([0; 2 * EXITS], [0; EXITS]);
+        claims[0] = claim(0, 0);
+        for (index, gate) in gates[..n_gates].iter_mut().enumerate() {
+            *gate = (claims[..=2 * index].iter().max().expect("there is a root") & 0xff) as usize;
+            claims[*gate] = 0;
+            let Member { node, depth, .. } = members[*gate];
+            for (child, node) in (2 * index + 1..).zip(nodes[node as usize].left..).take(2) {
+                (members[child].node, members[child].depth) = (node, depth + 1);
+                claims[child] = claim(child, node);
+            }
+        }
+
+        let gates = gates[..n_gates].iter().enumerate().map(|(index, &gate)| (gate, 2 * index + 1));
+        for (gate, left) in gates.clone().rev() {
+            members[gate].n_exits = members[left].n_exits + members[left + 1].n_exits;
+        }
+        let mut rows_tested = 0.0;
+        let gates = gates.map(|(gate, left)| {
+            let (Member { node, first_exit, .. }, closed) = (members[gate], members[left].n_exits);
+            (members[left].first_exit, members[left + 1].first_exit) =
+                (first_exit, first_exit + closed);
+            rows_tested += f64::from(rows[node as usize]);
+            Gate { node, open: !(((1 << closed) - 1) << first_exit) }
+        });
+        let gates = gates.collect();
+
+        let (mut exits, mut most_steps) = (vec![0; n_gates + 1], 0);
+        // Members with the same first exit lie on one path, which ends with the exit itself.
+        for (member, &claim) in members[..=2 * n_gates].iter().zip(&claims) {
+            exits[member.first_exit as usize] = member.node;
+            most_steps = most_steps.max(select_unpredictable(claim > 0, depth - member.depth, 0));
+        }
+        let usual_steps = (mean_depth - rows_tested / f64::from(rows[0])).round() as u32;
+        Ok(Self { gates, exits: exits.into(), usual_steps, most_steps })
+    }
+}
+
+/// The training rows under each node. Leaves and splits alternate at random, so it does not branch.
+fn rows_by_node(draft: &Draft) -> Result<Vec<u32>> {
+    let mut rows: Vec<u32> = zeroed(draft.nodes.len() + 1)?;
+    for (index, node) in draft.nodes.iter().enumerate().rev() {
+        let own =
+            draft.summaries.rows[select_unpredictable(node.is_leaf(), node.summary, 0) as usize];
+        let below = rows[node.left as usize].saturating_add(rows[node.left as usize + 1]);
+        rows[index] = select_unpredictable(node.is_leaf(), own, below);
+    }
+    Ok(rows)
+}

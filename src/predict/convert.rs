@@ -1,0 +1,142 @@
+//! Reads dense rows as keys, a piece at a time so that it stays in the first-level cache.
+
+use std::ops::Range;
+
+use fearless_simd::{prelude::*, u32x16};
+use fearless_simd_macros::simd;
+
+use super::keys::{Line, TILE};
+use crate::matrix::ordered_key;
+use crate::simd::dispatch;
+use crate::{Matrix, SimdLevel};
+
+/// The values in a piece.
+const PIECE: usize = 4096;
+/// A row that is worth a vector loop of its own.
+const LONG_ROW: usize = PIECE / TILE;
+
+/// Writes `rows` one after another, each with the least key first.
+/// Returns whether all values were finite.
+pub(super) fn to_rows(simd: SimdLevel, x: &Matrix, rows: Range<usize>, keys: &mut [u32]) -> bool {
+    let (n_columns, mut finite) = (x.n_columns(), true);
+    let (width, height) = (n_columns + 1, (PIECE / n_columns).max(TILE));
+    for (piece, first) in keys.chunks_mut(height * width).zip(rows.step_by(height)) {
+        let rows = first..first + piece.len() / width;
+        if let Some(values) = x.float_bits(rows.clone()).filter(|_| n_columns >= LONG_ROW) {
+            for (keys, values) in piece.chunks_mut(width).zip(values.chunks(n_columns)) {
+                let pairs = keys[1..].iter_mut().zip(values.iter().copied());
+                finite &= dispatch!(simd, _simd => convert(pairs));
+            }
+        } else {
+            piece.iter_mut().step_by(width).for_each(|least| *least = 0);
+            x.read(rows, 0..n_columns, bytemuck::cast_slice_mut(&mut piece[1..]), [width, 1]);
+            finite &= dispatch!(simd, _simd => convert_in_place(piece));
+        }
+        piece.iter_mut().step_by(width).for_each(|least| *least = 0);
+    }
+    finite
+}
+
+/// Writes `rows` as tiles, each with a line of least keys and then a line per column. Lanes past
+/// the last row get arbitrary keys. Returns whether all values were finite.
+pub(super) fn to_tiles(
+    simd: SimdLevel,
+    x: &Matrix,
+    rows: Range<usize>,
+    lines: &mut [Line],
+) -> bool {
+    let (n_columns, mut finite) = (x.n_columns(), true);
+    lines.iter_mut().step_by(n_columns + 1).for_each(|least| *least = Line([0; TILE]));
+    let by_rows = x.lies_by_rows() && n_columns >= TILE;
+    if let Some(values) = x.float_bits(rows.clone()).filter(|_| by_rows) {
+        for (tile, values) in lines.chunks_mut(n_columns + 1).zip(values.chunks(TILE * n_columns)) {
+            finite &= dispatch!(simd, simd => from_rows(simd, values, &mut tile[1..]));
+        }
+        return finite;
+    }
+    // A piece is long in the direction in which X is quick to read.
+    let width = n_columns.div_ceil(n_columns.div_ceil(if by_rows { LONG_ROW } else { TILE }));
+    let (height, mut piece) = (LONG_ROW / width * TILE, [0.0; PIECE + TILE]);
+    let strips = lines.chunks_mut(height / TILE * (n_columns + 1));
+    for (strip, first_row) in strips.zip(rows.clone().step_by(height)) {
+        let rows = first_row..rows.end.min(first_row + height);
+        let steps = if by_rows { [width, 1] } else { [1, rows.len()] };
+        for columns in covering(n_columns, width) {
+            x.read(rows.clone(), columns.clone(), &mut piece, steps);
+            finite &= dispatch!(simd, simd => {
+                let mut finite = true;
+                for (index, tile) in strip.chunks_mut(n_columns + 1).enumerate() {
+                    let values = bytemuck::cast_slice(&piece[index * TILE * steps[0]..]);
+                    let lines = &mut tile[1..][columns.clone()];
+                    finite &= match by_rows {
+                        true => from_rows(simd, &values[..TILE * width], lines),
+                        false => from_columns(values, rows.len(), lines),
+                    };
+                }
+                finite
+            });
+        }
+    }
+    finite
+}
+
+/// Ranges of `len` that cover `0..total`. The last may overlap the one before.
+#[inline(always)]
+fn covering(total: usize, len: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..total).step_by(len).map(move |start| start.min(total - len)).map(move |at| at..at + len)
+}
+
+/// Fills `lines` from columns that start `stride` apart, and returns whether all were finite.
+#[inline(always)]
+fn from_columns(values: &[u32], stride: usize, lines: &mut [Line]) -> bool {
+    for (column, line) in lines.iter_mut().enumerate() {
+        line.0.copy_from_slice(&values[column * stride..][..TILE]);
+    }
+    convert_in_place(bytemuck::cast_slice_mut(lines))
+}
+
+/// Fills [`TILE`] or more `lines` from up to a tile of rows, and returns whether all were finite.
+#[simd]
+fn from_rows<S: Simd>(simd: S, values: &[u32], lines: &mut [Line]) -> bool {
+    let width = lines.len();
+    let mut rows = [&values[..width]; TILE];
+    rows.iter_mut().zip(values.chunks_exact(width)).for_each(|(row, values)| *row = values);
+    for columns in covering(width, TILE) {
+        let lines = &mut lines[columns.clone()];
+        let mut square = [u32x16::splat(simd, 0); TILE];
+        for (vector, row) in square.iter_mut().zip(rows) {
+            // SAFETY: each row is as long as all the lines, where `columns` has just been found.
+            *vector = u32x16::from_slice(simd, unsafe { row.get_unchecked(columns.clone()) });
+        }
+        // Each round moves a bit of a value's place from its row to its lane, and one back.
+        seq_macro::seq!(_ in 0..4 {
+            let before = square;
+            for pair in 0..TILE / 2 {
+                let (low, high) = before[pair].interleave(before[pair + TILE / 2]);
+                (square[2 * pair], square[2 * pair + 1]) = (low, high);
+            }
+        });
+        square.iter().zip(lines).for_each(|(vector, line)| vector.store_array(&mut line.0));
+    }
+    convert_in_place(bytemuck::cast_slice_mut(lines))
+}
+
+/// Stores the bits of each float as a key, and returns whether all were finite.
+#[inline(always)]
+fn convert<'a>(values: impl Iterator<Item = (&'a mut u32, u32)>) -> bool {
+    let mut largest = 0;
+    for (key, bits) in values {
+        let value = f32::from_bits(bits);
+        largest = largest.max(value.abs().to_bits() as i32);
+        *key = if value.is_nan() { u32::MAX } else { ordered_key(value) };
+    }
+    largest < f32::INFINITY.to_bits() as i32
+}
+
+#[inline(always)]
+fn convert_in_place(values: &mut [u32]) -> bool {
+    convert(values.iter_mut().map(|place| {
+        let bits = *place;
+        (place, bits)
+    }))
+}
