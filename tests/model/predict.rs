@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 use quickwood::bag::Bootstrap;
+use quickwood::matrix::{Element, Strided};
 use quickwood::model::{Draft, Task};
 use quickwood::predict::Voting;
 use quickwood::{Error, Job, Matrix, SimdLevel};
@@ -119,6 +120,42 @@ fn blocks_with_and_without_nan_follow_each_other() {
     let parts = [usize::MAX, 5, usize::MAX, 5].map(|nan_every| random.values(40 * 7001, nan_every));
     for threads in [1, 3] {
         check_everything(&recipe, &parts.concat(), &Job::new(threads));
+    }
+}
+
+#[test]
+fn every_width_type_and_order_of_rows_gives_the_same_leaves() {
+    fn laid_out<T: Element>(values: &[T], shape: [usize; 2], steps: [usize; 2]) -> Matrix<'_> {
+        let strides = steps.map(|step| (step * size_of::<T>()) as isize);
+        let array = Strided::new(bytemuck::cast_slice(values), T::DTYPE, shape, strides);
+        Matrix::new(vec![array.unwrap()]).unwrap()
+    }
+    let levels: Vec<_> = SimdLevel::supported().collect();
+    for width in [1, 15, 16, 17, 33, 256, 257, 600, 5000] {
+        let recipe = Recipe::regression(width, vec![100; 20]);
+        for (n_rows, simd) in [9, 16, 47, 300].into_iter().zip(levels.iter().copied().cycle()) {
+            let (job, forest) = (Job::with_simd(1, simd), recipe.forest());
+            let values = Random(0).values(n_rows * width, 999);
+            check_everything(&recipe, &values, &job);
+            let leaves = |x: Matrix| {
+                let mut leaves = vec![0; n_rows * 20];
+                forest.apply(&job, &x, &mut leaves).map(|()| leaves)
+            };
+            let all_ways = |values: &[f32]| {
+                let doubles: Vec<f64> = values.iter().map(|&value| value.into()).collect();
+                let at = |place: usize| values[place % n_rows * width + place / n_rows];
+                let columns: Vec<_> = (0..values.len()).map(at).collect();
+                let expected = leaves(laid_out(values, [n_rows, width], [width, 1]));
+                assert_eq!(leaves(laid_out(&doubles, [n_rows, width], [width, 1])), expected);
+                assert_eq!(leaves(laid_out(&columns, [n_rows, width], [1, n_rows])), expected);
+                expected
+            };
+            assert!(all_ways(&values).is_ok());
+            let mut values = values;
+            values[(n_rows - 1) * width - 1..].fill(f32::NEG_INFINITY);
+            let place = format!("row {}, column {}", n_rows - 2, width - 1);
+            assert!(all_ways(&values).unwrap_err().to_string().contains(&place));
+        }
     }
 }
 
