@@ -7,19 +7,30 @@
 
 use std::hint::select_unpredictable;
 
-use super::Draft;
+use super::nodes::Slots;
+use super::{Draft, DraftNode};
 use crate::Result;
+use crate::matrix::ordered_key;
 use crate::memory::zeroed;
 
 /// Each exit is a bit of a `u32`. Twice as many save about as much walking as they cost.
-pub(crate) const EXITS: usize = 32;
+const EXITS: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Gate {
-    /// The position of a split.
-    pub node: u32,
+    /// The position of a split, and what it compares.
+    node: u32,
+    pub slot: u32,
+    pub key: u32,
     /// The exits that stay open to a row that goes right.
     pub open: u32,
+}
+
+impl Gate {
+    fn new(nodes: &[DraftNode], node: u32, slots: Slots, open: u32) -> Self {
+        let split = &nodes[node as usize];
+        Self { node, slot: slots.of(split) as u32, key: ordered_key(split.threshold), open }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -44,7 +55,7 @@ struct Member {
 
 impl Crown {
     /// The crown of a validated draft, with the given depth and mean depth of its rows.
-    pub(super) fn new(draft: &Draft, depth: u32, mean_depth: f64) -> Result<Self> {
+    pub(super) fn new(draft: &Draft, slots: Slots, depth: u32, mean_depth: f64) -> Result<Self> {
         let (nodes, rows) = (&draft.nodes, rows_by_node(draft)?);
         // The best claim is the largest; leaves and gates have none.
         let claim = |member: usize, node: u32| {
@@ -75,7 +86,7 @@ impl Crown {
             (members[left].first_exit, members[left + 1].first_exit) =
                 (first_exit, first_exit + closed);
             rows_tested += f64::from(rows[node as usize]);
-            Gate { node, open: !(((1 << closed) - 1) << first_exit) }
+            Gate::new(nodes, node, slots, !(((1 << closed) - 1) << first_exit))
         });
         let gates = gates.collect();
 
@@ -87,6 +98,12 @@ impl Crown {
         }
         let usual_steps = (mean_depth - rows_tested / f64::from(rows[0])).round() as u32;
         Ok(Self { gates, exits: exits.into(), usual_steps, most_steps })
+    }
+
+    /// The same crown, for a tree of the same shape.
+    pub(super) fn with_splits(&self, nodes: &[DraftNode], slots: Slots) -> Self {
+        let gates = self.gates.iter().map(|gate| Gate::new(nodes, gate.node, slots, gate.open));
+        Self { gates: gates.collect(), ..self.clone() }
     }
 }
 

@@ -69,11 +69,16 @@ impl Slots {
         1 << (self.bits - 1)
     }
 
+    /// The slot that a split reads.
+    #[inline(always)]
+    pub(super) fn of(self, split: &DraftNode) -> u64 {
+        (u64::from(split.missing_left) * self.missing_left()) | (u64::from(split.column) + 1)
+    }
+
     #[inline(always)]
     fn pack<L: Link>(self, index: usize, node: &DraftNode, payload: u32) -> Node<L> {
         let offset = u64::from(node.left).wrapping_sub(index as u64);
-        let side = u64::from(node.missing_left) * self.missing_left();
-        let link = offset << self.bits | side | (u64::from(node.column) + 1);
+        let link = offset << self.bits | self.of(node);
         Node {
             key: select_unpredictable(node.is_leaf(), payload, ordered_key(node.threshold)),
             link: L::truncate(select_unpredictable(node.is_leaf(), 0, link)),

@@ -159,9 +159,10 @@ impl Tree {
             |position, payload| payloads[summarised[position] as usize] = payload,
         )?;
         job.check()?;
+        let slots = Slots::new(n_features);
         Ok(Self {
-            nodes: Nodes::new(nodes, &payloads, Slots::new(n_features), reach)?,
-            crown: Crown::new(draft, depth, mean_depth(&rows_by_depth))?,
+            nodes: Nodes::new(nodes, &payloads, slots, reach)?,
+            crown: Crown::new(draft, slots, depth, mean_depth(&rows_by_depth))?,
             table,
             covers: covers.into(),
             n_features,
@@ -220,8 +221,10 @@ impl Tree {
             reach = reach.max(node.left.saturating_sub(index));
         }
         let payloads: Vec<_> = nodes.iter().map(|node| node.summary).collect();
-        let nodes = Nodes::new(&nodes, &payloads, Slots::new(n_features), reach)?;
-        Ok(Arc::new(Self { nodes, n_features, ..Self::clone(tree) }))
+        let slots = Slots::new(n_features);
+        let crown = tree.crown.with_splits(&nodes, slots);
+        let nodes = Nodes::new(&nodes, &payloads, slots, reach)?;
+        Ok(Arc::new(Self { nodes, crown, n_features, ..Self::clone(tree) }))
     }
 
     /// The weight of each node that has a summary, in the nodes' order.

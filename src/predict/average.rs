@@ -1,8 +1,11 @@
 //! Mean values, probabilities and classes.
 
+use std::hint::select_unpredictable;
+
 use super::{Block, Forest, Job, Keys, Matrix, Report, Result, Walker, ensure};
 use crate::model::Task;
 use crate::model::table::Table;
+use crate::simd::dispatch;
 
 /// How a classifier's trees are combined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +100,27 @@ fn add_rows<const N: usize>(
     }
 }
 
+/// The place of the first of the largest shares.
+#[inline(always)]
+fn first_largest(shares: &[f64]) -> i64 {
+    const RUN: usize = 16;
+    let mut span = 0..shares.len();
+    if shares.len() > 2 * RUN {
+        // Positive numbers sort as their bits do, which vectors can compare.
+        let most = shares.iter().fold(0, |most, share| most.max(share.to_bits() as i64));
+        let has_most = |run: &[f64; RUN]| {
+            run.iter().fold(false, |found, share| found | (share.to_bits() as i64 == most))
+        };
+        if let Some(run) = shares.as_chunks().0.iter().position(has_most) {
+            span = run * RUN..(run + 1) * RUN;
+        }
+    }
+    let larger = |best: (i64, f64), (class, &share)| {
+        (select_unpredictable(share > best.1, class, best.0), best.1.max(share))
+    };
+    (span.start as i64..).zip(&shares[span]).fold((0, f64::NEG_INFINITY), larger).0
+}
+
 impl Forest {
     /// Writes each row's mean prediction, a number per channel.
     pub fn predict(&self, job: &Job, x: &Matrix, voting: Voting, out: &mut [f64]) -> Result<()> {
@@ -122,17 +146,11 @@ impl Forest {
             sums.resize(len, 0.0);
             self.average(job, keys, walker, adder, sums)?;
             let mut rest = sums.as_slice();
-            for (code, &count) in codes.iter_mut().zip(adder.classes.iter().cycle()) {
-                let shares;
-                (shares, rest) = rest.split_at(count);
-                let larger = |best: (i64, f64), (class, &share)| {
-                    (
-                        std::hint::select_unpredictable(share > best.1, class, best.0),
-                        best.1.max(share),
-                    )
-                };
-                *code = (0..).zip(shares).fold((0, f64::NEG_INFINITY), larger).0;
-            }
+            dispatch!(job.simd(), _simd => {
+                for (code, &count) in codes.iter_mut().zip(adder.classes.iter().cycle()) {
+                    *code = first_largest(rest.split_off(..count).expect("a share per class"));
+                }
+            });
             Ok(())
         })
     }
@@ -148,9 +166,11 @@ impl Forest {
         let trees = self.trees();
         means.fill(0.0);
         keys.walk_all(job, walker, trees, Report::Payload, |tree, rows, payloads| {
-            adder.add(trees[tree].table(), rows.zip(payloads.iter().copied()), means);
+            let sums = &mut means[rows.start * adder.width..][..payloads.len() * adder.width];
+            adder.add(trees[tree].table(), payloads.iter().copied().enumerate(), sums);
         })?;
-        means.iter_mut().for_each(|sum| *sum /= trees.len() as f64);
+        let count = trees.len() as f64;
+        dispatch!(job.simd(), _simd => means.iter_mut().for_each(|sum| *sum /= count));
         Ok(())
     }
 }

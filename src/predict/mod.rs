@@ -35,7 +35,7 @@ use crate::{Job, Matrix, Result};
 const BATCH: usize = 1024;
 /// The keys and sums of a block. The least leaves room for a tree in the second-level cache;
 /// large trees need more rows to repay reading them.
-const BLOCK_BYTES: RangeInclusive<usize> = 512 << 10..=4 << 20;
+const BLOCK_BYTES: RangeInclusive<usize> = 256 << 10..=4 << 20;
 /// The least [`Forest::work`] that repays waking a thread.
 const WORK_PER_THREAD: usize = 50_000;
 

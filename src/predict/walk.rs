@@ -119,7 +119,7 @@ impl Walker {
             let exits = walker.results[run.first * run.len..].as_chunks_mut().0;
             dispatch!(keys.simd, simd => {
                 for (tree, exits) in run.trees.iter().zip(exits.chunks_mut(tiles.len())) {
-                    crown::pass(simd, tree, keys, tiles.start, exits);
+                    crown::pass(simd, &tree.crown().gates, keys, tiles.start, exits);
                 }
             });
             Start::Exits { first_tile: tiles.start }
@@ -215,24 +215,30 @@ impl Walker {
         let (stepper, mut listed) = (Stepper { spacing: TILE.ilog2(), ..Stepper::new(keys) }, 0);
         for (tree, index) in run.trees.iter().zip(run.first..) {
             let (root, crown) = (root(tree), tree.crown());
+            // SAFETY: no gate closes the last exit.
+            let exit = |open: u32| unsafe {
+                root + *crown.exits.get_unchecked(open.trailing_zeros() as usize) as usize
+            };
+            // SAFETY: exits are nodes of the tree, and steps stay in it.
+            let node = |at: usize| unsafe { *node_at::<L>(at) };
+            let results = &mut self.results[index * run.len..][..run.len];
+            if crown.most_steps == 0 {
+                results
+                    .iter_mut()
+                    .for_each(|open| *open = read(exit(*open), node(exit(*open)).key));
+                continue;
+            }
             // Walking on to the deepest leaf is cheaper than another pass, if it is near.
             let all_end = crown.most_steps <= crown.usual_steps + STEPS_PER_PASS / 2;
             let steps = if all_end { crown.most_steps } else { crown.usual_steps };
-            let tiles = self.results[index * run.len..][..run.len].as_chunks_mut::<LANES>().0;
-            for (tile, results) in tiles.iter_mut().enumerate() {
+            for (tile, results) in results.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
                 let row = keys.start(((first_tile + tile) * TILE) as u32);
-                // SAFETY: no gate closes the last exit, and steps stay in the tree.
-                let exit = |lane: usize| unsafe {
-                    root + *crown.exits.get_unchecked(results[lane].trailing_zeros() as usize)
-                        as usize
-                };
                 let rows = std::array::from_fn(|lane| row as usize + lane);
+                let exits = std::array::from_fn(|lane| exit(results[lane]));
                 // SAFETY: as the caller promises.
-                let nodes = unsafe { stepper.advance::<L>(std::array::from_fn(exit), rows, steps) };
-                // SAFETY: steps stay in the tree.
-                let node = |lane: usize| unsafe { *node_at::<L>(nodes[lane]) };
-                for (lane, result) in results.iter_mut().enumerate() {
-                    *result = read(nodes[lane], node(lane).key);
+                let nodes = unsafe { stepper.advance::<L>(exits, rows, steps) };
+                for (result, at) in results.iter_mut().zip(nodes) {
+                    *result = read(at, node(at).key);
                 }
                 if !all_end {
                     let (walks, mut kept) = (&mut self.walks[listed..][..LANES], 0);
@@ -240,7 +246,7 @@ impl Walker {
                     for (lane, &at) in (0..).zip(&nodes) {
                         walks[kept % LANES] =
                             Walk { node: at, row: row + lane, place: first + lane };
-                        kept += usize::from(node(lane as usize).link.into() != 0);
+                        kept += usize::from(node(at).link.into() != 0);
                     }
                     listed += kept;
                 }
@@ -362,7 +368,7 @@ pub(super) fn preload(tree: &Tree, n_rows: usize) {
             std::hint::black_box(item);
         }
     }
-    if tree.n_nodes() / NODES_PER_WALK <= n_rows && tree.n_nodes() > NODES_PER_WALK {
+    if tree.n_nodes() / NODES_PER_WALK <= n_rows && tree.n_nodes() > LANES * NODES_PER_WALK {
         match tree.nodes() {
             Nodes::Narrow(nodes) => touch(nodes),
             Nodes::Wide(nodes) => touch(nodes),
