@@ -18,7 +18,7 @@ from quickwood import (
     shap_values,
 )
 from quickwood._input.schema import join_schemas
-from quickwood.core import Categorical, Forest, tree_seeds
+from quickwood.core import Bootstrap, Categorical, Forest, tree_seeds
 
 
 def noise(rng, n):
@@ -81,6 +81,7 @@ def mean_scores(make, n_rows, seeds, cls=RandomForestRegressor, **parameters):
         pytest.param(weak_effects(0.2), 2400, 5, 0.06, id="weak effects"),
         pytest.param(flips(2), 2250, 5, 0.90, id="2 flips"),
         pytest.param(flips(40), 2250, 10, 0.58, id="40 flips"),
+        pytest.param(flips(150), 2250, 5, 0.13, id="150 flips"),
         pytest.param(lines(40), 2250, 20, 0.89, id="40 lines"),
         pytest.param(lines(150), 2250, 10, 0.55, id="150 lines"),
     ],
@@ -157,6 +158,32 @@ def test_scores_are_means_without_one_fold_unless_the_level_is_frequent():
     assert_allclose(scores, np.where(scores == 0, 0, expected), rtol=1e-5)
     for tree in range(10):
         assert set(forest.nodes(tree)["feature"]) - {-2, 0} <= {1 + tree % 5}
+
+
+NOISES = {
+    "normal": lambda rng, n: {"y": rng.normal(size=n)},
+    "heavy tails": lambda rng, n: {"y": rng.lognormal(0, 2, n)},
+    "outputs": lambda rng, n: {"y": rng.normal(size=(n, 6))},
+    "classes": lambda rng, n: {"y": rng.integers(0, 10, n), "criterion": "gini"},
+    "a rare class": lambda rng, n: {"y": rng.random(n) < 0.03, "criterion": "gini"},
+    "weights": lambda rng, n: {"y": rng.normal(size=n), "weights": rng.lognormal(0, 1.5, n)},
+    "groups": lambda rng, n: {
+        "y": rng.normal(size=n // 4).repeat(4),
+        "bootstrap": Bootstrap(n, groups=np.arange(n) // 4),
+    },
+}
+
+
+@pytest.mark.parametrize("levels", [10, 300])
+@pytest.mark.parametrize("noise", NOISES)
+def test_levels_that_differ_by_chance_are_seldom_scored(noise, levels):
+    rng, n, columns = np.random.default_rng(0), 2000, 200
+    table = NOISES[noise](rng, n)
+    X = rng.integers(0, levels, (n // 4, columns)).repeat(4, axis=0)
+    categorical = Categorical(range(columns), weights=table.pop("weights", None))
+    forest = Forest.fit(X, **table, categorical=categorical, seeds=[0], max_depth=1)
+    # An unseen level has the score 0, but no code.
+    assert sum(step["unseen"] == 0 for step in forest.encoding) < 0.08 * columns
 
 
 def test_rows_of_no_weight_teach_nothing():

@@ -75,6 +75,16 @@ def test_noise_scores_about_zero_beside_a_weak_feature(cls, method):
     assert np.abs(noise).max() < 0.25 * weak
 
 
+def test_a_noise_category_of_rare_levels_earns_nothing():
+    found = []
+    for seed in range(20):
+        rng, n = np.random.default_rng(seed), 4000
+        X, y = np.c_[rng.integers(0, 600, n), rng.normal(size=n)], rng.normal(size=n)
+        model = small(RandomForestRegressor, n_estimators=20, categorical_features=[0]).fit(X, y)
+        found.append(oob_importance(model, X, y, "impurity").importances_mean[0])
+    assert abs(np.mean(found)) < 0.005
+
+
 def test_all_views_of_a_category_are_shuffled_together():
     rng, n = np.random.default_rng(0), 3000
     codes, effects = rng.integers(0, 20, n), rng.normal(size=20)

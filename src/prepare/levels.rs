@@ -16,6 +16,8 @@ use crate::{Job, Matrix, Result};
 const FREQUENT: f64 = 50.0;
 /// Codes may skip numbers, but not so many that their table dwarfs the data.
 const SPARE_CODES: usize = 1 << 24;
+/// Levels are scored if they differ by this much more than chance.
+const STANDARD_ERRORS: f64 = 2.0;
 const POWER_ITERATIONS: usize = 12;
 
 /// The step of each column's codes, and that of its scores where they can add something.
@@ -58,6 +60,8 @@ struct Sample<'a> {
     outcomes: Outcomes<'a>,
     /// The weighted mean of each channel.
     means: Vec<f64>,
+    /// The weighted sum of squares about those means.
+    variation: f64,
 }
 
 /// Each row's target as a vector with an entry per channel.
@@ -119,12 +123,31 @@ impl<'a> Sample<'a> {
                 Outcomes::Classes { codes, starts: task.classes().iter().scan(0, next).collect() }
             }
         };
-        let mut means = vec![0.0; task.channels()];
+        let (mut means, mut squares) = (vec![0.0; task.channels()], 0.0);
         for &row in &rows {
-            outcomes.visit(row as usize, |channel, y| means[channel] += weights[row as usize] * y);
+            outcomes.visit(row as usize, |channel, y| {
+                means[channel] += weights[row as usize] * y;
+                squares += weights[row as usize] * y * y;
+            });
         }
         means.iter_mut().for_each(|mean| *mean /= rows.len() as f64);
-        Ok(Self { rows, weights, folds: Fold { seed, groups }, n_columns, outcomes, means })
+        let variation = squares - rows.len() as f64 * squared_length(&means);
+        let folds = Fold { seed, groups };
+        Ok(Self { rows, weights, folds, n_columns, outcomes, means, variation })
+    }
+
+    /// The most directions in which the targets can vary. An output's classes add up to 1.
+    fn freedom(&self) -> usize {
+        match &self.outcomes {
+            Outcomes::Values { outputs, .. } => *outputs,
+            Outcomes::Classes { starts, .. } => self.means.len() - starts.len(),
+        }
+    }
+
+    /// How many directions like `direction`, which has this `variation`, the targets vary in.
+    fn dimensions(&self, direction: &[f64], variation: f64) -> f64 {
+        let share = variation / squared_length(direction) / self.variation;
+        share.recip().min(self.freedom() as f64).max(1.0)
     }
 
     /// Calls `visit` with each row, its weight, and its centred target along `direction`.
@@ -139,6 +162,10 @@ impl<'a> Sample<'a> {
     }
 }
 
+fn squared_length(vector: &[f64]) -> f64 {
+    vector.iter().map(|part| part * part).sum()
+}
+
 /// One level's rows, by fold.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
 struct Tally {
@@ -146,8 +173,37 @@ struct Tally {
     sums: [f64; FOLDS],
     /// The sum of the squared weights of the groups; without groups, of the rows.
     squares: f64,
-    latest_group: usize,
-    latest_weight: f64,
+    pairs: Pairs,
+    /// The group whose rows are being added.
+    open: Group,
+}
+
+/// The rows that one group has in a level.
+#[derive(Clone, Copy, Default, bytemuck::Zeroable)]
+struct Group {
+    group: usize,
+    weight: f64,
+    sum: f64,
+}
+
+/// Totals over the sums of a level's groups, and over all pairs of them.
+#[derive(Clone, Copy, bytemuck::Zeroable)]
+struct Pairs {
+    sum: f64,
+    squares: f64,
+    products: f64,
+    squared_products: f64,
+}
+
+impl Tally {
+    fn close_group(&mut self) {
+        let (Group { weight, sum, .. }, pairs) = (std::mem::take(&mut self.open), &mut self.pairs);
+        self.squares += weight * weight;
+        pairs.products += pairs.sum * sum;
+        pairs.squared_products += pairs.squares * (sum * sum);
+        pairs.sum += sum;
+        pairs.squares += sum * sum;
+    }
 }
 
 /// One categorical column.
@@ -222,27 +278,30 @@ impl Column {
         Ok(direction)
     }
 
-    /// Each level's mean target less the overall mean, shrunk towards 0.
+    /// Each level's mean target less the overall mean, shrunk towards 0; or else other codes.
     fn scores(&self, job: &Job, sample: &Sample, seed: u64) -> Result<Levels> {
         let mut tallies: Vec<Tally> = zeroed(self.weights.len())?;
-        let mut variation = 0.0;
-        sample.project(&self.direction(job, sample, seed)?, |row, weight, target| {
+        let (direction, mut variation) = (self.direction(job, sample, seed)?, 0.0);
+        sample.project(&direction, |row, weight, target| {
             let (tally, fold) = (&mut tallies[self.slots[row] as usize], sample.folds.of(row));
             tally.weights[fold] += weight;
             tally.sums[fold] += weight * target;
             variation += weight * target * target;
             let group = sample.folds.groups.map_or(row, |groups| groups[row] as usize);
-            let earlier = if tally.latest_group == group { tally.latest_weight } else { 0.0 };
-            tally.squares += weight * (2.0 * earlier + weight);
-            (tally.latest_group, tally.latest_weight) = (group, earlier + weight);
+            if tally.open.group != group {
+                tally.close_group();
+            }
+            let open = &mut tally.open;
+            *open = Group { group, weight: open.weight + weight, sum: open.sum + weight * target };
         });
-        let total = sample.rows.len() as f64;
-        let Analysis { prior_rows, significant } = self.analyse(&tallies, variation, total);
-        // With this many rows a level, a real effect would have shown. Means of noise would only
-        // leak, while a second arbitrary order still helps trees to find interactions.
-        if !significant && total >= FREQUENT / 2.0 * self.seen.len() as f64 {
+        tallies.iter_mut().for_each(Tally::close_group);
+        // An effect too small to show could explain only about 10 / rows of the variance. Means of
+        // noise would leak: among the rows of one level, a low score betrays a high target. A
+        // second arbitrary order cannot, and still helps trees to find interactions.
+        if !self.has_effect(&tallies, sample.dimensions(&direction, variation)) {
             return Ok(self.codes(mix(seed)));
         }
+        let prior_rows = self.prior_rows(&tallies, variation, sample.rows.len() as f64);
         let prior = prior_rows.min(FREQUENT);
         // A single score leaks as far as noise decides it, and the leaks of all columns add up.
         let frequent = |slot: usize| {
@@ -267,8 +326,8 @@ impl Column {
         Ok(Levels { width, values, unseen: 0.0, seed: sample.folds.seed })
     }
 
-    /// A one-way analysis of variance.
-    fn analyse(&self, tallies: &[Tally], variation: f64, total: f64) -> Analysis {
+    /// How many rows the overall mean is worth: the variance within levels over that between them.
+    fn prior_rows(&self, tallies: &[Tally], variation: f64, total: f64) -> f64 {
         let (mut explained, mut squares, levels) = (0.0, 0.0, self.seen.len() as f64);
         for &slot in &self.seen {
             let (sum, weight) = (tallies[slot].sums.iter().sum::<f64>(), self.weights[slot]);
@@ -278,18 +337,24 @@ impl Column {
         let within = (variation - explained).max(0.0) / (total - levels);
         let excess = explained / (levels - 1.0) - within;
         let between = excess * (levels - 1.0) / (total - squares / total);
-        let error = within * (2.0 / (levels - 1.0) + 2.0 / (total - levels)).sqrt();
-        Analysis {
-            prior_rows: if between > 0.0 { within / between } else { f64::INFINITY },
-            significant: excess > 2.0 * error,
-        }
+        if between > 0.0 { within / between } else { f64::INFINITY }
     }
-}
 
-/// How much the levels' mean targets differ.
-struct Analysis {
-    /// How many rows the overall mean is worth: the variance within levels over that between them.
-    prior_rows: f64,
-    /// Whether they differ by more than chance.
-    significant: bool,
+    /// Whether the targets of a level's rows, or groups, agree more than chance would have them.
+    ///
+    /// It adds up the products of all pairs in a level. Without an effect each has a mean of zero
+    /// and none is correlated with another, whatever the weights and the targets' distribution.
+    fn has_effect(&self, tallies: &[Tally], dimensions: f64) -> bool {
+        let (mut agreement, mut variance) = (0.0, 0.0);
+        for &slot in &self.seen {
+            let (pairs, weight) = (&tallies[slot].pairs, self.weights[slot]);
+            agreement += pairs.products / weight;
+            variance += pairs.squared_products / weight / weight;
+        }
+        // The direction is the best of many, and noise too has one: the largest eigenvalue of a
+        // random covariance matrix stands this many standard errors above the mean.
+        let others = dimensions - 1.0;
+        let chosen = (2.0 * others).sqrt() + others / (2.0 * self.seen.len() as f64).sqrt();
+        agreement > (STANDARD_ERRORS + chosen) * variance.sqrt()
+    }
 }
