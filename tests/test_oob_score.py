@@ -15,7 +15,8 @@ def test_rows_that_every_tree_drew_are_nan_and_not_scored():
         forest = small(RandomForestRegressor, n_estimators=3, oob_score=True).fit(X, y)
     always = np.all([np.isin(np.arange(30), rows) for rows in forest.estimators_samples_], axis=0)
     assert_array_equal(np.isnan(forest.oob_prediction_), always)
-    assert forest.oob_score_ == r2_score(y[~always], forest.oob_prediction_[~always]) > 0.95
+    assert forest.oob_score_ == r2_score(y[~always], forest.oob_prediction_[~always])
+    assert (always.sum(), round(forest.oob_score_, 3)) == (5, 0.987)
 
 
 def test_a_score_that_lost_most_of_a_class_is_nan():

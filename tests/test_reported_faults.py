@@ -1,11 +1,14 @@
 """Inputs on which other tree libraries have gone wrong, each with its right result."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
+import quickwood
 from quickwood import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
 
 
@@ -104,3 +107,35 @@ def test_many_repeats_of_few_values(n_rows):
     assert model.estimators_[0].get_n_leaves() == 3
     shares = np.bincount(x, y) / np.bincount(x)
     assert_allclose(model.predict_proba([[0], [1], [2]])[:, 1], shares)
+
+
+def test_a_tree_of_depth_3000():
+    y = np.arange(3000) % 2
+    model, X = one_tree(RandomForestClassifier, np.arange(3000), y)
+    assert model[0].get_depth() == model[0].tree_.max_depth == 2999
+    assert model.decision_path(X)[0].sum(axis=1).max() == 3000
+    exported = model.to_sklearn()
+    for same in (
+        model,
+        pickle.loads(pickle.dumps(model)),
+        exported,
+        quickwood.from_sklearn(exported),
+    ):
+        assert_array_equal(same.predict(X), y)
+
+
+def test_threads_change_no_bit():
+    rng = np.random.default_rng(0)
+    X, y = rng.random((200, 3)), rng.random(200)
+    models = (RandomForestRegressor(30, n_jobs=n, random_state=0).fit(X, y) for n in (1, 2, 3, 8))
+    assert len({model.predict(np.tile(X, (50, 1))).tobytes() for model in models}) == 1
+
+
+def test_probabilities_sum_to_one_and_agree_with_the_labels():
+    X, y = np.random.default_rng(0).random((500, 4)).astype(np.float32), np.arange(500) % 7
+    model = RandomForestClassifier(20, min_samples_leaf=5, random_state=0).fit(X, y)
+    # The reported drift showed only in large batches.
+    for rows in (X[:1], X, np.tile(X, (400, 1))):
+        shares = model.predict_proba(rows)
+        assert_allclose(shares.sum(axis=1), 1, rtol=0, atol=1e-12)
+        assert_array_equal(model.predict(rows), shares.argmax(axis=1))
