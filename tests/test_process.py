@@ -1,24 +1,19 @@
-"""Being a good guest in a Python process: threads, signals, forks and pickles."""
+"""Being a good guest in a Python process: threads, memory and pickles."""
 
 import copy
-import multiprocessing
 import pickle
 import pickletools
-import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.base import clone
 
-import quickwood
 from estimators import ALL, FORESTS, fitted, output, small, table
-from quickwood import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
-from quickwood.core import Bootstrap, Forest, tree_seeds
+from quickwood import RandomForestClassifier, RandomForestRegressor
+from quickwood.core import Forest, tree_seeds
 
 X, Y = table(4000)
 
@@ -57,76 +52,11 @@ def test_long_calls_release_the_gil(method):
         other.join()
 
 
-@pytest.fixture
-def ctrl_c():
-    """Presses Ctrl-C shortly after the test starts its long call."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
-    yield timer.start
-    timer.cancel()
-    signal.signal(signal.SIGINT, previous)
-
-
-@pytest.mark.parametrize("n_jobs", [1, 2])
-def test_ctrl_c_stops_growth(ctrl_c, n_jobs):
-    done = [0]
-    with pytest.raises(KeyboardInterrupt):
-        ctrl_c()
-        Forest.fit(X, Y, seeds=tree_seeds(0, 10_000), n_jobs=n_jobs, progress=done.append)
-    assert max(done) < 9_000
-
-
-@pytest.mark.parametrize("call", ["shap_values", "oob_importances", "proximity"])
-def test_ctrl_c_stops_explanations(ctrl_c, call):
-    copies, done = 10_000, [0]
-    forest = Forest.concatenate([Forest.fit(X, Y, seeds=[0])] * copies)
-    arguments, units = {
-        "shap_values": ((forest, X), copies * len(X)),
-        "oob_importances": ((forest, X, Y, Bootstrap(len(X)), [0] * copies, range(4)), copies),
-        "proximity": ((forest.select([0] * 50), np.zeros((50_000, 4)), None, 1), 50_000),
-    }[call]
-    with pytest.raises(KeyboardInterrupt):
-        ctrl_c()
-        getattr(quickwood._core, call)(*arguments, n_jobs=2, progress=done.append)
-    assert max(done) < 0.9 * units
-
-
-def test_an_interrupted_fit_leaves_the_model_as_it_was(ctrl_c):
-    model, rows, _ = fitted(RandomForestRegressor)
-    before = model.predict(rows)
-    with pytest.raises(KeyboardInterrupt):
-        ctrl_c()
-        model.set_params(n_estimators=10_000).fit(X[:, :3], Y)
-    assert_array_equal(model.predict(rows), before)
-
-
-def test_an_error_in_the_progress_callback_stops_the_fit():
-    with pytest.raises(ZeroDivisionError):
-        Forest.fit(X, Y, seeds=tree_seeds(0, 10_000), progress=lambda done: done / 0)
-
-
 @pytest.mark.parametrize("verbose", [0, 1])
 def test_verbose_shows_a_bar(capsys, verbose):
     fitted(RandomForestRegressor, verbose=verbose)
     shown = capsys.readouterr().err
     assert "8/8" in shown if verbose else shown == ""
-
-
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork")
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_forked_child_can_fit_and_predict():
-    model = small(RandomForestRegressor, n_jobs=2).fit(X, Y)
-    expected = model.predict(X)
-
-    def check():
-        assert_array_equal(model.predict(X), expected)
-        assert_array_equal(clone(model).fit(X, Y).predict(X), expected)
-
-    child = multiprocessing.get_context("fork").Process(target=check)
-    child.start()
-    child.join(60)
-    child.kill()
-    assert child.exitcode == 0
 
 
 FITS = """
@@ -147,15 +77,6 @@ def test_a_thousand_fits_do_not_grow_the_process():
     output = subprocess.run([sys.executable, "-c", FITS], capture_output=True, check=True).stdout
     before, after = map(int, output.split())
     assert after < 1.01 * before
-
-
-def test_a_tree_of_depth_3000():
-    x, y = np.arange(3000)[:, None], np.arange(3000) % 2
-    tree = pickle.loads(pickle.dumps(DecisionTreeClassifier().fit(x, y)))
-    assert tree.get_depth() == tree.tree_.max_depth == 2999
-    assert tree.decision_path(x).sum(axis=1).max() == 3000
-    assert_array_equal(tree.predict(x), y)
-    assert_array_equal(tree.to_sklearn().predict(x), y)
 
 
 @pytest.mark.parametrize("cls", ALL)

@@ -2,8 +2,11 @@
 
 use numpy::ndarray::ArrayD;
 use numpy::prelude::*;
-use numpy::{Element, PyArrayDyn, PyReadonlyArrayDyn};
+use numpy::{Element, PyArray1, PyArrayDyn, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
+
+pub(super) type Array<'py, T> = Bound<'py, PyArrayDyn<T>>;
+pub(super) type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 
 /// An aligned, C-ordered array of `T`, converted from any array-like if need be.
 pub(super) struct Contiguous<'py, T: Element>(PyReadonlyArrayDyn<'py, T>);
@@ -44,6 +47,6 @@ pub(super) fn shaped<'py, T: Element>(
     py: Python<'py>,
     values: Vec<T>,
     shape: &[usize],
-) -> Bound<'py, PyArrayDyn<T>> {
+) -> Array<'py, T> {
     ArrayD::from_shape_vec(shape, values).expect("the values fill the shape").into_pyarray(py)
 }

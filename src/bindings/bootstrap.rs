@@ -1,11 +1,12 @@
 //! Drawing rows and seeds.
 
-use numpy::{IntoPyArray, PyArray1};
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use super::arrays::Contiguous;
+use super::arrays::{Contiguous, Vector};
 use super::run::Call;
-use crate::{Error, Job, Result, bag};
+use crate::memory::with_capacity;
+use crate::{Job, Result, bag};
 
 /// Draws `draws` of `n_rows` rows with replacement, in proportion to `weights` if given.
 ///
@@ -16,6 +17,19 @@ use crate::{Error, Job, Result, bag};
 /// a code from 0 for each row, or for each group, and `draws` is then a count for each stratum.
 #[pyclass(frozen, module = "quickwood.core")]
 pub(super) struct Bootstrap(pub bag::Bootstrap);
+
+/// A fit's `Bootstrap` and seeds, which Python gives as a pair.
+#[derive(FromPyObject)]
+pub(super) struct Bags<'py>(
+    Bound<'py, Bootstrap>,
+    #[pyo3(from_py_with = Contiguous::new)] Contiguous<'py, u32>,
+);
+
+impl Bags<'_> {
+    pub fn get(&self) -> (&bag::Bootstrap, &[u32]) {
+        (&self.0.get().0, self.1.values())
+    }
+}
 
 #[derive(FromPyObject)]
 enum Draws {
@@ -61,7 +75,7 @@ impl Bootstrap {
         &self,
         seeds: &Bound<'py, PyAny>,
         n_jobs: Option<isize>,
-    ) -> PyResult<Bound<'py, PyArray1<u32>>> {
+    ) -> PyResult<Vector<'py, u32>> {
         let (py, seeds) = (seeds.py(), Contiguous::new(seeds)?);
         let seeds = seeds.values();
         let work = self.0.draws().saturating_add(self.0.n_rows()).saturating_mul(2 * seeds.len());
@@ -69,7 +83,7 @@ impl Bootstrap {
     }
 
     /// The rows of the tree with this seed, in the order drawn.
-    fn rows<'py>(&self, py: Python<'py>, seed: u32) -> PyResult<Bound<'py, PyArray1<i32>>> {
+    fn rows<'py>(&self, py: Python<'py>, seed: u32) -> PyResult<Vector<'py, i32>> {
         let call = Call::new(self.0.draws().saturating_mul(4), Some(1));
         let rows = call.run(py, |job| replay(job, &self.0, seed))?;
         Ok(bytemuck::cast_vec(rows).into_pyarray(py))
@@ -77,8 +91,7 @@ impl Bootstrap {
 }
 
 fn replay(job: &Job, bootstrap: &bag::Bootstrap, seed: u32) -> Result<Vec<u32>> {
-    let mut rows = Vec::new();
-    rows.try_reserve_exact(bootstrap.draws()).map_err(Error::from)?;
+    let mut rows = with_capacity(bootstrap.draws())?;
     bootstrap.replay(job, seed, |batch| rows.extend_from_slice(batch))?;
     Ok(rows)
 }
@@ -97,6 +110,6 @@ pub(super) fn tree_seeds(
     py: Python<'_>,
     random_state: u32,
     count: usize,
-) -> Result<Bound<'_, PyArray1<u32>>> {
+) -> Result<Vector<'_, u32>> {
     Ok(seeds(random_state, count)?.into_pyarray(py))
 }

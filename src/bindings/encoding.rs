@@ -4,8 +4,11 @@ use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::arrays::{Contiguous, shaped};
-use crate::encoding::{Encoding, Precision, Shift, Step, Transform};
+use super::arrays::{Array, Contiguous, shaped};
+use super::forest::Forest;
+use crate::encoding::{Encoding, Precision, Rows, Shift, Step, Transform};
+use crate::prepare::Categories;
+use crate::{Result, model};
 
 /// The columns of X that hold codes of levels: from 0, with NaN or -1 for a missing value.
 ///
@@ -14,10 +17,21 @@ use crate::encoding::{Encoding, Precision, Shift, Step, Transform};
 /// unseen level.
 #[pyclass(frozen, module = "quickwood.core")]
 pub(super) struct Categorical {
-    pub columns: Vec<usize>,
-    pub weights: Option<Vec<f64>>,
-    pub seed: u32,
-    pub supervised: bool,
+    columns: Vec<usize>,
+    weights: Option<Vec<f64>>,
+    seed: u32,
+    supervised: bool,
+}
+
+impl Categorical {
+    pub fn categories<'a>(
+        &'a self,
+        groups: Option<&'a [u32]>,
+        first_tree: usize,
+    ) -> Categories<'a> {
+        let (columns, weights, seed) = (&self.columns, self.weights.as_deref(), self.seed);
+        Categories { columns, unsupervised: !self.supervised, weights, groups, seed, first_tree }
+    }
 }
 
 #[pymethods]
@@ -35,10 +49,46 @@ impl Categorical {
     }
 }
 
-pub(super) fn describe<'py>(
-    py: Python<'py>,
-    encoding: &Encoding,
-) -> PyResult<Vec<Bound<'py, PyDict>>> {
+#[pymethods]
+impl Forest {
+    /// The float32 columns that the trees test, for new rows.
+    fn encode<'py>(&self, X: &Bound<'py, PyAny>) -> PyResult<Array<'py, f32>> {
+        let width = self.model.n_features();
+        self.per_row((X, Rows::New), (model::Forest::work, None), &[width], |_, x, out| {
+            x.read(0..x.n_rows(), 0..width, out, [width, 1]);
+            Ok(())
+        })
+    }
+
+    /// The steps that make the columns which the trees test; None if X is only cast to float32.
+    ///
+    /// Each is a dict of its "source" column, its "kind", and the fields that
+    /// docs/file-format.md gives for that kind. The steps' outputs stand side by side.
+    #[getter]
+    fn encoding<'py>(&self, py: Python<'py>) -> PyResult<Option<Vec<Bound<'py, PyDict>>>> {
+        self.model.encoding().map(|encoding| describe(py, encoding)).transpose()
+    }
+
+    /// The same trees, for the columns that `encode` returns.
+    fn without_encoding(&self) -> Result<Self> {
+        Self::new(self.model.without_encoding(), self.voting)
+    }
+
+    /// Whether the trees test anything but the columns of X cast to float32.
+    #[getter]
+    fn is_encoded(&self) -> bool {
+        self.model.encoding().is_some()
+    }
+
+    /// The same model for a categorical `column` whose level `i` now has the code `codes[i]`.
+    fn recoded(&self, column: usize, codes: Vec<u32>) -> Result<Self> {
+        let identity = Encoding::identity(self.model.n_sources());
+        let encoding = self.model.encoding().unwrap_or(&identity).recoded(column, &codes)?;
+        Self::new(self.model.clone().with_encoding(encoding.into())?, self.voting)
+    }
+}
+
+fn describe<'py>(py: Python<'py>, encoding: &Encoding) -> PyResult<Vec<Bound<'py, PyDict>>> {
     let describe = |Step { source, transform, precision }: &Step| {
         let step = PyDict::new(py);
         step.set_item("source", source)?;

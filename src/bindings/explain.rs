@@ -1,19 +1,15 @@
 //! Explanations of a [`Forest`]. `quickwood` wraps them in results that have names and plots.
-// Python spells the tables of features `X` and `Y`.
-#![allow(non_snake_case)]
 
-use numpy::{IntoPyArray, PyArray1, PyArrayDyn};
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use super::arrays::{Contiguous, shaped};
-use super::bootstrap::Bootstrap;
+use super::arrays::{Array, Contiguous, Vector, shaped};
+use super::bootstrap::Bags;
 use super::features::Features;
 use super::forest::Forest;
 use super::names::Named;
 use super::run::Call;
 use crate::explain::{Method, Training};
-
-type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 
 /// Exact path-dependent SHAP values, rows by features by channels, and each channel's base value.
 ///
@@ -25,7 +21,7 @@ pub(super) fn shap_values<'py>(
     X: &Bound<'py, PyAny>,
     n_jobs: Option<isize>,
     progress: Option<Bound<'py, PyAny>>,
-) -> PyResult<(Bound<'py, PyArrayDyn<f64>>, Vector<'py, f64>)> {
+) -> PyResult<(Array<'py, f64>, Vector<'py, f64>)> {
     let (py, features, model) = (X.py(), Features::new(X)?, &forest.model);
     let x = model.encode(features.matrix()?)?;
     let shape = [x.n_rows(), model.n_sources(), model.task().channels()];
@@ -37,39 +33,35 @@ pub(super) fn shap_values<'py>(
 
 /// Each group of features' out-of-bag importance: mean, standard deviation and number of trees.
 ///
-/// X, `y`, `bootstrap`, `seeds` and `groups` must be those of the fit. `feature_groups` numbers
+/// X, `y` and `bags`, a `Bootstrap` and seeds, must be those of the fit. `feature_groups` numbers
 /// the group of each feature, from 0. `method` is "permutation" or "impurity".
 #[pyfunction]
 #[pyo3(signature = (
-    forest, X, y, bootstrap, seeds, feature_groups, *, method="permutation", sample_weight=None,
-    groups=None, n_jobs=None, progress=None,
+    forest, X, y, bags, feature_groups, *, method="permutation", sample_weight=None,
+    n_jobs=None, progress=None,
 ))]
-#[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
 pub(super) fn oob_importances<'py>(
     forest: &Forest,
     X: &Bound<'py, PyAny>,
     y: &Bound<'py, PyAny>,
-    bootstrap: &Bootstrap,
-    seeds: &Bound<'py, PyAny>,
+    bags: Bags<'py>,
     feature_groups: &Bound<'py, PyAny>,
     method: &str,
     sample_weight: Option<&Bound<'py, PyAny>>,
-    groups: Option<&Bound<'py, PyAny>>,
     n_jobs: Option<isize>,
     progress: Option<Bound<'py, PyAny>>,
 ) -> PyResult<(Vector<'py, f64>, Vector<'py, f64>, usize)> {
     let (py, features, model) = (X.py(), Features::new(X)?, &forest.model);
-    let (y, seeds, weights) =
-        (Contiguous::new(y)?, Contiguous::new(seeds)?, Contiguous::optional(sample_weight)?);
-    let (groups, method) = (Contiguous::optional(groups)?, Method::parse(method)?);
+    let (y, weights) = (Contiguous::new(y)?, Contiguous::optional(sample_weight)?);
+    let ((bootstrap, seeds), method) = (bags.get(), Method::parse(method)?);
     let feature_groups: Vec<u32> = Contiguous::new(feature_groups)?.values().to_vec();
-    let x = model.encode_training(features.matrix()?, groups.as_ref().map(Contiguous::values))?;
+    let x = model.encode_training(features.matrix()?, bootstrap.groups())?;
     let training = Training {
         x: &x,
         y: y.values(),
         weights: weights.as_ref().map(Contiguous::values),
-        bootstrap: &bootstrap.0,
-        seeds: seeds.values(),
+        bootstrap,
+        seeds,
     };
     let call = Call { work: model.work(x.n_rows()).saturating_mul(8), n_jobs, progress };
     let found =

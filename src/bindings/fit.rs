@@ -1,88 +1,53 @@
 //! From Python's training data to a grown forest.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
 
 use super::arrays::Contiguous;
-use super::bootstrap::Bootstrap;
+use super::bootstrap::{self, Bootstrap};
 use super::encoding::Categorical;
 use super::features::Features;
+use super::forest::Forest;
+use super::labels::Labels;
+use super::names::Named;
 use super::run::Call;
 use crate::error::ensure;
-use crate::grow::{self, Params, Targets, Training, Weights};
-use crate::model::{Criterion, Forest, Task};
+use crate::grow::{self, Params, Splitter, Training, Weights};
+use crate::model::Criterion;
+use crate::predict::Voting;
 use crate::prepare::{self, Categories};
 use crate::{Result, bag};
 
-/// y, converted for a criterion.
-pub(super) enum Labels<'py> {
-    Values(Contiguous<'py, f64>),
-    Classes(Contiguous<'py, u32>),
-}
-
-impl<'py> Labels<'py> {
-    pub fn new(y: &Bound<'py, PyAny>, criterion: Criterion) -> PyResult<Self> {
-        if !criterion.classifies() {
-            return Ok(Self::Values(Contiguous::new(y)?));
-        }
-        if let Some(codes) = Contiguous::borrow(y) {
-            return Ok(Self::Classes(codes));
-        }
-        check_codes(Contiguous::new(y)?.values())?;
-        Ok(Self::Classes(Contiguous::new(y)?))
-    }
-
-    fn targets(&self) -> Targets<'_> {
-        match self {
-            Self::Values(values) => Targets::Values(values.values()),
-            Self::Classes(codes) => Targets::Classes(codes.values()),
-        }
-    }
-
-    /// Without `n_classes`, each output has the classes up to its greatest code.
-    fn task(&self, n_rows: usize, n_classes: Option<Vec<usize>>) -> Result<Task> {
-        let shape = match self {
-            Self::Values(values) => values.shape(),
-            Self::Classes(codes) => codes.shape(),
-        };
-        let outputs = shape.get(1).copied().unwrap_or(1);
-        ensure!(
-            matches!(shape.len(), 1 | 2) && shape[0] == n_rows && outputs > 0,
-            "y must have a value or a row of values for each of {n_rows} rows, not shape {shape:?}"
-        );
-        let Self::Classes(codes) = self else {
-            ensure!(n_classes.is_none(), "n_classes needs the criterion \"gini\" or \"entropy\"");
-            return Ok(Task::Regression { outputs });
-        };
-        let count = |output: usize| {
-            let codes = codes.values().iter().skip(output).step_by(outputs);
-            codes.max().map_or(0, |&code| code as usize + 1)
-        };
-        let classes = n_classes.unwrap_or_else(|| (0..outputs).map(count).collect());
-        ensure!(classes.len() == outputs, "n_classes must have an entry for each output of y");
-        Ok(Task::Classification { classes })
-    }
-}
-
-fn check_codes(codes: &[f64]) -> Result<()> {
-    ensure!(
-        codes.iter().all(|&code| f64::from(code as u32) == code),
-        "classes must be coded as whole numbers from 0"
-    );
-    Ok(())
-}
-
 /// The `bootstrap` argument.
 #[derive(FromPyObject)]
-pub(super) enum Sampling<'py> {
+enum Sampling<'py> {
     Given(Bound<'py, Bootstrap>),
     Default(bool),
 }
 
+impl Sampling<'_> {
+    fn sampler(
+        &self,
+        n_rows: usize,
+        weights: Option<&[f64]>,
+        must_draw: bool,
+    ) -> Result<Option<Cow<'_, bag::Bootstrap>>> {
+        check_weighting(matches!(self, Self::Given(_)), weights.is_some())?;
+        let sampler = match self {
+            Self::Given(bootstrap) => Some(Cow::Borrowed(&bootstrap.get().0)),
+            Self::Default(true) => Some(Cow::Owned(bag::Bootstrap::new(n_rows, n_rows, weights)?)),
+            Self::Default(false) => None,
+        };
+        ensure!(sampler.is_some() || !must_draw, "balance_draws needs a bootstrap");
+        Ok(sampler)
+    }
+}
+
 /// Keeps the sorted columns of the latest fit that was given it, for the next on the same table.
 #[pyclass(frozen, module = "quickwood.core")]
-pub(super) struct RankCache(pub Arc<grow::RankCache>);
+pub(super) struct RankCache(Arc<grow::RankCache>);
 
 #[pymethods]
 impl RankCache {
@@ -92,83 +57,124 @@ impl RankCache {
     }
 }
 
-/// The arguments of one fit.
-pub(super) struct Fit<'py> {
-    pub features: Features<'py>,
-    pub labels: Labels<'py>,
-    pub n_classes: Option<Vec<usize>>,
-    pub sample_weight: Option<Contiguous<'py, f64>>,
-    pub sampling: Sampling<'py>,
-    pub balance_draws: bool,
-    pub seeds: Vec<u32>,
-    pub params: Params,
-    pub categorical: Option<Bound<'py, Categorical>>,
-    pub first_tree: usize,
-}
-
-impl Fit<'_> {
-    pub fn run(
-        mut self,
-        py: Python<'_>,
+#[pymethods]
+impl Forest {
+    /// Grows a tree for each of `seeds`: by default, `tree_seeds(0, 100)`.
+    ///
+    /// `y` has a value, or a row of them, for each row of X. Under the criteria "gini" and
+    /// "entropy" these are class codes from 0, and `n_classes` may give each output's number of
+    /// classes. The other criteria are "squared_error", "poisson" and "absolute_error".
+    ///
+    /// `bootstrap` is True to draw as many rows as there are, in proportion to `sample_weight`;
+    /// False to give every tree every row, with that weight; or a `Bootstrap`. `balance_draws`
+    /// weights each tree's draws so that its classes weigh the same.
+    ///
+    /// `categorical` names the columns that hold codes of levels. `first_tree` is the place of
+    /// the first of these trees in a forest that is grown in parts.
+    ///
+    /// The limits mean what they do in scikit-learn, with every share of rows or features given
+    /// as a count. `progress` is called now and then with the number of finished trees.
+    ///
+    /// Fits on one table that share a `RankCache` as `ranks` sort its columns only once.
+    /// `summarise_splits` stores in each split the very value that it would have as a leaf.
+    #[staticmethod]
+    #[pyo3(signature = (
+        X, y, *, criterion="squared_error", n_classes=None, sample_weight=None, seeds=None,
+        bootstrap=Sampling::Default(true), balance_draws=false, splitter="best",
+        max_features=None, max_depth=None, min_samples_split=2, min_samples_leaf=1,
+        min_weight_fraction_leaf=0.0, min_impurity_decrease=0.0, max_leaf_nodes=None,
+        ccp_alpha=0.0, monotonic_cst=None, voting="soft", categorical=None, first_tree=0,
+        n_jobs=None, progress=None, ranks=None, summarise_splits=false,
+    ))]
+    fn fit<'py>(
+        X: &Bound<'py, PyAny>,
+        y: &Bound<'py, PyAny>,
+        criterion: &str,
+        n_classes: Option<Vec<usize>>,
+        sample_weight: Option<&Bound<'py, PyAny>>,
+        seeds: Option<&Bound<'py, PyAny>>,
+        bootstrap: Sampling<'py>,
+        balance_draws: bool,
+        splitter: &str,
+        max_features: Option<usize>,
+        max_depth: Option<usize>,
+        min_samples_split: usize,
+        min_samples_leaf: usize,
+        min_weight_fraction_leaf: f64,
+        min_impurity_decrease: f64,
+        max_leaf_nodes: Option<usize>,
+        ccp_alpha: f64,
+        monotonic_cst: Option<Vec<i8>>,
+        voting: &str,
+        categorical: Option<Bound<'py, Categorical>>,
+        first_tree: usize,
         n_jobs: Option<isize>,
-        progress: Option<Bound<PyAny>>,
-    ) -> PyResult<Forest> {
-        let x = self.features.matrix()?;
-        let (n_rows, n_features) = (x.n_rows(), x.n_columns());
-        let task = self.labels.task(n_rows, self.n_classes.take())?;
-        let sample_weight = self.sample_weight.as_ref().map(Contiguous::values);
-        let default;
-        let bootstrap = match &self.sampling {
-            Sampling::Given(bootstrap) => Some(&bootstrap.get().0),
-            Sampling::Default(true) => {
-                default = bag::Bootstrap::new(n_rows, n_rows, sample_weight)?;
-                Some(&default)
-            }
-            Sampling::Default(false) => None,
+        progress: Option<Bound<'py, PyAny>>,
+        ranks: Option<&RankCache>,
+        summarise_splits: bool,
+    ) -> PyResult<Self> {
+        let (criterion, voting) = (Criterion::parse(criterion)?, Voting::parse(voting)?);
+        let params = Params {
+            criterion,
+            splitter: Splitter::parse(splitter)?,
+            max_features: max_features.unwrap_or(usize::MAX),
+            max_depth: max_depth.unwrap_or(usize::MAX),
+            min_samples_split,
+            min_samples_leaf,
+            min_weight_fraction_leaf,
+            min_impurity_decrease,
+            max_leaf_nodes,
+            ccp_alpha,
+            monotonic: monotonic_cst.unwrap_or_default(),
+            summarise_splits,
+            ranks: ranks.map(|ranks| Arc::clone(&ranks.0)),
+            further_views: Vec::new(),
         };
-        self.check_sampling()?;
-        let weights = match bootstrap {
-            Some(bootstrap) if self.balance_draws => Weights::DrawnThenBalanced(bootstrap),
-            Some(bootstrap) => Weights::Drawn(bootstrap),
+        let (features, labels) = (Features::new(X)?, Labels::new(y, criterion)?);
+        let x = features.matrix()?;
+        let task = labels.task(x.n_rows(), n_classes)?;
+        voting.check(&task)?;
+        let seeds = match seeds {
+            Some(seeds) => Contiguous::new(seeds)?.values().to_vec(),
+            None => bootstrap::seeds(0, 100)?,
+        };
+        let sample_weight = Contiguous::optional(sample_weight)?;
+        let sample_weight = sample_weight.as_ref().map(Contiguous::values);
+        let sampler = bootstrap.sampler(x.n_rows(), sample_weight, balance_draws)?;
+        let sampler = sampler.as_deref();
+        let weights = match sampler {
+            Some(sampler) if balance_draws => Weights::DrawnThenBalanced(sampler),
+            Some(sampler) => Weights::Drawn(sampler),
             None => sample_weight.map_or(Weights::Equal, Weights::Fixed),
         };
-        let training = Training { x: &x, task: &task, targets: self.labels.targets(), weights };
-        let (params, seeds) = (&self.params, &self.seeds);
-
-        // A tree can be as deep as it has rows, and such a fit too must stop on Ctrl-C.
-        let searches = [n_rows, n_rows.min(params.max_depth), n_features, task.channels()];
-        let per_tree = searches.into_iter().fold(1, usize::saturating_mul);
-        let per_tree = per_tree.saturating_add(bootstrap.map_or(0, bag::Bootstrap::draws));
-        let work = seeds.len().saturating_mul(per_tree.saturating_add(2_000));
-        let categories = match &self.categorical {
-            Some(categorical) => {
-                let Categorical { columns, weights, seed, supervised } = categorical.get();
-                Categories {
-                    columns,
-                    unsupervised: !supervised,
-                    weights: weights.as_deref(),
-                    groups: bootstrap.and_then(bag::Bootstrap::groups),
-                    seed: *seed,
-                    first_tree: self.first_tree,
-                }
-            }
-            None => Categories::default(),
-        };
-        Call { work, n_jobs, progress }
-            .run(py, |job| prepare::fit(job, &training, &categories, params, seeds))
+        let training = Training { x: &x, task: &task, targets: labels.targets(), weights };
+        let categories = categorical.as_ref().map_or_else(Categories::default, |categorical| {
+            categorical.get().categories(sampler.and_then(bag::Bootstrap::groups), first_tree)
+        });
+        let draws = sampler.map_or(0, bag::Bootstrap::draws);
+        let work = seeds.len().saturating_mul(tree_work(&training, &params).saturating_add(draws));
+        Call { work, n_jobs, progress }.run(X.py(), |job| {
+            Self::new(prepare::fit(job, &training, &categories, &params, &seeds)?, voting)
+        })
     }
+}
 
-    fn check_sampling(&self) -> Result<()> {
-        ensure!(
-            self.sample_weight.is_none() || !matches!(self.sampling, Sampling::Given(_)),
-            "give the weights to the Bootstrap, not as sample_weight"
-        );
-        ensure!(
-            !self.balance_draws || !matches!(self.sampling, Sampling::Default(false)),
-            "balance_draws needs a bootstrap"
-        );
-        Ok(())
-    }
+/// Roughly the most nanoseconds that a tree takes: even one as deep as it has rows must stop on
+/// Ctrl-C.
+fn tree_work(Training { x, task, .. }: &Training, params: &Params) -> usize {
+    // Ranking a column costs as much as searching it on this many levels, however few there are.
+    const RANKING_LEVELS: usize = 32;
+    let levels = x.n_rows().min(params.max_depth.saturating_add(RANKING_LEVELS));
+    let searches = [x.n_rows(), levels, x.n_columns(), task.channels()];
+    searches.into_iter().fold(1, usize::saturating_mul).saturating_add(2_000)
+}
+
+pub(super) fn check_weighting(has_bootstrap: bool, has_weights: bool) -> Result<()> {
+    ensure!(
+        !(has_bootstrap && has_weights),
+        "give the weights to the Bootstrap, not as sample_weight"
+    );
+    Ok(())
 }
 
 /// A hash of X and y that depends on their values alone, not on their types or layout.
@@ -176,7 +182,6 @@ impl Fit<'_> {
 /// Values count as cast to float32, but exactly in the `precise` columns.
 #[pyfunction]
 #[pyo3(signature = (X, y, n_jobs=None, precise=None))]
-#[allow(non_snake_case)]
 pub(super) fn fingerprint(
     X: &Bound<PyAny>,
     y: &Bound<PyAny>,

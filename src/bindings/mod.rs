@@ -1,18 +1,23 @@
 //! The extension module `quickwood._core`. Its types are in `python/quickwood/_core.pyi`.
+#![allow(non_snake_case, reason = "Python spells tables of features `X` and `Y`")]
+#![allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
 
 mod arrays;
 mod bootstrap;
 mod encoding;
 mod explain;
-mod export;
 mod features;
+mod files;
 mod fit;
 mod forest;
+mod labels;
 mod names;
 mod nodes;
+mod predict;
+mod quantiles;
 mod run;
 mod sparse;
-mod validation;
+mod tally;
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
@@ -41,15 +46,19 @@ mod _core {
     #[pymodule_export]
     use super::explain::{oob_importances, proximity, shap_values};
     #[pymodule_export]
-    use super::export::{read_sections, save_with_sections, tree_ensemble};
+    use super::files::{read_sections, save_with_sections};
     #[pymodule_export]
     use super::fit::{RankCache, draw_order, fingerprint};
     #[pymodule_export]
     use super::forest::Forest;
     #[pymodule_export]
+    use super::nodes::tree_ensemble;
+    #[pymodule_export]
+    use super::quantiles::predict_spread;
+    #[pymodule_export]
     use super::run::{simd_level, thread_count};
     #[pymodule_export]
-    use super::validation::{predict_spread, tally_oob};
+    use super::tally::tally_oob;
 
     #[pymodule_export]
     const BUILD_PROFILE: &str = if cfg!(debug_assertions) { "debug" } else { "release" };

@@ -100,12 +100,10 @@ def oob_importance(
             rows.trees,
             rows.X,
             rows.targets.values,
-            rows.bootstrap,
-            rows.seeds,
+            (rows.bootstrap, rows.seeds),
             group_of,
             method=method,
             sample_weight=rows.sample_weight,
-            groups=rows.bags.groups,
             n_jobs=forest.n_jobs,
             progress=progress,
         )

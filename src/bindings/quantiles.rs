@@ -1,0 +1,80 @@
+//! The distributions in the leaves of a [`Forest`].
+
+use pyo3::prelude::*;
+
+use super::arrays::{Array, Contiguous};
+use super::bootstrap::Bags;
+use super::features::Features;
+use super::fit::check_weighting;
+use super::forest::Forest;
+use super::run::Call;
+use crate::encoding::Rows;
+use crate::model;
+use crate::predict::{Membership, SPREAD_FIELDS};
+
+#[pymethods]
+impl Forest {
+    /// The same regression trees, with their leaves' targets for `predict_quantiles`.
+    ///
+    /// X and y must be those of the fit. `bags` is its `Bootstrap` and seeds; without them every
+    /// tree has every row, with its `sample_weight`.
+    #[pyo3(signature = (X, y, bags=None, sample_weight=None, n_jobs=None))]
+    fn with_leaf_targets<'py>(
+        &self,
+        X: &Bound<'py, PyAny>,
+        y: &Bound<'py, PyAny>,
+        bags: Option<Bags<'py>>,
+        sample_weight: Option<&Bound<'py, PyAny>>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Self> {
+        check_weighting(bags.is_some(), sample_weight.is_some())?;
+        let (model, features, y) = (&self.model, Features::new(X)?, Contiguous::new(y)?);
+        let (bags, weights) = (bags.as_ref().map(Bags::get), Contiguous::optional(sample_weight)?);
+        let membership = match bags {
+            Some((bootstrap, seeds)) => Membership::Drawn(bootstrap, seeds),
+            None => Membership::All(weights.as_ref().map(Contiguous::values)),
+        };
+        let groups = bags.and_then(|(bootstrap, _)| bootstrap.groups());
+        let (x, y) = (model.encode_training(features.matrix()?, groups)?, y.values());
+        Call::new(model.quantile_work(x.n_rows()), n_jobs).run(X.py(), |job| {
+            Self::new(model.with_leaf_targets(job, &x, y, membership)?, self.voting)
+        })
+    }
+
+    /// Quantiles of the training targets that share each row's leaves: rows by outputs by quantiles.
+    #[pyo3(signature = (X, quantiles, n_jobs=None))]
+    fn predict_quantiles<'py>(
+        &self,
+        X: &Bound<'py, PyAny>,
+        quantiles: Vec<f64>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Array<'py, f64>> {
+        let entry = [self.model.task().outputs(), quantiles.len()];
+        self.per_row(
+            (X, Rows::New),
+            (model::Forest::quantile_work, n_jobs),
+            &entry,
+            |job, x, out| self.model.predict_quantiles(job, x, &quantiles, out),
+        )
+    }
+}
+
+/// Describes the distribution of each output at each row by five numbers: its mean; the parts of
+/// its variance from below and from above that; the variance between the trees' means; and the
+/// number of trees. With `bags`, X is the training table and only out-of-bag trees count.
+#[pyfunction]
+#[pyo3(signature = (forest, X, bags=None, n_jobs=None))]
+pub(super) fn predict_spread<'py>(
+    forest: &Forest,
+    X: &Bound<'py, PyAny>,
+    bags: Option<Bags<'py>>,
+    n_jobs: Option<isize>,
+) -> PyResult<Array<'py, f64>> {
+    let bags = bags.as_ref().map(Bags::get);
+    let rows =
+        bags.map_or(Rows::New, |(bootstrap, _)| Rows::Training { groups: bootstrap.groups() });
+    let entry = [forest.model.task().outputs(), SPREAD_FIELDS];
+    forest.per_row((X, rows), (model::Forest::quantile_work, n_jobs), &entry, |job, x, out| {
+        forest.model.predict_spread(job, x, bags, out)
+    })
+}
