@@ -27,7 +27,7 @@ pub(super) fn shap_values<'py>(
     let shape = [x.n_rows(), model.n_sources(), model.task().channels()];
     let per_row = model.n_nodes().saturating_add(shape[1].saturating_mul(shape[2]));
     let call = Call { work: per_row.saturating_mul(x.n_rows() + 16), n_jobs, progress };
-    let shap = call.run(py, |job| model.shap(job, &x, forest.voting))?;
+    let shap = call.run(py, |job| model.shap(job, &x, forest.voting, &forest.shap_memo))?;
     Ok((shaped(py, shap.values, &shape), shap.base.into_pyarray(py)))
 }
 

@@ -9,6 +9,7 @@ use super::arrays::Vector;
 use super::names::Named;
 use super::run::Call;
 use crate::Result;
+use crate::explain::ShapMemo;
 use crate::model::{self, Tree};
 use crate::predict::Voting;
 
@@ -22,12 +23,13 @@ use crate::predict::Voting;
 pub(super) struct Forest {
     pub model: model::Forest,
     pub voting: Voting,
+    pub shap_memo: ShapMemo,
 }
 
 impl Forest {
     pub fn new(model: model::Forest, voting: Voting) -> Result<Self> {
         voting.check(model.task())?;
-        Ok(Self { model, voting })
+        Ok(Self { model, voting, shap_memo: ShapMemo::default() })
     }
 
     /// A call that visits every node once.

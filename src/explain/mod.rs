@@ -8,4 +8,4 @@ mod shap;
 
 pub use importance::{Importances, Method, Training};
 pub use proximity::Proximity;
-pub use shap::Shap;
+pub use shap::{Shap, ShapMemo};

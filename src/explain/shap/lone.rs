@@ -3,105 +3,158 @@
 //! It needs no plan and takes no branch, which suits a few rows. It does the arithmetic of
 //! [`tiles`](super::tiles) in the same order, and so gives the same bits.
 
-use fearless_simd::{f64x8, prelude::*};
+use fearless_simd::{f64x4, f64x8, prelude::*};
 use fearless_simd_macros::simd;
 
 use super::Part;
 use super::leaves::Leaves;
 use super::outline::{Outline, indicator};
 use super::plan::Register;
+use super::quadrature::{Lanes, Rule};
+use crate::memory::{with_capacity, zeroed};
 use crate::model::Tree;
 use crate::simd::dispatch;
-use crate::{Job, Result};
+use crate::{Job, Matrix, Result};
 
-/// What a split adds to the outline. The first entry stands for any leaf.
+/// All that a row needs of a [`Split`](super::outline::Split).
 #[derive(Clone, Copy, Default)]
-struct Terms {
+struct Fork {
+    /// The place in a row of [`Rows`] to compare with the threshold.
+    slot: u32,
+    threshold: f32,
+    kin: u32,
+    /// The id of its feature in [`Lone::places`].
+    place: u32,
+    children: [u32; 2],
+    share: f64,
+    kept: f64,
     /// The values of its children where they are leaves, and otherwise 0.
     leaves: [f64; 2],
-    pull: f64,
-    place: u32,
 }
 
-/// One tree's part of the SHAP values of `rows`, in the only channel that there is to explain.
-pub(super) fn explain<'a>(
-    job: &Job,
-    (tree, outline): (&Tree, &Outline),
-    (leaves, channel): (&Leaves, usize),
-    rows: impl Iterator<Item = &'a [f32]>,
-    places: &mut Register,
-) -> Result<Part> {
-    // Plus one, a split's summary wraps to 0.
-    let position = |summary: u32| summary.wrapping_add(1) as usize;
-    let mut values = vec![0.0; tree.table().payloads(leaves.mirrored.len()) + 1];
-    for (value, payload) in values[1..].iter_mut().zip(0..) {
-        leaves.read(tree, payload, |_, found| *value = found);
-    }
+/// A few rows with each value twice: for splits that send NaN right, and for those that send it left.
+pub(super) struct Rows {
+    slots: Vec<f32>,
+    width: usize,
+}
 
-    places.clear();
-    let splits = &outline.splits[..];
-    let (mut terms, mut means) = (vec![Terms::default(); splits.len()], vec![0.0; splits.len()]);
-    for (rank, split) in splits.iter().enumerate().skip(1) {
-        let [left, right] = outline.payloads(split);
-        let own = [values[position(left)], values[position(right)]];
-        let place = places.add(split.source as usize * leaves.mirrored.len() + channel);
-        terms[rank] = Terms { leaves: own, pull: 0.0, place };
-        let left = means[split.children[0] as usize] + own[0];
-        let right = means[split.children[1] as usize] + own[1];
-        means[rank] = right + split.share * (left - right);
-    }
-    let mean = means[splits.len() - 1] + values[position(outline.nodes[0].summary)];
-
-    let (mut credits, mut followed) = (Vec::new(), vec![true; 2 * splits.len()]);
-    for row in rows {
-        for (rank, split) in splits.iter().enumerate().skip(1).rev() {
-            let (node, passed) =
-                (&outline.nodes[split.node as usize], followed[split.kin.0 as usize]);
-            let left = node.sends_left(row[node.column as usize]);
-            (followed[2 * rank], followed[2 * rank + 1]) = (passed & left, passed & !left);
-            terms[rank].pull = indicator(passed) * (indicator(left) - split.share);
+impl Rows {
+    pub fn new(x: &Matrix) -> Result<Self> {
+        let width = 2 * x.n_columns();
+        let mut slots: Vec<f32> = zeroed(x.n_rows() * width)?;
+        x.read(0..x.n_rows(), 0..x.n_columns(), &mut slots, [width, 2]);
+        for [value, leftwards] in slots.as_chunks_mut().0 {
+            *leftwards = if value.is_nan() { f32::NEG_INFINITY } else { *value };
         }
-        let start = credits.len();
-        credits.resize(start + places.items().len(), 0.0);
-        let credits = &mut credits[start..];
-        dispatch!(job.simd(), simd => passes(simd, job, outline, &terms, credits))?;
-        job.advance(1);
+        Ok(Self { slots, width })
     }
-    Ok(Part { credits, places: places.items().to_vec(), base: vec![(channel, mean)] })
+}
+
+/// A tree made ready for single rows, in the only channel that there is to explain.
+pub(super) struct Lone {
+    /// By rank. The first stands for any leaf.
+    forks: Vec<Fork>,
+    rule: Rule,
+    places: Vec<usize>,
+    /// The channel and its mean prediction.
+    base: (usize, f64),
+}
+
+impl Lone {
+    /// The memory that each split takes.
+    pub const SPLIT_BYTES: usize = size_of::<Fork>();
+
+    pub fn new(
+        (tree, outline): (&Tree, &Outline),
+        (leaves, channel): (&Leaves, usize),
+        places: &mut Register,
+    ) -> Result<Self> {
+        let (splits, channels) = (&outline.splits[..], leaves.mirrored.len());
+        // Plus one, a split's summary wraps to 0.
+        let position = |summary: u32| summary.wrapping_add(1) as usize;
+        let mut values: Vec<f64> = zeroed(tree.table().payloads(channels) + 1)?;
+        for (value, payload) in values[1..].iter_mut().zip(0..) {
+            leaves.read(tree, payload, |_, found| *value = found);
+        }
+
+        places.clear();
+        let (mut forks, mut means) = (with_capacity(splits.len())?, zeroed::<f64>(splits.len())?);
+        forks.push(Fork::default());
+        forks.extend(splits.iter().enumerate().skip(1).map(|(rank, split)| {
+            let (node, [left, right]) =
+                (&outline.nodes[split.node as usize], outline.payloads(split));
+            let leaves = [values[position(left)], values[position(right)]];
+            let left = means[split.children[0] as usize] + leaves[0];
+            let right = means[split.children[1] as usize] + leaves[1];
+            means[rank] = right + split.share * (left - right);
+            Fork {
+                slot: 2 * node.column + u32::from(node.missing_left),
+                threshold: node.threshold,
+                kin: split.kin.0,
+                place: places.add(split.source as usize * channels + channel),
+                children: split.children,
+                share: split.share,
+                kept: split.kept,
+                leaves,
+            }
+        }));
+        let mean = means[splits.len() - 1] + values[position(outline.nodes[0].summary)];
+        let (rule, places) = (outline.rule.clone(), places.items().to_vec());
+        Ok(Self { forks, rule, places, base: (channel, mean) })
+    }
+
+    /// The tree's part of the SHAP values of `rows`.
+    pub fn explain(&self, job: &Job, rows: &Rows) -> Result<Part> {
+        let credits = dispatch!(job.simd(), simd => if self.rule.pass_points <= 4 {
+            credits::<_, f64x4<_>>(simd, job, self, rows)
+        } else {
+            credits::<_, f64x8<_>>(simd, job, self, rows)
+        })?;
+        Ok(Part { credits, places: self.places.clone(), base: vec![self.base] })
+    }
 }
 
 #[simd]
 #[inline(never)]
-fn passes<S: Simd>(
-    simd: S,
-    job: &Job,
-    outline: &Outline,
-    terms: &[Terms],
-    credits: &mut [f64],
-) -> Result<()> {
+fn credits<S: Simd, V: Lanes<S>>(simd: S, job: &Job, tree: &Lone, rows: &Rows) -> Result<Vec<f64>> {
+    let (forks, n_places) = (&tree.forks[..], tree.places.len());
+    let mut credits: Vec<f64> = zeroed(rows.slots.len() / rows.width * n_places)?;
+    // For each edge, whether the row has taken it and all of its kin.
+    let (mut followed, mut pulls) = (zeroed::<bool>(2 * forks.len())?, zeroed::<f64>(forks.len())?);
+    followed[0] = true;
     // Each split's chance on the way down, and its expected value on the way up.
-    let mut vectors = Vec::new();
-    vectors.try_reserve_exact(terms.len())?;
-    vectors.resize(terms.len(), f64x8::splat(simd, 0.0));
-    let splits = || outline.splits.iter().zip(terms).enumerate().skip(1);
-    for pass in 0..outline.rule.passes() {
-        job.check()?;
-        let points = outline.rule.pass(simd, pass);
-        vectors[terms.len() - 1] = f64x8::splat(simd, 1.0);
-        for (rank, (split, &Terms { pull, .. })) in splits().rev() {
-            let (chance, shift) = (vectors[rank], points.at(split.kept).revealed * pull);
-            vectors[split.children[0] as usize] = chance * (shift + split.share);
-            vectors[split.children[1] as usize] = chance * (-shift + (1.0 - split.share));
+    let mut vectors = with_capacity(forks.len())?;
+    vectors.resize(forks.len(), V::splat(simd, 0.0));
+    let (vectors, pulls) = (&mut vectors[..forks.len()], &mut pulls[..forks.len()]);
+    for (index, row) in rows.slots.chunks(rows.width).enumerate() {
+        let credits = &mut credits[index * n_places..][..n_places];
+        for pass in 0..tree.rule.passes() {
+            job.check()?;
+            let points = tree.rule.pass::<S, V>(simd, pass);
+            vectors[forks.len() - 1] = V::splat(simd, 1.0);
+            for rank in (1..forks.len()).rev() {
+                let fork = &forks[rank];
+                let passed = followed[fork.kin as usize];
+                let left = row[fork.slot as usize] <= fork.threshold;
+                followed[2 * rank..][..2].copy_from_slice(&[passed & left, passed & !left]);
+                let pull = indicator(passed) * (indicator(left) - fork.share);
+                pulls[rank] = pull;
+                let (chance, shift) = (vectors[rank], points.at(simd, fork.kept).revealed * pull);
+                vectors[fork.children[0] as usize] = chance * (shift + fork.share);
+                vectors[fork.children[1] as usize] = chance * (-shift + (1.0 - fork.share));
+            }
+            vectors[0] = V::splat(simd, 0.0);
+            for rank in 1..forks.len() {
+                let (fork, pull) = (&forks[rank], pulls[rank]);
+                let factors = points.at(simd, fork.kept);
+                let right = vectors[fork.children[1] as usize] + fork.leaves[1];
+                let gap = vectors[fork.children[0] as usize] + fork.leaves[0] - right;
+                let parts = vectors[rank] * factors.rates * gap;
+                vectors[rank] = right + (factors.revealed * pull + fork.share) * gap;
+                credits[fork.place as usize] += pull * parts.as_slice().iter().sum::<f64>();
+            }
         }
-        vectors[0] = f64x8::splat(simd, 0.0);
-        for (rank, (split, &Terms { leaves, pull, place })) in splits() {
-            let factors = points.at(split.kept);
-            let right = vectors[split.children[1] as usize] + leaves[1];
-            let gap = vectors[split.children[0] as usize] + leaves[0] - right;
-            let parts: [f64; 8] = (vectors[rank] * factors.rates * gap).into();
-            vectors[rank] = right + (factors.revealed * pull + split.share) * gap;
-            credits[place as usize] += pull * parts.iter().sum::<f64>();
-        }
+        job.advance(1);
     }
-    Ok(())
+    Ok(credits)
 }

@@ -19,12 +19,17 @@
 
 mod leaves;
 mod lone;
+mod memo;
 mod outline;
 mod plan;
 mod quadrature;
 mod tiles;
 
+use std::sync::OnceLock;
+
 use leaves::Leaves;
+use lone::Lone;
+pub use memo::ShapMemo;
 use outline::Outline;
 use plan::Plan;
 
@@ -61,7 +66,7 @@ struct Part {
 
 impl Forest {
     /// The SHAP values of the rows of `x`. Progress counts rows times trees.
-    pub fn shap(&self, job: &Job, x: &Matrix, voting: Voting) -> Result<Shap> {
+    pub fn shap(&self, job: &Job, x: &Matrix, voting: Voting, memo: &ShapMemo) -> Result<Shap> {
         let leaves = Leaves::new(self.task(), voting)?;
         let (n_rows, trees, channels) = (x.n_rows(), self.trees(), self.task().channels());
         let width = self.n_sources().saturating_mul(channels);
@@ -77,26 +82,24 @@ impl Forest {
             let first = task / trees.len() * panel_rows;
             first..n_rows.min(first + panel_rows)
         };
-        let lone_channel = leaves.only_channel().filter(|_| n_rows <= LONE_ROWS);
-        let mut lone_rows = Vec::new();
-        if lone_channel.is_some() {
-            lone_rows = zeroed(n_rows * x.n_columns())?;
-            x.read(0..n_rows, 0..x.n_columns(), &mut lone_rows, [x.n_columns(), 1]);
-        }
+        let lone = match leaves.only_channel().filter(|_| n_rows <= LONE_ROWS) {
+            Some(channel) => Some((channel, lone::Rows::new(x)?, memo.places(self))),
+            None => None,
+        };
         let explain = |scratch: &mut Result<(Outline, Plan)>, task: usize| {
             let (outline, plan) = scratch.as_mut().map_err(|error| error.clone())?;
-            let tree = &*trees[task % trees.len()];
-            outline.describe(self, tree)?;
-            if let Some(channel) = lone_channel {
-                let rows = lone_rows.chunks(x.n_columns());
-                return lone::explain(
-                    job,
-                    (tree, outline),
-                    (&leaves, channel),
-                    rows,
-                    &mut plan.places,
-                );
+            let (index, tree) = (task % trees.len(), &*trees[task % trees.len()]);
+            if let Some((channel, rows, kept)) = &lone {
+                if let Some(ready) = kept.get(index).and_then(OnceLock::get) {
+                    return ready.explain(job, rows);
+                }
+                outline.describe(self, tree)?;
+                let ready = Lone::new((tree, outline), (&leaves, *channel), &mut plan.places)?;
+                let part = ready.explain(job, rows);
+                drop(kept.get(index).map(|place| place.set(ready)));
+                return part;
             }
+            outline.describe(self, tree)?;
             let base = plan.make(tree, outline, &leaves)?;
             let credits = tiles::explain(job, plan, &outline.rule, x, rows_of(task))?;
             Ok(Part { credits, places: plan.places.items().to_vec(), base })

@@ -1,12 +1,12 @@
 //! Gauss-Legendre points on [0, 1].
 
-use fearless_simd::{f64x8, prelude::*};
+use fearless_simd::prelude::*;
 
 /// The most points that go through a tree together.
 pub(super) const PASS_POINTS: usize = 8;
 
 /// Where to evaluate a polynomial, and what each value counts towards its integral.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Rule {
     points: Vec<f64>,
     weights: Vec<f64>,
@@ -14,25 +14,32 @@ pub(super) struct Rule {
     pub pass_points: usize,
 }
 
+/// A vector with a lane for each point of a pass.
+pub(super) trait Lanes<S: Simd>: SimdFloat<S, Element = f64> {}
+impl<S: Simd, V: SimdFloat<S, Element = f64>> Lanes<S> for V {}
+
 /// The points of one pass, and their weights. Spare lanes have none.
 #[derive(Clone, Copy)]
-pub(super) struct Points<S: Simd> {
-    t: f64x8<S>,
-    w: f64x8<S>,
+pub(super) struct Points<V> {
+    t: V,
+    w: V,
 }
 
 /// What a split's pull is multiplied by at each point.
-pub(super) struct Factors<S: Simd> {
+pub(super) struct Factors<V> {
     /// `t / a`: the chance that the feature is revealed, given the path.
-    pub revealed: f64x8<S>,
+    pub revealed: V,
     /// `w kept / a^2`.
-    pub rates: f64x8<S>,
+    pub rates: V,
 }
 
-impl<S: Simd> Points<S> {
+impl<V> Points<V> {
     #[inline(always)]
-    pub fn at(self, kept: f64) -> Factors<S> {
-        let (Self { t, w }, one) = (self, f64x8::splat(self.t.simd, 1.0));
+    pub fn at<S: Simd>(self, simd: S, kept: f64) -> Factors<V>
+    where
+        V: Lanes<S>,
+    {
+        let (Self { t, w }, one) = (self, V::splat(simd, 1.0));
         let inverse = one / (t + (one - t) * kept);
         Factors { revealed: t * inverse, rates: w * kept * inverse * inverse }
     }
@@ -73,11 +80,11 @@ impl Rule {
     }
 
     #[inline(always)]
-    pub fn pass<S: Simd>(&self, simd: S, pass: usize) -> Points<S> {
+    pub fn pass<S: Simd, V: Lanes<S>>(&self, simd: S, pass: usize) -> Points<V> {
         let (mut t, mut w, len) = ([1.0; PASS_POINTS], [0.0; PASS_POINTS], self.pass_points);
         t[..len].copy_from_slice(&self.points[pass * len..][..len]);
         w[..len].copy_from_slice(&self.weights[pass * len..][..len]);
-        Points { t: f64x8::from_slice(simd, &t), w: f64x8::from_slice(simd, &w) }
+        Points { t: V::from_slice(simd, &t[..V::LEN]), w: V::from_slice(simd, &w[..V::LEN]) }
     }
 
     /// Finds the `n` points that are exact below degree `2 n`.

@@ -108,13 +108,13 @@ impl<S: Simd, const POINTS: usize> Stack<S, POINTS> {
     }
 
     #[inline(always)]
-    fn enter(&mut self, simd: S, split: &Enter, tile: &Tile, points: Points<S>) {
+    fn enter(&mut self, simd: S, split: &Enter, tile: &Tile, points: Points<f64x8<S>>) {
         let (level, column, n) = (split.level as usize, split.column as usize, self.vectors);
         let missing = tile.missing[column] * u64::from(split.missing_left);
         let left = tile.at_most(simd, column, split.threshold) | missing;
         let passed = self.frames[split.kin as usize].followers[usize::from(split.right_of_kin)];
         let followers = [passed & left, passed & !left];
-        let Factors { revealed, rates } = points.at(split.kept);
+        let Factors { revealed, rates } = points.at(simd, split.kept);
         self.frames[level] =
             Frame { revealed: revealed.into(), rates: rates.into(), share: split.share, followers };
 
