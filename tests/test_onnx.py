@@ -12,6 +12,8 @@ from sklearn.exceptions import NotFittedError
 
 import quickwood
 from estimators import PREDICTORS, fitted, problem, small, table
+from frames import FAMILIES, FORMS, GAPS
+from frames import Y as TARGET
 from quickwood import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -159,6 +161,32 @@ def test_encoded_columns(cls):
     new["code"] = new["code"].cat.rename_categories({0.0: -0.0, 1.0: 99.0})
     check(model, rows)
     check(model, new)
+
+
+def as_documented(family, kind):
+    """A family's column as docs/serving.md has it, made without quickwood."""
+    column = FAMILIES[family][0]["x"]
+    if kind == "tensor(string)":
+        return np.where(GAPS, "<missing>", [str(value) for value in column]).astype(object)
+    if family in ("dates", "months"):
+        column = pd.to_datetime(column)
+    if column.dtype.kind in "Mm":
+        unit = "ns" if family == "nanoseconds" else "us"
+        return column.to_numpy(f"{column.dtype.kind}8[{unit}]").view(np.int64)
+    return as_input(column, kind)
+
+
+@pytest.mark.parametrize(("family", "form"), [f for f in FORMS if f[0] != "unsigned ids"])
+def test_a_model_of_any_form_of_a_column(family, form):
+    rows = FAMILIES[family][form]
+    model = small(RandomForestRegressor, n_estimators=2).fit(rows, TARGET)
+    runner = session(model)
+    [given] = runner.get_inputs()
+    if given.name == "X":
+        feed = FAMILIES[family][0].to_numpy(np.float32)
+    else:
+        feed = as_documented(family, given.type)
+    assert_allclose(runner.run(None, {given.name: feed})[0], model.predict(rows), rtol=1e-13)
 
 
 def test_a_search_exports_its_best_forest():

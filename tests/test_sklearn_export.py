@@ -1,9 +1,11 @@
 """A model that encodes its columns exports as plain scikit-learn objects."""
 
 import datetime as dt
+import enum
 import pickle
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 
 import quickwood
+from frames import FAMILIES, FORMS, Y
 from quickwood import RandomForestRegressor
 from quickwood._input.features import match_features
 
@@ -22,6 +25,10 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 START = np.datetime64("2024-03-30T12:00:00", "ns")
 TICK = np.timedelta64(1, "ns")
+
+Size = enum.Enum("Size", {"SMALL": "s", "LARGE": "l"}, type=str)
+SELECTS_FROM_ARROW = not sklearn.__version__.startswith("1.6.")
+needs_arrow = pytest.mark.skipif(not SELECTS_FROM_ARROW, reason="scikit-learn 1.6 takes no tables")
 
 
 def far(k, gap):
@@ -42,6 +49,10 @@ COLUMNS = {
     "nullable text": lambda k: with_gaps(words(k).astype("string")),
     "objects": lambda k: pd.Series([None, np.nan, pd.NA, "", "b", 1, 2.5], dtype=object)[k % 7],
     "text like null": lambda k: pd.Series([None, "None", "nan", "1", 1, "é"], dtype=object)[k % 6],
+    "new text like null": lambda k: with_gaps(np.where(k < 280, words(k), "None")),
+    "equal objects": lambda k: pd.Series([True, 1, 1.0, 2.0, "b", None], dtype=object)[k % 6],
+    "enums": lambda k: pd.Series([*Size, None], dtype=object)[k % 3],
+    "huge levels": lambda k: with_gaps(pd.Categorical(k // 9 * 1e20)),
     "rare levels": lambda k: with_gaps(pd.Series(k // 4).map("z{}".format).astype("category")),
     "numbered levels": lambda k: with_gaps(pd.Categorical(k // 9 * 1.5)),
     "nullable levels": lambda k: with_gaps(pd.array(k // 9, "Int64")).astype("category"),
@@ -93,11 +104,70 @@ def test_every_kind_of_column_is_encoded_alike(name):
     assert_same(model, table([name], seed=1, n_values=320)[0])
 
 
+@needs_arrow
+@pytest.mark.parametrize(
+    "name", ["text", "new text like null", "rare levels", "ids as levels", "huge levels"]
+)
+def test_an_arrow_dictionary_keeps_its_nulls(name):
+    X = table([name], seed=1, n_values=320)[0].astype({name: "category"})
+    assert_same(fitted([name]), pa.table(X))
+
+
+@needs_arrow
+def test_arrow_tells_null_from_a_level_that_prints_like_it():
+    X = pa.table({"x": pa.array(["None", None, "nan", "a"]).dictionary_encode()})
+    assert_same(quickwood.DecisionTreeRegressor().fit(X, range(4)), X)
+
+
+@needs_arrow
+@pytest.mark.parametrize("name", ["x", "numbered levels", "offset", "seconds", "ids"])
+def test_a_dictionary_that_would_lose_its_nulls_is_refused(name):
+    names = ["numbered levels", "offset", "seconds", "ids"]
+    X = table(names, seed=1)[0]
+    with pytest.raises(KeyError, match="cannot read PyArrow dictionaries"):
+        fitted(names).to_sklearn().predict(pa.table(X.astype({name: "category"})))
+
+
+@pytest.mark.parametrize(
+    ("family", "form", "cause"), [("months", 1, "periods"), ("nanoseconds", 2, "nanoseconds")]
+)
+def test_times_that_numpy_would_misread_are_refused(family, form, cause):
+    X = FAMILIES[family][form]
+    with pytest.raises(KeyError, match=f"cannot read {cause}"):
+        RandomForestRegressor(2).fit(X, Y).to_sklearn().predict(X.dropna())
+
+
+@pytest.mark.parametrize(("family", "form"), FORMS)
+def test_no_form_of_a_column_gets_a_wrong_answer(family, form):
+    """The pipeline may refuse a form, but none of text, nor a family's first without its gaps."""
+    warnings.filterwarnings("ignore", ".*timezone")  # NumPy's, as it converts objects to UTC.
+    X = FAMILIES[family][form]
+    if "Int128" in str(getattr(X, "schema", "")):
+        pytest.skip("NumPy has no such type, and older polars panics")
+    # Plain numbers would give a bare forest.
+    declared = [0] if family in ("integers", "decimals", "booleans") else "from_dtype"
+    model = RandomForestRegressor(3, categorical_features=declared, random_state=0).fit(X, Y)
+    pipeline, whole_rows = model.to_sklearn(), X[2:8]
+    tables, is_readable = [X, whole_rows], not isinstance(X, pa.RecordBatch)
+    if isinstance(X, pa.Table):
+        is_readable = SELECTS_FROM_ARROW
+        if not isinstance(X["x"].type, pa.BaseExtensionType):
+            tables.append(pa.table({"x": X["x"].dictionary_encode()}))
+    for rows in tables:
+        try:
+            found = pipeline.predict(rows)
+        except (KeyError, TypeError, ValueError):
+            assert not (is_readable and family in ("text", "ordered", "uuids"))
+            assert not (form == 0 and rows is whole_rows)
+        else:
+            assert_allclose(found, model.predict(rows), atol=1e-12)
+
+
 def test_other_containers_and_settings():
     names = ["text", "rare levels", "seconds", "zoned", "offset", "ids"]
     model, X = fitted(names), table(names, seed=1)[0]
     assert_same(model, pl.from_pandas(X))
-    if not sklearn.__version__.startswith("1.6."):  # It cannot select from an Arrow table.
+    if SELECTS_FROM_ARROW:
         assert_same(model, pa.table(X))
     with sklearn.config_context(transform_output="pandas"):
         assert_same(model, X)
@@ -115,7 +185,8 @@ def test_merged_forests_keep_the_views_of_each():
 
 
 def test_the_pipeline_predicts_where_quickwood_cannot_be_imported():
-    model, X = fitted(COLUMNS), table(COLUMNS, seed=1)[0]
+    names = [name for name in COLUMNS if name != "enums"]  # Whose class lives in this file.
+    model, X = fitted(names), table(names, seed=1)[0]
     script = (
         "import pickle, sys; sys.modules['quickwood'] = None; "
         "pipeline, X = pickle.load(sys.stdin.buffer); "
@@ -125,6 +196,11 @@ def test_the_pipeline_predicts_where_quickwood_cannot_be_imported():
     done = subprocess.run([sys.executable, "-c", script], input=given, capture_output=True)
     assert done.returncode == 0, done.stderr
     assert_allclose(pickle.loads(done.stdout), model.predict(X), atol=1e-12)
+
+
+def test_a_notebook_can_show_the_pipeline():
+    pipeline = fitted(["text", "numbered levels", "seconds", "offset", "ids"]).to_sklearn()
+    assert "TargetEncoder" in sklearn.utils.estimator_html_repr(pipeline)
 
 
 def test_what_cannot_be_expressed_is_refused():

@@ -6,15 +6,15 @@ standard library.
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import accumulate, groupby, pairwise
-from operator import methodcaller
+from itertools import accumulate, count, groupby, pairwise, repeat
+from operator import itemgetter, methodcaller, mul
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, TargetEncoder
 from sklearn.utils import check_array
 
@@ -26,10 +26,31 @@ from quickwood._types import Array
 _Step = dict[str, Any]
 _Stages = dict[str, Any]
 
-_NULLS = ("", "''", "None", "nan", "<NA>", "NaT", "np.float64(nan)", "np.float32(nan)")
-"""How a missing value prints."""
+_NULL = re.compile(
+    r"\A(None|nan|<NA>|NaT|[\w.]+\((nan|'NaN'|'NaT'.*)\)|<pyarrow\.\w+: (None|nan)>)\Z"
+)
+"""The ``repr`` of any library's missing value."""
 _WHOLE_BIN = re.compile(r"([(\[]-?\d+), (-?\d+)([)\]])")
 _TIME_LEVEL = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z?|-?\d+ microseconds")
+_AS_COLUMN = methodcaller("reshape", -1, 1)
+
+
+class _Hazard(NamedTuple):
+    """A type of column whose values would change on the way to NumPy, with no sign of it."""
+
+    pattern: str
+    """Finds it in the ``repr`` of a table or a column without rows."""
+    advice: str
+
+
+# PyArrow puts a level in place of each null.
+_DICTIONARIES = _Hazard(
+    r"(?s)\A<?pyarrow\..*dictionary[<:]",
+    "PyArrow dictionaries, except as categories of text. Cast them to the type of their values.",
+)
+# NumPy takes a period's last day for it, and drops the nanoseconds of an object.
+_PERIODS = _Hazard(r"dtype: period\[", "periods. Convert them with .dt.to_timestamp().")
+_OBJECTS = _Hazard(r"dtype[:=] ?object", "nanoseconds from objects. Give them a time type.")
 
 
 class _Part(NamedTuple):
@@ -38,6 +59,14 @@ class _Part(NamedTuple):
     stages: _Stages
     columns: int | list[int]
     width: int
+
+    def pipeline(self) -> Pipeline:
+        """Return the stages as one fitted transformer."""
+        width = np.size(self.columns)
+        for stage in self.stages.values():
+            stage.n_features_in_ = width
+            width = len(stage.get_feature_names_out())
+        return Pipeline(list(self.stages.items())).set_output(transform="default")
 
 
 def with_encoder(model: Any, exported: Any) -> Pipeline:
@@ -50,8 +79,7 @@ def with_encoder(model: Any, exported: Any) -> Pipeline:
     )
     encoder.set_output(transform="default").fit(np.zeros((1, model.n_features_in_)))
     encoder.transformers = encoder.transformers_ = [
-        (name, Pipeline(list(stages.items())).set_output(transform="default"), columns)
-        for name, (stages, columns, _) in parts.items()
+        (name, part.pipeline(), part.columns) for name, part in parts.items()
     ]
     spans = pairwise(accumulate((part.width for part in parts.values()), initial=0))
     encoder.output_indices_ |= {name: slice(*span) for name, span in zip(parts, spans, strict=True)}
@@ -71,7 +99,7 @@ def _parts(model: Any) -> Iterator[_Part]:
     for plain, steps in groupby(encoding_steps(model), is_plain):
         if plain:
             columns = [step["source"] for step in steps]
-            yield _Part({"cast": _numbers(np.float32)}, columns, len(columns))
+            yield _Part(_numbers(np.float32), columns, len(columns))
             continue
         for step in steps:
             source = step["source"]
@@ -84,32 +112,55 @@ def _parts(model: Any) -> Iterator[_Part]:
             width = step["values"].shape[1] if step["kind"] == "levels" else 1
             stages["cast"] = _call(methodcaller("astype", np.float32))
             # Stages that make their own column take a series, which converts better than a frame.
-            yield _Part(stages, source if "column" in stages else [source], width)
+            is_series = not stages.keys().isdisjoint({"column", "match"})
+            yield _Part(stages, source if is_series else [source], width)
 
 
 def _call(function: Any, **keywords: Any) -> FunctionTransformer:
     return FunctionTransformer(function, kw_args=keywords, feature_names_out="one-to-one")
 
 
-def _numbers(dtype: type[Any]) -> FunctionTransformer:
-    return _call(check_array, dtype=dtype, accept_sparse=True, ensure_all_finite="allow-nan")
+def _function(transformer: Any) -> Any:
+    """Return its ``transform``, which as a bound method would print all that is nested in it."""
+    return transformer.set_output(transform="default").transform.__call__
+
+
+def _chain(*functions: Callable[[Any], Any]) -> Pipeline:
+    return make_pipeline(*map(FunctionTransformer, functions))
+
+
+def _read(convert: Callable[..., Any], *hazards: _Hazard, **keywords: Any) -> _Stages:
+    """Return a stage that hands columns to NumPy, unless they would come to harm."""
+    # The greatest of one item is that item, once its key has been computed.
+    checks = [
+        step
+        for hazard in (_DICTIONARIES, *hazards)
+        for step in (partial(repeat, times=1), partial(max, key=_refusal(hazard)))
+    ]
+    return {"read": _call(_function(_chain(*checks, partial(convert, **keywords))))}
+
+
+def _refusal(hazard: _Hazard) -> Any:
+    """Return a function of columns that raises the advice, as a ``KeyError``, if it applies."""
+    applies = itemgetter(slice(0)), repr, re.compile(hazard.pattern).search, bool
+    advice = f"This pipeline cannot read {hazard.advice}"
+    return _function(_chain(*applies, partial(mul, advice), {"": 0}.__getitem__))
+
+
+def _numbers(dtype: type[Any]) -> _Stages:
+    return _read(check_array, dtype=dtype, accept_sparse=True, ensure_all_finite="allow-nan")
 
 
 def _precise_numbers(step: _Step) -> _Stages:
     if not step["needs_integers"]:
         # A product is the one way to the dense copy of a column that may or may not be sparse.
-        stages = {
-            "read": _numbers(np.float64),
-            "densify": _call(methodcaller("dot", np.ones((1, 1)))),
-        }
+        stages = _numbers(np.float64) | {"densify": _call(methodcaller("dot", np.ones((1, 1))))}
         if step["kind"] == "shift":
             return stages | {"shift": _scaler(step, step["origin"])}
         return stages | _stairs(step, np.append(step["cuts"], np.inf))
     # Python's integers are exact. Floats have no bits to shift, so a rounded copy is refused.
-    stages = {
-        "read": _call(np.asarray, dtype=object),
-        "only_integers": _call(methodcaller("__lshift__", 0)),
-    }
+    stages = _read(np.asarray, dtype=object)
+    stages["only_integers"] = _call(methodcaller("__lshift__", 0))
     if step["kind"] == "shift":
         origin = int(step["origin"]) + step["origin_rest"]
         return stages | {
@@ -121,10 +172,8 @@ def _precise_numbers(step: _Step) -> _Stages:
 
 def _times(step: _Step, field: Field) -> _Stages:
     dtype = np.dtype(f"{'m' if field.kind == 'durations' else 'M'}8[{field.unit}]")
-    stages = {
-        "read": _call(np.asarray, dtype=dtype),
-        "column": _call(methodcaller("reshape", -1, 1)),
-    }
+    hazards = (_PERIODS, _OBJECTS) if field.unit == "ns" else (_PERIODS,)
+    stages = _read(np.asarray, *hazards, dtype=dtype) | {"column": _call(_AS_COLUMN)}
     if step["kind"] == "stairs":
         return stages | _stairs(step, np.array([*_whole_cuts(step), 2**63 - 1]).astype(dtype))
     origin = int(step.get("origin", 0)) + step.get("origin_rest", 0)
@@ -151,7 +200,6 @@ def _stairs(step: _Step, cuts: Array) -> _Stages:
 def _scaler(step: _Step, origin: float = 0.0) -> MinMaxScaler:
     scaler = MinMaxScaler((-step["limit"], step["limit"]), clip=True)
     scaler.scale_, scaler.min_ = np.array([step["scale"]]), np.array([-origin * step["scale"]])
-    scaler.n_features_in_ = 1
     return scaler
 
 
@@ -166,7 +214,7 @@ def _levels(step: _Step, field: Field, is_score: bool, name: str) -> _Stages:
     stages, keys, rows = _level_keys(field.levels, name)
     width = table.shape[1]
     encoder = TargetEncoder(target_type="multiclass" if is_score else "continuous")
-    encoder.target_type_, encoder.n_features_in_ = encoder.target_type, 1
+    encoder.target_type_ = encoder.target_type
     encoder.categories_, encoder.encodings_ = [keys], list(table[rows].T)
     encoder.target_mean_ = np.full(width, unseen) if is_score else unseen
     views = [f"score{fold}" for fold in range(width)] if width > 1 else ["score"]
@@ -176,35 +224,45 @@ def _levels(step: _Step, field: Field, is_score: bool, name: str) -> _Stages:
 
 
 def _level_keys(levels: list[Any], name: str) -> tuple[_Stages, Array, Array]:
-    """Return the stages that make keys of a column, its known keys, and their rows in a table.
-
-    Keys are floats or printed values, in which every library's missing value can be recognised.
-    """
+    """Return the stages that make keys of a column, its known keys, and their rows in a table."""
     if levels and all(type(n) is float or (type(n) is int and abs(n) <= 2**53) for n in levels):
         order = np.argsort(levels)
         keys = np.append(np.array(levels, dtype=np.float64)[order], np.nan)
-        return {"read": _numbers(np.float64)}, keys, np.append(order + 1, 0)
+        return _numbers(np.float64), keys, np.append(order + 1, 0)
     if any(isinstance(level, str) and _TIME_LEVEL.fullmatch(level) for level in levels):
         raise ValueError(
             f"scikit-learn's transformers cannot match the levels of column {name!r}, which are "
             "times. Fit on them as text, or as times that are not categorical."
         )
-    row_of = dict.fromkeys(_NULLS, 0) | {str(level): row for row, level in enumerate(levels, 1)}
-    form = "%s"
-    if len(row_of) < len(_NULLS) + len(levels):
-        # Quotes tell the text "None" from None, and "1" from 1.
-        form, row_of = "%r", dict.fromkeys(_NULLS, 0)
-        for row, level in enumerate(levels, 1):
-            row_of[repr(level)] = row_of[repr(np.array(level)[()])] = row
-    for key, row in list(row_of.items()):
+    # As in the forest, a value is missing, or equals a level, or prints as one. Each way gives a
+    # key or NaN, and the least key wins. Iterating keeps the nulls that a conversion would lose.
+    by_value = dict(zip(["", *levels], count()))
+    by_print = {text: len(by_value) + row for text, row in _spellings(levels).items()}
+    ways = FeatureUnion(
+        [
+            ("missing", _keys(repr, partial(_NULL.sub, ""), {"": 0}.get)),
+            ("value", _keys(by_value.get)),
+            ("print", _keys(str, by_print.get)),
+        ]
+    )
+    stages = {"match": _call(_function(ways)), "key": _call(np.fmin.reduce, axis=1, keepdims=True)}
+    keys = np.arange(2 * len(by_value))
+    return stages, keys.astype(np.float64), keys % len(by_value)
+
+
+def _keys(*functions: Callable[[Any], Any]) -> Pipeline:
+    """Apply functions to each value in turn. The last gives a number, or None for NaN."""
+    each = (partial(map, function) for function in functions)
+    return _chain(*each, partial(np.fromiter, dtype=np.float64), _AS_COLUMN)
+
+
+def _spellings(levels: list[Any]) -> dict[str, int]:
+    """Return the row of each way in which a level prints, in a PyArrow scalar too."""
+    row_of = {}
+    for row, level in enumerate(levels, 1):
+        if isinstance(level, int) and abs(level) < 1e308 and float(level) == level:
+            row_of[str(float(level))] = row
         # Beside a missing value, pandas gives the whole ends of a bin as floats.
-        if ends := _WHOLE_BIN.fullmatch(key):
-            row_of.setdefault(ends.expand(r"\1.0, \2.0\3"), row)
-    # Iterating keeps nulls and integers that a conversion loses, but Arrow wraps each repr.
-    stages = {
-        "read": _call(np.fromiter if form == "%s" else np.asarray, dtype=object),
-        "print": _call(partial(map, str if form == "%s" else repr)),
-        "gather": _call(np.fromiter, dtype=object),
-        "column": _call(methodcaller("reshape", -1, 1)),
-    }
-    return stages, np.array(list(row_of), dtype=object), np.array(list(row_of.values()))
+        elif isinstance(level, str) and (ends := _WHOLE_BIN.fullmatch(level)):
+            row_of[ends.expand(r"\1.0, \2.0\3")] = row
+    return row_of | dict(zip(map(str, ["", *levels]), count()))
