@@ -312,3 +312,15 @@ def test_a_missing_extra_is_named():
     code = "import sys; sys.modules['distributed'] = None; import quickwood; quickwood.dask"
     child = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert 'pip install ".[dask]"' in child.stderr
+
+
+def test_shards_keep_the_gaps_of_arrays_and_lists(client):
+    gaps = X[:, :1] > 1
+    plain = np.where(gaps, np.nan, X)
+    words = np.c_[LABELS.astype(object), X]
+    words[gaps[:, 0], 0] = np.nan
+    for given, same in (np.ma.array(X, mask=np.isnan(plain)), plain), (words.tolist(), words):
+        ours, expected = (qd.fit(forest(), rows, LABELS, shard=2) for rows in (given, same))
+        assert_array_equal(ours.predict_proba(same), expected.predict_proba(same))
+    with pytest.raises(ValueError, match="NaN"):
+        qd.fit(forest(), X, [np.nan, *LABELS[1:]], shard=2)

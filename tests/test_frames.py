@@ -258,3 +258,66 @@ def test_large_integers_beside_floats_in_a_list_stay_exact():
 def test_integers_that_no_type_keeps_apart_draw_a_warning(X):
     with pytest.warns(UserWarning, match="'x' of X has integers beyond 64 bits"):
         DecisionTreeRegressor().fit(X, Y)
+
+
+def test_nan_beside_bytes_in_a_list_is_missing():
+    model = DecisionTreeRegressor().fit([[b"nan"], [np.nan], [b"a"]], range(3))
+    assert model.predict(in_pandas([b"nan", None], object).to_numpy()).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("dtype", ["M8[ns]", "m8[ns]", "M8[D]"])
+def test_masked_times_are_times(dtype):
+    X = np.ma.masked_array(np.array(K).astype(dtype), GAPS)[:, None]
+    plain = X.filled(np.array("NaT", dtype))
+    tree = DecisionTreeRegressor().fit(plain, Y)
+    assert_array_equal(tree.predict(X), tree.predict(plain))
+
+
+def test_a_sparse_column_may_leave_out_its_gaps():
+    X = in_pandas(pd.arrays.SparseArray([1.0, np.nan, 0.0], fill_value=pd.NA), None)
+    assert DecisionTreeRegressor().fit(X, range(3)).predict(X).tolist() == [0, 1, 2]
+
+
+def test_chunks_may_have_more_levels_than_their_index_type():
+    levels = [text(k) for k in range(200)]
+    chunks = [pa.table(in_pandas(levels[at : at + 100], "category")) for at in (0, 100)]
+    tree = DecisionTreeRegressor().fit(pa.concat_tables(chunks), range(200))
+    assert_array_equal(tree.predict(in_pandas(levels, object)), range(200))
+
+
+HASHES = [1, 2 * BIG + 1, 2 * BIG + 2]
+
+
+@pytest.mark.parametrize(
+    ("y", "labels"),
+    [
+        (HASHES, HASHES),
+        (pd.Series(HASHES, dtype=object), HASHES),
+        (pd.Series(HASHES, dtype="UInt64").astype("category"), HASHES),
+        (in_pandas(HASHES, "UInt64"), HASHES),
+        (in_pandas([True, False, True], "boolean"), [True, False, True]),
+        (
+            pd.DataFrame({"a": [BIG, 1, BIG + 1], "b": 3}, dtype="Int64"),
+            [[BIG, 3], [1, 3], [BIG + 1, 3]],
+        ),
+    ],
+)
+def test_labels_in_frames_and_lists_keep_their_type_and_digits(y, labels):
+    predicted = DecisionTreeClassifier().fit(np.eye(3), y).predict(np.eye(3))
+    assert repr(predicted.tolist()) == repr(labels)
+
+
+@pytest.mark.parametrize("argument", ["y", "sample_weight", "groups"])
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.ma.array([1, 2, 3], mask=[0, 1, 0]),
+        pa.chunked_array([[1, None, 3]]).dictionary_encode(),
+        pa.table({"y": pa.array([1, None, 3]).dictionary_encode()}),
+        pl.DataFrame({"y": [1, None, 3]}),
+    ],
+    ids=["masked", "dictionary", "table", "polars"],
+)
+def test_a_gap_in_any_argument_is_refused(argument, values):
+    with pytest.raises(ValueError, match=f"{argument} (contains NaN|holds missing)|must be 1D"):
+        RandomForestRegressor(2).fit(np.eye(3), **{"y": [1, 2, 3], argument: values})

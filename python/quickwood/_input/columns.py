@@ -15,7 +15,7 @@ from quickwood._types import Array
 
 Level: TypeAlias = str | bytes | int | float
 
-_EXACT_INTEGERS = 2**53
+EXACT_INTEGERS = 2**53
 _FINE_UNITS = ("ns", "ps", "fs", "as")
 _NO_NUMBER = frozenset({"NA", "N/A", "n/a", "#N/A", "NULL", "null"})
 """How files spell a gap among numbers. Some readers of CSV leave these as text."""
@@ -143,7 +143,7 @@ def as_numbers(labels: Labels) -> Array | Masked | None:
         numbers.append(number)
     floats = np.array(numbers, dtype=np.float64)
     missing = np.isnan(floats)
-    if (np.abs(floats) >= _EXACT_INTEGERS).any():
+    if (np.abs(floats) >= EXACT_INTEGERS).any():
         integers = [0 if gap else number for number, gap in zip(numbers, missing, strict=True)]
         if all(isinstance(n, int) for n in integers):
             for dtype in (np.int64, np.uint64):
@@ -164,7 +164,7 @@ def _parse_at_once(values: list[Any]) -> Array | None:
         floats = np.array(values, dtype=object).astype(np.float64)
     except ValueError:
         return None
-    return None if (np.abs(floats) >= _EXACT_INTEGERS).any() else floats
+    return None if (np.abs(floats) >= EXACT_INTEGERS).any() else floats
 
 
 def as_number(value: Any) -> int | float | None:
@@ -181,7 +181,7 @@ def as_number(value: Any) -> int | float | None:
         number = np.nan if not value.strip() or value.strip() in _NO_NUMBER else float(value)
     except ValueError:
         return None
-    is_id = _EXACT_INTEGERS <= abs(number) < 2**65 and value.strip()[1:].isdigit()
+    is_id = EXACT_INTEGERS <= abs(number) < 2**65 and value.strip()[1:].isdigit()
     return int(value) if is_id else number
 
 

@@ -15,6 +15,7 @@ from sklearn import get_config
 from sklearn.utils.validation import check_array
 
 from quickwood._core import Bootstrap
+from quickwood._input.arrays import as_given
 from quickwood._input.columns import Column, Labels, from_array, masked
 from quickwood._input.fields import NUMBERS, learn_field
 from quickwood._input.frames import Frame, open_frame
@@ -144,18 +145,10 @@ def _open(estimator: Any, X: Table, formats: tuple[str, str]) -> tuple[Table, li
     checks = {"estimator": estimator, "input_name": "X", "ensure_all_finite": False}
     if frame is not None or issparse(X):
         return check_array(X, accept_sparse=formats, dtype=_BORROWED_DTYPES, **checks), names
-    array = check_array(X, dtype=None, **checks)
-    if isinstance(X, list | tuple) and _may_be_coerced(array):
-        array = np.array(X, dtype=object)
+    array = as_given(check_array(X, dtype=None, **checks), X)
     if np.ma.is_masked(X):
         return _split(array, np.ma.getmaskarray(X)), None
     return (array if _is_plain(array) else _split(array)), None
-
-
-def _may_be_coerced(array: Array) -> bool:
-    """Tell whether NumPy may have made text of numbers and nulls, or rounded integers."""
-    kind = array.dtype.kind
-    return kind == "U" or (array.dtype == np.float64 and bool((np.abs(array) >= 2**53).any()))
 
 
 def _open_fitted(estimator: Any, X: Table) -> Table:
@@ -181,7 +174,8 @@ def _split(array: Table, missing: Array | None = None) -> Frame:
             return from_array(values)
         if values.dtype.kind in "fiub":
             return masked(values, missing[:, index])
-        return from_array(np.where(missing[:, index], np.array(None), values))
+        gap = np.array("NaT", values.dtype) if values.dtype.kind in "Mm" else np.array(None)
+        return from_array(np.where(missing[:, index], gap, values))
 
     positions = range(array.shape[1])
     return Frame(list(positions), len(array), positions, read)

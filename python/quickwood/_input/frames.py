@@ -11,7 +11,16 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from quickwood._input.columns import Column, Labels, Zoned, from_array, from_items, is_empty, masked
+from quickwood._input.columns import (
+    Column,
+    Labels,
+    Zoned,
+    from_array,
+    from_items,
+    is_empty,
+    is_null,
+    masked,
+)
 from quickwood._types import Table
 
 _FEW_ROWS = 32
@@ -64,7 +73,8 @@ def read_series(y: Any) -> Column | None:
 def _is_sparse(array: Any) -> bool:
     """Tell whether a pandas column holds numbers, and leaves out its zeros."""
     dtype = array.dtype
-    return hasattr(dtype, "fill_value") and dtype.kind in "fiub" and dtype.fill_value == 0
+    gap = getattr(dtype, "fill_value", None)
+    return gap is not None and dtype.kind in "fiub" and not is_null(gap) and gap == 0
 
 
 def _read_pandas(array: Any, whole: bool) -> Column:
@@ -169,6 +179,8 @@ def _read_arrow(array: Any, whole: bool) -> Column:
     if not declared:
         array = array.dictionary_encode()
     if isinstance(array, pa.ChunkedArray):
-        array = array.unify_dictionaries().combine_chunks()
+        # The levels of all the chunks may be too many for the index type of one.
+        wide = pa.dictionary(pa.int32(), array.type.value_type, array.type.ordered)
+        array = array.cast(wide).unify_dictionaries().combine_chunks()
     codes = array.indices.cast(pa.int64()).fill_null(-1).to_numpy()
     return Labels(array.dictionary.to_pylist(), codes, declared, declared and kind.ordered)

@@ -1,6 +1,5 @@
 """Checks y, and turns labels into class codes and back."""
 
-from datetime import UTC
 from enum import Enum
 from numbers import Number
 from operator import attrgetter
@@ -12,8 +11,8 @@ from scipy.sparse import issparse
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.multiclass import check_classification_targets
 
-from quickwood._input.columns import Column, Labels, Masked, Zoned, is_null
-from quickwood._input.frames import read_series
+from quickwood._input.arrays import as_given, unwrap
+from quickwood._input.columns import is_null
 from quickwood._types import Array
 
 _LABEL_SAMPLE = 1024
@@ -34,14 +33,7 @@ def check_targets(y: ArrayLike | None, n_rows: int, owner: str) -> Array:
         raise ValueError(
             f"This {owner} estimator requires y to be passed, but the target y is None."
         )
-    if (column := read_series(y)) is not None:
-        y = _own_type(column)
-    elif isinstance(y, np.ndarray) and y.dtype.kind == "T":
-        y = y.astype(object)
-    elif isinstance(y, np.ma.MaskedArray):
-        if np.ma.is_masked(y):
-            raise ValueError("Input y contains NaN: it has masked entries.")
-        y = y.data
+    y = unwrap(y)
     if type(y) is np.ndarray and y.ndim in (1, 2) and y.size > 0 and y.dtype.kind in "fiubU":
         array: Array = y
         if y.dtype.kind == "f" and not np.isfinite(y).all():
@@ -50,8 +42,11 @@ def check_targets(y: ArrayLike | None, n_rows: int, owner: str) -> Array:
         raise ValueError("sparse multilabel-indicator for y is not supported.")
     else:
         array = check_array(y, ensure_2d=False, dtype=None, input_name="y")
-        # NumPy makes text of a NaN among text.
-        if array.dtype.kind == "U" and any(map(is_null, np.array(y, object)[array == "nan"])):
+        given = as_given(array, y)
+        if array.dtype.kind not in "US":
+            array = given
+        # As in scikit-learn, a number among text becomes text. A NaN must not.
+        elif given is not array and any(map(is_null, given.flat)):
             raise ValueError("Input y contains NaN: it has missing labels.")
     if array.dtype.kind in "Mm" and np.isnat(array).any():
         raise ValueError("Input y contains NaT.")
@@ -60,23 +55,6 @@ def check_targets(y: ArrayLike | None, n_rows: int, owner: str) -> Array:
             f"Found input variables with inconsistent numbers of samples: {[n_rows, len(array)]}"
         )
     return array
-
-
-def _own_type(column: Column) -> Array:
-    """Return a series as an array of its values' own type, whatever wraps them."""
-    if isinstance(column, Zoned):
-        utc = [time and time.replace(tzinfo=UTC) for time in column.times.astype("M8[us]").tolist()]
-        return np.array(utc, dtype=object)
-    if isinstance(column, Masked):
-        return np.where(column.missing, np.nan, column.values)
-    if not isinstance(column, Labels):
-        return column
-    labels = column.used()
-    if any(map(is_null, labels.values)) or (labels.codes is not None and (labels.codes < 0).any()):
-        raise ValueError("Input y contains NaN: it has missing labels.")
-    numeric = all(isinstance(value, int | float | np.number | np.bool_) for value in labels.values)
-    values = np.array(labels.values) if numeric else np.fromiter(labels.values, object)
-    return values if labels.codes is None else values[labels.codes]
 
 
 def encode_numbers(y: Array) -> Targets:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
+from quickwood._input.arrays import unwrap
 from quickwood._input.targets import Targets
 from quickwood._types import Array, ClassWeight, Floats
 
@@ -14,6 +15,7 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats 
     """Return the weights as a new float64 array, which a model may keep."""
     if sample_weight is None:
         return None
+    sample_weight = unwrap(sample_weight)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
     elif not _is_plain(sample_weight):

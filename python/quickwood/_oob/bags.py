@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quickwood._core import Bootstrap
+from quickwood._input.arrays import unwrap
 from quickwood._input.columns import is_null
 from quickwood._state import is_array, is_count, require
 from quickwood._types import Array, Floats, Seeds
@@ -69,7 +70,7 @@ def check_groups(groups: ArrayLike | None, n_rows: int) -> Array | None:
     if groups is None:
         return None
     # NumPy would turn a NaN among strings into text.
-    labels = np.asarray(groups, dtype=object if isinstance(groups, list | tuple) else None)
+    labels = np.asarray(unwrap(groups), dtype=object if isinstance(groups, list | tuple) else None)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"groups needs a label for each of {n_rows} rows, not {labels.shape}.")
     labels = labels.ravel()

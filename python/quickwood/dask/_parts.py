@@ -11,6 +11,7 @@ from dask.sizeof import sizeof
 from distributed import Client
 from sklearn.utils import _safe_indexing
 
+from quickwood._input.arrays import as_given, unwrap
 from quickwood._input.frames import open_frame
 from quickwood._types import Table
 
@@ -70,7 +71,10 @@ def row_blocks(table: Table) -> list[Delayed]:
     if not hasattr(table, "iloc"):
         if open_frame(table):
             raise TypeError("With shard=True, a frame must be Dask's or pandas'.")
-        table = table.tocsr() if scipy.sparse.issparse(table) else np.asarray(table)
+        if scipy.sparse.issparse(table):
+            table = table.tocsr()
+        elif not isinstance(table, np.ndarray):
+            table = as_given(np.asarray(unwrap(table)), table)
     rows, nbytes = measure(table)
     bounds = np.linspace(0, rows, 2 + nbytes // _PART_BYTES, dtype=int).tolist()
     return [delayed(take(table, slice(*span)), traverse=False) for span in pairwise(bounds)]
