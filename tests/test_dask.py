@@ -1,6 +1,7 @@
 """Fits and predictions on a real cluster of two worker processes."""
 
 import copy
+import enum
 import os
 import pickle
 import signal
@@ -10,6 +11,7 @@ import time
 from itertools import chain
 from threading import Thread
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -324,3 +326,20 @@ def test_shards_keep_the_gaps_of_arrays_and_lists(client):
         assert_array_equal(ours.predict_proba(same), expected.predict_proba(same))
     with pytest.raises(ValueError, match="NaN"):
         qd.fit(forest(), X, [np.nan, *LABELS[1:]], shard=2)
+
+
+def test_shards_take_labels_that_have_no_order(client):
+    Grade = enum.Enum("Grade", "top mid low")
+    labels = np.array([Grade[label] for label in LABELS])
+    ours, by_name = (qd.fit(forest(), X, y, shard=3) for y in (labels, LABELS))
+    assert [grade.name for grade in ours.predict(X)] == by_name.predict(X).tolist()
+
+
+def test_a_collection_without_rows_is_named(client):
+    with pytest.raises(TypeError, match="y must be a Dask array"):
+        qd.fit(forest(), X, dask.delayed(LABELS))
+
+
+def test_a_search_predicts_with_its_best_forest(client):
+    search = quickwood.GridSearchOOB(forest(), {"max_depth": [1, 4]}).fit(X, LABELS)
+    assert_array_equal(qd.predict(search, da.from_array(X, 500)).compute(), search.predict(X))

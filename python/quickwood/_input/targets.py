@@ -71,7 +71,6 @@ def encode_labels(y: Array) -> Targets:
     codes = np.empty(outputs.shape[::-1], dtype=np.uint32)
     classes = []
     for output, labels in enumerate(outputs):
-        factorize = _factorize_objects if y.dtype.kind == "O" else _factorize
         distinct, codes[:, output] = factorize(labels)
         classes.append(distinct)
     if not all(_look_like_classes(distinct, len(y)) for distinct in classes):
@@ -82,11 +81,14 @@ def encode_labels(y: Array) -> Targets:
 def with_classes(targets: Targets, classes: list[Array]) -> Targets:
     """Return the same targets, coded by sorted ``classes`` that include their own."""
     outputs = zip(classes, targets.classes or [], targets.values.T, strict=True)
-    codes = [labels.searchsorted(own).astype(np.uint32)[old] for labels, own, old in outputs]
-    return Targets(np.column_stack(codes), classes)
+    codes = [factorize(np.concatenate([own, labels]))[1][old] for labels, own, old in outputs]
+    return Targets(np.column_stack(codes).astype(np.uint32), classes)
 
 
-def _factorize(labels: Array) -> tuple[Array, Array]:
+def factorize(labels: Array) -> tuple[Array, Array]:
+    """Return the sorted classes of one output, and the code of each row."""
+    if labels.dtype.kind == "O":
+        return _factorize_objects(labels)
     # A sample holds all but the rare classes, so only their rows are ever sorted.
     step = 1 + len(labels) // _LABEL_SAMPLE
     classes = np.unique(labels[::step])

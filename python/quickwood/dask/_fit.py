@@ -3,6 +3,7 @@
 from numbers import Integral
 from typing import Any, TypeVar
 
+from dask import is_dask_collection
 from distributed import Client, get_client
 
 from quickwood._estimators.ensemble import BaseForest
@@ -51,6 +52,12 @@ def fit(
     client = client or get_client()
     optional = {"sample_weight": sample_weight, "groups": groups}
     data = {"X": X, "y": y} | {name: rows for name, rows in optional.items() if rows is not None}
+    for name, rows in data.items():
+        if is_dask_collection(rows) and not hasattr(type(rows), "ndim"):
+            raise TypeError(
+                f"{name} must be a Dask array, frame or series, or in memory, not a "
+                f"{type(rows).__name__}."
+            )
     with estimator._refit() as draft:
         worker_threads(client)
         with progress_topic(client, estimator.verbose) as topic:

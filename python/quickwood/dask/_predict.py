@@ -7,13 +7,12 @@ from dask import is_dask_collection
 from distributed import get_client
 
 from quickwood._estimators.base import Classifier, Estimator, Regressor
+from quickwood._state import Stateful
 from quickwood.dask._parts import is_array, whole_rows
 from quickwood.dask._workers import altered
 
 
-def predict(
-    model: Estimator, X: Any, *, method: Literal["predict", "predict_proba"] = "predict"
-) -> Any:
+def predict(model: Any, X: Any, *, method: Literal["predict", "predict_proba"] = "predict") -> Any:
     """Return a model's predictions for a Dask array or frame, without computing them yet.
 
     An array gives an array with the same blocks of rows. A frame gives a series with the same
@@ -21,6 +20,7 @@ def predict(
     current client's cluster once, however many partitions there are and however often they are
     computed. Without a client, any of Dask's schedulers will do.
     """
+    model = model._predictor() if isinstance(model, Stateful) else model
     if not isinstance(model, Classifier | Regressor):
         raise TypeError(
             "quickwood.dask.predict takes one of quickwood's classifiers or regressors, not "
@@ -31,7 +31,6 @@ def predict(
             f"X must be a Dask frame or a two-dimensional Dask array, not {type(X).__name__}. "
             "For rows in memory, call model.predict."
         )
-    model._fitted()
     dtype, columns = _outputs(model, method)
     empty = np.empty((0,) if columns is None else (0, len(columns)), dtype)
     # Dask runs a partition on each of its threads already.

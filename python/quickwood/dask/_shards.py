@@ -14,10 +14,11 @@ from quickwood._core import Forest
 from quickwood._estimators.base import Classifier
 from quickwood._estimators.ensemble import BaseForest
 from quickwood._exchange.merge import merge
+from quickwood._input.arrays import unwrap
 from quickwood._input.features import learn_features
 from quickwood._input.fields import Field
 from quickwood._input.schema import Schema
-from quickwood._input.targets import check_targets
+from quickwood._input.targets import check_targets, factorize
 from quickwood._parameters import draw_seeds
 from quickwood._types import Array
 from quickwood.dask._parts import (
@@ -172,7 +173,7 @@ def _template(blank: BaseForest, surveys: list[_Survey]) -> BaseForest:
     template = altered(blank, _schema=schema, **surveys[0].columns)
     if isinstance(template, Classifier):
         outputs = zip(*(survey.classes or [] for survey in surveys), strict=True)
-        template._set_classes([np.unique(np.concatenate(found)) for found in outputs])
+        template._set_classes([factorize(np.concatenate(found))[0] for found in outputs])
     return template
 
 
@@ -181,8 +182,8 @@ def _deal(block: Block, count: int, classifies: bool, seed: tuple[int, int]) -> 
     random = np.random.default_rng(seed)
     order = random.permutation(block["X"].shape[0])
     if classifies:
-        labels = np.asarray(block["y"]).reshape(len(order), -1)[:, 0]
-        order = order[labels[order].argsort(kind="stable")]
+        _, codes = factorize(unwrap(block["y"]).reshape(len(order), -1)[:, 0])
+        order = order[codes[order].argsort(kind="stable")]
     hands = (np.sort(order[first::count]) for first in random.permutation(count))
     return [
         {name: take(part, rows) if _has_rows(part) else part for name, part in block.items()}
