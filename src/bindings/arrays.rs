@@ -2,7 +2,8 @@
 
 use numpy::ndarray::ArrayD;
 use numpy::prelude::*;
-use numpy::{Element, PyArray1, PyArrayDyn, PyReadonlyArrayDyn};
+use numpy::{Element, PyArray1, PyArrayDyn, PyReadonlyArrayDyn, PyUntypedArray};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
 pub(super) type Array<'py, T> = Bound<'py, PyArrayDyn<T>>;
@@ -22,10 +23,20 @@ impl<'py, T: Element> Contiguous<'py, T> {
         if let Some(array) = Self::borrow(object) {
             return Ok(array);
         }
-        let py = object.py();
-        let copy = py
-            .import("numpy")?
-            .call_method1("require", (object, T::get_dtype(py), ["C", "A", "E"]))?;
+        let (numpy, dtype) = (object.py().import("numpy")?, T::get_dtype(object.py()));
+        let given = numpy.call_method1("asarray", (object,))?.cast_into::<PyUntypedArray>()?;
+        let kind = given.dtype().kind();
+        if kind == b'c' {
+            return Err(PyTypeError::new_err("expected real numbers, not complex ones"));
+        }
+        let copy = numpy.call_method1("require", (&given, &dtype, ["C", "A", "E"]))?;
+        // NumPy would round a fraction, and wrap what is out of range, in silence.
+        let is_lossy = dtype.kind() != b'f'
+            && kind != b'b'
+            && !numpy.call_method1("array_equal", (&copy, &given))?.is_truthy()?;
+        if is_lossy {
+            return Err(PyValueError::new_err(format!("expected whole numbers that fit {dtype}")));
+        }
         Ok(Self(copy.cast_into::<PyArrayDyn<T>>()?.try_readonly()?))
     }
 

@@ -23,7 +23,9 @@ use crate::{Result, bag};
 /// The `bootstrap` argument.
 #[derive(FromPyObject)]
 enum Sampling<'py> {
+    #[pyo3(annotation = "Bootstrap")]
     Given(Bound<'py, Bootstrap>),
+    #[pyo3(annotation = "bool")]
     Default(bool),
 }
 
