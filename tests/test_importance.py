@@ -145,6 +145,16 @@ def test_threads_sparseness_and_offsets_change_nothing(method):
     assert_allclose(far, expected, atol=0.02 * expected.max())
 
 
+@pytest.mark.parametrize("unit", [2.0**-400, 2.0**400])
+@pytest.mark.parametrize("method", METHODS)
+def test_importances_follow_the_targets_unit(method, unit):
+    X, y = table()
+    plain, scaled = (
+        oob_importance(small(RandomForestRegressor).fit(X, z), X, z, method) for z in (y, unit * y)
+    )
+    assert_allclose(scaled.to_frame() / unit**2, plain.to_frame())
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_features_that_no_tree_tests_score_zero(method):
     X, y = table()

@@ -73,12 +73,13 @@ pub struct Importances {
     pub n_trees: usize,
 }
 
-/// Welford's running mean and sum of squared deviations.
+/// Welford's running mean, and the root of the sum of squared deviations. The values are squares
+/// of the targets already, so the sum itself could overflow or vanish.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
 struct Spread {
     count: f64,
     mean: f64,
-    squares: f64,
+    root: f64,
 }
 
 impl Spread {
@@ -86,7 +87,7 @@ impl Spread {
         let (gap, earlier) = (value - self.mean, self.count);
         self.count += times;
         self.mean += gap * (times / self.count);
-        self.squares += gap * (earlier * times / self.count) * gap;
+        self.root = libm::hypot(self.root, gap * (earlier * times / self.count).sqrt());
     }
 }
 
@@ -110,7 +111,7 @@ impl Forest {
         let groups: Vec<u32> = (0..self.n_features()).map(|c| groups[self.source_of(c)]).collect();
         let rows = Rows::new(job, training.x)?;
 
-        let (mut spreads, mut n_trees) = (zeroed::<Spread>(n_groups)?, 0.0);
+        let (mut spreads, mut n_trees) = (zeroed::<Spread>(n_groups)?, 0.0_f64);
         let score = |routes: &mut Result<Routes>, index: usize| {
             let routes = routes.as_mut().map_err(|error| error.clone())?;
             let (mut draft, seed) = (self.trees()[index].to_draft(), training.seeds[index]);
@@ -141,7 +142,7 @@ impl Forest {
         spreads.iter_mut().for_each(|spread| spread.add(0.0, n_trees - spread.count));
         Ok(Importances {
             mean: spreads.iter().map(|spread| spread.mean).collect(),
-            std: spreads.iter().map(|spread| (spread.squares / n_trees).sqrt()).collect(),
+            std: spreads.iter().map(|spread| spread.root / n_trees.sqrt()).collect(),
             n_trees: n_trees as usize,
         })
     }
