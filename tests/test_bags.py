@@ -126,3 +126,4 @@ def test_balancing_ignores_a_class_without_weight():
     X, y = problem(model)
     model.fit(X, y, sample_weight=y != 1)
     assert_allclose(model[0].tree_.value[0, 0], [0.5, 0, 0.5])
+    assert_allclose(model[0].tree_.weighted_n_node_samples[0], np.sum(y != 1))

@@ -8,11 +8,11 @@ import pytest
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 
 import quickwood
-from estimators import tree_counts
+from estimators import kinds_of_table, tree_counts
 from problems import CRITERIA, constraints, limits, problems
 from quickwood._core import draw_order
 from reference import forest
@@ -68,9 +68,9 @@ def tree_weights(model, problem, groups):
 
 def by_channel(model, X):
     if not is_classifier(model):
-        return model.predict(X).reshape(len(X), -1)
+        return model.predict(X).reshape(X.shape[0], -1)
     shares = model.predict_proba(X)
-    return np.hstack(shares) if model.n_outputs_ > 1 else shares
+    return np.hstack(shares) if isinstance(shares, list) else shares
 
 
 def check_outputs(model, trees, X):
@@ -113,3 +113,35 @@ def test_any_mix_of_options(criterion, data, sparse, in_steps, pruned):
         prune = worth_pruning(member.tree_, alpha) & (alpha > 0)
         assert_same_tree(tree, member.tree_, lambda node, _, at=prune: at[node], COUNTS)
     check_outputs(grow(ccp_alpha=alpha), trees, problem.unseen)
+
+
+TABLES, NUMBERS = kinds_of_table(150)
+
+
+@pytest.mark.parametrize("kind", TABLES)
+@given(data=st.data(), criterion=st.sampled_from(CRITERIA))
+def test_every_way_to_a_forest_agrees(kind, data, criterion, tmp_path_factory):
+    """One fit, a warm start, a search, a file and an export, on tables that need encoding too."""
+    model, problem, groups = data.draw(cases(criterion))
+    X, y = TABLES[kind], np.exp(NUMBERS / 4)
+    y = np.digitize(NUMBERS, [0, 2]) if is_classifier(model) else y
+    w = None if problem.w is None else np.arange(len(y)) % 5 / 2
+    table = (X, y, w, None if groups is None else np.arange(len(y)) % 40)
+    params = {"n_estimators": 12, "bootstrap": True, "monotonic_cst": None, "oob_score": True}
+    model.set_params(**params, max_samples=data.draw(st.sampled_from([None, 0.5])))
+    expected = by_channel(model.fit(*table), X)
+
+    stepwise = clone(model).set_params(n_estimators=5, warm_start=True).fit(*table)
+    quickwood.save(stepwise, path := tmp_path_factory.mktemp("model") / "forest.qw")
+    stepwise = quickwood.load(path).set_params(n_estimators=12).fit(*table)
+    assert_array_equal(by_channel(stepwise, X), expected)
+    assert_allclose(by_channel(model.to_sklearn(), X), expected, rtol=1e-12, atol=1e-14)
+
+    grid = {"n_estimators": [12, 15], "max_depth": [model.max_depth, 3, None]}
+    search = quickwood.GridSearchOOB(model, grid).fit(*table)
+    scores = [
+        stepwise.oob_score_,
+        search.cv_results_["mean_test_score"][0],
+        quickwood.oob_curve(model, X, y).raw_score[-1],
+    ]
+    assert_allclose(scores, model.oob_score_, rtol=1e-12)

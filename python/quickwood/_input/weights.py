@@ -68,7 +68,7 @@ def apply_class_weight(
     for spec, classes, codes in zip(specs, targets.classes, targets.values.T, strict=True):
         if isinstance(spec, str):
             totals = np.bincount(codes, balance_by, len(classes))
-            by_class = totals.sum() / (len(classes) * np.where(totals > 0, totals, np.inf))
+            by_class = totals.sum() / ((totals > 0).sum() * np.where(totals > 0, totals, np.inf))
         else:
             by_class = _look_up(spec, classes)
         weights *= by_class[codes]
