@@ -9,11 +9,13 @@ import sklearn.ensemble
 from numpy.testing import assert_array_equal
 from sklearn import metrics
 from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import quickwood
 from estimators import kinds_of_table, output, problem, small, table
 from quickwood import (
     ExtraTreesClassifier,
@@ -132,6 +134,22 @@ def test_the_best_estimator_is_the_one_that_was_scored(random_state):
     forest = small(RandomForestRegressor, random_state=random_state, oob_score=True)
     search = GridSearchOOB(forest, {"max_features": [1, 2]}).fit(*table())
     assert search.best_estimator_.oob_score_ == search.best_score_
+
+
+@pytest.mark.parametrize(
+    "explain",
+    [
+        lambda model, X, y: quickwood.oob_curve(model, X, y).score,
+        lambda model, X, y: quickwood.oob_importance(model, X, y).importances_mean,
+        lambda model, X, y: quickwood.shap_values(model, X).values,
+        lambda model, X, y: quickwood.proximity(model, X).toarray(),
+    ],
+)
+def test_a_fitted_search_stands_for_its_best_forest(explain):
+    (X, y), search = table(), GridSearchOOB(small(RandomForestRegressor), {"max_depth": [1, 4]})
+    with pytest.raises(NotFittedError):
+        explain(search, X, y)
+    assert_array_equal(explain(search.fit(X, y), X, y), explain(search.best_estimator_, X, y))
 
 
 def test_groups_change_the_choice():

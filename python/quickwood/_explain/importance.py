@@ -13,7 +13,7 @@ from quickwood._explain.model import feature_names
 from quickwood._optional import data_frame
 from quickwood._progress import progress_bar
 from quickwood._types import Array, Floats, Table
-from quickwood._validation.training import training_rows
+from quickwood._validation.training import bagged_forest, training_rows
 
 Columns: TypeAlias = Iterable[str | int]
 
@@ -73,8 +73,8 @@ def oob_importance(
     Parameters
     ----------
     forest : estimator
-        A forest fitted with ``bootstrap=True``. Its ``n_jobs`` sets the threads and its seed the
-        shuffles. Rows count by the ``sample_weight`` of the fit.
+        A forest fitted with ``bootstrap=True``, or a search. Its ``n_jobs`` sets the threads and
+        its seed the shuffles. Rows count by the ``sample_weight`` of the fit.
     X, y : table, array
         The training rows, as they were passed to ``fit``.
     method : {"permutation", "impurity"}
@@ -93,6 +93,7 @@ def oob_importance(
         With ``importances_mean``, ``importances_std``, ``feature_names``, ``plot()`` and
         ``to_frame()``. A group takes the place of its first column.
     """
+    forest = bagged_forest(forest)
     rows = training_rows(forest, X, y)
     names, group_of = _number_groups(feature_names(forest), feature_groups)
     with progress_bar(verbose, rows.trees.n_trees, "tree") as progress:

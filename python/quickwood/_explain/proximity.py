@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from quickwood import _core
-from quickwood._explain.model import naming_columns, trees_of
+from quickwood._explain.model import explained
 from quickwood._input.features import match_features, sparse_rows
 from quickwood._progress import progress_bar
 from quickwood._types import Sparse, Table
@@ -22,7 +22,7 @@ def proximity(
     Parameters
     ----------
     forest : estimator
-        A fitted forest, tree or embedding. Its ``n_jobs`` sets the threads.
+        A fitted forest, tree, embedding or search. Its ``n_jobs`` sets the threads.
     X : table
         The rows of the result.
     Y : table, optional
@@ -37,15 +37,16 @@ def proximity(
     CSR matrix
         Pairs that never meet take no memory. A result that would not fit raises ``MemoryError``.
     """
-    trees = trees_of(forest)
+    forest = explained(forest)
     if top_k is not None:
         top_k = min(int(check_scalar(top_k, "top_k", Integral, min_val=1)), sys.maxsize)
-    X = match_features(forest, X)
-    Y = None if Y is None else match_features(forest, Y)
-    with naming_columns(forest), progress_bar(verbose, X.shape[0], "row") as progress:
-        shares, indices, indptr = _core.proximity(
-            trees, X, Y, top_k, getattr(forest, "n_jobs", None), progress
-        )
-    # SciPy would otherwise copy the indices into the wider type.
-    starts = indptr.astype(np.int32) if len(shares) <= np.iinfo(np.int32).max else indptr
-    return sparse_rows(shares, indices, starts, (X if Y is None else Y).shape[0])
+
+    def meet(trees: _core.Forest, rows: Table, n_jobs: int | None) -> Sparse:
+        others = None if Y is None else match_features(forest, Y)
+        with progress_bar(verbose, rows.shape[0], "row") as progress:
+            shares, indices, indptr = _core.proximity(trees, rows, others, top_k, n_jobs, progress)
+        # SciPy would otherwise copy the indices into the wider type.
+        starts = indptr.astype(np.int32) if len(shares) <= np.iinfo(np.int32).max else indptr
+        return sparse_rows(shares, indices, starts, (rows if others is None else others).shape[0])
+
+    return forest._run_at_once(meet, X)

@@ -11,8 +11,7 @@ from scipy.sparse import issparse
 from quickwood import _core
 from quickwood._estimators.embedding import RandomTreesEmbedding
 from quickwood._explain import plots
-from quickwood._explain.model import feature_names, naming_columns, trees_of
-from quickwood._input.features import match_features
+from quickwood._explain.model import explained, feature_names
 from quickwood._optional import import_extra
 from quickwood._progress import progress_bar
 from quickwood._types import Array, Floats, Table
@@ -125,7 +124,7 @@ def shap_values(forest: Any, X: Table, *, verbose: int = 0) -> ShapValues:
     Parameters
     ----------
     forest : estimator
-        A fitted classifier or regressor, forest or single tree. Its ``n_jobs`` sets the threads.
+        A fitted classifier or regressor: a forest, tree or search. Its ``n_jobs`` sets the threads.
     X : table
         The rows to explain. If their values would not fit in memory, ``MemoryError`` is raised.
     verbose : int
@@ -137,17 +136,16 @@ def shap_values(forest: Any, X: Table, *, verbose: int = 0) -> ShapValues:
         With ``values``, ``base_values``, ``feature_names``, ``plot()``, ``to_frame()`` and
         ``to_shap()``.
     """
-    trees = trees_of(forest)
+    forest = explained(forest)
     if isinstance(forest, RandomTreesEmbedding):
         raise TypeError("An embedding predicts nothing, so it has no SHAP values.")
-    rows = match_features(forest, X)
-    with naming_columns(forest), progress_bar(verbose, rows.shape[0], "row") as progress:
-        values, base = _core.shap_values(
-            trees,
-            rows,
-            getattr(forest, "n_jobs", None),
-            None if progress is None else lambda done: progress(done // trees.n_trees),
-        )
+
+    def explain(trees: _core.Forest, rows: Table, n_jobs: int | None) -> tuple[Floats, Floats]:
+        with progress_bar(verbose, rows.shape[0], "row") as progress:
+            by_row = None if progress is None else lambda done: progress(done // trees.n_trees)
+            return _core.shap_values(trees, rows, n_jobs, by_row)
+
+    trees, (values, base) = forest._fitted(), forest._run_at_once(explain, X)
     base = np.tile(base, (len(values), 1))
     outputs: list[Any] | None = list(range(trees.n_outputs))
     explains = "mean prediction" if hasattr(forest, "predict_interval") else "prediction"

@@ -13,7 +13,7 @@ from quickwood._oob.tally import ErrorTally
 from quickwood._optional import axes, data_frame
 from quickwood._progress import progress_bar
 from quickwood._types import Array, Floats, Scoring, Table
-from quickwood._validation.training import training_rows
+from quickwood._validation.training import bagged_forest, training_rows
 
 _FEWEST_VOTES = 3
 _WINDOW = 2
@@ -82,7 +82,7 @@ def oob_curve(
 
     Parameters
     ----------
-    forest : fitted forest classifier or regressor
+    forest : fitted forest classifier or regressor, or search
         It must have drawn its rows. The weights and groups of its fit apply here too.
     X, y : array-like
         The table that it was fitted on.
@@ -91,6 +91,7 @@ def oob_curve(
     verbose : int, default=0
         If positive, show a progress bar.
     """
+    forest = bagged_forest(forest)
     rows = training_rows(forest, X, y)
     targets, weights = rows.targets, rows.sample_weight
     scorer = Scorer(scoring, targets.classes)

@@ -10,18 +10,24 @@ from quickwood._estimators.encoded import precise_columns
 from quickwood._estimators.forests import SupervisedForest
 from quickwood._input.features import match_features
 from quickwood._input.targets import check_targets, encode_labels, encode_numbers
-from quickwood._oob.attributes import TrainingRows as TrainingRows
-from quickwood._oob.attributes import check_absences
+from quickwood._oob.attributes import TrainingRows, check_absences
+from quickwood._state import Stateful
 from quickwood._types import Table
 
 
-def training_rows(forest: Any, X: Table, y: ArrayLike) -> TrainingRows:
-    """Check that X and y are what ``forest`` was fitted on, and that it has OOB rows."""
+def bagged_forest(model: Any) -> SupervisedForest:
+    """Return the fitted forest that ``model`` is, or that a search has chosen."""
+    forest = model._predictor() if isinstance(model, Stateful) else model
     if not isinstance(forest, SupervisedForest):
         raise TypeError(
             "Out-of-bag rows need one of quickwood's forest classifiers or regressors, not "
             f"{type(forest).__module__}.{type(forest).__name__}."
         )
+    return forest
+
+
+def training_rows(forest: SupervisedForest, X: Table, y: ArrayLike) -> TrainingRows:
+    """Check that X and y are what ``forest`` was fitted on, and that it has OOB rows."""
     trees, bags = forest._fitted(), forest._known_bags()
     if (bootstrap := bags.bootstrap()) is None:
         raise ValueError(
