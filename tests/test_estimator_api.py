@@ -120,6 +120,7 @@ def test_sample_weight_is_routed(cls):
         {"max_samples": 0.0},
         {"oob_score": "acuracy"},
         {"n_jobs": 1.5},
+        {"n_jobs": 10**30},
         {"random_state": -1},
         {"random_state": np.random.default_rng(0)},
         {"class_weight": "even"},
@@ -163,3 +164,17 @@ def test_monotonic_constraints_hold_and_are_left_as_given():
     assert_array_equal(directions, [1, 0, -1, 0])
     rise = forest.predict_proba(X + directions)[:, 1] - forest.predict_proba(X)[:, 1]
     assert rise.min() >= 0 < rise.max()
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"max_samples": 0.01}, "low number"),
+        ({"oob_score": True, "n_estimators": 2}, "OOB scores"),
+        ({"class_weight": "balanced", "warm_start": True}, "not recommended"),
+    ],
+)
+def test_warnings_point_at_the_callers_line(parameters, message):
+    with pytest.warns(UserWarning, match=message) as caught:
+        small(RandomForestClassifier, **parameters).fit(*problem(RandomForestClassifier()))
+    assert {warning.filename for warning in caught} == {__file__}

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.base import clone
+from sklearn.metrics import accuracy_score, get_scorer, r2_score
 
 from estimators import fitted, problem, small, table
 from quickwood import RandomForestClassifier, RandomForestRegressor
@@ -78,3 +79,9 @@ def test_a_refit_clears_the_old_results(cls):
     forest, X, y = fitted(cls, n_estimators=40, oob_score=True)
     forest.set_params(oob_score=False).fit(X, y)
     assert [name for name in dir(forest) if name.startswith("oob_")] == ["oob_score"]
+
+
+@pytest.mark.parametrize("scoring", ["r2", get_scorer("r2"), r2_score])
+def test_an_exported_forest_can_be_fitted_again(scoring):
+    model, X, y = fitted(RandomForestRegressor, n_estimators=30, oob_score=scoring)
+    assert clone(model.to_sklearn()).fit(X, y).oob_score_ == pytest.approx(model.oob_score_, 0.05)

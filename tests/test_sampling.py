@@ -137,6 +137,7 @@ def test_oob_predictions_come_from_the_trees_that_left_the_row_out(sampling, gro
         ({}, {"groups": PURE[1:]}, "each of 120 rows"),
         ({}, {"groups": np.zeros(120)}, "single group"),
         ({}, {"groups": np.r_[np.nan, PURE[1:]]}, "missing"),
+        ({}, {"groups": np.ma.masked_equal(PURE, 3)}, "missing"),
         ({}, {"groups": ["a", np.nan] * 60}, "missing"),
         ({}, {"groups": pd.array(["a", None] * 60, dtype="string")}, "missing"),
     ],

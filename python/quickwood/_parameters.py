@@ -86,7 +86,7 @@ FOREST_RULES = COLUMN_RULES | {
     "bootstrap": BOOLEAN,
     "max_samples": NONE | integer(1, _COUNT_LIMIT) | real("(0.0, inf)", _FLOATS),
     "oob_score": BOOLEAN | Rule(callable, "a callable") | SCORER_NAME,
-    "n_jobs": NONE | instance(_INTEGERS, "an int"),
+    "n_jobs": NONE | integer(-_COUNT_LIMIT, _COUNT_LIMIT),
     "verbose": integer(0) | BOOLEAN,
     "warm_start": BOOLEAN,
 }

@@ -1,6 +1,5 @@
 """What all forests share: growing or adding trees, and showing them as a list of estimators."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import Any, ClassVar, Self
@@ -24,6 +23,7 @@ from quickwood._progress import progress_in_steps
 from quickwood._sklearn_private import record_bags
 from quickwood._state import is_array, is_count, require
 from quickwood._types import Array, Floats, Seeds, Sparse, Table
+from quickwood._warn import warn
 
 
 class BaseForest(Estimator):
@@ -79,10 +79,7 @@ class BaseForest(Estimator):
         if self._forest is None:
             self._seeds, self._settings, self._bags = np.empty(0, np.uint32), [], bags
         if (kept := len(self._seeds)) == self.n_estimators:
-            warnings.warn(
-                "Warm-start fitting without increasing n_estimators does not fit new trees.",
-                stacklevel=3,
-            )
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
             return
         if self._bags != bags:
             self._bags = None

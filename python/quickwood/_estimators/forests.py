@@ -1,6 +1,5 @@
 """Random forests and extra trees."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -24,6 +23,7 @@ from quickwood._input.targets import Targets, check_targets
 from quickwood._input.weights import apply_class_weight, check_sample_weight
 from quickwood._oob.attributes import TrainingRows, check_oob_targets, oob_attributes
 from quickwood._oob.bags import Bags, check_groups, plan_draws
+from quickwood._oob.scoring import is_scorer
 from quickwood._oob.tally import FEWEST_TREES, MOST_TREES, ErrorTally
 from quickwood._parameters import (
     CLASS_WEIGHTS,
@@ -44,6 +44,7 @@ from quickwood._types import (
     Table,
     TreeCount,
 )
+from quickwood._warn import warn
 
 
 class SupervisedForest(BaseForest):
@@ -97,10 +98,9 @@ class SupervisedForest(BaseForest):
             X = draft._learn_features(X, earlier)
             y = check_targets(y, X.shape[0], type(self).__name__)
             if y.shape[1:] == (1,):
-                warnings.warn(
+                warn(
                     "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
                     DataConversionWarning,
-                    stacklevel=3,
                 )
             targets = draft._encode_targets(y)
             draft._keep_trees(earlier)
@@ -195,6 +195,12 @@ class SupervisedForest(BaseForest):
                 oob_attributes(predictions, rows.targets, rows.sample_weight, self.oob_score)
             )
 
+    def _export_into(self, model: Any) -> None:
+        super()._export_into(model)
+        # scikit-learn takes a metric, but no scorer or name of one, and would refuse to refit.
+        if isinstance(score := self.oob_score, str) or (callable(score) and is_scorer(score)):
+            model.oob_score = True
+
     def _weigh(
         self, targets: Targets, sample_weight: Floats | None
     ) -> tuple[Floats | None, dict[str, Any]]:
@@ -227,10 +233,9 @@ With ``oob_score``: each row's out-of-bag probabilities, NaN if every tree drew 
                 "Leave class_weight at None."
             )
         if self.warm_start and isinstance(self.class_weight, str):
-            warnings.warn(
+            warn(
                 f'class_weight="{self.class_weight}" is not recommended for warm_start unless '
-                "every fit sees the whole data set. Pass a dict of weights instead.",
-                stacklevel=5,
+                "every fit sees the whole data set. Pass a dict of weights instead."
             )
         per_tree = bool(self.bootstrap) and self.class_weight == "balanced_subsample"
         class_weight = None if per_tree else self.class_weight

@@ -1,7 +1,6 @@
 """Saves whole estimators as model files. See docs/file-format.md."""
 
 import json
-import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import quickwood
 from quickwood._core import read_sections, save_with_sections
 from quickwood._exchange.values import Reader, UnsavableError, Writer
 from quickwood._state import NewerFormatError, Stateful
+from quickwood._warn import warn
 
 _SECTIONS = ("estimator", "arrays")
 
@@ -25,10 +25,9 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     writer = _EstimatorWriter(_ours(_ours(model)._predictor()))
     text = json.dumps(writer.write(model), allow_nan=False, separators=(",", ":"))
     if writer.dropped:
-        warnings.warn(
+        warn(
             f"A model file holds no code, so these are not saved: {', '.join(writer.dropped)}. "
-            "Predictions are not affected.",
-            stacklevel=2,
+            "Predictions are not affected."
         )
     sections = zip(_SECTIONS, (text.encode(), bytes(writer.buffer)), strict=True)
     save_with_sections(path, writer.trees, list(sections))

@@ -1,6 +1,5 @@
 """Joins forests that were trained apart."""
 
-import warnings
 from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any, TypeVar
@@ -10,6 +9,7 @@ import numpy as np
 from quickwood._core import Forest
 from quickwood._estimators.ensemble import BaseForest
 from quickwood._input.schema import join_schemas
+from quickwood._warn import warn
 
 _Forest = TypeVar("_Forest", bound=BaseForest)
 
@@ -88,9 +88,8 @@ def _warn_of_repeats(parts: list[_Forest]) -> None:
         settings = repr(part._settings[0])
         trees = {(table, seed, settings) for seed in part._seeds.tolist()}
         if 2 * len(trees & seen) > len(trees):
-            return warnings.warn(
+            return warn(
                 "Some of these forests grew from the same rows with the same seeds, so merging "
-                "repeats their trees. Give each forest its own random_state.",
-                stacklevel=3,
+                "repeats their trees. Give each forest its own random_state."
             )
         seen |= trees

@@ -5,7 +5,6 @@ The core casts values as it reads them, and finds infinities itself.
 """
 
 import re
-import warnings
 from collections import Counter
 from typing import Any
 
@@ -21,6 +20,7 @@ from quickwood._input.fields import NUMBERS, learn_field
 from quickwood._input.frames import Frame, open_frame
 from quickwood._input.schema import Schema, categorical_mask
 from quickwood._types import Array, Sparse, Table
+from quickwood._warn import warn
 
 # Any other sparse matrix is converted to the first.
 _BORROWED_DTYPES = [np.dtype(code) for code in "dfg?" + np.typecodes["AllInteger"]]
@@ -222,10 +222,10 @@ def _compare_names(owner: str, fitted: Array | None, names: list[str] | None) ->
     """Warn or raise as scikit-learn does, whose wording users' warning filters rely on."""
     if fitted is None:
         message = f"X has feature names, but {owner} was fitted without feature names"
-        return warnings.warn(message, stacklevel=3)
+        return warn(message)
     if names is None:
         message = f"X does not have valid feature names, but {owner} was fitted with feature names"
-        return warnings.warn(message, stacklevel=3)
+        return warn(message)
     lines = ["The feature names should match those that were passed during fit."]
     for title, listed in (
         ("Feature names unseen at fit time:", sorted(set(names) - set(fitted))),

@@ -1,7 +1,6 @@
 """What a column meant at fit, and how any later column becomes numbers of that meaning."""
 
 import re
-import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count, repeat
@@ -25,6 +24,7 @@ from quickwood._input.columns import (
     ticks,
 )
 from quickwood._types import Array
+from quickwood._warn import warn
 
 Kind: TypeAlias = Literal[
     "numbers", "categories", "ordered categories", "times", "zoned times", "durations"
@@ -197,10 +197,9 @@ def _describe(column: Column) -> str:
 
 def _warn_of_unseen(codes: Array, example: Any, name: object) -> None:
     if 2 * (unseen := np.count_nonzero(codes == _UNSEEN)) > len(codes):
-        warnings.warn(
+        warn(
             f"Column {name!r} of X has levels that were not seen at fit, such as {example!r}, in "
-            f"{unseen} of {len(codes)} rows. They are treated as average levels.",
-            stacklevel=2,
+            f"{unseen} of {len(codes)} rows. They are treated as average levels."
         )
 
 
@@ -211,10 +210,9 @@ def _warn_of_rounded(column: Labels, numbers: Array, name: object) -> None:
     texts = (str(value).strip() for value in column.used().values)
     integers = {text.lstrip("0") or "0" for text in texts if text.removeprefix("-").isdecimal()}
     if len(set(map(float, integers))) < len(integers):
-        warnings.warn(
+        warn(
             f"Column {name!r} of X has integers beyond 64 bits, and some become equal as float64. "
-            "Subtract their offset, or declare the column categorical.",
-            stacklevel=2,
+            "Subtract their offset, or declare the column categorical."
         )
 
 
@@ -224,10 +222,9 @@ def _warn_of_unparsed(values: list[Any], name: object) -> None:
     for kind, matches in (("dates", _DATE.match), ("numbers", _NUMERAL.fullmatch)):
         if len(sample) >= 10 and sum(map(bool, map(matches, sample))) >= 0.9 * len(sample):
             example = next(value for value in values if as_number(value) is None)
-            warnings.warn(
+            warn(
                 f"Column {name!r} of X looks like {kind}, but holds text such as {example!r}, so "
                 f"it is treated as categories without an order. Parse it as {kind}, or give it a "
-                "categorical type if that is meant.",
-                stacklevel=2,
+                "categorical type if that is meant."
             )
             return

@@ -1,7 +1,6 @@
 """Scores out-of-bag (OOB) predictions. A row that every tree drew has none, and is left out."""
 
 import math
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from quickwood._input.targets import Targets, split_outputs
 from quickwood._oob.bags import Bags
 from quickwood._oob.scoring import Scorer, is_scorer, takes_weights
 from quickwood._types import Array, Floats, OobScore, Seeds, Table
+from quickwood._warn import warn
 
 
 class TrainingRows(NamedTuple):
@@ -98,10 +98,9 @@ def _report_missing(missing: Array, counted: Array, targets: Targets) -> bool:
         )
     else:
         outcome = "oob_score_ leaves them out." if any_left else "oob_score_ is NaN."
-    warnings.warn(
+    warn(
         f"Some inputs do not have OOB scores: every tree drew {missing.sum()} of the "
-        f"{len(missing)} rows, whose OOB predictions are NaN. {outcome}",
-        stacklevel=2,
+        f"{len(missing)} rows, whose OOB predictions are NaN. {outcome}"
     )
     return any_left and not lost
 

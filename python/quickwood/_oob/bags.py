@@ -1,6 +1,5 @@
 """Which rows each tree of a forest trains on. With the trees' seeds, this replays every bag."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from quickwood._input.arrays import unwrap
 from quickwood._input.columns import is_null
 from quickwood._state import is_array, is_count, require
 from quickwood._types import Array, Floats, Seeds
+from quickwood._warn import warn
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,14 +74,14 @@ def check_groups(groups: ArrayLike | None, n_rows: int) -> Array | None:
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"groups needs a label for each of {n_rows} rows, not {labels.shape}.")
     labels = labels.ravel()
-    if labels.dtype.kind == "O":
+    if labels.dtype.kind in "OT":
         code_of: dict[object, int] = {}
         codes = np.array([code_of.setdefault(label, len(code_of)) for label in labels.tolist()])
         missing = any(map(is_null, code_of))
     else:
         _, firsts, codes = np.unique(labels, return_index=True, return_inverse=True)
         codes, missing = firsts.argsort().argsort()[codes], (labels != labels).any()
-    if missing:
+    if missing or np.ma.is_masked(groups):
         raise ValueError("groups holds missing values. Give each such row a group, or its own.")
     if codes.max() == 0:
         raise ValueError("groups holds a single group, so every tree would draw the same rows.")
@@ -160,10 +160,9 @@ def draw_count(max_samples: float | None, n_rows: int, weights: Floats | None) -
         )
     draws = max(1, int(max_samples * total))
     if draws < max(10, n_rows ** (1 / 3)):
-        warnings.warn(
+        warn(
             f"Using the fractional value max_samples={max_samples} on a total of {total} "
             f"results in a low number ({draws}) of bootstrap samples. "
-            "Pass an integer if so few draws per tree are meant.",
-            stacklevel=2,
+            "Pass an integer if so few draws per tree are meant."
         )
     return draws

@@ -83,6 +83,5 @@ def _spreads(spread: Floats, floor: Floats, variance: Floats) -> tuple[Floats, F
     error, single = floor + noise, floor + variance
     growth = np.sqrt(np.divide(error, single, out=np.ones(error.shape), where=single > 0))
     least = _LEAST_SPREAD * np.sqrt(error)
-    return growth * (np.sqrt(below + noise / 2) + least), growth * (
-        np.sqrt(above + noise / 2) + least
-    )
+    down, up = (growth * (np.sqrt(side + noise / 2) + least) for side in (below, above))
+    return down, up

@@ -25,11 +25,8 @@ def default_grid(forest: SupervisedForest, n_features: int, weighted: bool) -> l
         {"max_features": some, "min_samples_leaf": [5], "min_samples_split": [10, 20, 50]},
     ]
     weighted = weighted or getattr(forest, "class_weight", None) is not None
-    if (forest.n_estimators, forest.max_samples, forest._sampling()) == (
-        100,
-        None,
-        "uniform",
-    ) and not weighted:
+    sampling = forest.n_estimators, forest.max_samples, forest._sampling()
+    if sampling == (100, None, "uniform") and not weighted:
         # Trees that see 86% of the rows suit data with little noise. So many of them give a row
         # as many out-of-bag trees as the other settings do, which keeps the comparison fair.
         grids.append(grids[0] | {"max_features": some, "max_samples": [2.0], "n_estimators": [270]})

@@ -1,6 +1,5 @@
 """Grid search on out-of-bag (OOB) rows."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from time import perf_counter
@@ -29,6 +28,7 @@ from quickwood._state import Stateful, require
 from quickwood._types import Array, Floats, Scoring, Table
 from quickwood._validation.grid import Setting, default_grid, limits_of, share_fits
 from quickwood._validation.search_plot import plot_search
+from quickwood._warn import warn
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -134,11 +134,18 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
             forest._fit(X, y, sample_weight, groups, ranks=ranks)
             if progress:
                 progress(len(fits) + 1)
-        self.refit_time_ = perf_counter() - start
-        self.best_estimator_, self.best_params_ = forest, settings[best]
-        self.best_index_, self.best_score_ = best, float(scores[best])
-        self.cv_results_ = _results(settings, scores, fit_times, score_times)
-        self.n_fits_, self.n_splits_, self.multimetric_ = len(fits), 1, False
+        # In one step, so that Ctrl-C cannot leave the results of two searches mixed.
+        self.__dict__.update(
+            refit_time_=perf_counter() - start,
+            best_estimator_=forest,
+            best_params_=settings[best],
+            best_index_=best,
+            best_score_=float(scores[best]),
+            cv_results_=_results(settings, scores, fit_times, score_times),
+            n_fits_=len(fits),
+            n_splits_=1,
+            multimetric_=False,
+        )
         return self
 
     def _base(self) -> Any:
@@ -303,7 +310,7 @@ def _check_scores(scores: Floats, n_rows: int) -> None:
     if (failed := np.isnan(scores).sum()) == len(scores):
         raise ValueError(f"No setting has an out-of-bag score on {n_rows} samples: {cause}.")
     if failed:
-        warnings.warn(f"{failed} of {len(scores)} settings score NaN: {cause}.", stacklevel=3)
+        warn(f"{failed} of {len(scores)} settings score NaN: {cause}.")
 
 
 def _results(
