@@ -4,11 +4,10 @@ use super::{Params, Targets, Training, Weights};
 use crate::Result;
 use crate::bag::{Bootstrap, check_weights};
 use crate::error::ensure;
-use crate::model::{Criterion, Task};
+use crate::model::{Criterion, Task, WIDTH_LIMIT};
 
 /// Beyond this, a variance no longer fits an `f64`.
 const MAX_TARGET: f64 = 1e150;
-const MAX_COLUMNS: usize = 1 << 30;
 /// A row keeps its class in 16 bits.
 const MAX_CHANNELS: usize = 1 << 16;
 
@@ -17,8 +16,8 @@ pub(crate) fn check(training: &Training, params: &Params) -> Result<()> {
     let max_rows = Bootstrap::LIMIT;
     ensure!((1..=max_rows).contains(&n_rows), "X must have 1 to {max_rows} rows, not {n_rows}");
     ensure!(
-        (1..=MAX_COLUMNS).contains(&n_columns),
-        "X must have 1 to {MAX_COLUMNS} columns, not {n_columns}"
+        (1..=WIDTH_LIMIT).contains(&n_columns),
+        "X must have 1 to {WIDTH_LIMIT} columns, not {n_columns}"
     );
     check_targets(training, params.criterion)?;
     match training.weights {

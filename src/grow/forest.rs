@@ -6,9 +6,9 @@ use super::cache::Loan;
 use super::codes::Codes;
 use super::columns::Columns;
 use super::node::{Tally, TreeWeights};
-use super::search::{Context, Table};
+use super::search::{Context, Order, Table};
 use super::tree::{Grower, Spares};
-use super::{Params, Training, Weights, check::check};
+use super::{Params, Splitter, Training, Weights, check::check};
 use crate::memory::{ensure_room, tasks_in_flight};
 use crate::model::{Criterion, Draft, Task};
 use crate::simd::dispatch;
@@ -40,13 +40,14 @@ pub(super) fn grow<T: Send>(
     check(training, params)?;
     training.x.check_stored()?;
     let loan = params.ranks.as_ref().map(|cache| cache.open(job, training, params)).transpose()?;
-    let table = match training.x.sparse().filter(|rows| plain || Columns::suit(rows)) {
-        Some(rows) => Table::Sparse(Columns::new(job, rows)?),
-        None => match loan.as_ref().and_then(Loan::take) {
-            Some(codes) => Table::Dense(codes),
-            None => Table::Dense(Codes::new(job, training.x, params)?),
-        },
-    };
+    let table =
+        match training.x.sparse().filter(|rows| rows.width > 1 && (plain || Columns::suit(rows))) {
+            Some(rows) => Table::Sparse(Columns::new(job, rows)?),
+            None => match loan.as_ref().and_then(Loan::take) {
+                Some(codes) => Table::Dense(codes),
+                None => Table::Dense(Codes::new(job, training.x, params)?),
+            },
+        };
     let trees = grow_from(job, &table, training, params, seeds, plain, finish);
     if let (Some(loan), Table::Dense(codes)) = (loan, table) {
         loan.put(codes);
@@ -63,9 +64,14 @@ fn grow_from<T: Send>(
     plain: bool,
     finish: &(dyn Fn(Draft) -> Result<T> + Sync),
 ) -> Result<Vec<T>> {
+    let order = match (table, params.splitter) {
+        (Table::Dense(codes), Splitter::Best) => Order::new(job, codes, training.x.n_rows())?,
+        _ => None,
+    };
     let context = Context {
         job,
         table,
+        order,
         criterion: params.criterion,
         splitter: params.splitter,
         max_features: params.max_features,
@@ -134,10 +140,11 @@ fn tree_grower_at<'a, S: Simd>(
     }
     let n_features = training.x.n_columns() - params.further_views.len();
     let spares = Spares::new(simd, params.criterion, n_features);
+    let ids = context.order.as_ref().map(|order| &order.ids[..]);
     Box::new(move |weights, seed, shared| {
         let root = simd.vectorize(
             #[inline(always)]
-            || weights.root(job, training, &class_starts, seed),
+            || weights.root(job, training, &class_starts, ids, seed),
         )?;
         let grower = Grower {
             context,

@@ -217,6 +217,11 @@ proptest! {
     }
 
     #[test]
+    fn one_column_matches_the_plain_sweep(case in cases((1usize..400, Just(1usize)))) {
+        assert_every_level_is_plain(&case);
+    }
+
+    #[test]
     fn large_nodes_match_the_plain_sweep(case in cases((70usize..1500, 1usize..12))) {
         assert_every_level_is_plain(&case);
     }

@@ -48,7 +48,7 @@ enum Verdict {
     Split(Split),
 }
 
-/// A node's cut. Its rows are in its spare rows already, divided.
+/// A node's cut. Its rows have been divided already.
 #[derive(Clone, Copy)]
 struct Split {
     cut: Cut,
@@ -246,7 +246,9 @@ impl<S: Simd> Grower<'_, S> {
             (self.params.splitter == Splitter::Best).then_some(division.neighbours),
         )?;
 
-        let (rows, spare) = (spare.split_at_mut(division.left), rows.split_at_mut(division.left));
+        let (rows, spare) =
+            if self.context.order.is_some() { (rows, spare) } else { (spare, rows) };
+        let (rows, spare) = (rows.split_at_mut(division.left), spare.split_at_mut(division.left));
         let mut bounds = [bounds; 2];
         if let Some(&direction) =
             self.directions.get(view.column as usize).filter(|&&direction| direction != 0)

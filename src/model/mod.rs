@@ -29,7 +29,7 @@ use crate::Result;
 use crate::error::ensure;
 
 /// The most features or channels that a model can have.
-const WIDTH_LIMIT: usize = (1 << 30) - 1;
+pub(crate) const WIDTH_LIMIT: usize = 1 << 30;
 
 /// What a forest predicts.
 #[derive(Clone, Debug, PartialEq, Eq)]

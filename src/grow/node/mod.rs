@@ -37,6 +37,12 @@ impl Row {
         Self { number, link: u64::from(tag) << 32 | u64::from(id) }
     }
 
+    /// A row that serves only to look up its keys.
+    #[inline(always)]
+    pub fn blank(id: u32) -> Self {
+        Self::new(id, 0, 0)
+    }
+
     #[inline(always)]
     pub fn id(&self) -> u32 {
         self.link as u32

@@ -15,7 +15,7 @@ pub(in crate::grow) struct TreeWeights {
     spare: Vec<Row>,
 }
 
-/// A tree's rows of positive weight, by rising id.
+/// A tree's rows of positive weight.
 pub(in crate::grow) struct Root<'a> {
     pub rows: &'a mut [Row],
     pub spare: &'a mut [Row],
@@ -27,12 +27,14 @@ pub(in crate::grow) struct Root<'a> {
 }
 
 impl TreeWeights {
+    /// The rows come in the given `order` of ids, or else by rising id.
     #[inline(always)]
     pub fn root<'a>(
         &'a mut self,
         job: &Job,
         training: &Training<'a>,
         class_starts: &[u32],
+        order: Option<&[u32]>,
         seed: u32,
     ) -> Result<Root<'a>> {
         let (n_rows, outputs) = (training.x.n_rows(), training.task.outputs());
@@ -76,10 +78,10 @@ impl TreeWeights {
             (self.rows, self.spare) = (zeroed(capacity)?, zeroed(capacity)?);
         }
         match training.targets {
-            Targets::Classes(labels) => keep_drawn(counts, &mut self.rows, |id, count| {
+            Targets::Classes(labels) => keep_drawn(counts, order, &mut self.rows, |id, count| {
                 Row::of_class(id as u32, labels[id * outputs], class_starts[1], u64::from(count))
             }),
-            Targets::Values(values) => keep_drawn(counts, &mut self.rows, |id, count| {
+            Targets::Values(values) => keep_drawn(counts, order, &mut self.rows, |id, count| {
                 Row::new(id as u32, count, values[id * outputs].to_bits())
             }),
         }
@@ -116,11 +118,17 @@ fn are_counts(weights: &[f64], targets: Targets) -> bool {
 
 /// Writes a row for each count above 0. `rows` needs one place more than that, to spare a branch.
 #[inline(always)]
-fn keep_drawn(counts: &[u32], rows: &mut [Row], row: impl Fn(usize, u32) -> Row) {
+fn keep_drawn(
+    counts: &[u32],
+    order: Option<&[u32]>,
+    rows: &mut [Row],
+    row: impl Fn(usize, u32) -> Row,
+) {
     let mut len = 0;
-    for (id, &count) in counts.iter().enumerate() {
-        rows[len] = row(id, count);
-        len += usize::from(count > 0);
+    for place in 0..counts.len() {
+        let id = order.map_or(place, |ids| ids[place] as usize);
+        rows[len] = row(id, counts[id]);
+        len += usize::from(counts[id] > 0);
     }
 }
 

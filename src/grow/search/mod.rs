@@ -11,6 +11,7 @@
 //! | `sorted` | sparse columns, absolute error, and tests of the others | `sweep`, `median` |
 //! | `lanes` | small nodes | `network`, `cargo`, `counters` |
 //! | `buckets` | large nodes | `reader`, `grid`, `histogram`, `refine`, `screen` |
+//! | `ordered` | tables of one column | |
 //! | `random` | extra trees | |
 //!
 //! All but `median` give a cut the score that `score` defines.
@@ -25,6 +26,7 @@ mod lanes;
 mod listing;
 mod median;
 mod network;
+mod ordered;
 mod random;
 mod reader;
 mod refine;
@@ -36,6 +38,7 @@ mod sweep;
 
 use fearless_simd::Simd;
 use median::Medians;
+pub(super) use ordered::Order;
 pub(super) use score::Limits;
 use score::{Kind, KindOf, Scorer};
 use sweep::Sweep;
@@ -61,6 +64,8 @@ pub(super) enum Table<'a> {
 pub(super) struct Context<'a> {
     pub job: &'a Job,
     pub table: &'a Table<'a>,
+    /// Present if nodes keep their rows in the order of the only view, rather than by id.
+    pub order: Option<Order>,
     pub criterion: Criterion,
     pub splitter: Splitter,
     pub max_features: usize,
@@ -85,6 +90,8 @@ pub(super) struct Searcher<S: Simd> {
     dense: dense::Scratch<S>,
     sparse: sparse::Scratch,
     sorted: sorted::Scratch<S>,
+    /// The rows that the last search in an [`Order`] sent left.
+    last_left: usize,
 }
 
 impl<S: Simd> Searcher<S> {
@@ -99,6 +106,7 @@ impl<S: Simd> Searcher<S> {
             dense: dense::Scratch::new(simd),
             sparse: sparse::Scratch::default(),
             sorted,
+            last_left: 0,
         })
     }
 
@@ -136,7 +144,8 @@ impl<S: Simd> Searcher<S> {
         dense::cut_pair(codes, context.splitter, rows, &mut self.deck)
     }
 
-    /// Moves the rows of the node that was just searched to `out`, left side first.
+    /// Moves the rows of the node that was just searched to `out`, left side first. Rows in an
+    /// [`Order`] stay where they are.
     #[inline(always)]
     pub fn divide(
         &mut self,
@@ -146,9 +155,10 @@ impl<S: Simd> Searcher<S> {
         out: &mut [Row],
     ) -> Result<Division> {
         match context.table {
-            Table::Dense(codes) => {
-                dense::divide(self.simd, context, codes, cut, rows, out, &mut self.dense)
-            }
+            Table::Dense(codes) => match &context.order {
+                Some(order) => Ok(order.divide(codes, cut.key, rows, self.last_left)),
+                None => dense::divide(self.simd, context, codes, cut, rows, out, &mut self.dense),
+            },
             Table::Sparse(columns) => {
                 sparse::divide(self.simd, columns, cut, rows, out, &mut self.sparse)
             }
@@ -170,11 +180,14 @@ impl<S: Simd> Searcher<S> {
         {
             medians.open(self.simd, context.job, &node)?;
         }
-        let Self { simd, deck, dense, sparse, sorted } = self;
+        let Self { simd, deck, dense, sparse, sorted, last_left } = self;
         let found = match context.table {
-            Table::Dense(codes) => {
-                dense::search(*simd, context, codes, &scorer, deck, dense, sorted)
-            }
+            Table::Dense(codes) => match &context.order {
+                Some(order) if K::SINGLE && !context.plain => {
+                    Ok(order.search(*simd, &scorer, codes, last_left))
+                }
+                _ => dense::search(*simd, context, codes, &scorer, deck, dense, sorted),
+            },
             Table::Sparse(columns) => {
                 sparse::search(*simd, context, columns, &scorer, deck, sparse, sorted)
             }
