@@ -30,7 +30,7 @@ struct Case {
     columns: usize,
     outputs: usize,
     classes: usize,
-    /// Equal, real, drawn, or drawn and balanced.
+    /// Equal, real, drawn, drawn and balanced, or whole.
     weighting: usize,
     missing: bool,
     /// The share of values that are not set to 0.
@@ -103,12 +103,14 @@ impl Case {
             (Task::Regression { outputs: self.outputs }, Targets::Values(&values))
         };
         let real: Vec<_> = (0..self.rows).map(|_| noise.next().powi(6) + 1e-30).collect();
+        let whole: Vec<_> = real.iter().map(|weight| (100.0 * weight).ceil()).collect();
         let bootstrap = Bootstrap::new(self.rows, self.rows, None).unwrap();
         let weights = [
             Weights::Equal,
             Weights::Fixed(&real),
             Weights::Drawn(&bootstrap),
             Weights::DrawnThenBalanced(&bootstrap),
+            Weights::Fixed(&whole),
         ][self.weighting];
         let x = &if self.sparse {
             compressed(&x, self.columns)
@@ -150,7 +152,7 @@ prop_compose! {
         random in prop::bool::weighted(0.2),
         outputs in prop_oneof![3 => Just(1usize), 1 => 2usize..4],
         classes in prop_oneof![Just(2usize), 3usize..12],
-        weighting in 0usize..4,
+        weighting in 0usize..5,
         missing in prop::bool::weighted(0.3),
         max_features in 1usize..20,
         min_samples_leaf in prop_oneof![2 => Just(1usize), 1 => 2usize..40],
@@ -239,8 +241,8 @@ proptest! {
 
     #[test]
     fn many_classes_match_the_plain_sweep(
-        mut case in cases((1000usize..3000, 1usize..4)),
-        classes in 20usize..200,
+        mut case in cases((prop_oneof![20usize..300, 1000usize..3000], 1usize..6)),
+        classes in 20usize..400,
     ) {
         case.classes = classes;
         let Params { max_features, min_samples_leaf, .. } = case.params;

@@ -45,12 +45,14 @@ impl<S: Simd> Scratch<S> {
     }
 }
 
-/// Whether a node is best searched whole. Buckets win sooner where columns have few values.
+/// Whether a node is best searched whole. Buckets win sooner where columns have few values, and
+/// later where there are many classes.
 #[inline(always)]
 pub(super) fn suits<S: Simd, K: Kind>(scorer: &Scorer<S, K>, codes: &Codes) -> bool {
     let rows = scorer.node.rows.len();
-    rows <= MAX_NODE_ROWS.min(3 << codes.widest().min(8))
-        && codes.widest() + scorer.cargo().bits <= 32
+    let many_classes = counters::suits(scorer) && scorer.channels().len() > counters::WORD_CLASSES;
+    let most = if many_classes { MAX_ROWS } else { MAX_NODE_ROWS };
+    rows <= most.min(3 << codes.widest().min(8)) && codes.widest() + scorer.cargo().bits <= 32
 }
 
 /// Offers the group's best cut, numbering its lanes from `first`. Returns whether any lane varies.
@@ -69,16 +71,15 @@ pub(super) fn search<S: Simd, K: Kind>(
     if ((scratch.keys[0] ^ scratch.keys[n - 1]) >> cargo.bits).simd_eq(0).all_true() {
         return false;
     }
-    let (scores, cuts) =
-        if let Some(weight_bits) = cargo.weight_bits.filter(|_| counters::suits(scorer)) {
-            counters::scan(simd, scorer, &scratch.keys[..n], cargo.bits, weight_bits)
-        } else {
-            scratch.restart(scorer);
-            scratch.directions = scorer.directions(group.views);
-            scratch.lowest = group.lowest_cuts() << cargo.bits;
-            // SAFETY: the keys were made with this node's cargo.
-            unsafe { scan(scorer, scratch, n) }
-        };
+    let (scores, cuts) = if counters::suits(scorer) {
+        counters::scan(simd, scorer, &scratch.keys[..n], group.views.len())
+    } else {
+        scratch.restart(scorer);
+        scratch.directions = scorer.directions(group.views);
+        scratch.lowest = group.lowest_cuts() << cargo.bits;
+        // SAFETY: the keys were made with this node's cargo.
+        unsafe { scan(scorer, scratch, n) }
+    };
     best.offer_lanes(scores, |lane| (first + lane as u32, cuts[lane]));
     true
 }

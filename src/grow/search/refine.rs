@@ -14,6 +14,9 @@ use crate::Result;
 use crate::grow::codes::{BLOCK_ROWS, LANES};
 use crate::memory::{lengthen, reserve};
 
+/// With more classes, screening the cuts of a short run beats scoring eight runs at once.
+const SCREENED_CLASSES: usize = 32;
+
 /// Neighbouring buckets of one view.
 #[derive(Clone, Copy)]
 pub(super) struct Run {
@@ -118,11 +121,12 @@ pub(super) fn search<S: Simd, K: Kind>(
     best: &mut Best,
 ) -> Result<()> {
     let cargo = scorer.cargo();
+    let screens = Screen::suits::<K>() && scorer.channels().len() > SCREENED_CLASSES;
     let mut batch = [Collected { run: &runs.runs[0], positions: &[] }; LANES];
     let mut len = 0;
     for (run, members) in runs.runs.iter().zip(&runs.members) {
         let positions = &members.positions[..members.len];
-        if positions.len() > lanes::MAX_ROWS || run.span >= u32::MAX >> cargo.bits {
+        if screens || positions.len() > lanes::MAX_ROWS || run.span >= u32::MAX >> cargo.bits {
             sweep(simd, scorer, survey, Collected { run, positions }, long, best)?;
         } else if positions.len() > 1 {
             batch[len] = Collected { run, positions };

@@ -23,11 +23,15 @@ pub(super) struct Screen {
 }
 
 impl Screen {
-    /// For a sweep that moves `rows` more rows to `left`, if the node's criterion is Gini of
-    /// several classes.
+    /// Whether the criterion is Gini of several classes.
+    pub const fn suits<K: Kind>() -> bool {
+        K::CLASSES && !K::LOGARITHMIC && !K::SINGLE
+    }
+
+    /// For a sweep that moves `rows` more rows to `left`, if the criterion suits.
     #[inline(always)]
     pub fn new<S: Simd, K: Kind>(scorer: &Scorer<S, K>, left: &Side, rows: usize) -> Option<Self> {
-        if !K::CLASSES || K::LOGARITHMIC || K::SINGLE {
+        if !Self::suits::<K>() {
             return None;
         }
         let terms = scorer.channels().len() + rows * scorer.outputs();
