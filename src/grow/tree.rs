@@ -8,7 +8,7 @@ use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
 use super::draw::NodeSeed;
-use super::node::{Root, Row, Tally, TallyScratch};
+use super::node::{Heritage, Root, Row, Tally, TallyScratch};
 use super::partition::Division;
 use super::scale::Gain;
 use super::search::{Context, Cut, Limits, Searcher, Table};
@@ -36,8 +36,7 @@ struct Pending<'r> {
     /// The node's place in the sketch.
     index: u32,
     depth: u32,
-    /// The rows' channels are below this: the parent's number of them, until the node is opened.
-    channels: u32,
+    heritage: Heritage,
 }
 
 /// What the search made of a node.
@@ -112,7 +111,8 @@ impl<S: Simd> Grower<'_, S> {
     pub fn grow(&self, root: Root, channels: u32, seed: u32) -> Result<Sketch> {
         let Root { rows, spare, .. } = root;
         let (seed, bounds) = (NodeSeed::root(seed), [f64::NEG_INFINITY, f64::INFINITY]);
-        let root = Pending { rows, spare, seed, bounds, index: 0, depth: 0, channels };
+        let heritage = Heritage { channels, weight_exponent: None };
+        let root = Pending { rows, spare, seed, bounds, index: 0, depth: 0, heritage };
         let simd = self.spares.simd;
         match self.params.max_leaf_nodes {
             None => {
@@ -143,13 +143,11 @@ impl<S: Simd> Grower<'_, S> {
             return self.divide(pending, cut.map(|cut| (cut, Gain::ZERO)), scratch);
         }
         self.context.job.check()?;
-        let channels = pending.channels as usize;
-        let Some(node) =
-            self.tally.open(self.spares.simd, pending.rows, channels, &mut scratch.tally)?
+        let Pending { rows, heritage, .. } = pending;
+        let Some(node) = self.tally.open(self.spares.simd, rows, heritage, &mut scratch.tally)?
         else {
             return Ok(Verdict::Pure);
         };
-        pending.channels = node.channels.len() as u32;
         let limits = Limits {
             min_rows: params.min_samples_leaf,
             min_weight: params.min_weight_fraction_leaf * self.root_weight,
@@ -235,7 +233,7 @@ impl<S: Simd> Grower<'_, S> {
         } else {
             self.summarise(&pending, false, scratch, sketch)?
         };
-        let Pending { rows, spare, seed, bounds, index, depth, channels } = pending;
+        let Pending { rows, spare, seed, bounds, index, depth, heritage } = pending;
         let missing_left =
             if division.has_missing { view.missing_left() } else { 2 * division.left > rows.len() };
         let threshold = cut.threshold.unwrap_or_default();
@@ -269,7 +267,7 @@ impl<S: Simd> Grower<'_, S> {
             bounds: bounds[usize::from(right)],
             index: left + u32::from(right),
             depth: depth + 1,
-            channels,
+            heritage,
         };
         Ok([child(rows.0, spare.0, false), child(rows.1, spare.1, true)])
     }

@@ -4,7 +4,9 @@
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
-use super::{CHANNEL_SHIFT, Channel, GRID, Node, ROUNDER, Row, Tally, TallyScratch, snap_weight};
+use super::{
+    CHANNEL_SHIFT, Channel, GRID, Heritage, Node, ROUNDER, Row, Tally, TallyScratch, snap_weight,
+};
 use crate::grow::scale::{Rescale, exponent};
 use crate::model::{Criterion, Values};
 
@@ -15,11 +17,15 @@ impl Tally<'_> {
         simd: S,
         labels: &[u32],
         rows: &'n mut [Row],
-        old_channels: usize,
+        heritage: &mut Heritage,
         scratch: &'n mut TallyScratch,
     ) -> Option<Node<'n>> {
-        let weight_exponent =
-            self.real_weights.map_or(0, |weights| make_whole(simd, weights, rows));
+        let weight_exponent = match (self.real_weights, heritage.weight_exponent) {
+            (None, _) => 0,
+            (_, Some(inherited)) => inherited,
+            (Some(weights), None) => make_whole(simd, weights, rows, heritage),
+        };
+        let old_channels = heritage.channels as usize;
         let samples = if self.outputs == 1 {
             scratch.add_channels(simd, rows, old_channels, 0);
             if (2..old_channels).contains(&scratch.channels.len()) {
@@ -42,6 +48,7 @@ impl Tally<'_> {
             &scratch.samples[..]
         };
         let channels = &mut scratch.channels[..];
+        heritage.channels = channels.len() as u32;
         if channels.len() == self.outputs {
             return None;
         }
@@ -118,22 +125,24 @@ impl Tally<'_> {
 /// its exponent is returned.
 #[simd]
 #[inline(never)]
-fn make_whole<S: Simd>(_simd: S, weights: &[f64], rows: &mut [Row]) -> i32 {
-    /// Whole weights from an ancestor will do if each has this many bits.
+fn make_whole<S: Simd>(
+    _simd: S,
+    weights: &[f64],
+    rows: &mut [Row],
+    heritage: &mut Heritage,
+) -> i32 {
+    /// Whole weights will do for all the nodes below if each has this many bits.
     const ENOUGH: u64 = 1 << 34;
     let real = |row: &Row| weights[row.id() as usize];
-    if rows.iter().fold(u64::MAX, |least, row| least.min(row.number)) >= ENOUGH {
-        // The ratio is a power of two but for rounding, which could leave it just below one.
-        let scale = Rescale::normalising(real(&rows[0]));
-        let ratio = rows[0].number as f64 / scale.apply(real(&rows[0]));
-        return scale.exponent() + exponent(1.5 * ratio);
-    }
-    let scale = Rescale::normalising(rows.iter().map(real).sum());
+    let (scale, mut least) = (Rescale::normalising(rows.iter().map(real).sum()), u64::MAX);
     for row in rows {
         // Next to `ROUNDER`, floats lie one step of the grid apart.
         row.number = (snap_weight(scale.apply(real(row))) + ROUNDER).to_bits() - ROUNDER.to_bits();
+        least = least.min(row.number);
     }
-    scale.exponent() - exponent(GRID)
+    let weight_exponent = scale.exponent() - exponent(GRID);
+    heritage.weight_exponent = (least >= ENOUGH).then_some(weight_exponent);
+    weight_exponent
 }
 
 impl TallyScratch {

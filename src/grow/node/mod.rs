@@ -173,6 +173,15 @@ pub(super) struct Node<'a> {
     pub weight_bits: Option<u32>,
 }
 
+/// With classes, what opening a node leaves in its rows for the nodes below.
+#[derive(Clone, Copy)]
+pub(super) struct Heritage {
+    /// The rows' channels are below this.
+    pub channels: u32,
+    /// As [`Node::weight_exponent`], once the rows' whole weights are precise enough for good.
+    pub weight_exponent: Option<i32>,
+}
+
 impl Node<'_> {
     #[inline(always)]
     pub fn samples(&self, output: usize) -> &[Sample] {
@@ -231,14 +240,12 @@ impl<'a> Tally<'a> {
     }
 
     /// Prepares a node for search, unless all its targets are equal.
-    ///
-    /// With classes, the rows' channels are below `old_channels`, and are numbered afresh.
     #[inline(always)]
     pub fn open<'n, S: Simd>(
         &self,
         simd: S,
         rows: &'n mut [Row],
-        old_channels: usize,
+        heritage: &mut Heritage,
         scratch: &'n mut TallyScratch,
     ) -> Result<Option<Node<'n>>> {
         scratch.channels.clear();
@@ -249,9 +256,7 @@ impl<'a> Tally<'a> {
             scratch.samples = crate::memory::zeroed(len + len / 64)?;
         }
         Ok(match self.targets {
-            Targets::Classes(labels) => {
-                self.open_classes(simd, labels, rows, old_channels, scratch)
-            }
+            Targets::Classes(labels) => self.open_classes(simd, labels, rows, heritage, scratch),
             Targets::Values(values) => self.open_values(simd, values, rows, scratch),
         })
     }
