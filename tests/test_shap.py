@@ -175,15 +175,19 @@ def test_a_quantile_forest_says_that_it_explains_the_mean():
     assert_allclose(total(result), model.predict(X, quantiles="mean"), atol=1e-12)
 
 
-@pytest.mark.parametrize("cls", [RandomForestRegressor, RandomForestClassifier])
-def test_trees_kept_ready_for_single_rows_follow_the_model(cls):
+@pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize(
+    ("cls", "classes"),
+    [(RandomForestRegressor, 99), (RandomForestClassifier, 2), (RandomForestClassifier, 4)],
+)
+def test_trees_kept_ready_for_single_rows_follow_the_model(cls, classes, container):
     X, y = table()
     X[::3, 0] = np.nan
     model = small(cls, min_samples_leaf=3)
     for change in ({}, {"random_state": 1}, {"warm_start": True, "n_estimators": 11}):
-        expected = shap_values(model.set_params(**change).fit(X, y > 1), X)
+        expected = shap_values(model.set_params(**change).fit(X, y.round() % classes), X)
         for row in range(5):
-            alone = shap_values(model, X[[row]])
+            alone = shap_values(model, container(X[[row]]))
             assert_array_equal(alone.values, expected.values[[row]])
             assert_array_equal(alone.base_values, expected.base_values[[row]])
 

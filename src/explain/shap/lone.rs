@@ -33,6 +33,7 @@ struct Fork {
 }
 
 /// A few rows with each value twice: for splits that send NaN right, and for those that send it left.
+#[derive(Default)]
 pub(super) struct Rows {
     slots: Vec<f32>,
     width: usize,
@@ -61,8 +62,9 @@ pub(super) struct Lone {
 }
 
 impl Lone {
-    /// The memory that each split takes.
-    pub const SPLIT_BYTES: usize = size_of::<Fork>();
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.forks[..]) + size_of_val(&self.places[..])
+    }
 
     pub fn new(
         (tree, outline): (&Tree, &Outline),

@@ -1,33 +1,55 @@
 //! Keeps a forest's trees ready for a caller who explains one row after another.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::lone::Lone;
-use crate::model::Forest;
+use super::plan::Plan;
 
-/// A larger forest keeps only its first trees.
+/// A larger forest keeps only some of its trees.
 const MOST_BYTES: usize = 256 << 20;
 
-/// Serves all calls of [`Forest::shap`] on one forest with one voting. It never changes a result.
+/// A tree with all that is the same for every row worked out.
+pub(super) enum Ready {
+    Lone(Lone),
+    Tiled(Plan),
+}
+
+/// Serves all calls of [`shap`](crate::model::Forest::shap) on one forest with one voting.
+/// It never changes a result.
 #[derive(Default)]
 pub struct ShapMemo {
     asked: AtomicBool,
-    trees: OnceLock<Vec<OnceLock<Lone>>>,
+    trees: OnceLock<Vec<OnceLock<Ready>>>,
+    bytes: AtomicUsize,
 }
 
 impl ShapMemo {
-    /// A place for each tree that is to be kept. The first call has none: it may be the only one.
-    pub(super) fn places(&self, forest: &Forest) -> &[OnceLock<Lone>] {
+    /// Notes a call. Nothing is kept of the first, which may be the only one.
+    pub(super) fn ask(&self, n_trees: usize) -> &Self {
+        // Not `get_or_init`, which would hang in a child forked while another thread is inside.
         if self.asked.swap(true, Relaxed) && self.trees.get().is_none() {
-            let mut splits = 0;
-            let fitting = forest.trees().iter().take_while(|tree| {
-                splits += tree.n_leaves();
-                splits <= MOST_BYTES / Lone::SPLIT_BYTES
-            });
-            // Not `get_or_init`, which would hang in a child forked while another thread is inside.
-            drop(self.trees.set(fitting.map(|_| OnceLock::new()).collect()));
+            drop(self.trees.set((0..n_trees).map(|_| OnceLock::new()).collect()));
         }
-        self.trees.get().map_or(&[], Vec::as_slice)
+        self
+    }
+
+    pub(super) fn get(&self, tree: usize) -> Option<&Ready> {
+        self.trees.get()?.get(tree)?.get()
+    }
+
+    /// Keeps `ready` if there is room.
+    pub(super) fn offer(&self, tree: usize, ready: Ready) {
+        let bytes = match &ready {
+            Ready::Lone(lone) => lone.bytes(),
+            Ready::Tiled(plan) => plan.bytes(),
+        };
+        let fit = |held: usize| Some(held + bytes).filter(|&total| total <= MOST_BYTES);
+        if let Some(place) = self.trees.get().and_then(|trees| trees.get(tree))
+            && self.bytes.fetch_update(Relaxed, Relaxed, fit).is_ok()
+            && place.set(ready).is_err()
+        {
+            self.bytes.fetch_sub(bytes, Relaxed);
+        }
     }
 }

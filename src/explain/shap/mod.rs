@@ -25,13 +25,12 @@ mod plan;
 mod quadrature;
 mod tiles;
 
-use std::sync::OnceLock;
-
 use leaves::Leaves;
 use lone::Lone;
+use memo::Ready;
 pub use memo::ShapMemo;
 use outline::Outline;
-use plan::Plan;
+use plan::Planner;
 
 use crate::memory::{ensure_room, zeroed};
 use crate::model::Forest;
@@ -42,8 +41,8 @@ use crate::{Job, Matrix, Result};
 const PANEL_ROWS: usize = 2048;
 /// About the most values that one task returns.
 const PANEL_VALUES: usize = 1 << 20;
-/// Up to this many rows cost less one by one than a plan does.
-const LONE_ROWS: usize = 4;
+/// Up to this many rows cost less one by one than a plan does, and less than preparing a tree.
+const FEW_ROWS: usize = 4;
 
 /// How each feature moves each row's prediction away from the forest's mean.
 #[derive(Clone, Debug, PartialEq)]
@@ -82,30 +81,38 @@ impl Forest {
             let first = task / trees.len() * panel_rows;
             first..n_rows.min(first + panel_rows)
         };
-        let lone = match leaves.only_channel().filter(|_| n_rows <= LONE_ROWS) {
-            Some(channel) => Some((channel, lone::Rows::new(x)?, memo.places(self))),
-            None => None,
-        };
-        let explain = |scratch: &mut Result<(Outline, Plan)>, task: usize| {
-            let (outline, plan) = scratch.as_mut().map_err(|error| error.clone())?;
-            let (index, tree) = (task % trees.len(), &*trees[task % trees.len()]);
-            if let Some((channel, rows, kept)) = &lone {
-                if let Some(ready) = kept.get(index).and_then(OnceLock::get) {
-                    return ready.explain(job, rows);
+        let memo = (n_rows <= FEW_ROWS).then(|| memo.ask(trees.len()));
+        let lone_channel = leaves.only_channel().filter(|_| n_rows <= FEW_ROWS);
+        let lone_rows = lone_channel.map(|_| lone::Rows::new(x)).transpose()?.unwrap_or_default();
+        let explain = |scratch: &mut Result<(Outline, Planner)>, task: usize| {
+            let (outline, planner) = scratch.as_mut().map_err(|error| error.clone())?;
+            let run = |ready: &Ready, planner: &mut Planner| match ready {
+                Ready::Lone(lone) => lone.explain(job, &lone_rows),
+                Ready::Tiled(plan) => {
+                    tiles::explain(job, plan, &mut planner.columns, x, rows_of(task))
                 }
-                outline.describe(self, tree)?;
-                let ready = Lone::new((tree, outline), (&leaves, *channel), &mut plan.places)?;
-                let part = ready.explain(job, rows);
-                drop(kept.get(index).map(|place| place.set(ready)));
-                return part;
+            };
+            let (index, tree) = (task % trees.len(), &*trees[task % trees.len()]);
+            if let Some(ready) = memo.and_then(|memo| memo.get(index)) {
+                return run(ready, planner);
             }
             outline.describe(self, tree)?;
-            let base = plan.make(tree, outline, &leaves)?;
-            let credits = tiles::explain(job, plan, &outline.rule, x, rows_of(task))?;
-            Ok(Part { credits, places: plan.places.items().to_vec(), base })
+            let ready = match lone_channel {
+                Some(channel) => Ready::Lone(Lone::new(
+                    (tree, outline),
+                    (&leaves, channel),
+                    &mut planner.places,
+                )?),
+                None => Ready::Tiled(planner.make(tree, outline, &leaves)?),
+            };
+            let part = run(&ready, planner);
+            if let Some(memo) = memo {
+                memo.offer(index, ready);
+            }
+            part
         };
         let tasks = n_rows.div_ceil(panel_rows).max(1) * trees.len();
-        let scratch = || Ok((Outline::new(self)?, Plan::new(self)?));
+        let scratch = || Ok((Outline::new(self)?, Planner::new(self)?));
         job.in_order(tasks, scratch, explain, |task, part| {
             for (row, credits) in rows_of(task).zip(part.credits.chunks(part.places.len().max(1))) {
                 let row = &mut values[row * width..][..width];

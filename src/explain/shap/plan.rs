@@ -5,9 +5,10 @@
 
 use super::leaves::Leaves;
 use super::outline::{Outline, Split};
+use super::quadrature::Rule;
 use crate::Result;
 use crate::error::ensure;
-use crate::memory::zeroed;
+use crate::memory::{collect, zeroed};
 use crate::model::{Forest, Tree};
 
 /// Cells 0 and 1 stand for a constant on the left and on the right.
@@ -90,11 +91,29 @@ impl Register {
 pub(super) struct Plan {
     pub steps: Vec<Step>,
     /// The encoded columns tested.
-    pub columns: Register,
+    pub columns: Vec<usize>,
     /// The places credited, in a row of SHAP values.
-    pub places: Register,
+    pub places: Vec<usize>,
     pub levels: usize,
     pub cells: u32,
+    pub rule: Rule,
+    /// The tree's mean prediction, by channel.
+    pub base: Vec<(usize, f64)>,
+}
+
+impl Plan {
+    pub fn bytes(&self) -> usize {
+        let items = self.columns.len() + self.places.len() + 2 * self.base.len();
+        size_of_val(&self.steps[..]) + items * size_of::<usize>()
+    }
+}
+
+/// Plans one tree after another.
+pub(super) struct Planner {
+    steps: Vec<Step>,
+    pub columns: Register,
+    pub places: Register,
+    cells: u32,
     /// The channels of the finished subtrees, each by rising channel.
     expected: Vec<Expected>,
     free_cells: Vec<u32>,
@@ -115,33 +134,28 @@ impl Expected {
     }
 }
 
-impl Plan {
+impl Planner {
     pub fn new(forest: &Forest) -> Result<Self> {
-        let (steps, levels, cells, expected, free_cells) = Default::default();
+        let (steps, cells, expected, free_cells) = Default::default();
         let columns = Register::new(forest.n_features())?;
         let places = Register::new(forest.n_sources().saturating_mul(forest.task().channels()))?;
-        Ok(Self { steps, columns, places, levels, cells, expected, free_cells })
+        Ok(Self { steps, columns, places, cells, expected, free_cells })
     }
 
-    /// Becomes the plan of `tree`, and returns the mean prediction of its channels.
-    pub fn make(
-        &mut self,
-        tree: &Tree,
-        outline: &Outline,
-        leaves: &Leaves,
-    ) -> Result<Vec<(usize, f64)>> {
+    pub fn make(&mut self, tree: &Tree, outline: &Outline, leaves: &Leaves) -> Result<Plan> {
         self.steps.clear();
         self.columns.clear();
         self.places.clear();
         self.free_cells.clear();
-        (self.levels, self.cells) = (tree.depth() + 1, CONSTANT_CELLS);
+        self.cells = CONSTANT_CELLS;
+        let levels = tree.depth() + 1;
         let add_leaf = |expected: &mut Vec<Expected>, payload| {
             leaves.read(tree, payload, |channel, mean| {
                 expected.push(Expected::constant(channel, mean))
             });
         };
         // Where the entries of each child start, for the splits being visited.
-        let mut starts = vec![[0; 2]; self.levels];
+        let mut starts = vec![[0; 2]; levels];
         for &event in &outline.tour {
             let split = &outline.splits[event as usize / 2];
             let (level, payloads) = (split.level as usize, outline.payloads(split));
@@ -161,7 +175,15 @@ impl Plan {
         if outline.tour.is_empty() {
             add_leaf(&mut self.expected, outline.nodes[0].summary);
         }
-        Ok(self.expected.drain(..).map(|root| (root.channel as usize, root.mean)).collect())
+        Ok(Plan {
+            steps: collect(self.steps.iter().copied())?,
+            columns: self.columns.items().to_vec(),
+            places: self.places.items().to_vec(),
+            levels,
+            cells: self.cells,
+            rule: outline.rule.clone(),
+            base: self.expected.drain(..).map(|root| (root.channel as usize, root.mean)).collect(),
+        })
     }
 
     fn enter(&mut self, outline: &Outline, split: &Split) {

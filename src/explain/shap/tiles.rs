@@ -5,10 +5,11 @@ use std::ops::Range;
 use fearless_simd::{f32x16, f64x8, mask64x8, prelude::*};
 use fearless_simd_macros::simd;
 
+use super::Part;
 use super::outline::{indicator, share_of_side};
-use super::plan::{CONSTANT_CELLS, Enter, Mix, Plan, Step};
-use super::quadrature::{Factors, PASS_POINTS, Points, Rule};
-use crate::memory::zeroed;
+use super::plan::{CONSTANT_CELLS, Enter, Mix, Plan, Register, Step};
+use super::quadrature::{Factors, PASS_POINTS, Points};
+use crate::memory::{with_capacity, zeroed};
 use crate::simd::dispatch;
 use crate::{Job, Matrix, Result};
 
@@ -28,19 +29,19 @@ struct Tile {
 }
 
 impl Tile {
-    fn load(&mut self, plan: &Plan, x: &Matrix, rows: Range<usize>) {
+    fn load(&mut self, tested: &Register, x: &Matrix, rows: Range<usize>) {
         let stride = self.stride;
         if let Some(sparse) = x.sparse() {
             self.values.fill(0.0);
             for (lane, (columns, values)) in rows.map(|row| sparse.line(row)).enumerate() {
                 for (&column, &value) in columns.iter().zip(values) {
-                    if let Some(id) = plan.columns.id(column as usize) {
+                    if let Some(id) = tested.id(column as usize) {
                         self.values[id * stride + lane] = value;
                     }
                 }
             }
         } else {
-            for (&column, out) in plan.columns.items().iter().zip(self.values.chunks_mut(stride)) {
+            for (&column, out) in tested.items().iter().zip(self.values.chunks_mut(stride)) {
                 x.read(rows.clone(), column..column + 1, out, [1, stride]);
             }
         }
@@ -86,8 +87,7 @@ struct Stack<S: Simd, const POINTS: usize> {
 }
 
 fn filled<T: Clone>(item: T, len: usize) -> Result<Vec<T>> {
-    let mut items = Vec::new();
-    items.try_reserve_exact(len)?;
+    let mut items = with_capacity(len)?;
     items.resize(len, item);
     Ok(items)
 }
@@ -103,7 +103,7 @@ impl<S: Simd, const POINTS: usize> Stack<S, POINTS> {
             pulls: filled(zero, plan.levels * vectors)?,
             chances: filled([one; POINTS], plan.levels * vectors)?,
             cells: filled([zero; POINTS], plan.cells as usize * vectors)?,
-            credits: filled(zero, plan.places.items().len() * vectors)?,
+            credits: filled(zero, plan.places.len() * vectors)?,
         })
     }
 
@@ -172,13 +172,13 @@ fn run<S: Simd, const POINTS: usize>(
     simd: S,
     plan: &Plan,
     tile: &mut Tile,
-    (rule, pass): (&Rule, usize),
+    pass: usize,
     stack: &mut Stack<S, POINTS>,
 ) {
     if pass == 0 {
         tile.find_missing(simd);
     }
-    let points = rule.pass(simd, pass);
+    let points = plan.rule.pass(simd, pass);
     for step in &plan.steps {
         match step {
             Step::Enter(split) => stack.enter(simd, split, tile, points),
@@ -190,11 +190,11 @@ fn run<S: Simd, const POINTS: usize>(
 fn tiles<S: Simd, const POINTS: usize>(
     simd: S,
     job: &Job,
-    (plan, rule): (&Plan, &Rule),
+    (plan, tested): (&Plan, &Register),
     x: &Matrix,
     rows: Range<usize>,
 ) -> Result<Vec<f64>> {
-    let (columns, places) = (plan.columns.items().len(), plan.places.items().len());
+    let (columns, places) = (plan.columns.len(), plan.places.len());
     let vector_bytes = (plan.levels + plan.cells as usize) * size_of::<[f64x8<S>; POINTS]>();
     let vectors = (TILE_BYTES / vector_bytes).min(rows.len().min(TILE_ROWS).div_ceil(LANES)).max(1);
     let mut stack = Stack::<S, POINTS>::new(simd, plan, vectors)?;
@@ -203,12 +203,12 @@ fn tiles<S: Simd, const POINTS: usize>(
     let mut out: Vec<f64> = zeroed(rows.len() * places)?;
     for first in rows.clone().step_by(vectors * LANES) {
         let len = (rows.end - first).min(vectors * LANES);
-        tile.load(plan, x, first..first + len);
+        tile.load(tested, x, first..first + len);
         stack.vectors = len.div_ceil(LANES);
         stack.credits.fill(f64x8::splat(simd, 0.0));
-        for pass in 0..rule.passes() {
+        for pass in 0..plan.rule.passes() {
             job.check()?;
-            run(simd, plan, &mut tile, (rule, pass), &mut stack);
+            run(simd, plan, &mut tile, pass, &mut stack);
         }
         for lane in 0..len {
             let row = &mut out[(first - rows.start + lane) * places..][..places];
@@ -221,18 +221,23 @@ fn tiles<S: Simd, const POINTS: usize>(
     Ok(out)
 }
 
-/// One tree's SHAP values: `rows` of `x` by the plan's places.
+/// One tree's part of the SHAP values of `rows` of `x`. `tested` is scratch.
 pub(super) fn explain(
     job: &Job,
     plan: &Plan,
-    rule: &Rule,
+    tested: &mut Register,
     x: &Matrix,
     rows: Range<usize>,
-) -> Result<Vec<f64>> {
-    dispatch!(job.simd(), simd => match rule.pass_points {
-        2 => tiles::<_, 2>(simd, job, (plan, rule), x, rows),
-        4 => tiles::<_, 4>(simd, job, (plan, rule), x, rows),
-        6 => tiles::<_, 6>(simd, job, (plan, rule), x, rows),
-        _ => tiles::<_, PASS_POINTS>(simd, job, (plan, rule), x, rows),
-    })
+) -> Result<Part> {
+    tested.clear();
+    for &column in &plan.columns {
+        tested.add(column);
+    }
+    let credits = dispatch!(job.simd(), simd => match plan.rule.pass_points {
+        2 => tiles::<_, 2>(simd, job, (plan, tested), x, rows),
+        4 => tiles::<_, 4>(simd, job, (plan, tested), x, rows),
+        6 => tiles::<_, 6>(simd, job, (plan, tested), x, rows),
+        _ => tiles::<_, PASS_POINTS>(simd, job, (plan, tested), x, rows),
+    })?;
+    Ok(Part { credits, places: plan.places.clone(), base: plan.base.clone() })
 }
