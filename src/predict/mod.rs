@@ -131,7 +131,7 @@ impl Forest {
         parts: impl Iterator<Item = P> + Send,
         task: impl Fn(&mut Block, usize, P) -> Result<()> + Sync,
     ) -> Result<()> {
-        let sparse = x.sparse().filter(|_| x.n_rows() >= spines::MIN_ROWS);
+        let sparse = x.sparse().filter(|sparse| Spines::suit(self, sparse));
         let spines = sparse.map(|_| Spines::new(self)).transpose()?;
         let run = |block: &mut Block, (index, part): (usize, P)| {
             let first = index * block_rows;

@@ -12,7 +12,9 @@ use crate::memory::zeroed;
 use crate::model::Forest;
 
 /// Fewer rows do not repay listing the spines.
-pub(super) const MIN_ROWS: usize = 16;
+const MIN_ROWS: usize = 16;
+/// Looking a value up takes as long as this many steps.
+const STEPS_PER_VALUE: usize = 3;
 
 /// A split on a spine.
 #[derive(Clone, Copy)]
@@ -33,6 +35,12 @@ pub(super) struct Spines {
 }
 
 impl Spines {
+    /// Whether the steps saved on the rows of `x` could outweigh the looking up.
+    pub fn suit(forest: &Forest, x: &Sparse) -> bool {
+        let steps = forest.steps_per_row().saturating_mul(x.n_lines());
+        x.n_lines() >= MIN_ROWS && steps > STEPS_PER_VALUE * x.values.len()
+    }
+
     pub fn new(forest: &Forest) -> Result<Self> {
         let mut starts: Vec<usize> = zeroed(forest.n_features() + 1)?;
         let (mut turns, mut ends) = (Vec::new(), Vec::new());
