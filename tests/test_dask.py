@@ -62,7 +62,9 @@ def client():
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
     )
-    with cluster, Client(cluster) as client:
+    # By default, a worker that is restarting 15 s after any of its deaths is closed for good.
+    patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patience, cluster, Client(cluster) as client:
         yield client
 
 
@@ -294,7 +296,7 @@ def test_a_lost_worker_does_not_change_the_forest(client, tmp_path, lazy, shard,
         qd.fit(model, rows, LABELS, shard=shard)
     finally:
         client.unregister_worker_plugin(EndWorker.name)
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=120)
     assert (tmp_path / "ended").exists()
     assert_same_model(model, expected, X)
 
