@@ -104,8 +104,13 @@ impl Forest {
     fn layout(&self, x: &Matrix) -> Layout {
         // Turning a value costs about a quarter of what a tile saves on a step.
         let repays_turning = !x.lies_by_rows() || 4 * self.steps_per_row() >= self.n_features();
-        let fills_tile = x.sparse().is_none() && x.n_rows() > TILE / 2;
-        if fills_tile && repays_turning { Layout::Tiles } else { Layout::Rows }
+        let n_rows = x.n_rows();
+        let fills_tiles = n_rows.next_multiple_of(TILE) - n_rows <= n_rows / 3;
+        if x.sparse().is_none() && fills_tiles && repays_turning {
+            Layout::Tiles
+        } else {
+            Layout::Rows
+        }
     }
 
     /// The rows in a block, such that all threads that are worth waking get as many blocks.

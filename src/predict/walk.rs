@@ -82,6 +82,7 @@ impl Walker {
         self.finish_runs(trees, keys, rows.len(), report, |walker, run| {
             let mut steps = 0;
             for (index, tree) in run.trees.iter().enumerate() {
+                assert_eq!(tree.n_features(), keys.n_features());
                 let (node, walks) = (root(tree), &mut walker.walks[index * run.len..][..run.len]);
                 let places = ((run.first + index) * run.len) as u32..;
                 for ((walk, row), place) in walks.iter_mut().zip(rows.clone()).zip(places) {
@@ -119,6 +120,7 @@ impl Walker {
             let exits = walker.results[run.first * run.len..].as_chunks_mut().0;
             dispatch!(keys.simd, simd => {
                 for (tree, exits) in run.trees.iter().zip(exits.chunks_mut(tiles.len())) {
+                    assert_eq!(tree.n_features(), keys.n_features());
                     crown::pass(simd, &tree.crown().gates, keys, tiles.start, exits);
                 }
             });
@@ -138,7 +140,6 @@ impl Walker {
     ) -> &[u32] {
         let total = trees.len() * len;
         assert!(total < u32::MAX as usize);
-        assert!(trees.iter().all(|tree| tree.n_features() == keys.n_features()));
         self.results.resize(total + 1, 0);
         self.walks.resize(self.walks.len().max(total + LANES), Walk::default());
         let is_wide = |tree: &Tree| matches!(tree.nodes(), Nodes::Wide(_));
@@ -146,8 +147,8 @@ impl Walker {
         for trees in trees.chunk_by(|a, b| is_wide(a) == is_wide(b)) {
             let run = Run { trees, first, len };
             let start = start(self, run);
-            // SAFETY: the trees are borrowed, and have this kind of link and the block's features.
-            // Both callers start walks in them, with rows of the block and places below `total`.
+            // SAFETY: the trees are borrowed, and have this kind of link. Both callers check their
+            // features, and start walks in them with rows of the block and places below `total`.
             unsafe {
                 match (is_wide(&trees[0]), report) {
                     (false, Report::Payload) => self.finish::<u32>(keys, run, start, |_, key| key),
@@ -192,11 +193,19 @@ impl Walker {
                 (live, STEPS_PER_PASS)
             }
         };
-        keys.simd.scalar(
-            #[inline(always)]
-            // SAFETY: as the caller promises.
-            || unsafe { self.follow::<L>(keys, live, steps, read) },
-        );
+        // Rows that lie whole get a kernel without the shift.
+        match keys.spacing() {
+            0 => keys.simd.scalar(
+                #[inline(always)]
+                // SAFETY: as the caller promises.
+                || unsafe { self.follow::<L>(Stepper::new(keys, 0), live, steps, read) },
+            ),
+            spacing => keys.simd.scalar(
+                #[inline(always)]
+                // SAFETY: as the caller promises.
+                || unsafe { self.follow::<L>(Stepper::new(keys, spacing), live, steps, read) },
+            ),
+        }
     }
 
     /// Takes each tile's rows the usual number of steps from their exits, which spares listing
@@ -212,7 +221,7 @@ impl Walker {
         first_tile: usize,
         read: impl Fn(usize, u32) -> u32,
     ) -> usize {
-        let (stepper, mut listed) = (Stepper { spacing: TILE.ilog2(), ..Stepper::new(keys) }, 0);
+        let (stepper, mut listed) = (Stepper::new(keys, TILE.ilog2()), 0);
         for (tree, index) in run.trees.iter().zip(run.first..) {
             let (root, crown) = (root(tree), tree.crown());
             // SAFETY: no gate closes the last exit.
@@ -262,12 +271,12 @@ impl Walker {
     #[inline(always)]
     unsafe fn follow<L: Link>(
         &mut self,
-        keys: &Keys,
+        stepper: Stepper,
         mut live: usize,
         mut steps: u32,
         read: impl Fn(usize, u32) -> u32,
     ) {
-        let (stepper, spare) = (Stepper::new(keys), self.results.len() as u32 - 1);
+        let spare = self.results.len() as u32 - 1;
         let idle = Walk { node: position(L::IDLE), row: 0, place: spare };
         let (walks, results) = (self.walks.as_mut_slice(), self.results.as_mut_slice());
         while live > 0 {
@@ -305,10 +314,12 @@ struct Stepper<'a> {
 }
 
 impl<'a> Stepper<'a> {
+    /// `spacing` is that of `keys`, given apart so that it can be a constant.
     #[inline(always)]
-    fn new(keys: &'a Keys) -> Self {
+    fn new(keys: &'a Keys, spacing: u32) -> Self {
+        assert_eq!(spacing, keys.spacing());
         let bits = Slots::new(keys.n_features()).bits;
-        Self { keys: keys.all(), mask: keys.mask(), bits, spacing: keys.spacing() }
+        Self { keys: keys.all(), mask: keys.mask(), bits, spacing }
     }
 
     /// Moves a group of walks down by `steps`.
