@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--workload", nargs="+", default=["*"], help="names or patterns, such as 'nan/*'")
     add("--peer", nargs="*", choices=PEERS, help="default: all that are installed")
     add("--threads", nargs="+", type=int, help="default: one, then all")
-    add("--simd", choices=["avx512", "avx2", "portable"], help="force quickwood's SIMD level")
+    add("--simd", choices=["avx512", "avx2", "sse4.2", "portable"], help="force a SIMD level")
     add("--tree-share", type=float, default=1.0, help="grow this share of the trees, to screen")
     add("--budget", type=float, default=1.0, help="seconds for which a quick call is repeated")
     add("--chart", type=Path, help="draw the ratios at the first thread count into this file")

@@ -21,6 +21,8 @@ impl SimdLevel {
             ("avx512", Level::new().as_avx512().map(Level::Avx512)),
             #[cfg(target_arch = "x86_64")]
             ("avx2", Level::new().as_avx2().map(Level::Avx2)),
+            #[cfg(target_arch = "x86_64")]
+            ("sse4.2", Level::new().as_sse4_2().map(Level::Sse4_2)),
             ("portable", Some(Level::baseline())),
         ];
         levels.into_iter().filter_map(|(name, level)| level.map(|level| Self { name, level }))
@@ -42,7 +44,7 @@ impl SimdLevel {
         kernel()
     }
 
-    /// `"avx512"`, `"avx2"` or `"portable"` (SSE2 on x86-64, NEON on Arm).
+    /// `"avx512"`, `"avx2"`, `"sse4.2"` or `"portable"` (SSE2 on x86-64, NEON on Arm).
     pub fn name(self) -> &'static str {
         self.name
     }
@@ -79,6 +81,10 @@ macro_rules! dispatch {
             }
             #[cfg(target_arch = "x86_64")]
             fearless_simd::Level::Avx2($simd) => {
+                fearless_simd::Simd::vectorize($simd, #[inline(always)] || $body)
+            }
+            #[cfg(target_arch = "x86_64")]
+            fearless_simd::Level::Sse4_2($simd) => {
                 fearless_simd::Simd::vectorize($simd, #[inline(always)] || $body)
             }
             #[cfg(target_arch = "x86_64")]

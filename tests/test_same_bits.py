@@ -57,7 +57,7 @@ def test_thread_count(expected, n_jobs):
     assert digests(n_jobs) == expected
 
 
-@pytest.mark.parametrize("level", ["avx2", "portable"])
+@pytest.mark.parametrize("level", ["avx2", "sse4.2", "portable"])
 def test_simd_level(expected, level, monkeypatch):
     monkeypatch.setenv("QUICKWOOD_SIMD", level)
     try:

@@ -119,7 +119,7 @@ fn simd() -> Result<SimdLevel> {
     }
 }
 
-/// The instruction set in use: "avx512", "avx2" or "portable".
+/// The instruction set in use: "avx512", "avx2", "sse4.2" or "portable".
 ///
 /// It is the fastest that the processor has, unless the environment variable `QUICKWOOD_SIMD`
 /// names another. Every level gives the same results.
