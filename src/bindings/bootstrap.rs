@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use super::arrays::{Contiguous, Vector};
 use super::run::Call;
 use crate::memory::with_capacity;
+use crate::predict::Bagging;
 use crate::{Job, Result, bag};
 
 /// Draws `draws` of `n_rows` rows with replacement, in proportion to `weights` if given.
@@ -26,8 +27,8 @@ pub(super) struct Bags<'py>(
 );
 
 impl Bags<'_> {
-    pub fn get(&self) -> (&bag::Bootstrap, &[u32]) {
-        (&self.0.get().0, self.1.values())
+    pub fn get(&self) -> Bagging<'_> {
+        Bagging { bootstrap: &self.0.get().0, seeds: self.1.values() }
     }
 }
 

@@ -10,6 +10,7 @@ use super::forest::Forest;
 use super::names::Named;
 use super::run::Call;
 use crate::explain::{Method, Training};
+use crate::predict::Bagging;
 
 /// Exact path-dependent SHAP values, rows by features by channels, and each channel's base value.
 ///
@@ -53,7 +54,7 @@ pub(super) fn oob_importances<'py>(
 ) -> PyResult<(Vector<'py, f64>, Vector<'py, f64>, usize)> {
     let (py, features, model) = (X.py(), Features::new(X)?, &forest.model);
     let (y, weights) = (Contiguous::new(y)?, Contiguous::optional(sample_weight)?);
-    let ((bootstrap, seeds), method) = (bags.get(), Method::parse(method)?);
+    let (Bagging { bootstrap, seeds }, method) = (bags.get(), Method::parse(method)?);
     let feature_groups: Vec<u32> = Contiguous::new(feature_groups)?.values().to_vec();
     let x = model.encode_training(features.matrix()?, bootstrap.groups())?;
     let training = Training {

@@ -11,6 +11,7 @@ use super::run::Call;
 use crate::encoding::Rows;
 use crate::memory::zeroed;
 use crate::model::{self, Task};
+use crate::predict::Bagging;
 use crate::{Job, Matrix, Result};
 
 /// Roughly the nanoseconds that so many rows take.
@@ -87,12 +88,12 @@ impl Forest {
         n_jobs: Option<isize>,
     ) -> PyResult<Array<'py, f64>> {
         let seeds = Contiguous::new(seeds)?;
-        let seeds = seeds.values();
+        let bagging = Bagging { bootstrap: &bootstrap.0, seeds: seeds.values() };
         self.per_row(
             (X, Rows::Training { groups: bootstrap.0.groups() }),
             (model::Forest::work, n_jobs),
             self.prediction_width().as_slice(),
-            |job, x, out| self.model.predict_oob(job, x, &bootstrap.0, seeds, self.voting, out),
+            |job, x, out| self.model.predict_oob(job, x, bagging, self.voting, out),
         )
     }
 

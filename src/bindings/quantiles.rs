@@ -31,10 +31,10 @@ impl Forest {
         let (model, features, y) = (&self.model, Features::new(X)?, Contiguous::new(y)?);
         let (bags, weights) = (bags.as_ref().map(Bags::get), Contiguous::optional(sample_weight)?);
         let membership = match bags {
-            Some((bootstrap, seeds)) => Membership::Drawn(bootstrap, seeds),
+            Some(bags) => Membership::Drawn(bags),
             None => Membership::All(weights.as_ref().map(Contiguous::values)),
         };
-        let groups = bags.and_then(|(bootstrap, _)| bootstrap.groups());
+        let groups = bags.and_then(|bags| bags.bootstrap.groups());
         let (x, y) = (model.encode_training(features.matrix()?, groups)?, y.values());
         Call::new(model.quantile_work(x.n_rows()), n_jobs).run(X.py(), |job| {
             Self::new(model.with_leaf_targets(job, &x, y, membership)?, self.voting)
@@ -71,8 +71,7 @@ pub(super) fn predict_spread<'py>(
     n_jobs: Option<isize>,
 ) -> PyResult<Array<'py, f64>> {
     let bags = bags.as_ref().map(Bags::get);
-    let rows =
-        bags.map_or(Rows::New, |(bootstrap, _)| Rows::Training { groups: bootstrap.groups() });
+    let rows = bags.map_or(Rows::New, |bags| Rows::Training { groups: bags.bootstrap.groups() });
     let entry = [forest.model.task().outputs(), SPREAD_FIELDS];
     forest.per_row((X, rows), (model::Forest::quantile_work, n_jobs), &entry, |job, x, out| {
         forest.model.predict_spread(job, x, bags, out)

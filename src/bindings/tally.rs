@@ -32,7 +32,7 @@ pub(super) fn tally_oob<'py>(
     n_jobs: Option<isize>,
 ) -> PyResult<()> {
     let (model, features, bags) = (&forest.model, Features::new(X)?, bags.get());
-    let x = model.encode_training(features.matrix()?, bags.0.groups())?;
+    let x = model.encode_training(features.matrix()?, bags.bootstrap.groups())?;
     let limit = |(max_depth, min_samples_split): (Option<usize>, usize)| Limits {
         max_depth: max_depth.unwrap_or(usize::MAX),
         min_samples_split,

@@ -2,10 +2,14 @@
 
 use std::hint::select_unpredictable;
 
-use super::{Block, Forest, Job, Keys, Matrix, Report, Result, Walker, ensure};
-use crate::model::Task;
+use super::block::Block;
+use super::walk::Report;
+use crate::error::ensure;
+use crate::memory::lengthen;
 use crate::model::table::Table;
+use crate::model::{Forest, Task};
 use crate::simd::dispatch;
+use crate::{Job, Matrix, Result};
 
 /// How a classifier's trees are combined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +31,8 @@ impl Voting {
 #[derive(Clone, Copy)]
 pub(super) struct Adder<'a> {
     classes: &'a [usize],
-    width: usize,
+    /// The sums of a row.
+    pub width: usize,
     voting: Voting,
 }
 
@@ -125,9 +130,7 @@ impl Forest {
     /// Writes each row's mean prediction, a number per channel.
     pub fn predict(&self, job: &Job, x: &Matrix, voting: Voting, out: &mut [f64]) -> Result<()> {
         let adder = Adder::new(self, voting)?;
-        self.fill(job, x, (out, adder.width), |block, means| {
-            self.average(job, &block.keys, &mut block.walker, adder, means)
-        })
+        self.fill(job, x, out, adder.width, |block, means| self.average(job, block, adder, means))
     }
 
     /// Writes each row's most probable class for each output. The first wins a tie.
@@ -140,32 +143,26 @@ impl Forest {
     ) -> Result<()> {
         let adder = Adder::new(self, voting)?;
         ensure!(!adder.classes.is_empty(), "a regressor has no classes");
-        self.fill(job, x, (out, adder.classes.len()), |Block { keys, walker, sums }, codes| {
-            let len = keys.n_rows() * adder.width;
-            sums.try_reserve(len.saturating_sub(sums.len()))?;
-            sums.resize(len, 0.0);
-            self.average(job, keys, walker, adder, sums)?;
-            let mut rest = sums.as_slice();
+        self.fill(job, x, out, adder.classes.len(), |block, codes| {
+            let len = block.keys.n_rows() * adder.width;
+            let mut shares = std::mem::take(&mut block.shares);
+            lengthen(&mut shares, len, 0.0)?;
+            self.average(job, block, adder, &mut shares[..len])?;
+            let mut rest = shares.as_slice();
             dispatch!(job.simd(), _simd => {
                 for (code, &count) in codes.iter_mut().zip(adder.classes.iter().cycle()) {
                     *code = first_largest(rest.split_off(..count).expect("a share per class"));
                 }
             });
+            block.shares = shares;
             Ok(())
         })
     }
 
-    fn average(
-        &self,
-        job: &Job,
-        keys: &Keys,
-        walker: &mut Walker,
-        adder: Adder,
-        means: &mut [f64],
-    ) -> Result<()> {
+    fn average(&self, job: &Job, block: &mut Block, adder: Adder, means: &mut [f64]) -> Result<()> {
         let trees = self.trees();
         means.fill(0.0);
-        keys.walk_all(job, walker, trees, Report::Payload, |tree, rows, payloads| {
+        block.walk_all(job, trees, Report::Payload, |tree, rows, payloads| {
             let sums = &mut means[rows.start * adder.width..][..payloads.len() * adder.width];
             adder.add(trees[tree].table(), payloads.iter().copied().enumerate(), sums);
         })?;

@@ -39,13 +39,13 @@ pub(super) enum Layout {
 /// compares at once, or else a single row. A sparse block is one tile: its rows are long and
 /// mostly take the same turns, so they then share the cache lines that they read.
 #[derive(Default)]
-pub(crate) struct Keys {
+pub(super) struct Keys {
     lines: Vec<Line>,
     n_rows: usize,
     n_features: usize,
     /// The slots of a row.
     n_slots: usize,
-    /// A tile has 2 to this power rows.
+    /// The base-2 logarithm of the rows in a tile, which is how far apart a row's slots lie.
     spacing: u32,
     is_sparse: bool,
     /// Of the job that loaded the block.
@@ -56,7 +56,7 @@ pub(crate) struct Keys {
 
 impl Keys {
     /// Replaces the block with `rows` of `x`, which must not hold infinity.
-    pub(super) fn load(
+    pub fn load(
         &mut self,
         job: &Job,
         x: &Matrix,
@@ -90,6 +90,7 @@ impl Keys {
         self.add_missing_left(n_tiles)
     }
 
+    /// Fails at the first infinite value. Lanes past the last row do not count.
     fn refuse_infinity(&self, rows: Range<usize>) -> Result<()> {
         let [least, most] = [f32::NEG_INFINITY, f32::INFINITY].map(ordered_key);
         let is_infinite = |key: u32| (key == least) | (key == most);
@@ -171,6 +172,7 @@ impl Keys {
         Ok(&mut bytemuck::cast_slice_mut(&mut self.lines)[..len])
     }
 
+    /// Where a row's second copy starts.
     fn second_slot(&self) -> usize {
         Slots::new(self.n_features).missing_left() as usize
     }
@@ -195,7 +197,7 @@ impl Keys {
 
     /// A line for each slot of a tile, if the block [`Self::is_tiled`].
     #[inline(always)]
-    pub(super) fn tile(&self, index: usize) -> &[Line] {
+    pub fn tile(&self, index: usize) -> &[Line] {
         &self.lines[index * self.n_slots..][..self.n_slots]
     }
 
@@ -211,7 +213,8 @@ impl Keys {
         self.spacing
     }
 
-    /// The bits of a link that give a slot.
+    /// The bits of a link that give a slot. Without NaN they leave out [`Slots::missing_left`],
+    /// so that all splits read the only copy.
     pub fn mask(&self) -> u64 {
         self.n_slots.next_power_of_two() as u64 - 1
     }

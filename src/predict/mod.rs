@@ -1,8 +1,13 @@
 //! Prediction: blocks of rows on the job's threads, and trees in order within each block.
 //!
 //! A row's result depends on no other row, so it has the same bits however rows are divided.
+//!
+//! This module divides the table. `keys` and `convert` load a `block`, whose rows `walk` takes down
+//! the trees `step` by step, from where `crown` or `spines` lets them start. The other modules each
+//! make one kind of result from the leaves.
 
 mod average;
+mod block;
 mod convert;
 mod crown;
 mod keys;
@@ -10,76 +15,40 @@ mod oob;
 mod paths;
 mod quantile;
 mod spines;
+mod step;
 mod tally;
 mod terms;
 mod walk;
 
-use std::ops::{Range, RangeInclusive};
-use std::sync::Arc;
+use std::ops::RangeInclusive;
 
 pub use average::Voting;
 pub(crate) use average::votes;
+use block::Block;
 use keys::{Keys, Layout, TILE};
+pub use oob::Bagging;
 pub use paths::Paths;
 pub use quantile::{Membership, SPREAD_FIELDS};
 use spines::Spines;
 pub use tally::Tally;
 pub use terms::{Branch, Split, Terms};
-use walk::{Report, Walker};
 
 use crate::error::ensure;
-use crate::model::{Forest, Tree};
+use crate::model::Forest;
 use crate::{Job, Matrix, Result};
 
-/// Walks handed to the kernel at a time: they and their results fit the first-level cache.
-const BATCH: usize = 1024;
 /// The keys and sums of a block. The least leaves room for a tree in the second-level cache;
 /// large trees need more rows to repay reading them.
 const BLOCK_BYTES: RangeInclusive<usize> = 256 << 10..=4 << 20;
 /// The least [`Forest::work`] that repays waking a thread.
 const WORK_PER_THREAD: usize = 50_000;
 
-/// One thread's current rows.
-#[derive(Default)]
-struct Block {
-    keys: Keys,
-    walker: Walker,
-    sums: Vec<f64>,
-}
-
-impl Keys {
-    /// Walks all rows down `trees`, in order. `visit` gets a tree's index, some rows of the
-    /// block, and their results.
-    fn walk_all(
-        &self,
-        job: &Job,
-        walker: &mut Walker,
-        trees: &[Arc<Tree>],
-        report: Report,
-        mut visit: impl FnMut(usize, Range<usize>, &[u32]),
-    ) -> Result<()> {
-        let n_rows = self.n_rows();
-        let lanes = if self.is_tiled() { TILE } else { 1 };
-        let batch_rows = n_rows.div_ceil(n_rows.div_ceil(BATCH)).next_multiple_of(lanes);
-        let batch_trees = BATCH / batch_rows;
-        for (trees, first_tree) in trees.chunks(batch_trees).zip((0..).step_by(batch_trees)) {
-            job.check()?;
-            trees.iter().for_each(|tree| walk::preload(tree, n_rows));
-            for first in (0..n_rows).step_by(batch_rows) {
-                let rows = first..n_rows.min(first + batch_rows);
-                let results = if self.is_tiled() {
-                    walker.walk_tiles(trees, self, first / TILE..rows.end.div_ceil(TILE), report)
-                } else {
-                    walker.walk((first_tree, trees), self, first as u32..rows.end as u32, report)
-                };
-                let by_tree = results.chunks_exact(rows.len().next_multiple_of(lanes));
-                for (results, tree) in by_tree.zip(first_tree..) {
-                    visit(tree, rows.clone(), &results[..rows.len()]);
-                }
-            }
-        }
-        Ok(())
-    }
+/// How a table is divided into blocks.
+#[derive(Clone, Copy)]
+struct Plan {
+    /// The last block may have fewer.
+    block_rows: usize,
+    layout: Layout,
 }
 
 impl Forest {
@@ -97,7 +66,7 @@ impl Forest {
 
     /// Refuses what prediction would: the wrong number of columns, or an infinite value.
     pub(crate) fn check_rows(&self, job: &Job, x: &Matrix) -> Result<()> {
-        self.fill(job, x, (&mut vec![(); x.n_rows()], 1), |_, _| Ok(()))
+        self.fill(job, x, &mut vec![(); x.n_rows()], 1, |_, _| Ok(()))
     }
 
     /// The quicker layout for sending every row of `x` down every tree.
@@ -113,8 +82,8 @@ impl Forest {
         }
     }
 
-    /// The rows in a block, such that all threads that are worth waking get as many blocks.
-    fn block_rows(&self, job: &Job, x: &Matrix, layout: Layout) -> usize {
+    /// Blocks that fit the cache, and as many for each thread that is worth waking.
+    fn plan(&self, job: &Job, x: &Matrix, layout: Layout) -> Plan {
         let n_rows = x.n_rows();
         let row_bytes = 4 * (self.n_features() + 1) + 8 * self.task().channels();
         let tree_bytes = 8 * (self.n_nodes() / self.trees().len());
@@ -123,16 +92,16 @@ impl Forest {
         let most = x.sparse().map_or(most, Keys::most_sparse_rows);
         let threads = (self.work(n_rows) / WORK_PER_THREAD).clamp(1, job.threads());
         let rows = n_rows.div_ceil(n_rows.div_ceil(most).max(1).next_multiple_of(threads)).max(1);
-        if layout == Layout::Tiles { rows.next_multiple_of(TILE) } else { rows }
+        let block_rows = if layout == Layout::Tiles { rows.next_multiple_of(TILE) } else { rows };
+        Plan { block_rows, layout }
     }
 
-    /// Loads each block of `block_rows` rows and runs `task` on it, with its first row and its
-    /// item of `parts`.
+    /// Loads each block and runs `task` on it, with its first row and its item of `parts`.
     fn for_blocks<P>(
         &self,
         job: &Job,
         x: &Matrix,
-        (block_rows, layout): (usize, Layout),
+        Plan { block_rows, layout }: Plan,
         parts: impl Iterator<Item = P> + Send,
         task: impl Fn(&mut Block, usize, P) -> Result<()> + Sync,
     ) -> Result<()> {
@@ -159,13 +128,13 @@ impl Forest {
         &self,
         job: &Job,
         x: &Matrix,
-        (out, width): (&mut [T], usize),
+        out: &mut [T],
+        width: usize,
         task: impl Fn(&mut Block, &mut [T]) -> Result<()> + Sync,
     ) -> Result<()> {
         self.check_shapes(x, out.len(), width)?;
-        let layout = self.layout(x);
-        let block_rows = self.block_rows(job, x, layout);
-        let parts = out.chunks_mut(block_rows * width);
-        self.for_blocks(job, x, (block_rows, layout), parts, |block, _, part| task(block, part))
+        let plan = self.plan(job, x, self.layout(x));
+        let parts = out.chunks_mut(plan.block_rows * width);
+        self.for_blocks(job, x, plan, parts, |block, _, part| task(block, part))
     }
 }

@@ -2,20 +2,30 @@
 
 use std::ops::Range;
 
-use super::{Forest, Job, Matrix, Result, Tally, Voting};
+use super::{Tally, Voting};
 use crate::bag::Bootstrap;
+use crate::error::ensure;
 use crate::memory::zeroed;
+use crate::model::Forest;
+use crate::{Job, Matrix, Result};
 
-/// The most memory that bags take at a time, unless there are too many rows for a bag a thread.
-pub(super) const BAG_BYTES: usize = 32 << 20;
+/// How the trees of a forest drew their rows.
+#[derive(Clone, Copy, Debug)]
+pub struct Bagging<'a> {
+    /// The sampler of the fit.
+    pub bootstrap: &'a Bootstrap,
+    /// The seed of each tree.
+    pub seeds: &'a [u32],
+}
 
 /// A bit for each row, set if a tree drew it.
 pub(super) struct Bag(Vec<u64>);
 
 impl Bag {
-    pub fn new(job: &Job, bootstrap: &Bootstrap, seed: u32) -> Result<Self> {
+    /// The bag of the tree at `index`.
+    pub fn new(job: &Job, Bagging { bootstrap, seeds }: Bagging, index: usize) -> Result<Self> {
         let mut words: Vec<u64> = zeroed(bootstrap.n_rows().div_ceil(64))?;
-        bootstrap.replay(job, seed, |rows| {
+        bootstrap.replay(job, seeds[index], |rows| {
             rows.iter().for_each(|&row| words[row as usize / 64] |= 1 << (row % 64));
         })?;
         Ok(Self(words))
@@ -40,13 +50,12 @@ impl Bag {
 
 impl Forest {
     /// Writes each training row's mean prediction over the trees that did not draw it, or NaN if
-    /// all did. `seeds` are those that the trees were grown from.
+    /// all did.
     pub fn predict_oob(
         &self,
         job: &Job,
         x: &Matrix,
-        bootstrap: &Bootstrap,
-        seeds: &[u32],
+        bagging: Bagging,
         voting: Voting,
         out: &mut [f64],
     ) -> Result<()> {
@@ -56,10 +65,21 @@ impl Forest {
         let mut counts: Vec<u32> = zeroed(x.n_rows())?;
         let stages = &[self.trees().len()];
         let tally = Tally { stages, limits: &[], sums: out, counts: &mut counts, squares: None };
-        self.tally_oob(job, x, (bootstrap, seeds), voting, tally)?;
+        self.tally_oob(job, x, bagging, voting, tally)?;
         for (sums, &count) in out.chunks_mut(width).zip(&counts) {
             sums.iter_mut().for_each(|sum| *sum /= f64::from(count));
         }
+        Ok(())
+    }
+
+    /// Checks that `x` and `bagging` could be those of the fit.
+    pub(super) fn check_bagging(&self, x: &Matrix, bagging: Bagging) -> Result<()> {
+        self.check_shapes(x, x.n_rows(), 1)?;
+        ensure!(bagging.seeds.len() == self.trees().len(), "there must be a seed for each tree");
+        ensure!(
+            x.n_rows() == bagging.bootstrap.n_rows(),
+            "X does not have the rows that the trees drew from"
+        );
         Ok(())
     }
 }

@@ -1,7 +1,11 @@
 //! The leaves that rows reach, and the nodes on their way.
 
-use super::{Block, Forest, Job, Matrix, Report, Result, Tree};
+use std::convert::identity;
+
+use super::walk::Report;
 use crate::memory::zeroed;
+use crate::model::{Forest, Tree};
+use crate::{Job, Matrix, Result};
 
 /// A sparse matrix of ones, by rows, with a column for each node of each tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,35 +38,27 @@ fn ancestries(tree: &Tree) -> Vec<Ancestry> {
 impl Forest {
     /// Writes, row by row, the id of the leaf reached in each tree.
     pub fn apply(&self, job: &Job, x: &Matrix, out: &mut [i64]) -> Result<()> {
-        self.write_leaves(job, x, out, |tree| {
-            let ids = tree.ids();
-            move |leaf| ids[leaf as usize].into()
+        self.fill(job, x, out, self.trees().len(), |block, out| {
+            block.write_results(job, self.trees(), Report::Node, out, |tree| {
+                let ids = tree.ids();
+                move |leaf| ids[leaf as usize].into()
+            })
         })
     }
 
     /// The stored position of the leaf reached, rows by trees.
     pub(crate) fn leaves(&self, job: &Job, x: &Matrix) -> Result<Vec<u32>> {
-        let mut leaves = zeroed(x.n_rows().saturating_mul(self.trees().len()))?;
-        self.write_leaves(job, x, &mut leaves, |_| |leaf| leaf)?;
-        Ok(leaves)
+        self.results(job, x, Report::Node)
     }
 
-    /// `namer` gives, for a tree, what to write for each stored position.
-    fn write_leaves<'a, T: Send, N: Fn(u32) -> T>(
-        &'a self,
-        job: &Job,
-        x: &Matrix,
-        out: &mut [T],
-        namer: impl Fn(&'a Tree) -> N + Sync,
-    ) -> Result<()> {
+    /// What `report` says of the leaf reached, rows by trees.
+    pub(super) fn results(&self, job: &Job, x: &Matrix, report: Report) -> Result<Vec<u32>> {
         let trees = self.trees();
-        self.fill(job, x, (out, trees.len()), |Block { keys, walker, .. }, out| {
-            keys.walk_all(job, walker, trees, Report::Node, |tree, rows, leaves| {
-                let name = namer(&trees[tree]);
-                rows.zip(leaves)
-                    .for_each(|(row, &leaf)| out[row * trees.len() + tree] = name(leaf));
-            })
-        })
+        let mut results = zeroed(x.n_rows().saturating_mul(trees.len()))?;
+        self.fill(job, x, &mut results, trees.len(), |block, out| {
+            block.write_results(job, trees, report, out, |_| identity)
+        })?;
+        Ok(results)
     }
 
     /// The nodes that each row passes.
@@ -128,8 +124,7 @@ impl Forest {
                     if node.is_leaf() {
                         break;
                     }
-                    let value = x.get(row, node.column as usize);
-                    let left = value <= node.threshold || (value.is_nan() && node.missing_left);
+                    let left = node.sends_left(x.get(row, node.column as usize));
                     index = node.left + u32::from(!left);
                 }
             }

@@ -3,11 +3,16 @@
 //! Every tree has the same weight, and spreads it over the training rows in the row's leaf as they
 //! were weighted when it grew.
 
-use super::oob::Bag;
-use super::{Block, Forest, Job, Layout, Matrix, Report, Result, ensure};
-use crate::bag::{Bootstrap, check_weights};
-use crate::memory::zeroed;
+use std::convert::identity;
+
+use super::keys::Layout;
+use super::oob::{Bag, Bagging};
+use super::walk::Report;
+use crate::bag::check_weights;
+use crate::error::ensure;
+use crate::model::Forest;
 use crate::model::leaf_targets::{LeafTargets, Outcome};
+use crate::{Job, Matrix, Result};
 
 /// Trees whose leaves are filled from one reading of the table.
 const TREES_AT_ONCE: usize = 16;
@@ -29,7 +34,7 @@ pub enum Membership<'a> {
     /// Every tree had every row, with these weights or equal ones.
     All(Option<&'a [f64]>),
     /// Each tree drew its rows with its seed.
-    Drawn(&'a Bootstrap, &'a [u32]),
+    Drawn(Bagging<'a>),
 }
 
 /// One row's leaves, for one output.
@@ -54,19 +59,19 @@ impl Forest {
         ensure!(y.iter().all(|target| target.is_finite()), "y must be finite");
         let factors = match membership {
             Membership::All(weights) => weights,
-            Membership::Drawn(bootstrap, seeds) => {
-                self.check_bags(x, bootstrap, seeds)?;
-                bootstrap.row_weights()
+            Membership::Drawn(bagging) => {
+                self.check_bagging(x, bagging)?;
+                bagging.bootstrap.row_weights()
             }
         };
         factors.map_or(Ok(()), |weights| check_weights(weights, n_rows))?;
         let (mut forest, at_once) = (self.clone(), TREES_AT_ONCE.max(job.threads()));
         for start in (0..n_trees).step_by(at_once) {
             let batch = start..n_trees.min(start + at_once);
-            let payloads = self.select(batch.clone())?.payloads(job, x)?;
+            let payloads = self.select(batch.clone())?.results(job, x, Report::Payload)?;
             let gather = |counts: &mut Vec<u32>, index: usize| {
                 counts.resize(n_rows, 1);
-                if let Membership::Drawn(bootstrap, seeds) = membership {
+                if let Membership::Drawn(Bagging { bootstrap, seeds }) = membership {
                     bootstrap.count(job, seeds[index], counts)?;
                 }
                 let weight =
@@ -103,7 +108,7 @@ impl Forest {
         let total = self.trees().len() as f64;
         let mut goals: Vec<_> = quantiles.iter().map(|q| (q - SLACK) * total).zip(0..).collect();
         goals.sort_by(|a, b| a.0.total_cmp(&b.0));
-        self.for_mixtures(job, x, None, (out, quantiles.len()), |mixture, out| {
+        self.for_mixtures(job, x, None, out, quantiles.len(), |mixture, out| {
             select(&mut mixture.outcomes, 0.0, &goals, out);
         })
     }
@@ -111,20 +116,20 @@ impl Forest {
     /// Writes, by row and output: the distribution's mean; the parts of its variance from below
     /// and from above that; the variance between the trees' means; and the number of trees.
     ///
-    /// With `bags`, `x` is the training table and each row has only the trees that left it out.
+    /// With `bagging`, `x` is the training table and each row has only the trees that left it out.
     pub fn predict_spread(
         &self,
         job: &Job,
         x: &Matrix,
-        bags: Option<(&Bootstrap, &[u32])>,
+        bagging: Option<Bagging>,
         out: &mut [f64],
     ) -> Result<()> {
-        let bags = bags.map(|(bootstrap, seeds)| {
-            self.check_bags(x, bootstrap, seeds)?;
-            job.map(seeds.iter(), || (), |(), &seed| Bag::new(job, bootstrap, seed))
+        let bags = bagging.map(|bagging| {
+            self.check_bagging(x, bagging)?;
+            job.map(0..self.trees().len(), || (), |(), index| Bag::new(job, bagging, index))
         });
         let bags = bags.transpose()?;
-        self.for_mixtures(job, x, bags.as_deref(), (out, SPREAD_FIELDS), |mixture, out| {
+        self.for_mixtures(job, x, bags.as_deref(), out, SPREAD_FIELDS, |mixture, out| {
             out.copy_from_slice(&mixture.spread());
         })
     }
@@ -138,28 +143,14 @@ impl Forest {
         self.work(n_rows).saturating_add(n_rows.saturating_mul(10 * per_row.sum::<usize>()))
     }
 
-    /// The payload of the leaf reached, rows by trees.
-    fn payloads(&self, job: &Job, x: &Matrix) -> Result<Vec<u32>> {
-        let width = self.trees().len();
-        let mut payloads = zeroed(x.n_rows().saturating_mul(width))?;
-        self.fill(job, x, (&mut payloads, width), |block, part| self.walk_block(job, block, part))?;
-        Ok(payloads)
-    }
-
-    fn walk_block(&self, job: &Job, block: &mut Block, payloads: &mut [u32]) -> Result<()> {
-        let (Block { keys, walker, .. }, width) = (block, self.trees().len());
-        keys.walk_all(job, walker, self.trees(), Report::Payload, |tree, rows, found| {
-            rows.zip(found).for_each(|(row, &payload)| payloads[row * width + tree] = payload);
-        })
-    }
-
     /// Has `summarise` write `width` numbers for each row and output.
     fn for_mixtures(
         &self,
         job: &Job,
         x: &Matrix,
         bags: Option<&[Bag]>,
-        (out, width): (&mut [f64], usize),
+        out: &mut [f64],
+        width: usize,
         summarise: impl Fn(&mut Mixture, &mut [f64]) + Sync,
     ) -> Result<()> {
         let (outputs, n_trees) = (self.task().outputs(), self.trees().len());
@@ -171,13 +162,16 @@ impl Forest {
         });
         let leaves = leaves.collect::<Result<Vec<_>>>()?;
         let layout = if bags.is_none() { self.layout(x) } else { Layout::Rows };
-        let block_rows = self.block_rows(job, x, layout).min((BLOCK_WALKS / n_trees).max(1));
-        let parts = out.chunks_mut(block_rows * outputs * width);
-        self.for_blocks(job, x, (block_rows, layout), parts, |block, first, part| {
+        let mut plan = self.plan(job, x, layout);
+        plan.block_rows = plan.block_rows.min((BLOCK_WALKS / n_trees).max(1));
+        let parts = out.chunks_mut(plan.block_rows * outputs * width);
+        self.for_blocks(job, x, plan, parts, |block, first, part| {
             let n_rows = block.keys.n_rows();
             let (mut payloads, mut absent) = (vec![DRAWN; n_rows * n_trees], Vec::new());
             if bags.is_none() {
-                self.walk_block(job, block, &mut payloads)?;
+                block.write_results(job, self.trees(), Report::Payload, &mut payloads, |_| {
+                    identity
+                })?;
             }
             for (index, bag) in bags.into_iter().flatten().enumerate() {
                 bag.list_absent(first..first + n_rows, &mut absent);

@@ -2,13 +2,17 @@
 //!
 //! Trees are added in order, so each sum has the bits that a smaller forest's would.
 
-use std::sync::Arc;
+use super::average::{Adder, Voting};
+use super::keys::Layout;
+use super::oob::{Bag, Bagging};
+use super::walk::Report;
+use crate::error::ensure;
+use crate::model::table::Table;
+use crate::model::{Forest, Limits};
+use crate::{Job, Matrix, Result};
 
-use super::average::Adder;
-use super::oob::{BAG_BYTES, Bag};
-use super::{Block, Forest, Job, Layout, Matrix, Report, Result, Tree, Voting, ensure};
-use crate::bag::Bootstrap;
-use crate::model::Limits;
+/// The most memory that bags take at a time, unless there are too many rows for a bag a thread.
+const BAG_BYTES: usize = 32 << 20;
 
 /// What to add up, and where. The first stage adds to what its buffers hold.
 #[derive(Debug)]
@@ -32,6 +36,8 @@ struct Part<'a> {
     sums: Vec<&'a mut [f64]>,
     counts: Vec<&'a mut [u32]>,
     squares: Option<(&'a [f64], &'a mut [f64])>,
+    /// Room for one tree's predictions, whose errors go to `squares`.
+    predictions: Vec<f64>,
 }
 
 impl Tally<'_> {
@@ -88,9 +94,13 @@ impl Part<'_> {
         }
     }
 
-    /// Adds the squared errors of `predictions`, which are those of `rows`.
-    fn add_squares(&mut self, rows: &[u32], predictions: &[f64], width: usize) {
-        let Some((truth, squares)) = &mut self.squares else { return };
+    /// Adds the squared errors of the leaves with `payloads`, which `rows` have reached.
+    fn add_squares(&mut self, adder: Adder, table: &Table, rows: &[u32], payloads: &[u32]) {
+        let Self { squares: Some((truth, squares)), predictions, .. } = self else { return };
+        let width = adder.width;
+        predictions.clear();
+        predictions.resize(rows.len() * width, 0.0);
+        adder.add(table, payloads.iter().copied().enumerate(), predictions);
         for (&row, prediction) in rows.iter().zip(predictions.chunks(width)) {
             let span = row as usize * width..(row as usize + 1) * width;
             let pairs = prediction.iter().zip(&truth[span.clone()]);
@@ -103,107 +113,57 @@ impl Part<'_> {
 
 impl Forest {
     /// Adds each tree's predictions for the training rows that it did not draw to `tally`.
-    /// `seeds` are those that the trees were grown from.
     pub fn tally_oob(
         &self,
         job: &Job,
         x: &Matrix,
-        (bootstrap, seeds): (&Bootstrap, &[u32]),
+        bagging: Bagging,
         voting: Voting,
         mut tally: Tally,
     ) -> Result<()> {
-        let (adder, width) = (Adder::new(self, voting)?, self.task().channels());
-        let (n_rows, n_trees) = (x.n_rows(), self.trees().len());
-        self.check_bags(x, bootstrap, seeds)?;
-        tally.check(n_trees, n_rows, width)?;
+        let (adder, trees, n_rows) = (Adder::new(self, voting)?, self.trees(), x.n_rows());
+        self.check_bagging(x, bagging)?;
+        tally.check(trees.len(), n_rows, adder.width)?;
         let (stages, limits, per_stage) = (tally.stages, tally.limits, tally.limits.len().max(1));
         let report = if limits.is_empty() { Report::Payload } else { Report::Node };
-        let block_rows = self.block_rows(job, x, Layout::Rows);
-        let tree_bytes = n_rows.div_ceil(8) + 4 * limits.len() * (self.n_nodes() / n_trees);
+        let plan = self.plan(job, x, Layout::Rows);
+        let tree_bytes = n_rows.div_ceil(8) + 4 * limits.len() * (self.n_nodes() / trees.len());
         let at_once = (BAG_BYTES / tree_bytes).max(job.threads());
-        for start in (0..n_trees).step_by(at_once) {
-            let batch = start..n_trees.min(start + at_once);
+        for start in (0..trees.len()).step_by(at_once) {
+            let batch = start..trees.len().min(start + at_once);
             let prepare = |_: &mut (), index: usize| {
-                Ok((
-                    Bag::new(job, bootstrap, seeds[index])?,
-                    self.trees()[index].cut_short(limits)?,
-                ))
+                Ok((Bag::new(job, bagging, index)?, trees[index].cut_short(limits)?))
             };
             let prepared = job.map(batch.clone(), || (), prepare)?;
-            let parts = tally.parts(n_rows, block_rows, width).into_iter();
-            self.for_blocks(
-                job,
-                x,
-                (block_rows, Layout::Rows),
-                parts,
-                |block, first, mut part| {
-                    let (mut absent, mut own) = (Vec::new(), Vec::new());
-                    for (index, (bag, cuts)) in batch.clone().zip(&prepared) {
-                        job.check()?;
-                        let stage = stages.partition_point(|&end| end <= index);
-                        if stage > 0 && stages[stage - 1] == index {
-                            part.carry_into(stage, per_stage);
-                        }
-                        bag.list_absent(first..first + block.keys.n_rows(), &mut absent);
-                        let table = self.trees()[index].table();
-                        block.walk_some(self.trees(), index, &absent, report, |rows, ends| {
-                            let leaves =
-                                || rows.iter().map(|&row| row as usize).zip(ends.iter().copied());
-                            let sums = &mut part.sums[stage * per_stage..];
-                            if cuts.is_empty() {
-                                adder.add(table, leaves(), sums[0]);
-                            }
-                            for (payloads, sums) in cuts.iter().zip(sums) {
-                                let cut =
-                                    leaves().map(|(row, node)| (row, payloads[node as usize]));
-                                adder.add(table, cut, sums);
-                            }
-                            rows.iter().for_each(|&row| part.counts[stage][row as usize] += 1);
-                            if part.squares.is_some() {
-                                own.clear();
-                                own.resize(rows.len() * width, 0.0);
-                                adder.add(table, ends.iter().copied().enumerate(), &mut own);
-                                part.add_squares(rows, &own, width);
-                            }
-                        });
+            let parts = tally.parts(n_rows, plan.block_rows, adder.width).into_iter();
+            self.for_blocks(job, x, plan, parts, |block, first, mut part| {
+                let mut absent = Vec::new();
+                for (index, (bag, cuts)) in batch.clone().zip(&prepared) {
+                    job.check()?;
+                    let stage = stages.partition_point(|&end| end <= index);
+                    if stage > 0 && stages[stage - 1] == index {
+                        part.carry_into(stage, per_stage);
                     }
-                    Ok(())
-                },
-            )?;
+                    bag.list_absent(first..first + block.keys.n_rows(), &mut absent);
+                    let table = trees[index].table();
+                    block.walk_some(trees, index, &absent, report, |rows, ends| {
+                        let leaves =
+                            || rows.iter().map(|&row| row as usize).zip(ends.iter().copied());
+                        let sums = &mut part.sums[stage * per_stage..];
+                        if cuts.is_empty() {
+                            adder.add(table, leaves(), sums[0]);
+                        }
+                        for (payloads, sums) in cuts.iter().zip(sums) {
+                            let cut = leaves().map(|(row, node)| (row, payloads[node as usize]));
+                            adder.add(table, cut, sums);
+                        }
+                        rows.iter().for_each(|&row| part.counts[stage][row as usize] += 1);
+                        part.add_squares(adder, table, rows, ends);
+                    });
+                }
+                Ok(())
+            })?;
         }
         Ok(())
-    }
-
-    pub(super) fn check_bags(
-        &self,
-        x: &Matrix,
-        bootstrap: &Bootstrap,
-        seeds: &[u32],
-    ) -> Result<()> {
-        self.check_shapes(x, x.n_rows(), 1)?;
-        ensure!(seeds.len() == self.trees().len(), "there must be a seed for each tree");
-        ensure!(
-            x.n_rows() == bootstrap.n_rows(),
-            "X does not have the rows that the trees drew from"
-        );
-        Ok(())
-    }
-}
-
-impl Block {
-    /// Walks some `rows` down the tree at `index`. `visit` gets batches of them with their results.
-    pub(super) fn walk_some(
-        &mut self,
-        trees: &[Arc<Tree>],
-        index: usize,
-        rows: &[u32],
-        report: Report,
-        mut visit: impl FnMut(&[u32], &[u32]),
-    ) {
-        super::walk::preload(&trees[index], rows.len());
-        for rows in rows.chunks(super::BATCH) {
-            let tree = (index, &trees[index..=index]);
-            visit(rows, self.walker.walk(tree, &self.keys, rows.iter().copied(), report));
-        }
     }
 }

@@ -6,9 +6,9 @@
 
 use std::iter::once;
 
-use super::average::Adder;
-use super::{Forest, Job, Result, Tree, Voting};
-use crate::model::DraftNode;
+use super::average::{Adder, Voting};
+use crate::model::{DraftNode, Forest, Tree};
+use crate::{Job, Result};
 
 /// Where a branch leads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

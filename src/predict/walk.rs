@@ -9,20 +9,17 @@ use std::sync::Arc;
 
 use super::crown;
 use super::keys::{Keys, TILE};
+use super::step::{LANES, Stepper, node_at, position, root};
 use crate::model::Tree;
-use crate::model::nodes::{Link, Node, Nodes, Slots};
-use crate::model::table::Table;
+use crate::model::nodes::{Link, Node, Nodes};
 use crate::simd::dispatch;
 
-/// Enough to hide the latency of a step; the compiler does not unroll more.
-const LANES: usize = TILE;
+/// The steps after which walks that have arrived give up their lanes.
 const STEPS_PER_PASS: u32 = 4;
-/// About how many nodes share the cache lines that one walk is the first to read.
-const NODES_PER_WALK: usize = 32;
 
 /// What to report of the leaf that a walk reaches.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Report {
+pub(super) enum Report {
     /// Its entry in the tree's table.
     Payload,
     /// Its place among the tree's nodes.
@@ -39,13 +36,13 @@ struct Walk {
     place: u32,
 }
 
-/// Trees with one kind of link.
+/// Neighbouring trees with one kind of link, which one kernel can therefore walk.
 #[derive(Clone, Copy)]
 struct Run<'a> {
     trees: &'a [Arc<Tree>],
     /// How many trees of the call come before them.
     first: usize,
-    /// The results that each tree has.
+    /// The walks in each tree.
     len: usize,
 }
 
@@ -54,32 +51,32 @@ struct Run<'a> {
 enum Start {
     /// Their results hold the open exits of the crowns, for rows from this tile on.
     Exits { first_tile: usize },
-    /// So many are listed, and should take these steps at first.
+    /// The first `live` of [`Walker::walks`] are set up, and take `steps` in their first pass.
     Listed { live: usize, steps: u32 },
 }
 
 /// Buffers that serve one walk after another.
 #[derive(Default)]
-pub(crate) struct Walker {
+pub(super) struct Walker {
     walks: Vec<Walk>,
     results: Vec<u32>,
-    /// Where each row of the block starts in each tree of the forest; empty for at the roots.
+    /// By row of the block and tree of the forest, the node to start from. Empty for the roots.
     pub head_starts: Vec<u32>,
 }
 
 impl Walker {
-    /// Sends `rows` of the block down each of `trees`, and returns the results tree by tree.
-    /// `first_tree` is their place in the forest.
+    /// Sends `rows` of the block down the `chosen` trees, and returns the results tree by tree.
     pub fn walk(
         &mut self,
-        (first_tree, trees): (usize, &[Arc<Tree>]),
+        forest: &[Arc<Tree>],
+        chosen: Range<usize>,
         keys: &Keys,
         rows: impl ExactSizeIterator<Item = u32> + Clone,
         report: Report,
     ) -> &[u32] {
         assert!(rows.clone().max().is_none_or(|last| (last as usize) < keys.n_rows()));
-        let forest_len = self.head_starts.len() / keys.n_rows().max(1);
-        self.finish_runs(trees, keys, rows.len(), report, |walker, run| {
+        let has_head_starts = !self.head_starts.is_empty();
+        self.finish_runs(&forest[chosen.clone()], keys, rows.len(), report, |walker, run| {
             let mut steps = 0;
             for (index, tree) in run.trees.iter().enumerate() {
                 assert_eq!(tree.n_features(), keys.n_features());
@@ -88,17 +85,17 @@ impl Walker {
                 for ((walk, row), place) in walks.iter_mut().zip(rows.clone()).zip(places) {
                     *walk = Walk { node, row: keys.start(row), place };
                 }
-                if forest_len > 0 {
-                    let head_starts = &walker.head_starts[first_tree + run.first + index..];
+                if has_head_starts {
+                    let head_starts = &walker.head_starts[chosen.start + run.first + index..];
                     for (walk, row) in walks.iter_mut().zip(rows.clone()) {
-                        let start = head_starts[row as usize * forest_len] as usize;
+                        let start = head_starts[row as usize * forest.len()] as usize;
                         assert!(start < tree.n_nodes());
                         walk.node += start;
                     }
                 }
                 steps += tree.usual_depth() as usize;
             }
-            let steps = if forest_len > 0 {
+            let steps = if has_head_starts {
                 STEPS_PER_PASS
             } else {
                 steps.div_ceil(run.trees.len()) as u32
@@ -128,7 +125,7 @@ impl Walker {
         })
     }
 
-    /// Has `start` set up `len` walks in each tree, run by run, and takes them to their leaves.
+    /// Lets `start` set up `len` walks in each tree, run by run, and takes them to their leaves.
     #[inline(always)]
     fn finish_runs(
         &mut self,
@@ -174,7 +171,7 @@ impl Walker {
     ///
     /// # Safety
     /// The run's trees must have `Node<L>` and the features of `keys`. Each walk must be in such a
-    /// tree and in a row of `keys`, with a place in `results`.
+    /// tree and in a lane of `keys`, with a place in `results`.
     unsafe fn finish<L: Link>(
         &mut self,
         keys: &Keys,
@@ -276,6 +273,7 @@ impl Walker {
         mut steps: u32,
         read: impl Fn(usize, u32) -> u32,
     ) {
+        // Lanes without a walk write to the one result that belongs to no tree.
         let spare = self.results.len() as u32 - 1;
         let idle = Walk { node: position(L::IDLE), row: 0, place: spare };
         let (walks, results) = (self.walks.as_mut_slice(), self.results.as_mut_slice());
@@ -300,94 +298,6 @@ impl Walker {
                 }
             }
             (live, steps) = (kept, STEPS_PER_PASS);
-        }
-    }
-}
-
-/// What a step reads besides the nodes.
-#[derive(Clone, Copy)]
-struct Stepper<'a> {
-    keys: &'a [u32],
-    mask: u64,
-    bits: u32,
-    spacing: u32,
-}
-
-impl<'a> Stepper<'a> {
-    /// `spacing` is that of `keys`, given apart so that it can be a constant.
-    #[inline(always)]
-    fn new(keys: &'a Keys, spacing: u32) -> Self {
-        assert_eq!(spacing, keys.spacing());
-        let bits = Slots::new(keys.n_features()).bits;
-        Self { keys: keys.all(), mask: keys.mask(), bits, spacing }
-    }
-
-    /// Moves a group of walks down by `steps`.
-    ///
-    /// # Safety
-    /// As [`Walker::finish`].
-    #[inline(always)]
-    unsafe fn advance<L: Link>(
-        self,
-        mut nodes: [usize; LANES],
-        rows: [usize; LANES],
-        steps: u32,
-    ) -> [usize; LANES] {
-        // SAFETY: `Tree::new` has checked that children lie in their tree and columns among its
-        // features, and `Keys` has every slot that `mask` lets through. A leaf stays put, as no
-        // key is below slot 0's.
-        unsafe {
-            let rows = rows.map(|row| self.keys.as_ptr().add(row));
-            for _ in 0..steps {
-                for (at, row) in nodes.iter_mut().zip(rows) {
-                    let node = &*node_at::<L>(*at);
-                    let link: u64 = node.link.into();
-                    let key = *row.add(((link & self.mask) as usize) << self.spacing);
-                    *at = *at + (link >> self.bits) as usize + usize::from(key > node.key);
-                }
-            }
-        }
-        nodes
-    }
-}
-
-/// A node's address in units of nodes. A step adds to it directly, so walks in different
-/// trees need no register for a base.
-fn position<L: Link>(node: *const Node<L>) -> usize {
-    const { assert!(size_of::<Node<L>>() == align_of::<Node<L>>()) };
-    node.expose_provenance() / size_of::<Node<L>>()
-}
-
-#[inline(always)]
-fn node_at<L: Link>(position: usize) -> *const Node<L> {
-    std::ptr::with_exposed_provenance(position * size_of::<Node<L>>())
-}
-
-fn root(tree: &Tree) -> usize {
-    match tree.nodes() {
-        Nodes::Narrow(nodes) => position(nodes.as_ptr()),
-        Nodes::Wide(nodes) => position(nodes.as_ptr()),
-    }
-}
-
-/// Reads a tree in order if `n_rows` walks will visit most of it. Memory delivers it several
-/// times faster that way than in the order of the walks.
-pub(super) fn preload(tree: &Tree, n_rows: usize) {
-    fn touch<T: Copy>(items: &[T]) {
-        const CACHE_LINE: usize = 64;
-        for &item in items.iter().step_by(CACHE_LINE / size_of::<T>()) {
-            std::hint::black_box(item);
-        }
-    }
-    if tree.n_nodes() / NODES_PER_WALK <= n_rows && tree.n_nodes() > LANES * NODES_PER_WALK {
-        match tree.nodes() {
-            Nodes::Narrow(nodes) => touch(nodes),
-            Nodes::Wide(nodes) => touch(nodes),
-        }
-        if let Table::Dense(numbers) = tree.table()
-            && numbers.len() <= 2 * tree.n_nodes()
-        {
-            touch(numbers);
         }
     }
 }

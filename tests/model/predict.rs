@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use quickwood::bag::Bootstrap;
 use quickwood::matrix::{Element, Strided};
 use quickwood::model::{Draft, Task};
-use quickwood::predict::Voting;
+use quickwood::predict::{Bagging, Voting};
 use quickwood::{Error, Job, Matrix, SimdLevel};
 
 use crate::generate::{Random, Recipe, dense_value, recipes};
@@ -68,7 +68,8 @@ fn check_everything(recipe: &Recipe, values: &[f32], job: &Job) {
         let seeds: Vec<_> = (0..drafts.len() as u32).collect();
         let mut bags = vec![vec![0; n_rows]; seeds.len()];
         seeds.iter().zip(&mut bags).for_each(|(&s, bag)| bootstrap.count(job, s, bag).unwrap());
-        forest.predict_oob(job, &x, &bootstrap, &seeds, voting, &mut means).unwrap();
+        let bagging = Bagging { bootstrap: &bootstrap, seeds: &seeds };
+        forest.predict_oob(job, &x, bagging, voting, &mut means).unwrap();
         for (index, (row, found)) in rows().zip(means.chunks(task.channels())).enumerate() {
             let absent = drafts.iter().zip(&bags).filter(|(_, bag)| bag[index] == 0);
             let absent: Vec<_> = absent.map(|(draft, _)| draft).collect();
