@@ -19,8 +19,9 @@ fn table() -> Vec<i64> {
 }
 
 static FOREST: LazyLock<Forest> = LazyLock::new(|| {
-    let (values, y): (_, Vec<_>) =
-        (table(), (0..ROWS).map(|row| (row * row % 17) as f64).collect());
+    // Levels get their columns of mean targets only if they matter.
+    let target = |row: usize| (row % 9 + row * row % 17 / 2) as f64;
+    let (values, y): (_, Vec<_>) = (table(), (0..ROWS).map(target).collect());
     let training = Training {
         x: &Matrix::from_rows(&values, 4).unwrap(),
         task: &Task::Regression { outputs: 1 },
