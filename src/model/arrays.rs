@@ -129,8 +129,8 @@ impl NodeArrays {
 impl Tree {
     /// The tree that `arrays` describe, which sends every `f32` row to the same leaf.
     ///
-    /// Ids are kept if they are in preorder or siblings' ids are consecutive, as in every tree
-    /// that scikit-learn grows. Other trees are renumbered in preorder.
+    /// Ids are kept if they are in preorder or siblings' ids are consecutive and above their
+    /// parent's, as in every tree that scikit-learn grows. Others are renumbered in preorder.
     pub fn from_arrays(arrays: &NodeArrays, n_features: usize, task: &Task) -> Result<Self> {
         task.check()?;
         let (n_nodes, (width, places)) = (arrays.left_child.len(), value_layout(task));
@@ -149,8 +149,10 @@ impl Tree {
                 && Some(arrays.value.len()) == n_nodes.checked_mul(width),
             "a tree's arrays are empty or differ in length"
         );
-        let mut children = arrays.left_child.iter().zip(&arrays.right_child);
-        let paired = children.all(|(&l, &r)| l == NO_CHILD || r.checked_sub(1) == Some(l));
+        let mut children = arrays.left_child.iter().zip(&arrays.right_child).zip(0..);
+        let paired = children.all(|((&left, &right), parent)| {
+            left == NO_CHILD || (left > parent && right.checked_sub(1) == Some(left))
+        });
         let numbering = if paired { Numbering::Stored } else { Numbering::Preorder };
         let rows = arrays.n_node_samples.iter().map(|&rows| {
             rows.try_into().map_err(|_| Error::Invalid(format!("a node cannot have {rows} rows")))

@@ -118,6 +118,17 @@ fn imported_thresholds_are_rounded_down() {
 }
 
 #[test]
+fn imported_children_may_come_before_their_parent() {
+    let recipe = Recipe::regression(1, vec![2]);
+    let mut arrays = recipe.forest().node_arrays(0).unwrap();
+    (arrays.left_child, arrays.right_child) = (vec![3, -1, -1, 1, -1], vec![4, -1, -1, 2, -1]);
+    (arrays.feature, arrays.value) = (vec![0; 5], vec![0.0, 1.0, 2.0, 3.0, 4.0]);
+    let tree = Tree::from_arrays(&arrays, 1, &recipe.task).unwrap();
+    let forest = recipe.forest().with_trees(vec![tree.into()]).unwrap();
+    assert_eq!(forest.node_arrays(0).unwrap().value, [0.0, 3.0, 1.0, 2.0, 4.0]);
+}
+
+#[test]
 fn invalid_drafts_are_refused() {
     let recipe = Recipe::regression(2, vec![3]);
     let faults: [fn(&mut Draft); 10] = [
