@@ -9,6 +9,11 @@ pub(super) fn malformed(what: &str) -> Error {
     Error::Invalid(format!("the model is malformed: {what}"))
 }
 
+/// Blames the file for what a validator has refused.
+pub(super) fn as_malformed(error: Error) -> Error {
+    if let Error::Invalid(cause) = &error { malformed(cause) } else { error }
+}
+
 /// Appends seven bits a byte, lowest first; the top bit says that more follow.
 #[inline]
 pub(super) fn put_varint(out: &mut Vec<u8>, mut value: u64) {

@@ -16,6 +16,7 @@ use crate::memory::zeroed;
 /// Each exit is a bit of a `u32`. Twice as many save about as much walking as they cost.
 const EXITS: usize = 32;
 
+/// A split of the crown.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Gate {
     /// The position of a split, and what it compares.
@@ -33,6 +34,7 @@ impl Gate {
     }
 }
 
+/// Row counts steer only which splits are gates and when walks are packed, never where one ends.
 #[derive(Clone, Debug)]
 pub(crate) struct Crown {
     pub gates: Box<[Gate]>,
@@ -57,16 +59,17 @@ impl Crown {
     /// The crown of a validated draft, with the given depth and mean depth of its rows.
     pub(super) fn new(draft: &Draft, slots: Slots, depth: u32, mean_depth: f64) -> Result<Self> {
         let (nodes, rows) = (&draft.nodes, rows_by_node(draft)?);
-        // The best claim is the largest; leaves and gates have none.
+        // The split with the most rows becomes the next gate. Its claim is those rows above its
+        // place among the members, so that one maximum finds both. Leaves and gates claim 0.
         let claim = |member: usize, node: u32| {
             let claim = (u64::from(rows[node as usize]) + 1) << 8 | member as u64;
             select_unpredictable(nodes[node as usize].is_leaf(), 0, claim)
         };
         let n_gates = (nodes.len() / 2).min(EXITS - 1);
         let mut members = [Member { n_exits: 1, ..Member::default() }; 2 * EXITS];
-        let (mut claims, mut gates) = ([0; 2 * EXITS], [0; EXITS]);
+        let (mut claims, mut chosen) = ([0; 2 * EXITS], [0; EXITS]);
         claims[0] = claim(0, 0);
-        for (index, gate) in gates[..n_gates].iter_mut().enumerate() {
+        for (index, gate) in chosen[..n_gates].iter_mut().enumerate() {
             *gate = (claims[..=2 * index].iter().max().expect("there is a root") & 0xff) as usize;
             claims[*gate] = 0;
             let Member { node, depth, .. } = members[*gate];
@@ -76,12 +79,13 @@ impl Crown {
             }
         }
 
-        let gates = gates[..n_gates].iter().enumerate().map(|(index, &gate)| (gate, 2 * index + 1));
-        for (gate, left) in gates.clone().rev() {
+        // Count the exits under each gate from the bottom up, then number them from the top down.
+        let with_left = chosen[..n_gates].iter().enumerate().map(|(n, &gate)| (gate, 2 * n + 1));
+        for (gate, left) in with_left.clone().rev() {
             members[gate].n_exits = members[left].n_exits + members[left + 1].n_exits;
         }
         let mut rows_tested = 0.0;
-        let gates = gates.map(|(gate, left)| {
+        let gates = with_left.map(|(gate, left)| {
             let (Member { node, first_exit, .. }, closed) = (members[gate], members[left].n_exits);
             (members[left].first_exit, members[left + 1].first_exit) =
                 (first_exit, first_exit + closed);
@@ -96,6 +100,7 @@ impl Crown {
             exits[member.first_exit as usize] = member.node;
             most_steps = most_steps.max(select_unpredictable(claim > 0, depth - member.depth, 0));
         }
+        // Counts that are all 0 give NaN, and saturated ones can give less than 0. Both cast to 0.
         let usual_steps = (mean_depth - rows_tested / f64::from(rows[0])).round() as u32;
         Ok(Self { gates, exits: exits.into(), usual_steps, most_steps })
     }

@@ -18,6 +18,7 @@ pub struct Limits {
     pub min_samples_split: usize,
 }
 
+/// A node, as a place where a walk might end.
 #[derive(Clone, Copy, Default)]
 struct Stop {
     parent: u32,

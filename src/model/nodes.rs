@@ -65,6 +65,7 @@ impl Slots {
         Self { bits: usize::BITS - n_features.leading_zeros() + 1 }
     }
 
+    /// The bit that says NaN goes left, and so the slot at which a row's second copy starts.
     pub fn missing_left(self) -> u64 {
         1 << (self.bits - 1)
     }
@@ -111,6 +112,7 @@ pub(crate) enum Nodes {
 
 impl Nodes {
     /// Packs validated nodes. `payloads` has an entry for each, which only leaves keep.
+    /// `reach` is the longest offset from a node to its left child.
     pub(super) fn new(
         nodes: &[DraftNode],
         payloads: &[u32],

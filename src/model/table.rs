@@ -69,6 +69,12 @@ impl Table {
         Ok(Self::Dense(numbers))
     }
 
+    /// All of its numbers, in either form.
+    pub fn numbers(&self) -> &[f64] {
+        let (Self::Dense(numbers) | Self::Sparse(Values { numbers, .. })) = self;
+        numbers
+    }
+
     /// The number of payloads.
     pub fn payloads(&self, width: usize) -> usize {
         match self {

@@ -19,7 +19,7 @@ pub struct Tree {
     nodes: Nodes,
     crown: Crown,
     table: Table,
-    /// A packed [`Cover`] for each summary.
+    /// A packed [`Cover`] for each summary: its rows, weight and impurity.
     covers: Box<[u8]>,
     n_features: usize,
     channels: usize,
@@ -28,6 +28,7 @@ pub struct Tree {
     numbering: Numbering,
     depth: u32,
     usual_depth: u32,
+    /// See [`Self::ids`].
     ids: OnceLock<Box<[u32]>>,
     /// Only in quantile forests.
     pub(super) targets: Option<Arc<LeafTargets>>,
@@ -82,6 +83,14 @@ impl Survey {
     }
 }
 
+fn check_features(n_features: usize) -> Result<()> {
+    ensure!(
+        (1..=WIDTH_LIMIT).contains(&n_features),
+        "a model must have 1 to {WIDTH_LIMIT} features, not {n_features}"
+    );
+    Ok(())
+}
+
 fn check_summaries(summaries: &Summaries, task: &Task, must_derive: bool) -> Result<()> {
     fn all<T: Copy>(items: &[T], holds: impl Fn(T) -> bool) -> bool {
         items.iter().fold(true, |all, &item| all & holds(item))
@@ -123,10 +132,7 @@ impl Tree {
     /// [`Self::new`] for a tree so large that a cancelled job should not wait for all of it.
     pub(crate) fn pack(job: &Job, draft: &Draft, n_features: usize, task: &Task) -> Result<Self> {
         task.check()?;
-        ensure!(
-            (1..=WIDTH_LIMIT).contains(&n_features),
-            "a model must have 1 to {WIDTH_LIMIT} features, not {n_features}"
-        );
+        check_features(n_features)?;
         let Survey { summarised, depths, reach } = Survey::new(draft, n_features)?;
         job.check()?;
         let (nodes, all) = (&draft.nodes, &draft.summaries);
@@ -179,8 +185,7 @@ impl Tree {
 
     /// Fails unless there is memory for [`Self::to_draft`], and as much again to work on it.
     pub(crate) fn announce_draft(&self) -> Result<()> {
-        let (Table::Dense(numbers) | Table::Sparse(Values { numbers, .. })) = &self.table;
-        announce::<u8>(2 * (64 * self.n_nodes() + 12 * numbers.len()))
+        announce::<u8>(2 * (64 * self.n_nodes() + 12 * self.table.numbers().len()))
     }
 
     /// The tree in plain form, with summaries in the order of their nodes.
@@ -214,10 +219,13 @@ impl Tree {
         if n_features == tree.n_features && in_place() {
             return Ok(Arc::clone(tree));
         }
+        check_features(n_features)?;
         tree.announce_draft()?;
         let (mut nodes, mut reach) = (tree.plain_nodes(), 0);
         for (node, index) in nodes.iter_mut().zip(0..) {
             node.column = columns[node.column as usize];
+            // The kernels read columns unchecked.
+            assert!((node.column as usize) < n_features);
             reach = reach.max(node.left.saturating_sub(index));
         }
         let payloads: Vec<_> = nodes.iter().map(|node| node.summary).collect();

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::encoding::{Encoding, Levels, Precision, Shift, Stairs, Step, Transform};
 use crate::matrix::Number;
-use crate::model::bytes::{Reader, malformed, put_varint};
+use crate::model::bytes::{Reader, as_malformed, malformed, put_varint};
 
 /// A precision's code is its place here.
 const PRECISIONS: [Precision; 3] = [Precision::Any, Precision::Double, Precision::Integer];
@@ -53,7 +53,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Encoding> {
     let n_sources = reader.count()?;
     let steps = (0..reader.count()?).map(|_| take_step(&mut reader)).collect::<Result<_>>()?;
     reader.finish()?;
-    Encoding::new(n_sources, steps).map_err(super::trees::as_malformed)
+    Encoding::new(n_sources, steps).map_err(as_malformed)
 }
 
 fn take_step(reader: &mut Reader) -> Result<Step> {

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::Forest;
-use super::bytes::{Reader, malformed};
+use super::bytes::{Reader, as_malformed, malformed};
 use crate::error::ensure;
 use crate::{Job, Result};
 
@@ -48,9 +48,7 @@ impl Forest {
         let forest = sections.remove(FOREST).ok_or_else(|| malformed("it has no forest"))?;
         let mut forest = trees::decode(job, forest)?;
         if let Some(bytes) = sections.remove(ENCODING) {
-            forest = forest
-                .with_encoding(encoding::decode(bytes)?.into())
-                .map_err(trees::as_malformed)?;
+            forest = forest.with_encoding(encoding::decode(bytes)?.into()).map_err(as_malformed)?;
         }
         if let Some(bytes) = sections.remove(LEAF_TARGETS) {
             forest.decode_leaf_targets(bytes)?;

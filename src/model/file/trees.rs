@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::memory::announce;
-use crate::model::bytes::{Reader, malformed, narrow, put_varint};
-use crate::model::table::Table;
-use crate::model::{Criterion, Draft, DraftNode, Forest, Numbering, Task, Tree, Values};
+use crate::model::bytes::{Reader, as_malformed, malformed, narrow, put_varint};
+use crate::model::{Criterion, Draft, DraftNode, Forest, Numbering, Task, Tree};
 use crate::{Job, Result};
 
 /// A criterion's code is its place here.
@@ -27,7 +26,7 @@ const PARALLEL_SIZE: usize = 1 << 15;
 fn common_numbers(forest: &Forest) -> Result<Vec<u64>> {
     let mut all = Vec::new();
     for tree in forest.trees() {
-        let (Table::Dense(numbers) | Table::Sparse(Values { numbers, .. })) = tree.table();
+        let numbers = tree.table().numbers();
         all.try_reserve(numbers.len())?;
         all.extend(numbers.iter().map(|number| number.to_bits()));
     }
@@ -141,10 +140,6 @@ pub(super) fn decode(job: &Job, bytes: &[u8]) -> Result<Forest> {
         tree.map(Arc::new).map_err(as_malformed)
     })?;
     Forest::new(n_features, task, criterion, trees).map_err(as_malformed)
-}
-
-pub(super) fn as_malformed(error: crate::Error) -> crate::Error {
-    if let crate::Error::Invalid(cause) = &error { malformed(cause) } else { error }
 }
 
 fn decode_tree(mut reader: Reader, task: &Task, common: &[f64]) -> Result<Draft> {
