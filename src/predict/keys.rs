@@ -13,8 +13,8 @@ use crate::{Job, Matrix, Result, SimdLevel};
 
 /// The rows in a tile of a dense block.
 pub(super) const TILE: usize = 16;
-/// The most keys of a sparse block, unless one row has more. Walks read few of them.
-const SPARSE_KEYS: usize = 8 << 20;
+/// The most keys of a tile, unless one row has more. NaN can triple those of a dense one.
+pub(super) const TILE_KEYS: usize = 8 << 20;
 /// About enough for one tree's walks to fill the lanes. More would push keys out of the cache.
 const SPARSE_ROWS: usize = 32;
 
@@ -124,7 +124,7 @@ impl Keys {
 
     /// The most rows that a block of `x` should have.
     pub fn most_sparse_rows(x: &Sparse) -> usize {
-        1 << (SPARSE_KEYS / sparse_slots(x)).clamp(1, SPARSE_ROWS).ilog2()
+        1 << (TILE_KEYS / sparse_slots(x)).clamp(1, SPARSE_ROWS).ilog2()
     }
 
     /// Costs no more than the rows' values, except for the first block.

@@ -25,7 +25,7 @@ use std::ops::RangeInclusive;
 pub use average::Voting;
 pub(crate) use average::votes;
 use block::Block;
-use keys::{Keys, Layout, TILE};
+use keys::{Keys, Layout, TILE, TILE_KEYS};
 pub use oob::Bagging;
 pub use paths::Paths;
 pub use quantile::{Membership, SPREAD_FIELDS};
@@ -75,7 +75,8 @@ impl Forest {
         let repays_turning = !x.lies_by_rows() || 4 * self.steps_per_row() >= self.n_features();
         let n_rows = x.n_rows();
         let fills_tiles = n_rows.next_multiple_of(TILE) - n_rows <= n_rows / 3;
-        if x.sparse().is_none() && fills_tiles && repays_turning {
+        let tile_fits = self.n_features() < TILE_KEYS / TILE;
+        if x.sparse().is_none() && fills_tiles && tile_fits && repays_turning {
             Layout::Tiles
         } else {
             Layout::Rows
@@ -136,5 +137,28 @@ impl Forest {
         let plan = self.plan(job, x, self.layout(x));
         let parts = out.chunks_mut(plan.block_rows * width);
         self.for_blocks(job, x, plan, parts, |block, _, part| task(block, part))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::matrix::{Dtype, Strided};
+    use crate::model::{Criterion, Draft, DraftNode, Summaries, Task, Tree, Values};
+
+    #[test]
+    fn a_block_of_a_very_wide_table_is_one_row() {
+        let values = Values { numbers: vec![0.0], ..Values::default() };
+        let summaries =
+            Summaries { rows: vec![1], weights: vec![1.0], impurities: vec![0.0], values };
+        let draft = Draft { nodes: vec![DraftNode::leaf(0)], summaries, ..Draft::default() };
+        for (width, block_rows) in [(1 << 18, TILE), (1 << 19, 1), (1 << 30, 1)] {
+            let task = Task::Regression { outputs: 1 };
+            let tree = Tree::new(&draft, width, &task).unwrap().into();
+            let forest = Forest::new(width, task, Criterion::SquaredError, vec![tree]).unwrap();
+            let zeros = Strided::new(&[0], Dtype::U8, [64, width], [0, 0]).unwrap();
+            let x = Matrix::new(vec![zeros]).unwrap();
+            assert_eq!(forest.plan(&Job::new(1), &x, forest.layout(&x)).block_rows, block_rows);
+        }
     }
 }

@@ -35,10 +35,11 @@ pub(super) struct Spines {
 }
 
 impl Spines {
-    /// Whether the steps saved on the rows of `x` could outweigh the looking up.
+    /// Whether the steps saved on the rows of `x` could outweigh the looking up, and the index,
+    /// which has an entry for every column.
     pub fn suit(forest: &Forest, x: &Sparse) -> bool {
         let steps = forest.steps_per_row().saturating_mul(x.n_lines());
-        x.n_lines() >= MIN_ROWS && steps > STEPS_PER_VALUE * x.values.len()
+        x.n_lines() >= MIN_ROWS && steps > STEPS_PER_VALUE * x.values.len() + x.width
     }
 
     pub fn new(forest: &Forest) -> Result<Self> {

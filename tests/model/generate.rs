@@ -69,9 +69,13 @@ impl Recipe {
         self.splits.iter().map(|&splits| self.draft(&mut random, splits)).collect()
     }
 
-    /// A forest in which every other tree derives its inner summaries.
     pub fn forest(&self) -> Forest {
-        let drafts = self.drafts().into_iter().enumerate();
+        self.mixed_forest_of(self.drafts())
+    }
+
+    /// A forest in which every other tree derives its inner summaries.
+    pub fn mixed_forest_of(&self, drafts: Vec<Draft>) -> Forest {
+        let drafts = drafts.into_iter().enumerate();
         self.forest_of(drafts.map(|(i, draft)| if i % 2 == 0 { leaves_only(draft) } else { draft }))
     }
 

@@ -2,8 +2,8 @@
 
 use proptest::prelude::*;
 use quickwood::bag::Bootstrap;
-use quickwood::matrix::{Element, Strided};
-use quickwood::model::{Draft, Task};
+use quickwood::matrix::{Compressed, Element, Major, Strided};
+use quickwood::model::{Draft, DraftNode, Summaries, Task, Values};
 use quickwood::predict::{Bagging, Voting};
 use quickwood::{Error, Job, Matrix, SimdLevel};
 
@@ -46,8 +46,39 @@ fn plain_mean(drafts: &[&Draft], task: &Task, row: &[f32], voting: Voting) -> Ve
 }
 
 fn check_everything(recipe: &Recipe, values: &[f32], job: &Job) {
-    let (forest, drafts, task) = (recipe.forest(), recipe.drafts(), &recipe.task);
     let x = Matrix::from_rows(values, recipe.n_features).unwrap();
+    check_drafts(recipe, &recipe.drafts(), values, x, job);
+}
+
+fn laid_out<T: Element>(values: &[T], shape: [usize; 2], steps: [usize; 2]) -> Matrix<'_> {
+    let strides = steps.map(|step| (step * size_of::<T>()) as isize);
+    let array = Strided::new(bytemuck::cast_slice(values), T::DTYPE, shape, strides);
+    Matrix::new(vec![array.unwrap()]).unwrap()
+}
+
+fn by_columns(values: &[f32], n_rows: usize) -> Vec<f32> {
+    let width = values.len() / n_rows;
+    (0..values.len()).map(|place| values[place % n_rows * width + place / n_rows]).collect()
+}
+
+fn sparse(values: &[f32], width: usize) -> Matrix<'static> {
+    let (mut indptr, mut indices, mut data) = (vec![0], Vec::new(), Vec::new());
+    for row in values.chunks(width) {
+        for (column, &value) in (0i64..).zip(row).filter(|(_, value)| **value != 0.0) {
+            indices.push(column);
+            data.push(value);
+        }
+        indptr.push(indices.len() as i64);
+    }
+    let shape = [values.len() / width, width];
+    let structure = Compressed { major: Major::Rows, shape, indptr: &indptr, indices: &indices };
+    let data = Strided::new(bytemuck::cast_slice(&data), f32::DTYPE, [1, data.len()], [0, 4]);
+    Matrix::from_sparse(structure, data.unwrap()).unwrap()
+}
+
+/// `x` holds `values`.
+fn check_drafts(recipe: &Recipe, drafts: &[Draft], values: &[f32], x: Matrix, job: &Job) {
+    let (forest, task) = (recipe.mixed_forest_of(drafts.to_vec()), &recipe.task);
     let (n_rows, rows) = (x.n_rows(), || values.chunks(recipe.n_features));
     let votings = [Voting::Soft, Voting::Hard];
     for &voting in &votings[..1 + usize::from(recipe.criterion.classifies())] {
@@ -112,6 +143,34 @@ proptest! {
         let values = Random(recipe.seed).values(n_rows * recipe.n_features, nan_every);
         check_everything(&recipe, &values, &Job::with_simd(threads, simd));
     }
+
+    #[test]
+    fn sparse_rows_reach_the_same_leaves(
+        recipe in recipes(120),
+        n_rows in 0..100usize,
+        nan_every in prop::sample::select(vec![3, usize::MAX]),
+        stored_every in 1..30usize,
+    ) {
+        let mut random = Random(recipe.seed);
+        let mut values = random.values(n_rows * recipe.n_features, nan_every);
+        values.iter_mut().filter(|_| random.below(stored_every) > 0).for_each(|value| *value = 0.0);
+        let x = sparse(&values, recipe.n_features);
+        check_drafts(&recipe, &recipe.drafts(), &values, x, &Job::new(1));
+    }
+
+    /// Counts choose the crown and the steps of a pass, and a file may hold any.
+    #[test]
+    fn row_counts_change_no_prediction(
+        recipe in recipes(120),
+        n_rows in 1..70usize,
+        counts in prop::sample::subsequence(vec![0, 1, 1 << 31, u32::MAX], 1..=4),
+    ) {
+        let (mut random, mut drafts) = (Random(recipe.seed), recipe.drafts());
+        drafts.iter_mut().for_each(|draft| draft.summaries.rows.fill_with(|| random.pick(&counts)));
+        let values = random.values(n_rows * recipe.n_features, 200);
+        let x = Matrix::from_rows(&values, recipe.n_features).unwrap();
+        check_drafts(&recipe, &drafts, &values, x, &Job::new(1));
+    }
 }
 
 #[test]
@@ -126,11 +185,6 @@ fn blocks_with_and_without_nan_follow_each_other() {
 
 #[test]
 fn every_width_type_and_order_of_rows_gives_the_same_leaves() {
-    fn laid_out<T: Element>(values: &[T], shape: [usize; 2], steps: [usize; 2]) -> Matrix<'_> {
-        let strides = steps.map(|step| (step * size_of::<T>()) as isize);
-        let array = Strided::new(bytemuck::cast_slice(values), T::DTYPE, shape, strides);
-        Matrix::new(vec![array.unwrap()]).unwrap()
-    }
     let levels: Vec<_> = SimdLevel::supported().collect();
     for width in [1, 15, 16, 17, 33, 256, 257, 600, 5000] {
         let recipe = Recipe::regression(width, vec![100; 20]);
@@ -144,8 +198,7 @@ fn every_width_type_and_order_of_rows_gives_the_same_leaves() {
             };
             let all_ways = |values: &[f32]| {
                 let doubles: Vec<f64> = values.iter().map(|&value| value.into()).collect();
-                let at = |place: usize| values[place % n_rows * width + place / n_rows];
-                let columns: Vec<_> = (0..values.len()).map(at).collect();
+                let columns = by_columns(values, n_rows);
                 let expected = leaves(laid_out(values, [n_rows, width], [width, 1]));
                 assert_eq!(leaves(laid_out(&doubles, [n_rows, width], [width, 1])), expected);
                 assert_eq!(leaves(laid_out(&columns, [n_rows, width], [1, n_rows])), expected);
@@ -164,6 +217,40 @@ fn every_width_type_and_order_of_rows_gives_the_same_leaves() {
 fn trees_too_large_for_narrow_links_mix_with_others() {
     let recipe = Recipe::regression(1 << 20, vec![10, 3000, 3000, 0, 3000]);
     check_everything(&recipe, &Random(0).values(4 << 20, 6), &Job::new(1));
+
+    // Rows that lie by columns go in tiles, however long.
+    let (n_rows, width) = (13, 1 << 18);
+    let recipe = Recipe::regression(width, vec![10, 6000, 0, 6000]);
+    let values = Random(0).values(n_rows * width, 6);
+    let columns = by_columns(&values, n_rows);
+    let x = laid_out(&columns, [n_rows, width], [1, n_rows]);
+    check_drafts(&recipe, &recipe.drafts(), &values, x, &Job::new(1));
+}
+
+#[test]
+fn rows_leave_a_long_chain_at_every_depth() {
+    const DEPTH: u32 = 3000;
+    let node = |index: u32| match index.is_multiple_of(2) && index < 2 * DEPTH {
+        true => DraftNode { left: index + 1, threshold: index as f32, ..DraftNode::leaf(index) },
+        false => DraftNode::leaf(index),
+    };
+    let nodes: Vec<_> = (0..=2 * DEPTH).map(node).collect();
+    let chain = |busiest: usize| {
+        let rows = (0..nodes.len()).map(|index| u32::from(index == busiest)).collect();
+        let values =
+            Values { numbers: (0..=2 * DEPTH).map(f64::from).collect(), ..Values::default() };
+        let (weights, impurities) = (vec![1.0; nodes.len()], vec![0.0; nodes.len()]);
+        let summaries = Summaries { rows, weights, impurities, values };
+        Draft { nodes: nodes.clone(), summaries, ..Draft::default() }
+    };
+    let drafts = [1, 61, 63, 65, nodes.len() - 1].map(chain);
+    let values: Vec<_> = (0..80).map(|row| (row * row) as f32).chain([f32::NAN]).collect();
+    let recipe = Recipe::regression(1, Vec::new());
+    for values in [&values[..], &values[76..]] {
+        for x in [Matrix::from_rows(values, 1).unwrap(), sparse(values, 1)] {
+            check_drafts(&recipe, &drafts, values, x, &Job::new(1));
+        }
+    }
 }
 
 #[test]
