@@ -1,7 +1,7 @@
 //! Dense features as a bit-packed table of order-preserving codes, made once per forest.
 //!
 //! A column takes only the bits that its codes need, and a row's codes lie side by side, so a
-//! node reads all its drawn features from a cache line or two per row. Very wide tables are
+//! node reads all its drawn features from a cache line or two per row. Short, wide tables are
 //! cut into panels of one word instead, because a node uses few of a row's cache lines.
 
 mod column;
@@ -19,8 +19,10 @@ use crate::simd::dispatch;
 use crate::{Job, Matrix, Result};
 
 const WORD_BITS: usize = 32;
-/// Rows longer than this are cut into panels.
+/// Rows longer than this are cut into panels, unless there are `ROWS_PER_WORD` for each word. Then
+/// most nodes would use a single key from each cache line of a panel.
 const MAX_ROW_WORDS: usize = 256;
+const ROWS_PER_WORD: usize = 8;
 /// Lets a whole window be read at the last row.
 const PADDING_WORDS: usize = gather::MAX_WINDOW / 4;
 
@@ -114,7 +116,7 @@ impl Codes {
         order.sort_by_key(|&column| features[column]);
         let n_rows = x.n_rows();
         let mut layout = Layout::new(&columns, false);
-        if layout.words > MAX_ROW_WORDS {
+        if layout.words > MAX_ROW_WORDS.max(n_rows / ROWS_PER_WORD) {
             layout = Layout::new(&columns, true);
         }
         let mut views = Vec::with_capacity(columns.len());
@@ -267,19 +269,30 @@ impl Layout {
         first_row: usize,
         rows: &mut [u32],
     ) -> Result<()> {
-        const TASK_ROWS: usize = 1024;
+        const TASK_ROWS: usize = 512;
+        /// A cache line of each row is written at a time.
+        const WORDS: usize = 16;
+        // The lines are a little longer than needed, so that they share no cache sets.
+        type Lines = [[u32; TASK_ROWS + WORDS]; WORDS];
         let blocks = rows.chunks_mut(TASK_ROWS * self.words).enumerate();
-        let pack_block = |line: &mut [u32; TASK_ROWS], (block, rows): (usize, &mut [u32])| {
-            for word in 0..self.words {
-                let first_row = first_row + block * TASK_ROWS;
-                dispatch!(job.simd(), _simd => self.fill(columns, word, first_row, line));
-                for (row, &bits) in rows.chunks_exact_mut(self.words).zip(line.iter()) {
-                    row[word] = bits;
+        let pack_block = |lines: &mut Lines, (block, rows): (usize, &mut [u32])| {
+            let first_row = first_row + block * TASK_ROWS;
+            for first in (0..self.words).step_by(WORDS) {
+                dispatch!(job.simd(), _simd => {
+                    for (word, line) in (first..self.words).zip(lines.iter_mut()) {
+                        self.fill(columns, word, first_row, &mut line[..TASK_ROWS]);
+                    }
+                });
+                for (index, row) in (0..TASK_ROWS).zip(rows.chunks_exact_mut(self.words)) {
+                    row[first..]
+                        .iter_mut()
+                        .zip(&*lines)
+                        .for_each(|(word, line)| *word = line[index]);
                 }
             }
             Ok(())
         };
-        job.map(blocks, || [0; TASK_ROWS], pack_block).map(drop)
+        job.map(blocks, || [[0; _]; _], pack_block).map(drop)
     }
 
     /// Assembles one word of each of the rows from `first_row` on.

@@ -1,10 +1,14 @@
 //! Extra trees: one uniform cut per drawn column.
 
+use std::ops::Range;
+
 use fearless_simd::{f64x8, mask64x8, prelude::*, u32x8, u64x8};
 use fearless_simd_macros::simd;
 
+use super::reader::Reader;
 use super::score::{Kind, Left, Scorer};
-use crate::grow::codes::{Group, extents};
+use crate::Result;
+use crate::grow::codes::{LANES, Line, Scale, View};
 use crate::grow::node::whole_to_float;
 use crate::model::round_down;
 
@@ -16,34 +20,86 @@ pub(super) fn threshold(least: f32, most: f32, fraction: f64) -> f32 {
     if rounded < most { rounded } else { least }
 }
 
-/// The score of sending the keys up to `cuts` left, in each lane.
-///
-/// `keys` is scratch; with `loaded`, it starts with the keys of all the node's rows.
+/// That threshold between two codes of a column, after the last code that it sends left.
+#[inline(always)]
+pub(super) fn cut(scale: Scale, least: u32, most: u32, fraction: f64) -> (u32, f32) {
+    let threshold = threshold(scale.value(least), scale.value(most), fraction);
+    (scale.code(threshold), threshold)
+}
+
+/// The score of sending the keys up to `cuts` left in each of `views`, given each row's keys.
 #[simd]
 #[inline(never)]
-pub(super) fn score_cuts<S: Simd, K: Kind>(
+pub(super) fn score_small<S: Simd, K: Kind>(
     simd: S,
     scorer: &Scorer<S, K>,
-    group: &Group<S>,
+    views: &[View],
+    keys: &[u32x8<S>],
     cuts: u32x8<S>,
-    keys: &mut [u32x8<S>],
-    loaded: bool,
     sums: &mut Vec<f64x8<S>>,
 ) -> f64x8<S> {
-    let (scorer, zero) = (*scorer, scorer.splat(0.0));
-    let mut single = [zero];
-    let sums = scorer.zeroed_sums(&mut single, sums);
-    // With classes, the bits of these and of `sums` are whole numbers until the end.
-    let (mut rows, mut weight) = (u64x8::splat(simd, 0), zero);
-    for (first, chunk) in (0..).step_by(keys.len()).zip(scorer.node.rows.chunks(keys.len())) {
-        if !loaded {
-            extents(simd, group, chunk, keys);
+    let (scorer, mut single) = (*scorer, [scorer.splat(0.0)]);
+    let mut sides = Sides::new(&scorer, scorer.zeroed_sums(&mut single, sums));
+    let goes_left = |keys: &u32x8<S>| simd.cast_mask32x8_to_mask64x8(keys.simd_le(cuts));
+    sides.add(&scorer, 0..scorer.node.rows.len(), keys, goes_left);
+    sides.score(&scorer, views)
+}
+
+/// As [`score_small`], from a reader that has surveyed the node.
+#[simd]
+#[inline(never)]
+pub(super) fn score_large<S: Simd, K: Kind>(
+    simd: S,
+    scorer: &Scorer<S, K>,
+    reader: &mut Reader<S>,
+    cuts: u32x8<S>,
+    sums: &mut Vec<f64x8<S>>,
+) -> Result<f64x8<S>> {
+    let (scorer, mut single) = (*scorer, [scorer.splat(0.0)]);
+    let mut sides = Sides::new(&scorer, scorer.zeroed_sums(&mut single, sums));
+    for block in reader.blocks() {
+        // For each row, a bit per lane in which it goes left.
+        let mut lefts = Line::ZERO;
+        for (lane, line) in reader.lines(block.clone(), 0..reader.views.len())?.iter().enumerate() {
+            let keys = line.vectors(simd, block.len());
+            for (lefts, keys) in lefts.vectors_mut(simd, block.len()).zip(keys) {
+                let bits = S::u32s::from_slice(simd, lefts);
+                let left = S::u32s::from_slice(simd, keys).simd_le(cuts[lane % LANES]);
+                left.select(bits | 1 << lane, bits).store_slice(lefts);
+            }
         }
+        sides.add(&scorer, block, &lefts.0, |&bits| mask64x8::from_bitmask(simd, bits.into()));
+    }
+    Ok(sides.score(&scorer, reader.views))
+}
+
+/// The left side of each lane's cut. With classes, the bits of the floats are whole numbers.
+struct Sides<'a, S: Simd> {
+    rows: u64x8<S>,
+    weight: f64x8<S>,
+    sums: &'a mut [f64x8<S>],
+}
+
+impl<'a, S: Simd> Sides<'a, S> {
+    #[inline(always)]
+    fn new<K: Kind>(scorer: &Scorer<S, K>, sums: &'a mut [f64x8<S>]) -> Self {
+        Self { rows: u64x8::splat(scorer.simd, 0), weight: scorer.splat(0.0), sums }
+    }
+
+    /// Adds the rows at `positions`, in the lanes that `goes_left` finds from their `items`.
+    #[inline(always)]
+    fn add<K: Kind, T>(
+        &mut self,
+        scorer: &Scorer<S, K>,
+        positions: Range<usize>,
+        items: &[T],
+        goes_left: impl Fn(&T) -> mask64x8<S>,
+    ) {
+        let Self { mut rows, mut weight, ref mut sums } = *self;
         for output in 0..scorer.outputs() {
-            for (keys, sample) in
-                keys[..chunk.len()].iter().zip(&scorer.node.samples(output)[first..])
+            for (item, sample) in items.iter().zip(&scorer.node.samples(output)[positions.clone()])
             {
-                let left = simd.cast_mask32x8_to_mask64x8(keys.simd_le(cuts));
+                let left = goes_left(item);
                 if output == 0 {
                     rows = left.select(rows + 1, rows);
                     add::<S, K>(&mut weight, left, sample.whole_weight());
@@ -61,17 +117,20 @@ pub(super) fn score_cuts<S: Simd, K: Kind>(
                 }
             }
         }
+        (self.rows, self.weight) = (rows, weight);
     }
-    if K::CLASSES {
-        for sum in sums.iter_mut().chain([&mut weight]) {
-            *sum = whole_to_float(sum.bitcast());
+
+    #[inline(always)]
+    fn score<K: Kind>(self, scorer: &Scorer<S, K>, views: &[View]) -> f64x8<S> {
+        let Self { rows, mut weight, sums } = self;
+        if K::CLASSES {
+            for sum in sums.iter_mut().chain([&mut weight]) {
+                *sum = whole_to_float(sum.bitcast());
+            }
         }
+        let possible = scorer.has_rows(whole_to_float(rows));
+        scorer.score(Left { weight, sums }, possible, scorer.directions(views))
     }
-    scorer.score(
-        Left { weight, sums },
-        scorer.has_rows(whole_to_float(rows)),
-        scorer.directions(group.views),
-    )
 }
 
 /// Adds a whole number, or with values the `f64` that has these bits, in some lanes.

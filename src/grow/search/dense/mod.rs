@@ -1,5 +1,8 @@
 //! Draws a node's features from a dense table and sends them to the kernel that suits the node.
 
+mod extra;
+
+use extra::{random_cut, random_cuts};
 use fearless_simd::{f64x8, prelude::*, u32x8};
 use fearless_simd_macros::simd;
 
@@ -7,17 +10,14 @@ use super::reader::Reader;
 use super::refine::Sorters;
 use super::score::{Best, Kind, Scorer};
 use super::sweep::Entry;
-use super::{Context, Cut, buckets, lanes, random, sorted};
+use super::{Context, Cut, buckets, lanes, sorted};
 use crate::Result;
 use crate::grow::Splitter;
-use crate::grow::codes::{Codes, Extents, Group, LANES, Line, View, extents};
+use crate::grow::codes::{Codes, Group, LANES, Line, View, extents};
 use crate::grow::draw::{Deck, NodeSeed};
 use crate::grow::node::Row;
 use crate::grow::partition::{Divider, Division, partition};
-use crate::memory::{lengthen, reserve};
-
-/// Larger nodes read the table again rather than keep their keys for random cuts.
-const MAX_KEPT_ROWS: usize = 1 << 16;
+use crate::memory::reserve;
 
 pub(super) struct Scratch<S: Simd> {
     /// The candidates, in the order of drawing.
@@ -27,8 +27,6 @@ pub(super) struct Scratch<S: Simd> {
     lines: Vec<Line>,
     /// The first candidate whose keys are in `lines`, if the node's are there.
     surveyed: Option<usize>,
-    /// A node's keys row by row, for random cuts.
-    keys: Vec<u32x8<S>>,
     sums: Vec<f64x8<S>>,
     lanes: lanes::Scratch<S>,
     buckets: buckets::Scratch<S>,
@@ -41,7 +39,6 @@ impl<S: Simd> Scratch<S> {
             thresholds: Vec::new(),
             lines: Vec::new(),
             surveyed: None,
-            keys: Vec::new(),
             sums: Vec::new(),
             lanes: lanes::Scratch::new(simd),
             buckets: buckets::Scratch::new(),
@@ -162,68 +159,6 @@ fn best_cuts<S: Simd, K: Kind>(
     let reader = &mut Reader::new(simd, context.job, codes, views, rows, &mut scratch.lines);
     let sorters = Sorters { short: &mut scratch.lanes, long: sorted };
     buckets::search(simd, scorer, reader, first as u32, &mut scratch.buckets, sorters, best)
-}
-
-/// As [`best_cuts`], with one random cut per candidate.
-#[simd]
-#[inline(never)]
-fn random_cuts<S: Simd, K: Kind>(
-    simd: S,
-    query: &Query<S, K>,
-    first: usize,
-    scratch: &mut Scratch<S>,
-    sorted: &mut sorted::Scratch<S>,
-    best: &mut Best,
-) -> Result<bool> {
-    let Query { context, codes, scorer, seed } = *query;
-    let Scratch { drawn, thresholds, keys, sums, .. } = scratch;
-    let end = drawn.len().min(first + LANES);
-    let views = &mut drawn[first..end];
-    lengthen(keys, scorer.node.rows.len().min(MAX_KEPT_ROWS), u32x8::splat(simd, 0))?;
-    let Extents { all, present } =
-        extents(simd, &Group::new(simd, codes, views), scorer.node.rows, keys);
-    let mut loaded = scorer.node.rows.len() <= keys.len();
-    let mut cuts = u32x8::splat(simd, u32::MAX);
-    thresholds.resize(end, 0.0);
-    for (lane, view) in views.iter_mut().enumerate() {
-        if all.least[lane] < all.most[lane] {
-            let range = [present.least[lane], present.most[lane]];
-            let cut = random_cut(codes, *view, range, range[1] < all.most[lane], seed);
-            loaded &= !cut.view.missing_left();
-            (*view, cuts[lane]) = (cut.view, cut.key);
-            thresholds[first + lane] = cut.threshold.unwrap_or_default();
-        }
-    }
-    if all.varying() == 0 {
-        return Ok(false);
-    } else if context.plain {
-        return sort_each(query, views, first, Some(cuts), sorted, best);
-    }
-    let scores =
-        random::score_cuts(simd, scorer, &Group::new(simd, codes, views), cuts, keys, loaded, sums);
-    best.offer_lanes(scores, |lane| ((first + lane) as u32, cuts[lane]));
-    Ok(true)
-}
-
-/// The random cut of a view that varies and sorts NaN last, given the range of its other keys.
-#[inline(always)]
-fn random_cut(
-    codes: &Codes,
-    view: View,
-    [least, most]: [u32; 2],
-    has_missing: bool,
-    seed: NodeSeed,
-) -> Cut {
-    if least == most {
-        return Cut { view, key: most, threshold: Some(f32::INFINITY) };
-    }
-    let (scale, (fraction, missing_left)) =
-        (codes.scale(view.column), seed.random_cut(view.column));
-    let threshold = random::threshold(scale.value(least), scale.value(most), fraction);
-    // With NaN first, every number's key is one higher.
-    let turn = has_missing & missing_left;
-    let view = if turn { view.with_missing_left() } else { view };
-    Cut { view, key: scale.code(threshold) + u32::from(turn), threshold: Some(threshold) }
 }
 
 /// Sends each view that varies to the plain search; if `only` is given, with just that cut.
