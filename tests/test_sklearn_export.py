@@ -198,6 +198,15 @@ def test_the_pipeline_predicts_where_quickwood_cannot_be_imported():
     assert_allclose(pickle.loads(done.stdout), model.predict(X), atol=1e-12)
 
 
+@pytest.mark.parametrize("cls", [RandomForestRegressor, quickwood.ExtraTreesRegressor])
+@pytest.mark.parametrize(
+    "options", [{}, {"criterion": "absolute_error"}, {"monotonic_cst": [1, 0]}]
+)
+def test_every_forest_takes_missing_values(cls, options):
+    X, y = table(["offset"], seed=0)
+    assert_same(cls(3, **options).fit(X, y), X)
+
+
 def test_a_notebook_can_show_the_pipeline():
     pipeline = fitted(["text", "numbered levels", "seconds", "offset", "ids"]).to_sklearn()
     assert "TargetEncoder" in sklearn.utils.estimator_html_repr(pipeline)

@@ -63,6 +63,15 @@ def mark_numeric(model: Any) -> None:
         model._categorical_encoder = model._preprocessor = None
 
 
+def accept_missing(members: list[Any]) -> None:
+    """Let the trees of a scikit-learn forest predict on NaN. The forest keeps its parameters."""
+    if _VERSION < (1, 9):  # It refuses NaN at prediction too, where it could not fit on it.
+        for tree in members:
+            tree.monotonic_cst = None
+            if tree.criterion == "absolute_error":
+                tree.criterion = "squared_error"
+
+
 def mark_without_infrequent(encoder: Any) -> None:
     """Record in a scikit-learn encoder that it pools no rare categories."""
     encoder._infrequent_enabled = False

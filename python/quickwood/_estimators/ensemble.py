@@ -20,7 +20,7 @@ from quickwood._parameters import (
     growth_arguments,
 )
 from quickwood._progress import progress_in_steps
-from quickwood._sklearn_private import record_bags
+from quickwood._sklearn_private import accept_missing, record_bags
 from quickwood._state import is_array, is_count, require
 from quickwood._types import Array, Floats, Seeds, Sparse, Table
 from quickwood._warn import warn
@@ -287,6 +287,7 @@ class BaseForest(Estimator):
     def _export_into(self, model: Any) -> None:
         model.estimator_ = model.estimator
         model.estimators_ = [self._make_member(index).to_sklearn() for index in range(len(self))]
+        accept_missing(model.estimators_)
         model.n_estimators = len(self)
         bags = self._bags
         if bags is not None and bags.groups is None and not isinstance(bags.draws, list):
