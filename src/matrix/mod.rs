@@ -253,9 +253,9 @@ impl<'a> Matrix<'a> {
         shape[1] > 1 && across.unsigned_abs() < down.unsigned_abs()
     }
 
-    /// The bits of `rows`, if the matrix is one aligned array of `f32` whose rows adjoin.
+    /// The bits of `rows`, if the matrix is one aligned, unmasked array of `f32` whose rows adjoin.
     pub(crate) fn float_bits(&self, rows: Range<usize>) -> Option<&'a [u32]> {
-        let [block] = self.blocks[..] else { return None };
+        let [block @ Strided { missing: None, .. }] = self.blocks[..] else { return None };
         let row_bytes = 4 * block.shape[1];
         if block.dtype != Dtype::F32 || block.strides != [row_bytes as isize, 4] {
             return None;

@@ -205,6 +205,11 @@ fn every_width_type_and_order_of_rows_gives_the_same_leaves() {
                 expected
             };
             assert!(all_ways(&values).is_ok());
+            let (mut blanked, mut mask) = (values.clone(), vec![0; n_rows]);
+            blanked[width..2 * width].fill(f32::NAN);
+            mask[1] = 1;
+            let masked = Strided::from_rows(&values, width).unwrap().masked(&mask).unwrap();
+            assert_eq!(leaves(Matrix::new(vec![masked]).unwrap()), all_ways(&blanked));
             let mut values = values;
             values[(n_rows - 1) * width - 1..].fill(f32::NEG_INFINITY);
             let place = format!("row {}, column {}", n_rows - 2, width - 1);
