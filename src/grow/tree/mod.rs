@@ -1,17 +1,19 @@
 //! Grows one tree, depth first or best first, without recursing on its depth.
 
-use std::cmp::Ordering;
-use std::collections::BinaryHeap;
-use std::sync::{Mutex, MutexGuard};
+mod best_first;
+mod spares;
 
+use best_first::best_first;
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
+use spares::Scratch;
+pub(super) use spares::Spares;
 
 use super::draw::NodeSeed;
-use super::node::{Heritage, Root, Row, Tally, TallyScratch};
+use super::node::{Heritage, Root, Row, Tally};
 use super::partition::Division;
 use super::scale::Gain;
-use super::search::{Context, Cut, Limits, Searcher, Table};
+use super::search::{Context, Cut, Limits, Table};
 use super::sketch::Sketch;
 use super::{Params, Splitter};
 use crate::Result;
@@ -22,8 +24,6 @@ use crate::model::{Criterion, DraftNode, Numbering};
 const MIN_SHARED_ROWS: usize = 256;
 /// Sharing subtrees recurses, so it stops this many levels down.
 const MAX_SHARED_LEVELS: usize = 24;
-/// Buffers pass from thread to thread, so in time all would grow to the largest that are kept.
-const MAX_POOLED_ROWS: usize = 1 << 19;
 
 /// A node that waits to be searched.
 struct Pending<'r> {
@@ -53,45 +53,6 @@ struct Split {
     cut: Cut,
     gain: Gain,
     division: Division,
-}
-
-/// One thread's buffers.
-pub(super) struct Scratch<S: Simd> {
-    searcher: Searcher<S>,
-    tally: TallyScratch,
-}
-
-/// Buffers that no thread is using.
-pub(super) struct Spares<S: Simd> {
-    simd: S,
-    criterion: Criterion,
-    n_features: usize,
-    idle: Mutex<Vec<Box<Scratch<S>>>>,
-}
-
-impl<S: Simd> Spares<S> {
-    pub fn new(simd: S, criterion: Criterion, n_features: usize) -> Self {
-        Self { simd, criterion, n_features, idle: Mutex::default() }
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<Box<Scratch<S>>>> {
-        self.idle.lock().expect("nothing runs under the lock")
-    }
-
-    fn lend(&self) -> Result<Box<Scratch<S>>> {
-        if let Some(scratch) = self.idle().pop() {
-            return Ok(scratch);
-        }
-        let searcher = Searcher::new(self.simd, self.criterion, self.n_features)?;
-        Ok(Box::new(Scratch { searcher, tally: TallyScratch::default() }))
-    }
-
-    /// Takes back buffers that have served a node of `rows` rows, or frees them if that is huge.
-    fn take_back(&self, scratch: Box<Scratch<S>>, rows: usize) {
-        if rows <= MAX_POOLED_ROWS {
-            self.idle().push(scratch);
-        }
-    }
 }
 
 /// What the nodes of one tree share.
@@ -321,75 +282,4 @@ fn depth_first<S: Simd>(
     }
     spares.take_back(scratch, rows);
     Ok(())
-}
-
-/// A node that can be split. The greatest gain comes first, and then the oldest node.
-struct Frontier<'r> {
-    /// The gain's [`Gain::order`].
-    order: (i32, u64),
-    pending: Pending<'r>,
-    split: Split,
-}
-
-impl Ord for Frontier<'_> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.order.cmp(&other.order).then(other.pending.index.cmp(&self.pending.index))
-    }
-}
-
-impl PartialOrd for Frontier<'_> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Frontier<'_> {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Frontier<'_> {}
-
-#[simd]
-fn best_first<S: Simd>(
-    _simd: S,
-    grower: &Grower<S>,
-    root: Pending,
-    max_leaves: usize,
-) -> Result<Sketch> {
-    let (mut lent, rows) = (grower.spares.lend()?, root.rows.len());
-    let scratch = &mut *lent;
-    let mut sketch = Sketch::new(Numbering::Stored);
-    let mut frontier = BinaryHeap::new();
-    let mut fresh = vec![root];
-    for leaves in 1.. {
-        for mut pending in fresh.drain(..) {
-            let verdict = if leaves < max_leaves {
-                grower.search(&mut pending, scratch)?
-            } else {
-                Verdict::Leaf
-            };
-            match verdict {
-                Verdict::Split(split) => {
-                    frontier.push(Frontier { order: split.gain.order(), pending, split })
-                }
-                _ => grower.close(
-                    &pending,
-                    matches!(verdict, Verdict::Pure),
-                    scratch,
-                    &mut sketch,
-                )?,
-            }
-        }
-        let Some(Frontier { pending, split, .. }) = frontier.pop() else { break };
-        if leaves < max_leaves {
-            fresh.extend(grower.split(pending, split, scratch, &mut sketch)?);
-            frontier.try_reserve(2)?;
-        } else {
-            fresh.push(pending);
-        }
-    }
-    grower.spares.take_back(lent, rows);
-    Ok(sketch)
 }

@@ -1,0 +1,83 @@
+//! Growth to a number of leaves, always splitting the node that gains most.
+
+use std::cmp::Ordering;
+use std::collections::BinaryHeap;
+
+use fearless_simd::Simd;
+use fearless_simd_macros::simd;
+
+use super::{Grower, Pending, Split, Verdict};
+use crate::Result;
+use crate::grow::sketch::Sketch;
+use crate::model::Numbering;
+
+/// A node that can be split. The greatest gain comes first, and then the oldest node.
+struct Frontier<'r> {
+    /// The gain's [`Gain::order`].
+    order: (i32, u64),
+    pending: Pending<'r>,
+    split: Split,
+}
+
+impl Ord for Frontier<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.order.cmp(&other.order).then(other.pending.index.cmp(&self.pending.index))
+    }
+}
+
+impl PartialOrd for Frontier<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Frontier<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Frontier<'_> {}
+
+#[simd]
+pub(super) fn best_first<S: Simd>(
+    _simd: S,
+    grower: &Grower<S>,
+    root: Pending,
+    max_leaves: usize,
+) -> Result<Sketch> {
+    let (mut lent, rows) = (grower.spares.lend()?, root.rows.len());
+    let scratch = &mut *lent;
+    let mut sketch = Sketch::new(Numbering::Stored);
+    let mut frontier = BinaryHeap::new();
+    let mut fresh = vec![root];
+    for leaves in 1.. {
+        for mut pending in fresh.drain(..) {
+            let verdict = if leaves < max_leaves {
+                grower.search(&mut pending, scratch)?
+            } else {
+                Verdict::Leaf
+            };
+            match verdict {
+                Verdict::Split(split) => {
+                    frontier.push(Frontier { order: split.gain.order(), pending, split })
+                }
+                _ => grower.close(
+                    &pending,
+                    matches!(verdict, Verdict::Pure),
+                    scratch,
+                    &mut sketch,
+                )?,
+            }
+        }
+        let Some(Frontier { pending, split, .. }) = frontier.pop() else { break };
+        if leaves < max_leaves {
+            fresh.extend(grower.split(pending, split, scratch, &mut sketch)?);
+            frontier.try_reserve(2)?;
+        } else {
+            fresh.push(pending);
+        }
+    }
+    grower.spares.take_back(lent, rows);
+    Ok(sketch)
+}
