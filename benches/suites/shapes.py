@@ -40,6 +40,10 @@ def classes(count: int) -> Target:
     return lambda rng, X: signal(rng, X).argsort().argsort() * count // len(X)
 
 
+def many_outputs(rng: Rng, X: np.ndarray) -> np.ndarray:
+    return np.column_stack([signal(rng, X) for _ in range(100)])
+
+
 TARGETS: dict[str, Target] = {
     "zero-heavy": lambda rng, X: np.maximum(signal(rng, X) - 1.5, 0),
     "heavy-tailed": lambda rng, X: np.exp(3 * signal(rng, X)),
@@ -55,6 +59,7 @@ def case(
     target: Target | None = None,
     task: str = "Classifier",
     sort: bool = False,
+    family: str = "RandomForest",
     **params: Any,
 ) -> Workload:
     """A forest with default features per split, on ``shape`` training rows and columns."""
@@ -69,7 +74,7 @@ def case(
 
     features = int(shape[1] ** 0.5) if task == "Classifier" else shape[1]
     params = {"n_estimators": trees, "max_features": features, **params}
-    return Workload(name, load, f"RandomForest{task}", params)
+    return Workload(name, load, family + task, params)
 
 
 MEDIUM = (40_000, 16)
@@ -79,6 +84,7 @@ WORKLOADS = [
     case("rows/5m", (5_000_000, 8), 2),
     case("columns/1", (100_000, 1), 10),
     case("columns/1-values", (100_000, 1), 10, task="Regressor"),
+    case("columns/1-extra", (100_000, 1), 10, task="Regressor", family="ExtraTrees"),
     case("columns/2-values", (100_000, 2), 10, task="Regressor"),
     case("columns/2000", (10_000, 2000), 10),
     case("columns/500-values", (3000, 500), 4, task="Regressor"),
@@ -94,8 +100,11 @@ WORKLOADS = [
     ),
     case("x/sorted", MEDIUM, 20, sort=True),
     *(case(f"y/{name}", MEDIUM, 4, normal, y, "Regressor") for name, y in TARGETS.items()),
+    case("y/100-outputs", (5000, 10), 4, normal, many_outputs, "Regressor"),
     case("trees/stumps", (200_000, 16), 50, max_depth=1),
     case("trees/stumps-values", (200_000, 16), 20, task="Regressor", max_depth=1),
+    case("trees/stumps-wide", (5000, 4000), 5, max_depth=1),
+    case("trees/extra-large", (200_000, 100), 4, family="ExtraTrees"),
     case("trees/large-leaves", (200_000, 16), 10, min_samples_leaf=2000),
     case("trees/one-feature", MEDIUM, 20, max_features=1),
     case("trees/5000", (500, 10), 5000),
