@@ -21,6 +21,8 @@ SUITES = {
     module.name: importlib.import_module(f"suites.{module.name}")
     for module in pkgutil.iter_modules(suites.__path__)
 }
+# Snap ML's binned mode takes minutes for one fit on many classes or columns.
+USUAL = [peer for peer in PEERS if peer != "snapml-binned"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -33,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--suite", nargs="+", choices=SUITES, default=["standard"], help="default: standard")
     add("--workload", nargs="+", default=["*"], help="names or patterns, such as 'nan/*'")
-    add("--peer", nargs="*", choices=PEERS, help="default: all that are installed")
+    add("--peer", nargs="*", choices=PEERS, default=USUAL, help="default: all but snapml-binned")
     add("--threads", nargs="+", type=int, help="default: one, then all")
     add("--simd", choices=["avx512", "avx2", "sse4.2", "portable"], help="force a SIMD level")
     add("--tree-share", type=float, default=1.0, help="grow this share of the trees, to screen")
@@ -51,8 +53,7 @@ def main() -> None:
 
     if core.BUILD_PROFILE != "release":
         sys.exit("quickwood is a debug build, whose times mean nothing: run `make build`.")
-    chosen = PEERS if arguments.peer is None else arguments.peer
-    versions = {peer: PEERS[peer].version() for peer in chosen}
+    versions = {peer: PEERS[peer].version() for peer in arguments.peer}
     cores = joblib.cpu_count()
     print(f"quickwood {quickwood.__version__}, SIMD level {core.simd_level()}")
     print(f"{platform.machine()}, {cores} cores, Python {platform.python_version()}")
