@@ -10,9 +10,12 @@ use std::time::Duration;
 
 use rayon::ThreadPool;
 
+use crate::memory::announce;
 use crate::{Error, Result, SimdLevel};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// More than a thread's stack and local data take.
+const THREAD_BYTES: usize = 4 << 20;
 
 struct IdlePool {
     process: u32,
@@ -190,6 +193,8 @@ impl Job {
 
     fn pool(&self) -> Result<&ThreadPool> {
         let start = || {
+            // A new thread that finds no memory aborts the process.
+            announce::<u8>(self.threads.saturating_mul(THREAD_BYTES))?;
             rayon::ThreadPoolBuilder::new()
                 .num_threads(self.threads)
                 .thread_name(|index| format!("quickwood-{index}"))

@@ -94,3 +94,41 @@ def test_under_a_rising_memory_cap_a_fit_raises_until_it_succeeds(parameters, la
     child = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
     assert child.returncode == 0, child.stderr
     assert int(child.stdout) > 0
+
+
+AT_THE_EDGE = """
+import contextlib, multiprocessing, resource, sys
+import numpy as np, psutil
+from quickwood.core import Forest
+
+X = np.random.default_rng(0).standard_normal((60_000, 4), dtype=np.float32)
+y = X.sum(axis=1, dtype=float)
+
+def fit_with(rooms):
+    for room in rooms:
+        cap = psutil.Process().memory_info().vms + room
+        resource.setrlimit(resource.RLIMIT_AS, (cap, resource.RLIM_INFINITY))
+        with contextlib.suppress(MemoryError):
+            Forest.fit(X, y, seeds=[0, 1], max_depth=1, max_features=1, n_jobs=2)
+        resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
+
+# Each child starts its threads afresh, and they have no heaps of their own yet.
+for megabytes in eval(sys.argv[1]):
+    rooms = range(megabytes << 20, (megabytes + 6) << 20, 12 << 10)
+    child = multiprocessing.get_context("fork").Process(target=fit_with, args=[rooms])
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the cap")
+@pytest.mark.parametrize(
+    "megabytes",
+    [[0, 0, 1, 2, 3, 4], [63, 64, 65, 66, 67, 68]],
+    ids=["as threads start", "as they test the headroom"],
+)
+def test_threads_at_the_edge_of_a_memory_cap_do_not_abort(megabytes):
+    command = [sys.executable, "-c", AT_THE_EDGE, repr(megabytes)]
+    child = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    assert child.returncode == 0, child.stderr

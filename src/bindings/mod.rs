@@ -2,6 +2,7 @@
 #![allow(non_snake_case, reason = "Python spells tables of features `X` and `Y`")]
 #![allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
 
+mod allocator;
 mod arrays;
 mod bootstrap;
 mod encoding;
