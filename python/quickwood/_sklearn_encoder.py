@@ -4,7 +4,6 @@ A pickle refers to functions by name, so each one used here belongs to NumPy, sc
 standard library.
 """
 
-import math
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -18,7 +17,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, TargetEncoder
 from sklearn.utils import check_array
 
-from quickwood._estimators.encoded import encoding_steps, source_names
+from quickwood._estimators.encoded import are_floats, encoding_steps, source_names, whole_cuts
 from quickwood._input.fields import NUMBERS, Field
 from quickwood._sklearn_private import mark_without_infrequent
 from quickwood._types import Array
@@ -167,7 +166,7 @@ def _precise_numbers(step: _Step) -> _Stages:
             "centre": _call(partial(np.add, -origin, dtype=object)),
             "shift": _scaler(step),
         }
-    return stages | _stairs(step, np.array(_whole_cuts(step), dtype=object))
+    return stages | _stairs(step, np.array(whole_cuts(step), dtype=object))
 
 
 def _times(step: _Step, field: Field) -> _Stages:
@@ -175,17 +174,11 @@ def _times(step: _Step, field: Field) -> _Stages:
     hazards = (_PERIODS, _OBJECTS) if field.unit == "ns" else (_PERIODS,)
     stages = _read(np.asarray, *hazards, dtype=dtype) | {"column": _call(_AS_COLUMN)}
     if step["kind"] == "stairs":
-        return stages | _stairs(step, np.array([*_whole_cuts(step), 2**63 - 1]).astype(dtype))
+        return stages | _stairs(step, np.array([*whole_cuts(step), 2**63 - 1]).astype(dtype))
     origin = int(step.get("origin", 0)) + step.get("origin_rest", 0)
     stages["centre"] = _call(methodcaller("__sub__", np.array(origin).astype(dtype)))
     stages["count"] = _call(methodcaller("__truediv__", np.timedelta64(1, field.unit)))  # type: ignore[call-overload]
     return stages | ({"shift": _scaler(step)} if step["kind"] == "shift" else {})
-
-
-def _whole_cuts(step: _Step) -> list[int]:
-    """Return the cuts rounded down, which changes no comparison with an integer."""
-    cuts = zip(step["cuts"].tolist(), step["cut_rests"].tolist(), strict=True)
-    return [math.floor(cut) + rest for cut, rest in cuts]
 
 
 def _stairs(step: _Step, cuts: Array) -> _Stages:
@@ -225,7 +218,7 @@ def _levels(step: _Step, field: Field, is_score: bool, name: str) -> _Stages:
 
 def _level_keys(levels: list[Any], name: str) -> tuple[_Stages, Array, Array]:
     """Return the stages that make keys of a column, its known keys, and their rows in a table."""
-    if levels and all(type(n) is float or (type(n) is int and abs(n) <= 2**53) for n in levels):
+    if levels and are_floats(levels):
         order = np.argsort(levels)
         keys = np.append(np.array(levels, dtype=np.float64)[order], np.nan)
         return _numbers(np.float64), keys, np.append(order + 1, 0)

@@ -1,12 +1,11 @@
 """A model's inputs, and the steps that encode them, as ONNX nodes with the same arithmetic."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from quickwood._estimators.base import Estimator
-from quickwood._estimators.encoded import encoding_steps, source_names
+from quickwood._estimators.encoded import are_floats, encoding_steps, source_names, whole_cuts
 from quickwood._exchange.onnx_graph import Graph
 from quickwood._input.fields import NUMBERS, Field
 
@@ -48,7 +47,7 @@ def _input_type(field: Field, needs_integers: bool, name: str) -> type[Any]:
     levels: list[Any] = field.levels
     if all(isinstance(level, str) and level != MISSING_TEXT for level in levels):
         return np.object_
-    if all(type(n) is float or (type(n) is int and abs(n) <= 2**53) for n in levels):
+    if are_floats(levels):
         return np.float64
     if all(type(n) is int and abs(n) < 2**63 for n in levels):
         return np.int64
@@ -136,8 +135,7 @@ class _Source:
         add, cuts, rests = self.graph.add, step["cuts"], step["cut_rests"]
         # Each cut is rounded down to the input's type, which changes no comparison.
         if self.is_integer:
-            most = 2**63 - 1
-            floors = (math.floor(c) + r for c, r in zip(cuts.tolist(), rests.tolist(), strict=True))
+            most, floors = 2**63 - 1, whole_cuts(step)
             cuts = np.array([min(max(cut, -most - 1), most) for cut in floors] + [most], np.int64)
         else:
             cuts = np.append(np.where(rests < 0, np.nextafter(cuts, -np.inf), cuts), np.inf)

@@ -81,7 +81,7 @@ def check_groups(groups: ArrayLike | None, n_rows: int) -> Array | None:
     else:
         _, firsts, codes = np.unique(labels, return_index=True, return_inverse=True)
         codes, missing = firsts.argsort().argsort()[codes], (labels != labels).any()
-    if missing or np.ma.is_masked(groups):
+    if missing:
         raise ValueError("groups holds missing values. Give each such row a group, or its own.")
     if codes.max() == 0:
         raise ValueError("groups holds a single group, so every tree would draw the same rows.")
