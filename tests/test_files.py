@@ -229,7 +229,7 @@ def test_damaged_files_name_the_cause(path):
     save(model, path)
     data = path.read_bytes()
     sections = sections_of(data)
-    newer = sections["estimator"].replace(b'["_format",1]', b'["_format",2]')
+    newer = sections["estimator"].replace(b'["_format",2]', b'["_format",3]')
     for damaged, cause in [
         (b"", "empty"),
         (pickle.dumps(model), "not a quickwood model file"),

@@ -80,7 +80,10 @@ TREE_RULES = {
     "monotonic_cst": NONE | ARRAY_LIKE,
     "random_state": NONE | integer(0, 2**32) | instance(np.random.RandomState, "a RandomState"),
 }
-COLUMN_RULES = {"categorical_features": options("from_dtype") | NONE | ARRAY_LIKE}
+COLUMN_RULES = {
+    "categorical_features": options("from_dtype") | NONE | ARRAY_LIKE,
+    "handle_unknown": options("auto", "ignore", "error"),
+}
 FOREST_RULES = COLUMN_RULES | {
     "n_estimators": TREE_COUNT | options("auto"),
     "bootstrap": BOOLEAN,

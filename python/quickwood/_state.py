@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-STATE_FORMAT = 1
+STATE_FORMAT = 2
 
 
 class NewerFormatError(ValueError):

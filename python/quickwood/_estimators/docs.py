@@ -51,6 +51,9 @@ output. With two classes it binds the probability of ``classes_[1]``; more are r
     "categorical_features": """{"from_dtype"}, array-like or None
 The columns that are categories: those of a categorical type or of text other than numerals; or
 as given by names, positions or a mask; or none. They may have any number of levels.""",
+    "handle_unknown": """{"auto", "ignore", "error"}
+What a level that was not seen at fit draws: nothing, or an error. ``"auto"`` warns if all the
+column's levels were frequent, so that a new one is likely a mistake.""",
     "voting": """{"soft", "hard"}
 Average the trees' probabilities, or give each tree one vote, so that probabilities are shares
 of the votes.""",

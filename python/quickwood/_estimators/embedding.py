@@ -61,6 +61,7 @@ class RandomTreesEmbedding(BaseForest, sklearn.ensemble.RandomTreesEmbedding):
         verbose: int = 0,
         warm_start: bool = False,
         categorical_features: ArrayLike | None = "from_dtype",
+        handle_unknown: str = "auto",
     ) -> None:
         self._store_parameters(locals())
 

@@ -35,7 +35,7 @@ class BaseForest(Estimator):
         "n_estimators_": "int\nHow many trees there are.",
         "estimators_samples_": "list\nThe rows that each tree drew.",
     }
-    _learned = Estimator._learned | {"_seeds", "_settings", "_bags"}
+    _learned = Estimator._learned | {"_tree_seeds", "_settings", "_bags"}
     _caches = frozenset({"_members", "_members_in_use"})
     _costly = frozenset({"estimators_", "estimators_samples_"})
 
@@ -44,7 +44,8 @@ class BaseForest(Estimator):
     estimator_params: ClassVar[tuple[str, ...]] = ("criterion", *TREE_RULES)
 
     n_estimators: Any
-    _seeds: Seeds
+    _tree_seeds: Seeds
+    """The state calls it ``_seeds``. forestci takes an attribute of that name for a bagger's."""
     _settings: list[dict[str, Any]]
     """The parameters that each tree was grown with. A warm start may change them."""
     _bags: Bags | None = None
@@ -77,8 +78,8 @@ class BaseForest(Estimator):
         A ``plan`` replaces that count with the most trees there can be, and the sizes to grow to.
         """
         if self._forest is None:
-            self._seeds, self._settings, self._bags = np.empty(0, np.uint32), [], bags
-        if (kept := len(self._seeds)) == self.n_estimators:
+            self._tree_seeds, self._settings, self._bags = np.empty(0, np.uint32), [], bags
+        if (kept := len(self._tree_seeds)) == self.n_estimators:
             warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
             return
         if self._bags != bags:
@@ -94,9 +95,9 @@ class BaseForest(Estimator):
     def _add_trees(
         self, X: Table, targets: Targets, bags: Bags, seeds: Seeds, **options: Any
     ) -> None:
-        kept = len(self._seeds)
+        kept = len(self._tree_seeds)
         # The first tree's seed also orders levels, so a warm start repeats the encoding.
-        options |= {"first_tree": kept, "first_seed": int((self._seeds if kept else seeds)[0])}
+        options |= {"first_tree": kept, "first_seed": int((self._tree_seeds if kept else seeds)[0])}
         grow = self._grow_elsewhere or BaseForest._grow_trees
         grown = grow(self, X, targets, bags, seeds, **options)
         self._forest = (
@@ -104,7 +105,7 @@ class BaseForest(Estimator):
             if self._forest is None
             else Forest.concatenate([self._forest, grown], grown.voting)
         )
-        self._seeds = np.concatenate([self._seeds, seeds])
+        self._tree_seeds = np.concatenate([self._tree_seeds, seeds])
         self._settings = self._settings + [self._tree_settings()] * len(seeds)
 
     def _grow_trees(
@@ -155,7 +156,7 @@ class BaseForest(Estimator):
                     f"warm_start needs the classes that the existing trees were fitted on, {old}, "
                     f"but y has {new}."
                 )
-        self._forest, self._seeds = earlier._fitted(), earlier._seeds
+        self._forest, self._tree_seeds = earlier._fitted(), earlier._tree_seeds
         self._settings, self._bags = earlier._settings, earlier._bags
 
     def _tree_settings(self) -> dict[str, Any]:
@@ -215,7 +216,7 @@ class BaseForest(Estimator):
     @property
     def estimators_samples_(self) -> list[Array]:
         """The rows that each tree drew, in the order drawn. They are replayed on each access."""
-        return self._known_bags().rows(self._seeds)
+        return self._known_bags().rows(self._tree_seeds)
 
     @property
     def estimators_(self) -> list[Any]:
@@ -254,7 +255,7 @@ class BaseForest(Estimator):
         names = self._tree_settings()
         self.__dict__.update(
             _forest=forest,
-            _seeds=np.array(seeds, dtype=np.uint32),
+            _tree_seeds=np.array(seeds, dtype=np.uint32),
             _settings=[{name: getattr(tree, name) for name in names} for tree in ours],
             _bags=self._bags if all(tree._origin == self._bags for tree in ours) else None,
             _members=members,
@@ -271,7 +272,7 @@ class BaseForest(Estimator):
 
     def _make_member(self, index: int) -> BaseTree:
         forest = self._fitted()
-        member = self._member(**self._settings[index], random_state=int(self._seeds[index]))
+        member = self._member(**self._settings[index], random_state=int(self._tree_seeds[index]))
         member._forest, member._origin = forest.select([index]), self._bags
         member.n_features_in_, member.n_outputs_ = forest.n_features, forest.n_outputs
         member.max_features_ = feature_count(member.max_features, forest.n_features)
@@ -314,6 +315,7 @@ class BaseForest(Estimator):
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         if self._forest is not None:
+            state["_seeds"] = state.pop("_tree_seeds")
             runs = groupby(self._settings, lambda tree: list(map(id, tree.values())))
             state["_settings"] = [[1 + len(rest), first] for _, (first, *rest) in runs]
             state["_bags"] = None if self._bags is None else dict(vars(self._bags))
@@ -322,6 +324,7 @@ class BaseForest(Estimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self._forest is not None:
+            self._tree_seeds = self.__dict__.pop("_seeds")
             counts = [count for count, _ in state["_settings"]]
             require(all(map(is_count, counts)) and sum(counts) == len(self), "number of settings")
             self._settings = [tree for count, tree in state["_settings"] for _ in range(count)]
@@ -329,7 +332,7 @@ class BaseForest(Estimator):
 
     def _check_fitted_state(self, forest: Forest) -> None:
         super()._check_fitted_state(forest)
-        require(is_array(self._seeds, "u", forest.n_trees), "list of seeds")
+        require(is_array(self._tree_seeds, "u", forest.n_trees), "list of seeds")
         for tree in {id(tree): tree for tree in self._settings}.values():
             require("random_state" not in tree, "tree setting")
             check_parameters(self._member(**tree), self._member._rules)

@@ -171,7 +171,9 @@ class SupervisedForest(BaseForest):
         if (found := precise_columns(self._forest)) != precise:
             table = fingerprint(X, targets.values, self.n_jobs, found)
             bags = self._bags = replace(bags, fingerprint=table)
-        rows = TrainingRows(self._fitted(), X, targets, sample_weight, bags, bootstrap, self._seeds)
+        rows = TrainingRows(
+            self._fitted(), X, targets, sample_weight, bags, bootstrap, self._tree_seeds
+        )
         self._learn_from_oob(rows)
         return rows
 
@@ -179,11 +181,11 @@ class SupervisedForest(BaseForest):
         """Yield the sizes for ``n_estimators="auto"``, each once the forest has the one before."""
         counted, size = 0, FEWEST_TREES
         while size > counted:
-            if size > len(self._seeds):
+            if size > len(self._tree_seeds):
                 yield size
-            size = len(self._seeds)
+            size = len(self._tree_seeds)
             trees = self._fitted().select(range(counted, size))
-            list(tally.add(trees, self._seeds[counted:], [trees.n_trees]))
+            list(tally.add(trees, self._tree_seeds[counted:], [trees.n_trees]))
             # An early estimate is rough, so it is checked again before the forest has grown far.
             counted, size = size, min(tally.trees_needed(), 4 * size)
 
@@ -302,6 +304,7 @@ class RandomForestClassifier(ForestClassifier, sklearn.ensemble.RandomForestClas
         voting: str = "soft",
         sampling: str = "uniform",
         categorical_features: ArrayLike | None = "from_dtype",
+        handle_unknown: str = "auto",
     ) -> None:
         self._store_parameters(locals())
 
@@ -339,6 +342,7 @@ class RandomForestRegressor(ForestRegressor, sklearn.ensemble.RandomForestRegres
         max_samples: float | None = None,
         monotonic_cst: ArrayLike | None = None,
         categorical_features: ArrayLike | None = "from_dtype",
+        handle_unknown: str = "auto",
     ) -> None:
         self._store_parameters(locals())
 
@@ -378,6 +382,7 @@ class ExtraTreesClassifier(ForestClassifier, sklearn.ensemble.ExtraTreesClassifi
         voting: str = "soft",
         sampling: str = "uniform",
         categorical_features: ArrayLike | None = "from_dtype",
+        handle_unknown: str = "auto",
     ) -> None:
         self._store_parameters(locals())
 
@@ -414,5 +419,6 @@ class ExtraTreesRegressor(ForestRegressor, sklearn.ensemble.ExtraTreesRegressor)
         max_samples: float | None = None,
         monotonic_cst: ArrayLike | None = None,
         categorical_features: ArrayLike | None = "from_dtype",
+        handle_unknown: str = "auto",
     ) -> None:
         self._store_parameters(locals())

@@ -154,6 +154,7 @@ class RandomForestQuantileRegressor(QuantileForest):
         max_samples: float | None = None,
         monotonic_cst: ArrayLike | None = None,
         categorical_features: ArrayLike | None = "from_dtype",
+        handle_unknown: str = "auto",
     ) -> None:
         self._store_parameters(locals())
 
@@ -190,5 +191,6 @@ class ExtraTreesQuantileRegressor(QuantileForest):
         max_samples: float | None = None,
         monotonic_cst: ArrayLike | None = None,
         categorical_features: ArrayLike | None = "from_dtype",
+        handle_unknown: str = "auto",
     ) -> None:
         self._store_parameters(locals())

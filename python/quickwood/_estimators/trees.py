@@ -174,6 +174,7 @@ class DecisionTreeClassifier(Classifier, BaseTree, sklearn.tree.DecisionTreeClas
         ccp_alpha: float = 0.0,
         monotonic_cst: ArrayLike | None = None,
         categorical_features: ArrayLike | None = "from_dtype",
+        handle_unknown: str = "auto",
     ) -> None:
         self._store_parameters(locals())
 
@@ -213,6 +214,7 @@ class DecisionTreeRegressor(Regressor, BaseTree, sklearn.tree.DecisionTreeRegres
         ccp_alpha: float = 0.0,
         monotonic_cst: ArrayLike | None = None,
         categorical_features: ArrayLike | None = "from_dtype",
+        handle_unknown: str = "auto",
     ) -> None:
         self._store_parameters(locals())
 
@@ -243,6 +245,7 @@ class ExtraTreeClassifier(DecisionTreeClassifier, sklearn.tree.ExtraTreeClassifi
         ccp_alpha: float = 0.0,
         monotonic_cst: ArrayLike | None = None,
         categorical_features: ArrayLike | None = "from_dtype",
+        handle_unknown: str = "auto",
     ) -> None:
         self._store_parameters(locals())
 
@@ -267,5 +270,6 @@ class ExtraTreeRegressor(DecisionTreeRegressor, sklearn.tree.ExtraTreeRegressor)
         ccp_alpha: float = 0.0,
         monotonic_cst: ArrayLike | None = None,
         categorical_features: ArrayLike | None = "from_dtype",
+        handle_unknown: str = "auto",
     ) -> None:
         self._store_parameters(locals())

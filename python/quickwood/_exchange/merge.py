@@ -49,7 +49,7 @@ def merge(forests: Iterable[_Forest]) -> _Forest:
         {name: deepcopy(vars(first)[name]) for name in _SHARED & vars(first).keys()}
     )
     merged._forest = Forest.concatenate(trees)
-    merged._seeds = np.concatenate([part._seeds for part in parts])
+    merged._tree_seeds = np.concatenate([part._tree_seeds for part in parts])
     merged._settings = [tree for part in parts for tree in part._settings]
     merged.n_estimators = len(merged)
     if schema:
@@ -86,7 +86,7 @@ def _warn_of_repeats(parts: list[_Forest]) -> None:
         if part._bags is None or (table := part._bags.fingerprint) is None:
             continue
         settings = repr(part._settings[0])
-        trees = {(table, seed, settings) for seed in part._seeds.tolist()}
+        trees = {(table, seed, settings) for seed in part._tree_seeds.tolist()}
         if 2 * len(trees & seen) > len(trees):
             return warn(
                 "Some of these forests grew from the same rows with the same seeds, so merging "

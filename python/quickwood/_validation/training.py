@@ -45,8 +45,10 @@ def training_rows(forest: SupervisedForest, X: Table, y: ArrayLike) -> TrainingR
         raise _other_table("y has other classes")
     if fingerprint(X, targets.values, forest.n_jobs, precise_columns(trees)) != bags.fingerprint:
         raise _other_table("their fingerprint differs")
-    check_absences(bootstrap.absences(forest._seeds, forest.n_jobs), targets, bags.sample_weight)
-    return TrainingRows(trees, X, targets, bags.sample_weight, bags, bootstrap, forest._seeds)
+    check_absences(
+        bootstrap.absences(forest._tree_seeds, forest.n_jobs), targets, bags.sample_weight
+    )
+    return TrainingRows(trees, X, targets, bags.sample_weight, bags, bootstrap, forest._tree_seeds)
 
 
 def _other_table(difference: str) -> ValueError:
