@@ -83,13 +83,10 @@ def test_each_output_has_its_own_distribution():
 def test_the_trees_are_the_plain_regressors_and_hold_their_own_rows(kind):
     X, groups = TABLES[kind], np.arange(200) // 2
     ours, plain = (
-        small(cls, n_estimators=30, min_samples_leaf=4, oob_score=True).fit(
-            X, NUMBERS, groups=groups
-        )
+        small(cls, n_estimators=30, min_samples_leaf=4).fit(X, NUMBERS, groups=groups)
         for cls in (RandomForestQuantileRegressor, RandomForestRegressor)
     )
     assert_array_equal(ours.predict(X, "mean"), plain.predict(X))
-    assert ours.oob_score_ == plain.oob_score_
     # Had a row been routed to another leaf than it was grown in, the two means would differ.
     grid = (np.arange(4000) + 0.5) / 4000
     assert_allclose(ours.predict(X, grid).mean(axis=1), plain.predict(X), atol=0.005)
@@ -105,6 +102,38 @@ def test_results_do_not_depend_on_batches_threads_pickling_or_warm_starts(kind):
     for method, argument in [("predict", LEVELS), ("predict_interval", 0.8)]:
         parts = [getattr(warm, method)(rows, argument) for rows in (X[:1], X[1:70], X[70:])]
         assert_array_equal(np.concatenate(parts), getattr(whole, method)(X, argument))
+
+
+@pytest.mark.parametrize("quantiles", [0.9, [0.2], LEVELS, "mean"])
+def test_predict_uses_the_default_quantiles(quantiles):
+    forest, X, _ = fitted(RandomForestQuantileRegressor, min_samples_leaf=3)
+    other, _, _ = fitted(type(forest), min_samples_leaf=3, default_quantiles=quantiles)
+    assert_array_equal(other.predict(X), forest.predict(X, quantiles), strict=True)
+    assert_array_equal(other.predict(X, 0.5), forest.predict(X), strict=True)
+
+
+def test_several_default_quantiles_have_no_score():
+    forest, X, y = fitted(RandomForestQuantileRegressor, default_quantiles=[0.1, 0.9])
+    with pytest.raises(ValueError, match="score judges one prediction"):
+        forest.score(X, y)
+    with pytest.raises(ValueError, match="oob_score judges one prediction"):
+        forest.set_params(oob_score=True).fit(X, y)
+
+
+@pytest.mark.parametrize("parameters", [{}, {"min_samples_leaf": 5}, {"max_depth": 1}])
+def test_out_of_bag_quantiles_equal_the_reference(parameters):
+    X = TABLES["nan"]
+    forest = small(RandomForestQuantileRegressor, default_quantiles=LEVELS, **parameters)
+    found = forest._predict_oob(forest._fit(X, NUMBERS, None, None))
+    leaves, drawn = forest.apply(X), tree_counts(forest, 200).astype(float)
+    assert 0 < (drawn > 0).all(axis=0).sum() < 20
+    for row, trees in enumerate(drawn.T == 0):
+        expected = np.full((1, len(LEVELS)), np.nan)
+        if trees.any():
+            own = leaves[:, trees]
+            weights = distribution.meinshausen_weights(own[[row]], own, drawn[trees])
+            expected = distribution.quantiles(weights, NUMBERS, LEVELS)
+        assert_array_equal(found[row], expected[0])
 
 
 def fanning(n_rows, seed):
@@ -206,9 +235,11 @@ def test_intervals_follow_the_units_of_the_target(scale, offset):
 
 def test_what_cannot_be_answered_is_refused():
     forest, X, y = fitted(RandomForestQuantileRegressor)
-    for quantiles in (1.5, [0.5, np.nan], [], "median", [[0.5]], None):
+    for quantiles in (1.5, [0.5, np.nan], [], "median", [[0.5]], True):
         with pytest.raises(ValueError, match="quantiles must be"):
             forest.predict(X, quantiles)
+        with pytest.raises(ValueError, match="'default_quantiles' parameter"):
+            clone(forest).set_params(default_quantiles=quantiles).fit(X, y)
     for coverage in (0, 1, 90, "0.9", np.nan, 0.999):
         with pytest.raises(ValueError, match="coverage"):
             forest.predict_interval(X, coverage)

@@ -10,7 +10,12 @@ use super::forest::Forest;
 use super::run::Call;
 use crate::encoding::Rows;
 use crate::model;
-use crate::predict::{Membership, SPREAD_FIELDS};
+use crate::predict::{Bagging, Membership, SPREAD_FIELDS};
+
+/// Bags come with the training table, and only with it.
+fn rows_of(bags: Option<Bagging<'_>>) -> Rows<'_> {
+    bags.map_or(Rows::New, |bags| Rows::Training { groups: bags.bootstrap.groups() })
+}
 
 #[pymethods]
 impl Forest {
@@ -42,19 +47,23 @@ impl Forest {
     }
 
     /// Quantiles of the training targets that share each row's leaves: rows by outputs by quantiles.
-    #[pyo3(signature = (X, quantiles, n_jobs=None))]
+    ///
+    /// With `bags`, X is the training table and only out-of-bag trees count; NaN if there are none.
+    #[pyo3(signature = (X, quantiles, n_jobs=None, *, bags=None))]
     fn predict_quantiles<'py>(
         &self,
         X: &Bound<'py, PyAny>,
         quantiles: Vec<f64>,
         n_jobs: Option<isize>,
+        bags: Option<Bags<'py>>,
     ) -> PyResult<Array<'py, f64>> {
+        let bags = bags.as_ref().map(Bags::get);
         let entry = [self.model.task().outputs(), quantiles.len()];
         self.per_row(
-            (X, Rows::New),
+            (X, rows_of(bags)),
             (model::Forest::quantile_work, n_jobs),
             &entry,
-            |job, x, out| self.model.predict_quantiles(job, x, &quantiles, out),
+            |job, x, out| self.model.predict_quantiles(job, x, bags, &quantiles, out),
         )
     }
 }
@@ -71,9 +80,11 @@ pub(super) fn predict_spread<'py>(
     n_jobs: Option<isize>,
 ) -> PyResult<Array<'py, f64>> {
     let bags = bags.as_ref().map(Bags::get);
-    let rows = bags.map_or(Rows::New, |bags| Rows::Training { groups: bags.bootstrap.groups() });
     let entry = [forest.model.task().outputs(), SPREAD_FIELDS];
-    forest.per_row((X, rows), (model::Forest::quantile_work, n_jobs), &entry, |job, x, out| {
-        forest.model.predict_spread(job, x, bags, out)
-    })
+    forest.per_row(
+        (X, rows_of(bags)),
+        (model::Forest::quantile_work, n_jobs),
+        &entry,
+        |job, x, out| forest.model.predict_spread(job, x, bags, out),
+    )
 }

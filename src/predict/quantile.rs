@@ -94,10 +94,14 @@ impl Forest {
 
     /// Writes, by row, output and quantile, the least target at or below which lies at least that
     /// share of the weight.
+    ///
+    /// With `bagging`, `x` is the training table and each row has only the trees that left it out.
+    /// A row that has none gets NaN.
     pub fn predict_quantiles(
         &self,
         job: &Job,
         x: &Matrix,
+        bagging: Option<Bagging>,
         quantiles: &[f64],
         out: &mut [f64],
     ) -> Result<()> {
@@ -105,10 +109,14 @@ impl Forest {
             !quantiles.is_empty() && quantiles.iter().all(|q| (0.0..=1.0).contains(q)),
             "quantiles must be one or more numbers from 0 to 1"
         );
-        let total = self.trees().len() as f64;
-        let mut goals: Vec<_> = quantiles.iter().map(|q| (q - SLACK) * total).zip(0..).collect();
-        goals.sort_by(|a, b| a.0.total_cmp(&b.0));
-        self.for_mixtures(job, x, None, out, quantiles.len(), |mixture, out| {
+        let mut levels: Vec<_> = quantiles.iter().map(|q| q - SLACK).zip(0..).collect();
+        levels.sort_by(|a, b| a.0.total_cmp(&b.0));
+        self.for_mixtures(job, x, bagging, out, quantiles.len(), |mixture, out| {
+            if mixture.ends.is_empty() {
+                return out.fill(f64::NAN);
+            }
+            let total = mixture.ends.len() as f64;
+            let goals: Vec<_> = levels.iter().map(|&(q, place)| (q * total, place)).collect();
             select(&mut mixture.outcomes, 0.0, &goals, out);
         })
     }
@@ -124,12 +132,7 @@ impl Forest {
         bagging: Option<Bagging>,
         out: &mut [f64],
     ) -> Result<()> {
-        let bags = bagging.map(|bagging| {
-            self.check_bagging(x, bagging)?;
-            job.map(0..self.trees().len(), || (), |(), index| Bag::new(job, bagging, index))
-        });
-        let bags = bags.transpose()?;
-        self.for_mixtures(job, x, bags.as_deref(), out, SPREAD_FIELDS, |mixture, out| {
+        self.for_mixtures(job, x, bagging, out, SPREAD_FIELDS, |mixture, out| {
             out.copy_from_slice(&mixture.spread());
         })
     }
@@ -148,7 +151,7 @@ impl Forest {
         &self,
         job: &Job,
         x: &Matrix,
-        bags: Option<&[Bag]>,
+        bagging: Option<Bagging>,
         out: &mut [f64],
         width: usize,
         summarise: impl Fn(&mut Mixture, &mut [f64]) + Sync,
@@ -161,6 +164,11 @@ impl Forest {
             Ok(targets.zip(Some(self.leaf_values(index)?)).expect("it was just checked"))
         });
         let leaves = leaves.collect::<Result<Vec<_>>>()?;
+        let bags = bagging.map(|bagging| {
+            self.check_bagging(x, bagging)?;
+            job.map(0..n_trees, || (), |(), index| Bag::new(job, bagging, index))
+        });
+        let bags = bags.transpose()?;
         let layout = if bags.is_none() { self.layout(x) } else { Layout::Rows };
         let mut plan = self.plan(job, x, layout);
         plan.block_rows = plan.block_rows.min((BLOCK_WALKS / n_trees).max(1));
@@ -173,7 +181,7 @@ impl Forest {
                     identity
                 })?;
             }
-            for (index, bag) in bags.into_iter().flatten().enumerate() {
+            for (index, bag) in bags.iter().flatten().enumerate() {
                 bag.list_absent(first..first + n_rows, &mut absent);
                 block.walk_some(self.trees(), index, &absent, Report::Payload, |rows, found| {
                     for (&row, &payload) in rows.iter().zip(found) {

@@ -1,28 +1,60 @@
 """Forests that predict the whole distribution of the target."""
 
+from collections.abc import Mapping
 from numbers import Real
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from quickwood._core import Bootstrap, Forest, predict_spread
-from quickwood._estimators.docs import documented
+from quickwood._estimators.docs import _PARAMETERS, documented
 from quickwood._estimators.forests import ForestRegressor
 from quickwood._estimators.trees import DecisionTreeRegressor, ExtraTreeRegressor
 from quickwood._input.targets import Targets
 from quickwood._oob.attributes import TrainingRows
 from quickwood._oob.intervals import Calibration
+from quickwood._parameters import Rule, options
 from quickwood._state import is_array, require
 from quickwood._types import Floats, MaxFeatures, OobScore, Seed, Seeds, Table, TreeCount
+
+Quantiles: TypeAlias = ArrayLike | Literal["mean"]
+
+_PARAMETERS["default_quantiles"] = """float, list of floats or "mean"
+What ``predict`` returns unless it is told otherwise, and so what every score judges."""
+
+
+def _are_levels(quantiles: Any) -> bool:
+    levels = np.atleast_1d(np.asarray(quantiles, object))
+    return levels.size > 0 and all(
+        isinstance(level, Real) and not isinstance(level, bool) and 0 <= float(level) <= 1
+        for level in levels
+    )
+
+
+_QUANTILES = options("mean") | Rule(_are_levels, "one or more numbers from 0 to 1")
+
+
+def _is_mean(quantiles: Quantiles) -> bool:
+    return isinstance(quantiles, str) and quantiles == "mean"
+
+
+def _without_lone_axes(values: Floats) -> Floats:
+    """Drop the axis of outputs, and that of quantiles, if it has one entry."""
+    return values.squeeze(tuple(axis for axis in (1, 2) if values.shape[axis] == 1))
 
 
 class QuantileForest(RegressorMixin, ForestRegressor):
     """A regressor whose leaves keep their training targets."""
 
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        **ForestRegressor._rules,
+        "default_quantiles": _QUANTILES,
+    }
     _learned: ClassVar[frozenset[str]] = ForestRegressor._learned | {"_calibration"}
 
+    default_quantiles: Quantiles
     _calibration: dict[str, Floats] | None = None
     """The fields of a ``Calibration``."""
 
@@ -32,6 +64,16 @@ class QuantileForest(RegressorMixin, ForestRegressor):
             raise ValueError(
                 "monotonic_cst binds the means of leaves, not their targets, so quantiles would "
                 "break it. Use a forest regressor for a monotonic prediction."
+            )
+        if self.oob_score and not callable(self.oob_score):
+            self._require_one_prediction("oob_score")
+
+    def _require_one_prediction(self, score: str) -> None:
+        if np.size(self.default_quantiles) > 1:
+            raise ValueError(
+                f"{score} judges one prediction for each target, but default_quantiles="
+                f"{self.default_quantiles!r} gives several. Set it to one quantile, and ask for "
+                "the others with predict(X, quantiles=...)."
             )
 
     def _complete(
@@ -43,6 +85,19 @@ class QuantileForest(RegressorMixin, ForestRegressor):
         weights: Floats | None,
     ) -> Forest:
         return grown.with_leaf_targets(X, targets.values, bags, weights, self.n_jobs)
+
+    def _predicts_mean(self) -> bool:
+        """Tell whether ``predict`` returns the mean of the trees' predictions."""
+        return _is_mean(self.default_quantiles)
+
+    def _predict_oob(self, rows: TrainingRows) -> Floats:
+        """Return what ``predict`` would, each row by the trees that left it out; NaN if none."""
+        if self._predicts_mean():
+            return rows.trees.predict_oob(rows.X, rows.bootstrap, rows.seeds, self.n_jobs)
+        levels, bags = np.ravel(self.default_quantiles).tolist(), (rows.bootstrap, rows.seeds)
+        return _without_lone_axes(
+            rows.trees.predict_quantiles(rows.X, levels, self.n_jobs, bags=bags)  # type: ignore[call-arg]
+        )
 
     def _learn_from_oob(self, rows: TrainingRows) -> None:
         super()._learn_from_oob(rows)
@@ -59,31 +114,38 @@ class QuantileForest(RegressorMixin, ForestRegressor):
             fit = all(is_array(field, "f", *shape, forest.n_outputs) for field, shape in shapes)
             require(fit and n_rows, "calibration")
 
-    def predict(self, X: Table, quantiles: ArrayLike | Literal["mean"] = 0.5) -> Floats:
+    def predict(self, X: Table, quantiles: Quantiles | None = None) -> Floats:
         """Return quantiles of the training targets that share leaves with each row.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The rows.
-        quantiles : float, list of floats or "mean", default=0.5
+        quantiles : float, list of floats or "mean", default=None
             Each from 0 to 1. A quantile is the least target at or below which lies at least that
             share of the weight. ``"mean"`` is what the plain forest regressor predicts.
+            None stands for ``default_quantiles``.
 
         Returns
         -------
         ndarray of shape (n_samples, n_outputs, n_quantiles)
             Without the axis of outputs or of quantiles if there is only one.
         """
-        if isinstance(quantiles, str) and quantiles == "mean":
+        if quantiles is None:
+            quantiles = self.default_quantiles
+        if _is_mean(quantiles):
             return super().predict(X)
-        levels = np.atleast_1d(quantiles)
-        if levels.ndim > 1 or levels.dtype.kind not in "fiu":
+        if not _are_levels(quantiles):
             raise ValueError(f'quantiles must be "mean" or numbers from 0 to 1, not {quantiles!r}.')
-        values: Floats = self._run(
-            lambda forest, X, n_jobs: forest.predict_quantiles(X, levels.tolist(), n_jobs), X
+        levels = np.ravel(quantiles).tolist()
+        return _without_lone_axes(
+            self._run(lambda forest, X, n_jobs: forest.predict_quantiles(X, levels, n_jobs), X)
         )
-        return values.squeeze(tuple(axis for axis in (1, 2) if values.shape[axis] == 1))
+
+    def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the R2 of ``predict(X)``."""
+        self._require_one_prediction("score")
+        return float(super().score(X, y, sample_weight))
 
     def predict_interval(self, X: Table, coverage: float = 0.9) -> Floats:
         """Return an interval for each row's target, calibrated on the out-of-bag rows.
@@ -125,8 +187,8 @@ class QuantileForest(RegressorMixin, ForestRegressor):
 class RandomForestQuantileRegressor(QuantileForest):
     """Meinshausen's quantile regression forest, with calibrated prediction intervals.
 
-    It grows the trees of ``RandomForestRegressor``. ``predict`` and ``score`` use the median, while
-    out-of-bag scores, importances and SHAP values describe the mean.
+    It grows the trees of ``RandomForestRegressor``. ``predict`` and all scores use
+    ``default_quantiles``, while importances and SHAP values describe the mean.
     """
 
     _member = DecisionTreeRegressor
@@ -136,6 +198,7 @@ class RandomForestQuantileRegressor(QuantileForest):
         self,
         n_estimators: TreeCount = 100,
         *,
+        default_quantiles: Quantiles = 0.5,
         criterion: str = "squared_error",
         max_depth: int | None = None,
         min_samples_split: float = 2,
@@ -173,6 +236,7 @@ class ExtraTreesQuantileRegressor(QuantileForest):
         self,
         n_estimators: TreeCount = 100,
         *,
+        default_quantiles: Quantiles = 0.5,
         criterion: str = "squared_error",
         max_depth: int | None = None,
         min_samples_split: float = 2,
