@@ -15,9 +15,13 @@ use crate::{Result, model};
 /// Trees see each as its codes in an order that `seed` decides and, if `supervised`, as its
 /// levels' mean targets, in which rows count by `weights`. At prediction, any other code is an
 /// unseen level.
+///
+/// `companions` lists, in rising order, the features that are both a number and a category. Each
+/// has its number in its own column, and its codes in a further column at the end of X.
 #[pyclass(frozen, module = "quickwood.core")]
 pub(super) struct Categorical {
     columns: Vec<usize>,
+    companions: Vec<usize>,
     weights: Option<Vec<f64>>,
     seed: u32,
     supervised: bool,
@@ -29,23 +33,31 @@ impl Categorical {
         groups: Option<&'a [u32]>,
         first_tree: usize,
     ) -> Categories<'a> {
-        let (columns, weights, seed) = (&self.columns, self.weights.as_deref(), self.seed);
-        Categories { columns, unsupervised: !self.supervised, weights, groups, seed, first_tree }
+        Categories {
+            columns: &self.columns,
+            companions: &self.companions,
+            unsupervised: !self.supervised,
+            weights: self.weights.as_deref(),
+            groups,
+            seed: self.seed,
+            first_tree,
+        }
     }
 }
 
 #[pymethods]
 impl Categorical {
     #[new]
-    #[pyo3(signature = (columns, *, weights=None, seed=0, supervised=true))]
+    #[pyo3(signature = (columns, *, companions=Vec::new(), weights=None, seed=0, supervised=true))]
     fn new(
         columns: Vec<usize>,
+        companions: Vec<usize>,
         weights: Option<&Bound<PyAny>>,
         seed: u32,
         supervised: bool,
     ) -> PyResult<Self> {
         let weights = Contiguous::optional(weights)?.map(|weights| weights.values().to_vec());
-        Ok(Self { columns, weights, seed, supervised })
+        Ok(Self { columns, companions, weights, seed, supervised })
     }
 }
 
@@ -62,11 +74,17 @@ impl Forest {
 
     /// The steps that make the columns which the trees test; None if X is only cast to float32.
     ///
-    /// Each is a dict of its "source" column, its "kind", and the fields that
-    /// docs/file-format.md gives for that kind. The steps' outputs stand side by side.
+    /// Each is a dict of its "source" feature, the "input" column of X that it reads, its "kind",
+    /// and the fields that docs/file-format.md gives for that kind. The steps' outputs stand side by side.
     #[getter]
     fn encoding<'py>(&self, py: Python<'py>) -> PyResult<Option<Vec<Bound<'py, PyDict>>>> {
         self.model.encoding().map(|encoding| describe(py, encoding)).transpose()
+    }
+
+    /// The features whose levels' codes must follow all features in X, in this order.
+    #[getter]
+    fn companions(&self) -> Vec<usize> {
+        self.model.companions().to_vec()
     }
 
     /// The same trees, for the columns that `encode` returns.
@@ -80,7 +98,7 @@ impl Forest {
         self.model.encoding().is_some()
     }
 
-    /// The same model for a categorical `column` whose level `i` now has the code `codes[i]`.
+    /// The same model where level `i` of the feature `column` now has the code `codes[i]`.
     fn recoded(&self, column: usize, codes: Vec<u32>) -> Result<Self> {
         let identity = Encoding::identity(self.model.n_sources());
         let encoding = self.model.encoding().unwrap_or(&identity).recoded(column, &codes)?;
@@ -89,9 +107,10 @@ impl Forest {
 }
 
 fn describe<'py>(py: Python<'py>, encoding: &Encoding) -> PyResult<Vec<Bound<'py, PyDict>>> {
-    let describe = |Step { source, transform, precision }: &Step| {
+    let describe = |Step { source, input, transform, precision }: &Step| {
         let step = PyDict::new(py);
         step.set_item("source", source)?;
+        step.set_item("input", input)?;
         step.set_item("needs_integers", *precision == Precision::Integer)?;
         let kind = match transform {
             Transform::Cast => "cast",

@@ -79,7 +79,7 @@ impl Forest {
         self.model.trees().len()
     }
 
-    /// The number of columns of X.
+    /// The number of columns of X, not counting `companions`.
     #[getter]
     fn n_features(&self) -> usize {
         self.model.n_sources()

@@ -2,11 +2,14 @@
 //!
 //! An encoding is a list of steps, each a source and a transform. Their outputs, side by side,
 //! are the encoded columns. A table of ordinary numbers needs none.
+//!
+//! A source can be both a number and a category. Its number stands in its own place, and the codes
+//! of its levels in a *companion*: a further column of X, after all the sources.
 
 mod transform;
 mod view;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 pub use transform::{FOLDS, Levels, Shift, Stairs, Transform};
 pub(crate) use transform::{Fold, level_slot};
@@ -29,8 +32,10 @@ pub enum Precision {
 /// One view of a source.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
-    /// The caller's column.
+    /// The feature that this is a view of.
     pub source: usize,
+    /// The column of X that is read: `source` itself, or its companion.
+    pub input: usize,
     /// What is made of it.
     pub transform: Transform,
     /// What the source must be given in.
@@ -39,7 +44,12 @@ pub struct Step {
 
 impl Step {
     pub(crate) fn new(source: usize, transform: Transform) -> Self {
-        Self { source, transform, precision: Precision::Any }
+        Self { source, input: source, transform, precision: Precision::Any }
+    }
+
+    /// Whether the step reads its source's companion.
+    pub fn reads_companion(&self) -> bool {
+        self.input != self.source
     }
 }
 
@@ -47,6 +57,8 @@ impl Step {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Encoding {
     n_sources: usize,
+    /// The sources that have a companion, in rising order. No step need read it.
+    companions: Vec<usize>,
     steps: Vec<Step>,
     /// The step of each encoded column.
     owners: Vec<usize>,
@@ -56,28 +68,40 @@ pub struct Encoding {
 
 impl Encoding {
     /// Checks and indexes `steps`.
-    pub fn new(n_sources: usize, steps: Vec<Step>) -> Result<Self> {
+    pub fn new(n_sources: usize, companions: Vec<usize>, steps: Vec<Step>) -> Result<Self> {
+        check_companions(n_sources, &companions)?;
         ensure!(steps.len() >= n_sources, "a column has no encoding");
         let (mut owners, mut starts) = (Vec::new(), Vec::new());
-        for (index, Step { source, transform, .. }) in steps.iter().enumerate() {
+        for (index, step @ Step { source, input, transform, .. }) in steps.iter().enumerate() {
             transform.check()?;
-            let in_place = *source == index && transform.width() == 1;
+            ensure!(
+                !step.reads_companion()
+                    || companion_column(n_sources, &companions, *source) == Some(*input)
+                        && matches!(transform, Transform::Levels(_)),
+                "a step reads a column that is not its own"
+            );
+            let in_place = *input == index && transform.width() == 1;
             ensure!(*source < n_sources && (in_place || index >= n_sources), "a step is misplaced");
             starts.push(owners.len());
             owners.extend(std::iter::repeat_n(index, transform.width()));
         }
-        Ok(Self { n_sources, steps, owners, starts })
+        Ok(Self { n_sources, companions, steps, owners, starts })
     }
 
     /// The encoding that only casts.
     pub fn identity(n_sources: usize) -> Self {
         let steps = (0..n_sources).map(|source| Step::new(source, Transform::Cast));
-        Self::new(n_sources, steps.collect()).expect("the steps are in place")
+        Self::new(n_sources, Vec::new(), steps.collect()).expect("the steps are in place")
     }
 
-    /// The number of the caller's columns.
+    /// The number of the caller's features, which are the columns of X before any companions.
     pub fn n_sources(&self) -> usize {
         self.n_sources
+    }
+
+    /// The sources whose companions follow them in X, in that order.
+    pub fn companions(&self) -> &[usize] {
+        &self.companions
     }
 
     /// The number of encoded columns.
@@ -102,27 +126,32 @@ impl Encoding {
     }
 
     /// An encoding that serves the trees of all `parts`, and where it has each part's columns.
-    /// The first part's columns keep their places.
+    /// The first part's columns keep their places. It takes the companions of them all.
     pub fn union(parts: &[&Self]) -> Result<(Self, Vec<Vec<u32>>)> {
+        let n_sources = parts[0].n_sources;
+        let companions: BTreeSet<_> = parts.iter().flat_map(|part| &part.companions).collect();
+        let companions: Vec<_> = companions.into_iter().copied().collect();
         let mut steps: Vec<Step> = Vec::new();
-        let mut by_source: HashMap<usize, Vec<usize>> = HashMap::new();
+        let mut by_input: HashMap<usize, Vec<usize>> = HashMap::new();
         let mut places = Vec::new();
         for part in parts {
             let place = |step: &Step| {
-                let known = by_source.entry(step.source).or_default();
+                let companion = companion_column(n_sources, &companions, step.source);
+                let input = companion.filter(|_| step.reads_companion()).unwrap_or(step.source);
+                let known = by_input.entry(input).or_default();
                 let shared = known.iter().copied().find(|&other| {
                     steps[other].precision == step.precision
                         && steps[other].transform.absorb(&step.transform)
                 });
                 shared.unwrap_or_else(|| {
                     known.push(steps.len());
-                    steps.push(step.clone());
+                    steps.push(Step { input, ..step.clone() });
                     steps.len() - 1
                 })
             };
             places.push(part.steps.iter().map(place).collect::<Vec<_>>());
         }
-        let union = Self::new(parts[0].n_sources, steps)?;
+        let union = Self::new(n_sources, companions, steps)?;
         let columns = |(part, places): (&&Self, Vec<usize>)| {
             let owners = part.owners.iter().enumerate();
             let moved = |(column, &step): (usize, &usize)| {
@@ -137,7 +166,7 @@ impl Encoding {
     /// The same encoding for a categorical `source` whose level `i` now has code `codes[i]`.
     pub fn recoded(&self, source: usize, codes: &[u32]) -> Result<Self> {
         let mut steps = self.steps.clone();
-        let mut found = false;
+        let mut found = self.companions.contains(&source);
         for step in steps.iter_mut().filter(|step| step.source == source) {
             if let Transform::Levels(levels) = &mut step.transform {
                 *levels = levels.recoded(codes)?.into();
@@ -145,6 +174,23 @@ impl Encoding {
             }
         }
         ensure!(found, "column {source} is not categorical");
-        Self::new(self.n_sources, steps)
+        Self::new(self.n_sources, self.companions.clone(), steps)
     }
+}
+
+pub(crate) fn check_companions(n_sources: usize, companions: &[usize]) -> Result<()> {
+    ensure!(
+        companions.is_sorted_by(|a, b| a < b) && companions.iter().all(|&of| of < n_sources),
+        "companions must be of the {n_sources} features of X, in rising order"
+    );
+    Ok(())
+}
+
+/// The column of X that holds the companion of `source`, if it has one.
+pub(crate) fn companion_column(
+    n_sources: usize,
+    companions: &[usize],
+    source: usize,
+) -> Option<usize> {
+    companions.binary_search(&source).ok().map(|place| n_sources + place)
 }

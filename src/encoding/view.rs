@@ -33,12 +33,12 @@ impl Step {
                 Some(Fold { seed: levels.seed, groups })
             }
             (Transform::Cast, _) => {
-                return x.read(rows, self.source..self.source + 1, out, [stride, 1]);
+                return x.read(rows, self.input..self.input + 1, out, [stride, 1]);
             }
             _ => None,
         };
         let first = rows.start;
-        x.numbers(rows, self.source, |row, value| {
+        x.numbers(rows, self.input, |row, value| {
             let fold = folds.map_or(offset, |folds| folds.of(row));
             out[(row - first) * stride] = self.transform.apply(value, fold);
         });
@@ -97,12 +97,13 @@ impl Computed for View<'_> {
 }
 
 impl Encoding {
-    /// The encoded columns of `x`, which has one column for each source.
+    /// The encoded columns of `x`, which has a column for each source and each companion.
     pub fn view<'a>(&'a self, x: Matrix<'a>, kind: Rows<'a>) -> Result<Matrix<'a>> {
         self.steps.iter().try_for_each(|step| step.check_precision(&x))?;
         let has_levels = |step: &Step| matches!(step.transform, Transform::Levels(_));
         if let Some(rows) = x.sparse() {
-            ensure!(!self.steps.iter().any(has_levels), "sparse X cannot hold categories");
+            let has_categories = !self.companions.is_empty() || self.steps.iter().any(has_levels);
+            ensure!(!has_categories, "sparse X cannot hold categories");
             let encoded = Matrix::of_sparse(self.encode_sparse(rows)?);
             return encoded.check_stored().map(|()| encoded);
         }

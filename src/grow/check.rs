@@ -11,7 +11,8 @@ const MAX_TARGET: f64 = 1e150;
 /// A row keeps its class in 16 bits.
 const MAX_CHANNELS: usize = 1 << 16;
 
-pub(crate) fn check(training: &Training, params: &Params) -> Result<()> {
+/// The first `n_features` columns of X are the features.
+pub(crate) fn check(training: &Training, params: &Params, n_features: usize) -> Result<()> {
     let (n_rows, n_columns) = (training.x.n_rows(), training.x.n_columns());
     let max_rows = Bootstrap::LIMIT;
     ensure!((1..=max_rows).contains(&n_rows), "X must have 1 to {max_rows} rows, not {n_rows}");
@@ -32,7 +33,6 @@ pub(crate) fn check(training: &Training, params: &Params) -> Result<()> {
         }
     }
     let further = &params.further_views;
-    let n_features = n_columns.saturating_sub(further.len());
     ensure!(
         further.is_sorted()
             && further

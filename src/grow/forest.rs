@@ -37,7 +37,7 @@ pub(super) fn grow<T: Send>(
     plain: bool,
     finish: &(dyn Fn(Draft) -> Result<T> + Sync),
 ) -> Result<Vec<T>> {
-    check(training, params)?;
+    check(training, params, training.x.n_columns().saturating_sub(params.further_views.len()))?;
     training.x.check_stored()?;
     let loan = params.ranks.as_ref().map(|cache| cache.open(job, training, params)).transpose()?;
     let table =

@@ -76,7 +76,12 @@ impl Forest {
         self.n_features
     }
 
-    /// The number of columns of the caller's table. Importances are reported for these.
+    /// The sources whose levels' codes follow all sources in the caller's table.
+    pub fn companions(&self) -> &[usize] {
+        self.encoding().map_or(&[], Encoding::companions)
+    }
+
+    /// The number of the caller's features. Importances are reported for these.
     pub fn n_sources(&self) -> usize {
         self.encoding().map_or(self.n_features, Encoding::n_sources)
     }
@@ -104,7 +109,7 @@ impl Forest {
 
     /// The encoded columns of either kind of rows.
     pub fn encode_as<'a>(&'a self, x: Matrix<'a>, rows: Rows<'a>) -> Result<Matrix<'a>> {
-        let (found, expected) = (x.n_columns(), self.n_sources());
+        let (found, expected) = (x.n_columns(), self.n_sources() + self.companions().len());
         ensure!(found == expected, "X has {found} features, but the model takes {expected}");
         if let Rows::Training { groups: Some(groups) } = rows {
             ensure!(groups.len() == x.n_rows(), "each row needs a group");

@@ -21,23 +21,35 @@ const STANDARD_ERRORS: f64 = 2.0;
 const POWER_ITERATIONS: usize = 12;
 
 /// The step of each column's codes, and that of its scores where they can add something.
+///
+/// The codes of each of `sources` are in the column of X that `inputs` gives. A companion of one
+/// level has no steps, since its source has a view without them.
 pub(super) fn learn(
     job: &Job,
     training: &Training,
     categories: &Categories,
-    columns: &[usize],
+    (sources, inputs): (&[usize], &[usize]),
 ) -> Result<Vec<(Step, Option<Step>)>> {
-    if columns.is_empty() {
+    if inputs.is_empty() {
         return Ok(Vec::new());
     }
-    let sample = Sample::new(training, categories, columns.len())?;
+    let mut sample = Sample::new(training, categories)?;
+    let columns =
+        job.map(inputs.iter(), || (), |(), &input| Column::new(training.x, input, &sample))?;
+    sample.n_columns = columns.iter().filter(|column| column.varies()).count();
+    let columns = columns.into_iter().zip(sources.iter().zip(inputs));
     job.map(
-        columns.iter(),
+        columns
+            .filter(|(column, (source, input))| source == input || column.varies())
+            .collect::<Vec<_>>()
+            .into_iter(),
         || (),
-        |(), &source| {
-            let column = Column::new(training.x, source, &sample)?;
+        |(), (column, (&source, &input))| {
             let seed = placed(source, categories.seed.into());
-            let step = |levels: Levels| Step::new(source, Transform::Levels(levels.into()));
+            let step = |levels: Levels| Step {
+                input,
+                ..Step::new(source, Transform::Levels(levels.into()))
+            };
             // Any order parts two levels, and levels of one row each tell nothing about each other.
             let scored = !categories.unsupervised
                 && sample.rows.len() as f64 >= FREQUENT
@@ -55,7 +67,7 @@ struct Sample<'a> {
     /// For all rows, with a mean of 1 over those that count.
     weights: Vec<f64>,
     folds: Fold<'a>,
-    /// The number of categorical columns.
+    /// The number of categorical columns that have two levels or more.
     n_columns: usize,
     outcomes: Outcomes<'a>,
     /// The weighted mean of each channel.
@@ -88,7 +100,7 @@ impl Outcomes<'_> {
 }
 
 impl<'a> Sample<'a> {
-    fn new(training: &Training<'a>, categories: &Categories<'a>, n_columns: usize) -> Result<Self> {
+    fn new(training: &Training<'a>, categories: &Categories<'a>) -> Result<Self> {
         let (n_rows, task) = (training.x.n_rows(), training.task);
         let Categories { groups, seed, .. } = *categories;
         announce::<f64>(n_rows * (3 + task.outputs()))?;
@@ -133,7 +145,7 @@ impl<'a> Sample<'a> {
         means.iter_mut().for_each(|mean| *mean /= rows.len() as f64);
         let variation = squares - rows.len() as f64 * squared_length(&means);
         let folds = Fold { seed, groups };
-        Ok(Self { rows, weights, folds, n_columns, outcomes, means, variation })
+        Ok(Self { rows, weights, folds, n_columns: 0, outcomes, means, variation })
     }
 
     /// The most directions in which the targets can vary. An output's classes add up to 1.
@@ -233,6 +245,10 @@ impl Column {
         slots.iter().zip(&sample.weights).for_each(|(&slot, w)| weights[slot as usize] += w);
         let seen = (0..=last).filter(|&slot| weights[slot] > 0.0).collect();
         Ok(Self { slots, weights, seen })
+    }
+
+    fn varies(&self) -> bool {
+        self.seen.len() > 1
     }
 
     /// An unseen level is NaN, which each split sends the way that most of its rows went.

@@ -5,7 +5,7 @@ mod precise;
 
 use std::sync::Arc;
 
-use crate::encoding::{Encoding, Rows, Step, Transform};
+use crate::encoding::{Encoding, Rows, Step, Transform, check_companions};
 use crate::error::ensure;
 use crate::grow::{self, Params, Training};
 use crate::matrix::Strided;
@@ -18,6 +18,9 @@ use crate::{Job, Matrix, Result};
 pub struct Categories<'a> {
     /// The columns that hold codes from 0, with NaN or -1 for a missing value.
     pub columns: &'a [usize],
+    /// The features that are categories as well as numbers, in rising order. Their codes are the
+    /// last columns of X.
+    pub companions: &'a [usize],
     /// Whether to leave the targets unused, and only shuffle the codes.
     pub unsupervised: bool,
     /// How much each row counts towards its level's score.
@@ -58,8 +61,8 @@ pub fn fit(
         grow(&side_by_side(training.x, &computed)?, &params)?
     };
 
-    let encoding =
-        Encoding::new(encoding.n_sources(), precise::keep_used_cuts(job, steps, &trees)?)?;
+    let trimmed = precise::keep_used_cuts(job, steps, &trees)?;
+    let encoding = Encoding::new(encoding.n_sources(), encoding.companions().to_vec(), trimmed)?;
     let trees = job.map(
         trees.into_iter().enumerate(),
         || (),
@@ -82,36 +85,46 @@ fn learn(
     categories: &Categories,
     params: &Params,
 ) -> Result<Option<Encoding>> {
-    let (x, n_sources) = (training.x, training.x.n_columns());
+    let (x, companions) = (training.x, categories.companions);
+    let n_sources = x.n_columns().saturating_sub(companions.len());
+    check_companions(n_sources, companions)?;
     let mut columns = categories.columns.to_vec();
     columns.sort_unstable();
     columns.dedup();
-    let mut learned = precise::learn(job, x, &columns)?;
-    if learned.is_empty() && columns.is_empty() {
-        return Ok(None);
-    }
-    grow::check(training, params)?;
-    ensure!(columns.is_empty() || x.sparse().is_none(), "sparse X cannot hold categories");
     for &column in &columns {
         ensure!(column < n_sources, "X has no column {column} to be categorical");
+        ensure!(
+            companions.binary_search(&column).is_err(),
+            "column {column} of X is categorical, so it cannot have a companion"
+        );
+    }
+    let sources: Vec<_> = columns.iter().chain(companions).copied().collect();
+    let inputs: Vec<_> = columns.into_iter().chain(n_sources..x.n_columns()).collect();
+    ensure!(inputs.is_empty() || x.sparse().is_none(), "sparse X cannot hold categories");
+    let mut learned = precise::learn(job, x, &inputs)?;
+    if learned.is_empty() && inputs.is_empty() {
+        return Ok(None);
+    }
+    grow::check(training, params, n_sources)?;
+    let mut further = Vec::new();
+    for (codes, scores) in levels::learn(job, training, categories, (&sources, &inputs))? {
+        let column = codes.source;
         ensure!(
             params.monotonic.get(column).is_none_or(|&direction| direction == 0),
             "Categorical features cannot have monotonic constraints: column {column} of X has \
              levels without an order."
         );
-    }
-    let mut further = Vec::new();
-    for (codes, scores) in levels::learn(job, training, categories, &columns)? {
-        learned.push(codes);
+        if codes.reads_companion() { &mut further } else { &mut learned }.push(codes);
         further.extend(scores);
     }
+    further.sort_by_key(|step| step.source);
     let mut steps = Encoding::identity(n_sources).steps().to_vec();
     for step in learned {
         let source = step.source;
         steps[source] = step;
     }
     steps.extend(further);
-    Encoding::new(n_sources, steps).map(Some)
+    Encoding::new(n_sources, companions.to_vec(), steps).map(Some)
 }
 
 /// The one training column of each step that is more than a cast.

@@ -207,9 +207,8 @@ fn step_for(
         && (merges || integers_merge(&values));
     let underflows = values.iter().any(|value| cast(value) == 0.0 && value.nearest != 0.0);
     Ok((overflows || collides || underflows).then(|| Step {
-        source,
-        transform: transform(&values),
         precision: if inexact { Precision::Integer } else { Precision::Double },
+        ..Step::new(source, transform(&values))
     }))
 }
 

@@ -1,12 +1,16 @@
 //! The `encoding` section. [`Encoding::new`] is the only validator.
 
 use crate::Result;
-use crate::encoding::{Encoding, Levels, Precision, Shift, Stairs, Step, Transform};
+use crate::encoding::{
+    Encoding, Levels, Precision, Shift, Stairs, Step, Transform, companion_column,
+};
 use crate::matrix::Number;
 use crate::model::bytes::{Reader, as_malformed, malformed, put_varint};
 
 /// A precision's code is its place here.
 const PRECISIONS: [Precision; 3] = [Precision::Any, Precision::Double, Precision::Integer];
+/// The kind of a table of levels that reads its source's companion.
+const COMPANION_LEVELS: u8 = 4;
 
 pub(super) fn encode(encoding: &Encoding) -> Vec<u8> {
     let put_number = |out: &mut Vec<u8>, number: &Number| {
@@ -16,7 +20,7 @@ pub(super) fn encode(encoding: &Encoding) -> Vec<u8> {
     let mut out = Vec::new();
     put_varint(&mut out, encoding.n_sources() as u64);
     put_varint(&mut out, encoding.steps().len() as u64);
-    for Step { source, transform, precision } in encoding.steps() {
+    for step @ Step { source, transform, precision, .. } in encoding.steps() {
         put_varint(&mut out, *source as u64);
         out.push(
             PRECISIONS.iter().position(|known| known == precision).expect("all have codes") as u8
@@ -36,7 +40,7 @@ pub(super) fn encode(encoding: &Encoding) -> Vec<u8> {
                 out.extend(stairs.heights.iter().flat_map(|height| height.to_le_bytes()));
             }
             Transform::Levels(levels) => {
-                out.push(3);
+                out.push(if step.reads_companion() { COMPANION_LEVELS } else { 3 });
                 for count in [levels.seed as usize, levels.width, levels.values.len()] {
                     put_varint(&mut out, count as u64);
                 }
@@ -45,18 +49,32 @@ pub(super) fn encode(encoding: &Encoding) -> Vec<u8> {
             }
         }
     }
+    // A reader that knows no companions refuses these bytes, as it does any after the last step.
+    encoding.companions().iter().for_each(|&source| put_varint(&mut out, source as u64));
     out
 }
 
 pub(super) fn decode(bytes: &[u8]) -> Result<Encoding> {
     let mut reader = Reader(bytes);
     let n_sources = reader.count()?;
-    let steps = (0..reader.count()?).map(|_| take_step(&mut reader)).collect::<Result<_>>()?;
-    reader.finish()?;
-    Encoding::new(n_sources, steps).map_err(as_malformed)
+    let steps = (0..reader.count()?).map(|_| take_step(&mut reader)).collect::<Result<Vec<_>>>()?;
+    let mut companions = Vec::new();
+    while !reader.0.is_empty() {
+        companions.push(reader.u32()? as usize);
+    }
+    let connect = |(mut step, reads_companion): (Step, bool)| {
+        if reads_companion {
+            step.input = companion_column(n_sources, &companions, step.source)
+                .ok_or_else(|| malformed("a companion is missing"))?;
+        }
+        Ok(step)
+    };
+    let steps = steps.into_iter().map(connect).collect::<Result<_>>()?;
+    Encoding::new(n_sources, companions, steps).map_err(as_malformed)
 }
 
-fn take_step(reader: &mut Reader) -> Result<Step> {
+/// A step, and whether it is to read its source's companion.
+fn take_step(reader: &mut Reader) -> Result<(Step, bool)> {
     let source = reader.u32()? as usize;
     let [precision, kind] = reader.array()?;
     let precision = PRECISIONS.get(usize::from(precision));
@@ -70,14 +88,14 @@ fn take_step(reader: &mut Reader) -> Result<Step> {
             let heights = take_floats(reader, len + 1)?;
             Transform::Stairs(Stairs { cuts, heights, training_hash }.into())
         }
-        3 => {
+        3 | COMPANION_LEVELS => {
             let (seed, width, len) = (reader.u32()?, reader.u32()? as usize, reader.count()?);
             let (values, unseen) = (take_floats(reader, len)?, f32::from_le_bytes(reader.array()?));
             Transform::Levels(Levels { width, values, unseen, seed }.into())
         }
         _ => return Err(malformed("a transform is unknown")),
     };
-    Ok(Step { source, transform, precision })
+    Ok((Step { precision, ..Step::new(source, transform) }, kind == COMPANION_LEVELS))
 }
 
 fn take_number(reader: &mut Reader) -> Result<Number> {
