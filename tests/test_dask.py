@@ -112,6 +112,100 @@ def test_dask_arrays_and_frames_give_the_local_forest(client):
     assert quickwood.oob_curve(ours, FRAME, SALES).raw_score[-1] == pytest.approx(ours.oob_score_)
 
 
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """Eight files, of which Dask joins more into a partition the fewer columns it reads."""
+    folder = tmp_path_factory.mktemp("table")
+    table = pd.DataFrame(X, columns=list("abcde")).assign(id=np.arange(N)[::-1], k=SHOPS)
+    table = table.assign(y=np.where(table.k % 2, table.a, 100), weight=table.k % 2, g=table.k)
+    dd.from_pandas(table, 8).to_parquet(folder)
+    return folder
+
+
+LOOKUP = pd.DataFrame({"k": range(60), "z": 1.0})
+REORDERINGS = {
+    "sort": lambda t: t.sort_values("k"),
+    "merge": lambda t: t.merge(dd.from_pandas(LOOKUP, 3), on="k", broadcast=False),
+    "broadcast": lambda t: t.merge(dd.from_pandas(LOOKUP, 2), on="k", broadcast=True),
+    "lookup": lambda t: t.merge(LOOKUP, on="k", how="outer"),
+    "set_index": lambda t: t.set_index("k"),
+    "shuffle": lambda t: t.shuffle("k"),
+    "by tasks": lambda t: t.shuffle("k", shuffle_method="tasks"),
+    "drop_duplicates": lambda t: t.drop_duplicates(["b"]),
+    "sample": lambda t: t.sample(frac=0.9),
+    "split": lambda t: t.random_split([0.9, 0.1], random_state=0, shuffle=True)[0],
+}
+
+
+def assert_learns_column_a(rows, y, shard, **keywords):
+    """Rows of weight 0 have a target of 100, and the others that of their first column."""
+    model = qd.fit(forest(RandomForestRegressor, n_estimators=4), rows, y, shard=shard, **keywords)
+    new = pd.DataFrame(X[:, :2], columns=["a", "b"]) if hasattr(rows, "columns") else X[:, :2]
+    assert model.score(new, X[:, 0]) > 0.98
+
+
+@pytest.mark.parametrize("shard", [False, 2])
+@pytest.mark.parametrize("reorder", REORDERINGS)
+def test_reordered_rows_keep_their_targets_and_weights(client, stored, reorder, shard):
+    t = REORDERINGS[reorder](dd.read_parquet(stored))
+    assert_learns_column_a(t[["a", "b"]], t["y"], shard, sample_weight=t["weight"], groups=t["g"])
+
+
+@pytest.mark.parametrize("reorder", REORDERINGS)
+def test_arrays_that_are_reordered_apart_are_refused(client, stored, reorder):
+    t = REORDERINGS[reorder](dd.read_parquet(stored))
+    with pytest.raises(ValueError, match="X and y may not be in the same order"):
+        qd.fit(forest(RandomForestRegressor), t[["a", "b"]].values, t["y"].values)
+
+
+@pytest.mark.parametrize("shard", [False, 2])
+def test_rows_in_memory_cannot_follow_a_shuffle(client, stored, shard):
+    t = REORDERINGS["merge"](dd.read_parquet(stored))
+    here = t.compute()
+    for rows, y in (t[["a"]], here.y.to_numpy()), (t[["a"]], here.y), (here[["a"]], t.y):
+        with pytest.raises(ValueError, match=r"X and y .* call persist"):
+            qd.fit(forest(RandomForestRegressor), rows, y, shard=shard)
+
+
+@pytest.mark.parametrize("shard", [False, 2])
+def test_rows_whose_order_is_certain_may_come_in_any_form(client, stored, shard):
+    t = dd.read_parquet(stored)
+    held, keyed = t.sort_values("k").persist(), t.set_index("id")
+    one = t.shuffle("k")[["a", "b", "y", "weight"]].values
+    for rows, y, weights in (
+        (t[["a", "b"]].values, t.y.values, t.weight),
+        (held[["a", "b"]].values, held.y.compute(), held.weight.values),
+        (keyed[["a", "b"]], keyed.y.compute(), dd.read_parquet(stored).set_index("id").weight),
+        (one[:, :2], one[:, 2], one[:, 3]),
+    ):
+        assert_learns_column_a(rows, y, shard, sample_weight=weights)
+
+
+@pytest.mark.parametrize("shard", [False, 2])
+def test_input_that_never_repeats_itself_is_read_once(client, shard):
+    def draw():
+        return np.random.default_rng().standard_normal((400, 2))
+
+    rows = da.concatenate([da.from_delayed(dask.delayed(draw)(), (400, 2), float) for _ in "123"])
+    assert_learns_column_a(rows + 0, rows[:, 0], shard)
+
+
+@pytest.mark.parametrize("shard", [False, 2])
+def test_frames_whose_indices_disagree_are_refused(client, shard):
+    rows, backwards = dd.from_pandas(FRAME, 3), SALES[::-1]
+    for y in backwards, dd.from_pandas(backwards, 2, sort=False):
+        with pytest.raises(ValueError, match="X and y have different indices"):
+            qd.fit(forest(RandomForestRegressor), rows, y, shard=shard)
+
+
+@pytest.mark.parametrize("reorder", REORDERINGS)
+def test_predictions_join_the_rows_that_they_were_made_for(client, stored, reorder):
+    model = forest(RandomForestRegressor).fit(pd.DataFrame({"a": X[:, 0]}), X[:, 0])
+    t = REORDERINGS[reorder](dd.read_parquet(stored))
+    joined = t.assign(predicted=qd.predict(model, t[["a"]]))[["a", "predicted"]].compute()
+    assert_array_equal(joined.predicted, model.predict(joined[["a"]]))
+
+
 def test_a_warm_start_goes_on_where_a_local_fit_stopped(client):
     model = forest(RandomForestRegressor, n_estimators=7, warm_start=True).fit(FRAME, SALES)
     local = copy.deepcopy(model.set_params(n_estimators=12)).fit(FRAME, SALES)

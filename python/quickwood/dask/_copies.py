@@ -5,9 +5,10 @@ A tree depends on its seed and the table alone, so the forest is the one that it
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from dask import delayed, is_dask_collection
+from dask import is_dask_collection
 from dask.sizeof import sizeof
 from dask.utils import format_bytes
 from distributed import Client, Future, worker_client
@@ -17,7 +18,8 @@ from quickwood._estimators.ensemble import BaseForest
 from quickwood._input.targets import Targets
 from quickwood._oob.bags import Bags
 from quickwood._types import Seeds, Table
-from quickwood.dask._parts import measure, measure_parts, row_blocks, stack, tightest_worker, total
+from quickwood.dask._parts import Extent, tightest_worker
+from quickwood.dask._read import Partitions
 from quickwood.dask._workers import (
     altered,
     keeping_warnings,
@@ -36,30 +38,28 @@ def fit_on_copies(
     client: Client, estimator: BaseForest, data: dict[str, Any], topic: str | None
 ) -> BaseForest:
     """Return a fitted copy of ``estimator``. ``data`` holds the arguments of its ``fit``."""
-    X = data["X"]
-    extents = measure_parts(client, X, row_blocks(X)) if is_dask_collection(X) else [measure(X)]
-    needed, limit = tightest_worker(client, total(extents))
-    if needed > limit:
-        raise MemoryError(
-            f"Growing trees on all of X takes about {format_bytes(needed)} on every worker, and "
-            f"one has only {format_bytes(int(limit))}. Pass shard=True to give each a part of X."
-        )
-    lazy = {
-        name: delayed(stack)(row_blocks(value))
-        for name, value in data.items()
-        if is_dask_collection(value)
-    }
-    if "X" not in lazy:
-        return _drive(_Cluster(client, topic), estimator, data | client.compute(lazy, sync=True))
+    partitions = Partitions(client, data, False, partial(_check_size, client))
+    local = {name: value for name, value in data.items() if not is_dask_collection(value)}
+    if "X" in local:
+        return _drive(_Cluster(client, topic), estimator, partitions.gathered(local))
     # The rows stay on the cluster, since this process may have far less memory than a worker.
-    futures = dict(zip(lazy, client.compute(list(lazy.values())), strict=True))
-    driver = client.submit(_drive_on_worker, estimator, data | futures, topic, pure=False)
+    driver = client.submit(_drive_on_worker, estimator, partitions.whole(local), topic, pure=False)
+    del partitions
     try:
         [fitted] = repeat_warnings([driver.result()])
     finally:
         client.cancel([driver])
     assert isinstance(fitted, BaseForest)
     return fitted
+
+
+def _check_size(client: Client, extent: Extent) -> None:
+    needed, limit = tightest_worker(client, extent)
+    if needed > limit:
+        raise MemoryError(
+            f"Growing trees on all of X takes about {format_bytes(needed)} on every worker, and "
+            f"one has only {format_bytes(int(limit))}. Pass shard=True to give each a part of X."
+        )
 
 
 def _drive(cluster: "_Cluster", estimator: BaseForest, data: dict[str, Any]) -> BaseForest:

@@ -15,6 +15,9 @@ from quickwood._input.arrays import as_given, unwrap
 from quickwood._input.frames import open_frame
 from quickwood._types import Table
 
+Block = dict[str, Any]
+"""The arguments of ``fit``, for some of the rows or all of them."""
+
 _PART_BYTES = 1 << 26
 _TREE_BYTES_PER_ROW = 100
 _TREES_IN_FLIGHT = 8
@@ -43,14 +46,18 @@ def measure(table: Table) -> Extent:
     return Extent(rows, getattr(table, "nbytes", None) or sizeof(table))
 
 
-def measure_parts(client: Client, table: Table, parts: list[Delayed]) -> list[Extent]:
-    """Return the extent of each block. They are computed, and dropped, if Dask does not know."""
-    if is_dask_collection(table) and is_array(table) and np.isfinite(table.shape).all():
-        row_bytes = table.dtype.itemsize * int(np.prod(table.shape[1:]))
-        if type(table._meta) is np.ndarray:
-            return [Extent(rows, rows * row_bytes) for rows in table.chunks[0]]
-    extents = client.gather(client.compute([delayed(measure)(part) for part in parts]))
-    return list(extents)
+def known_extent(table: Table) -> Extent | None:
+    """Return the extent of a table, unless Dask would have to compute it."""
+    if not is_dask_collection(table):
+        return measure(table)
+    if is_array(table) and np.isfinite(table.shape).all() and type(table._meta) is np.ndarray:
+        return Extent(table.shape[0], table.nbytes)
+    return None
+
+
+def has_rows(argument: object) -> bool:
+    """Tell a table or a column from None, and from one weight for all the rows."""
+    return argument is not None and not np.isscalar(argument)
 
 
 def is_array(collection: Any) -> bool:
@@ -64,10 +71,7 @@ def whole_rows(array: Any) -> Any:
 
 
 def row_blocks(table: Table) -> list[Delayed]:
-    """Return the blocks of a Dask collection, or cut up a table that is in memory."""
-    if is_dask_collection(table):
-        blocks = whole_rows(table).to_delayed().ravel() if is_array(table) else table.to_delayed()
-        return list(blocks)
+    """Cut up a table that is in memory."""
     if not hasattr(table, "iloc"):
         if open_frame(table):
             raise TypeError("With shard=True, a frame must be Dask's or pandas'.")
@@ -97,27 +101,6 @@ def stack(blocks: list[Any]) -> Any:
     from dask.dataframe.dispatch import concat  # It needs pandas, which arrays do not.
 
     return concat(blocks)
-
-
-def recut(parts: list[Delayed], lengths: list[int], wanted: list[int]) -> list[Delayed]:
-    """Return the same rows in blocks of the ``wanted`` lengths."""
-    if lengths == wanted:
-        return parts
-    if sum(lengths) != sum(wanted):
-        raise ValueError(
-            "Found input variables with inconsistent numbers of samples: "
-            f"{[sum(wanted), sum(lengths)]}"
-        )
-    starts = np.cumsum([0, *lengths[:-1]])
-
-    def block(start: int, stop: int) -> Delayed:
-        first = int(starts.searchsorted(start, "right")) - 1
-        spanned = range(first, max(first + 1, int(starts.searchsorted(stop))))
-        spans = {i: slice(max(0, int(start - starts[i])), int(stop - starts[i])) for i in spanned}
-        joined: Delayed = delayed(stack)([delayed(take)(parts[i], s) for i, s in spans.items()])
-        return joined
-
-    return [block(*span) for span in pairwise(np.cumsum([0, *wanted]).tolist())]
 
 
 def tightest_worker(client: Client, extent: Extent) -> tuple[int, float]:

@@ -2,11 +2,10 @@
 
 import math
 from functools import partial
+from operator import getitem
 from typing import Any, NamedTuple
 
 import numpy as np
-from dask import delayed
-from dask.delayed import Delayed
 from dask.utils import format_bytes
 from distributed import Client, Future
 
@@ -21,16 +20,8 @@ from quickwood._input.schema import Schema
 from quickwood._input.targets import check_targets, factorize
 from quickwood._parameters import draw_seeds
 from quickwood._types import Array
-from quickwood.dask._parts import (
-    Extent,
-    measure_parts,
-    recut,
-    row_blocks,
-    stack,
-    take,
-    tightest_worker,
-    total,
-)
+from quickwood.dask._parts import Block, Extent, has_rows, stack, take, tightest_worker, total
+from quickwood.dask._read import Partitions
 from quickwood.dask._workers import (
     altered,
     keeping_warnings,
@@ -42,9 +33,6 @@ from quickwood.dask._workers import (
     submit_to,
     worker_threads,
 )
-
-Block = dict[str, Any]
-"""The arguments of ``fit`` for some of the rows."""
 
 # The rest holds the pieces that a shard is joined from, and those of shards that wait.
 _MEMORY_SHARE = 0.5
@@ -58,22 +46,31 @@ def fit_on_shards(
     blank = altered(estimator, verbose=0)
     for name in blank._learned | blank._caches:
         blank.__dict__.pop(name, None)
-    blocks, extent = _blocks(client, data)
-    count = _shard_count(client, extent, estimator.n_estimators, count)
-    surveys = client.compute([delayed(_survey)(blank, block) for block in blocks])
+    n_trees = estimator.n_estimators
+    partitions = Partitions(client, data, True, partial(_shard_count, client, n_trees, count))
+    extent, blocks = total(partitions.extents["X"]), partitions.blocks()
+    # The workers may now drop each partition as soon as it is cut.
+    del partitions
+    count = _shard_count(client, n_trees, count, extent)
+    if extent.rows < count:
+        raise ValueError(f"Each of {count} shards needs a row, but X has {extent.rows} rows.")
+    surveys = [client.submit(_survey, blank, block, pure=False) for block in blocks]
     template = _template(blank, repeat_warnings(client.gather(surveys)))
 
     deal_seed, *seeds = draw_seeds(estimator.random_state, 1 + count).tolist()
-    deal = delayed(_deal, nout=count)
     classifies = isinstance(estimator, Classifier)
-    dealt = [deal(b, count, classifies, (deal_seed, index)) for index, b in enumerate(blocks)]
-    pieces = client.compute([hands[shard] for shard in range(count) for hands in dealt])
+    dealt = [
+        client.submit(_deal, block, count, classifies, (deal_seed, index), pure=False)
+        for index, block in enumerate(blocks)
+    ]
+    pieces = [client.map(getitem, dealt, [shard] * len(dealt)) for shard in range(count)]
+    del blocks, dealt, surveys
+    constants = {name: value for name, value in data.items() if not has_rows(value)}
 
     def submit(shard: int, worker: str) -> Future:
         trees = len(range(shard, estimator.n_estimators, count))
         model = altered(blank, n_estimators=trees, random_state=seeds[shard], _template=template)
-        own = pieces[shard * len(blocks) : (shard + 1) * len(blocks)]
-        return submit_to(client, worker, _fit_shard, model, own, topic, shard)
+        return submit_to(client, worker, _fit_shard, model, pieces[shard], constants, topic, shard)
 
     start_progress(client, topic, estimator.n_estimators)
     outcomes = run_each(client, range(count), submit)
@@ -95,23 +92,7 @@ def _check_combinations(estimator: BaseForest) -> None:
         )
 
 
-def _has_rows(argument: object) -> bool:
-    return argument is not None and not np.isscalar(argument)
-
-
-def _blocks(client: Client, data: Block) -> tuple[list[Block], Extent]:
-    """Return the arguments as lazy blocks, cut where X is, and the extent of X."""
-    parts = {name: row_blocks(table) for name, table in data.items() if _has_rows(table)}
-    extents = {name: measure_parts(client, data[name], parts[name]) for name in parts}
-    lengths = {name: [extent.rows for extent in extents[name]] for name in parts}
-    cut: dict[str, list[Delayed]] = {
-        name: recut(parts[name], lengths[name], lengths["X"]) for name in parts
-    }
-    filled = np.flatnonzero(lengths["X"]).tolist()
-    return [data | {name: cut[name][i] for name in cut} for i in filled], total(extents["X"])
-
-
-def _shard_count(client: Client, extent: Extent, n_trees: int, count: int | None) -> int:
+def _shard_count(client: Client, n_trees: int, count: int | None, extent: Extent) -> int:
     needed, limit = tightest_worker(client, extent)
     fewest = max(2, math.ceil(needed / (_MEMORY_SHARE * limit)))
     if count is None:
@@ -122,11 +103,8 @@ def _shard_count(client: Client, extent: Extent, n_trees: int, count: int | None
             f"One of {count} shards takes about {format_bytes(needed // count)}, and a worker has "
             f"only {format_bytes(int(limit))}. Pass shard=True to have enough shards."
         )
-    if min(n_trees, extent.rows) < count:
-        raise ValueError(
-            f"Each of {count} shards needs a tree and a row, but n_estimators={n_trees} and X has "
-            f"{extent.rows} rows."
-        )
+    if n_trees < count:
+        raise ValueError(f"Each of {count} shards needs a tree, but n_estimators={n_trees}.")
     return count
 
 
@@ -144,7 +122,7 @@ def _survey(blank: BaseForest, block: Block) -> _Survey:
     probe, classes = altered(blank), None
     n_rows = learn_features(probe, block["X"]).shape[0]
     if isinstance(probe, Classifier):
-        probe._encode_targets(check_targets(block["y"], n_rows, type(probe).__name__))
+        probe._encode_targets(check_targets(block.get("y"), n_rows, type(probe).__name__))
         classes = probe._classes()
     # Each shard finds its own levels, and joining the shards unites them.
     schema = {
@@ -185,17 +163,15 @@ def _deal(block: Block, count: int, classifies: bool, seed: tuple[int, int]) -> 
         _, codes = factorize(unwrap(block["y"]).reshape(len(order), -1)[:, 0])
         order = order[codes[order].argsort(kind="stable")]
     hands = (np.sort(order[first::count]) for first in random.permutation(count))
-    return [
-        {name: take(part, rows) if _has_rows(part) else part for name, part in block.items()}
-        for rows in hands
-    ]
+    return [{name: take(part, rows) for name, part in block.items()} for rows in hands]
 
 
 @keeping_warnings
-def _fit_shard(model: BaseForest, pieces: list[Block], topic: str | None, shard: int) -> BaseForest:
+def _fit_shard(
+    model: BaseForest, pieces: list[Block], constants: Block, topic: str | None, shard: int
+) -> BaseForest:
     model = altered(model, n_jobs=own_threads(), _grow_elsewhere=partial(_grow, topic, shard))
-    present = [name for name, part in pieces[0].items() if _has_rows(part)]
-    model.fit(**pieces[0] | {name: stack([piece[name] for piece in pieces]) for name in present})
+    model.fit(**constants, **{name: stack([piece[name] for piece in pieces]) for name in pieces[0]})
     return altered(model, _bags=None, _template=None, _grow_elsewhere=None)
 
 

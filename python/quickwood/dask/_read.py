@@ -1,0 +1,121 @@
+"""Computes the arguments of a fit once, on the cluster, and cuts them all at the same rows."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+from dask import delayed, is_dask_collection
+from distributed import Client, Future, as_completed
+
+from quickwood.dask._order import check_in_step, plan_together
+from quickwood.dask._parts import (
+    Block,
+    Extent,
+    has_rows,
+    known_extent,
+    measure,
+    row_blocks,
+    stack,
+    take,
+    total,
+)
+
+Span = tuple[Block, slice]
+"""A partition, or its future, and some of its rows."""
+
+
+class Partitions:
+    """The arguments of a fit, held by the workers.
+
+    Arguments that have equally many partitions share their futures. If a worker is lost, a
+    partition of X and its targets are then made again together, in whatever order they come.
+    """
+
+    def __init__(
+        self, client: Client, data: Block, send: bool, check_size: Callable[[Extent], object]
+    ) -> None:
+        """Compute the Dask collections in ``data``, and with ``send`` upload the other tables.
+
+        ``check_size`` is given as much of X as has been read, and may stop the reading by raising.
+        """
+        self.client = client
+        if (extent := known_extent(data["X"])) is not None:
+            check_size(extent)
+        tables = {name: table for name, table in data.items() if has_rows(table)}
+        parts, self.doubtful = plan_together(tables)
+        self.lazy = set(parts)
+        if send:
+            parts |= {n: row_blocks(t) for n, t in tables.items() if not is_dask_collection(t)}
+        bundles: dict[tuple[int, int], Block] = defaultdict(dict)
+        for name, blocks in parts.items():
+            for index, block in enumerate(blocks):
+                bundles[len(blocks), index][name] = block
+        # One call, so that a step which the arguments share runs once.
+        futures = client.compute(
+            [delayed(dict)(**b) for b in bundles.values()], optimize_graph=False
+        )
+        held = dict(zip(bundles, futures, strict=True))
+        self.futures = {n: [held[len(p), i] for i in range(len(p))] for n, p in parts.items()}
+        self.extents = self._measure(check_size)
+        self.bounds = {
+            name: np.cumsum([0, *(extent.rows for extent in extents)])
+            for name, extents in self.extents.items()
+        }
+
+    def _measure(self, check_size: Callable[[Extent], object]) -> dict[str, list[Extent]]:
+        measures = {
+            name: self.client.map(_measure_one, futures, name=name, pure=False)
+            for name, futures in self.futures.items()
+        }
+        so_far = Extent(0, 0)
+        for future in as_completed(measures.get("X", []), loop=self.client.loop):
+            check_size(so_far := total([so_far, future.result()]))
+        return {name: self.client.gather(futures) for name, futures in measures.items()}
+
+    def blocks(self) -> list[Future]:
+        """Return a block of all the arguments for each partition of X that has rows."""
+        lengths = {name: int(bounds[-1]) for name, bounds in self.bounds.items()}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(
+                f"Found input variables with inconsistent numbers of samples: {lengths}"
+            )
+        cuts = pairwise(np.unique(self.bounds["X"]).tolist())
+        return [self._cut(start, stop, {}) for start, stop in cuts]
+
+    def whole(self, others: Block) -> Future:
+        """Return one block of all the rows, joined by the arguments that the workers lack."""
+        longest = max(int(bounds[-1]) for bounds in self.bounds.values())
+        return self._cut(0, longest, others)
+
+    def gathered(self, others: Block) -> Block:
+        """As ``whole``, but in this process, so that ``others`` stay here."""
+        parts = {name: self.client.gather(futures) for name, futures in self.futures.items()}
+        spans = {name: [(part, slice(None)) for part in parts[name]] for name in parts}
+        return _join(spans, others, self.lazy, self.doubtful)
+
+    def _cut(self, start: int, stop: int, others: Block) -> Future:
+        spans = {name: self._spans(name, start, stop) for name in self.futures}
+        return self.client.submit(_join, spans, others, self.lazy, self.doubtful, pure=False)
+
+    def _spans(self, name: str, start: int, stop: int) -> list[Span]:
+        starts = self.bounds[name][:-1]
+        first = int(starts.searchsorted(start, "right")) - 1
+        spanned = range(first, max(first + 1, int(starts.searchsorted(stop))))
+        return [
+            (self.futures[name][i], slice(max(0, int(start - starts[i])), int(stop - starts[i])))
+            for i in spanned
+        ]
+
+
+def _measure_one(partition: Block, name: str) -> Extent:
+    return measure(partition[name])
+
+
+def _join(spans: dict[str, list[Span]], others: Block, lazy: set[str], doubtful: set[str]) -> Block:
+    block = others | {
+        name: stack([take(partition[name], rows) for partition, rows in parts])
+        for name, parts in spans.items()
+    }
+    check_in_step(block, lazy, doubtful)
+    return block
