@@ -132,11 +132,13 @@ FAMILIES = {
             [pl.Date],
             [pa.date32(), pa.date64()],
         ),
-        in_pandas(column(lambda k: f"2024-01-{1 + k:02}"), "period[D]"),
+        *everywhere(
+            column(lambda k: f"2024-01-{1 + k:02}"), ["period[D]", object], [pl.String], []
+        ),
     ],
     "months": [
         in_pandas(column(lambda k: dt.date(2024, 1 + k, 1)), object),
-        in_pandas(column(lambda k: f"2024-{1 + k:02}"), "period[M]"),
+        *everywhere(column(lambda k: f"2024-{1 + k:02}"), ["period[M]", object], [], []),
     ],
     "times": everywhere(
         column(instant),

@@ -114,7 +114,7 @@ def test_times_far_beyond_nanoseconds_lie_beyond_all_training_times():
         (lambda X: X.assign(size=X["when"]), "'size'.* numbers at fit.* times"),
         (lambda X: X.assign(town=3), "'town'.* text at fit.* numbers"),
         (lambda X: X.assign(when=3), "'when'.* times at fit.* numbers"),
-        (lambda X: X.assign(when="2024-01-01"), "'when'.* times at fit.* text"),
+        (lambda X: X.assign(when="01/02/2024"), "'when'.* times at fit.* text"),
         (lambda X: X.assign(when=X["when"].dt.tz_localize("UTC")), "'when'.* zoned times"),
         (lambda X: X.astype({"id": float}), "'id'.* float64.* 64-bit integers"),
         (lambda X: X.assign(size=np.inf), "infinity.*'size'"),
@@ -144,20 +144,11 @@ def test_what_cannot_be_fitted_is_named(X, error, message):
         small(RandomForestRegressor).fit(X, Y)
 
 
-@pytest.mark.parametrize(
-    ("spell", "kind"),
-    [
-        (lambda k: f"2024-01-{1 + k:02}", "dates"),
-        (lambda k: f"{1 + k}/2/2024 9:30", "dates"),
-        (lambda k: f"{k},5", "numbers"),
-        (lambda k: f"${k},000", "numbers"),
-        (lambda k: str(k or "?"), "numbers"),
-    ],
-)
-def test_text_that_should_have_been_parsed_draws_a_warning_unless_declared(spell, kind):
-    with pytest.warns(UserWarning, match=f"'x' of X looks like {kind}"):
-        DecisionTreeRegressor().fit(in_pandas(column(spell), object), Y)
-    DecisionTreeRegressor().fit(in_pandas(column(spell), "category"), Y)
+def test_pandas_columns_can_be_read_through_public_calls_alone(monkeypatch):
+    X = MIXED.assign(zoned=MIXED["when"].dt.tz_localize("UTC"), kind=pd.Categorical(K))
+    expected = small(RandomForestRegressor).fit(X, Y).predict(X)
+    monkeypatch.delattr(pd.DataFrame, "_iter_column_arrays", raising=False)
+    assert_array_equal(small(RandomForestRegressor).fit(X, Y).predict(X), expected)
 
 
 @pytest.mark.parametrize(
@@ -225,9 +216,9 @@ def test_labels_outside_series_keep_their_type(y):
 @pytest.mark.parametrize("levels", [BIG + np.arange(200), pd.interval_range(0, 200)])
 def test_a_batch_with_gaps_and_fewer_rows_than_levels_finds_its_levels(levels):
     X = pd.DataFrame({"x": pd.Categorical.from_codes(np.arange(-1, 200), levels)})
-    model = DecisionTreeRegressor().fit(X, np.arange(201))
+    model = DecisionTreeRegressor().fit(pd.concat([X] * 20), np.tile(np.arange(201), 20))
     for rows in (slice(60), slice(1, 60)):
-        assert_array_equal(model.predict(X[rows]), model.predict(X)[rows])
+        assert_array_equal(model.predict(X[rows]), np.arange(201)[rows])
 
 
 @pytest.mark.parametrize(
@@ -281,7 +272,7 @@ def test_a_sparse_column_may_leave_out_its_gaps():
 def test_chunks_may_have_more_levels_than_their_index_type():
     levels = [text(k) for k in range(200)]
     chunks = [pa.table(in_pandas(levels[at : at + 100], "category")) for at in (0, 100)]
-    tree = DecisionTreeRegressor().fit(pa.concat_tables(chunks), range(200))
+    tree = DecisionTreeRegressor().fit(pa.concat_tables(chunks * 20), [*range(200)] * 20)
     assert_array_equal(tree.predict(in_pandas(levels, object)), range(200))
 
 

@@ -12,7 +12,18 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 
 import quickwood
-from estimators import ALL, FORESTS, PREDICTORS, TREES, fitted, output, problem, small, twin
+from estimators import (
+    ALL,
+    FORESTS,
+    PREDICTORS,
+    TREES,
+    fitted,
+    kinds_of_table,
+    output,
+    problem,
+    small,
+    twin,
+)
 from quickwood import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
 
 
@@ -91,6 +102,72 @@ def test_an_edited_tree_takes_effect_once_assigned():
     nodes.value[:] *= 2
     tree.tree_ = nodes
     assert_array_equal(tree.predict(X), 2 * before)
+
+
+def test_an_edit_in_place_takes_effect():
+    tree, X, _ = fitted(DecisionTreeRegressor)
+    before = tree.predict(X)
+    tree.tree_.value[:] *= 2
+    assert_array_equal(pickle.loads(pickle.dumps(tree)).predict(X), 2 * before)
+    held = tree.tree_.value
+    assert_array_equal(tree.predict(X), 2 * before)
+    held[:] = 0
+    assert not tree.predict(X).any()
+
+
+def test_changes_to_a_member_reach_the_forest():
+    forest, X, y = fitted(RandomForestRegressor)
+    first, second, third, *_ = forest
+    held = first.tree_.threshold
+    forest.predict(X)
+    for change in (
+        lambda: held.__setitem__(0, 9),
+        lambda: second.tree_.value.fill(0),
+        lambda: third.fit(X, -y),
+    ):
+        before = forest.predict(X)
+        change()
+        assert not np.allclose(forest.predict(X), before)
+        assert_allclose(forest.predict(X), forest.to_sklearn().predict(X))
+        assert_allclose(forest.predict(X), mean_of(forest, X))
+
+
+def test_nodes_that_nobody_holds_are_not_compared_again():
+    forest, X, _ = fitted(RandomForestRegressor)
+    held = [tree.tree_.value for tree in forest][:2]
+    forest.predict(X)
+    assert sum(tree._may_be_edited for tree in forest) == len(held)
+
+
+def test_an_edit_that_breaks_the_tree_raises_until_it_is_undone():
+    tree, X, _ = fitted(DecisionTreeRegressor)
+    before, column = tree.predict(X), tree.tree_.feature[0]
+    tree.tree_.feature[0] = 99
+    for _ in range(2):
+        with pytest.raises(ValueError):
+            tree.predict(X)
+    tree.tree_.feature[0] = column
+    assert_array_equal(tree.predict(X), before)
+
+
+@pytest.mark.parametrize("cls", FORESTS)
+def test_members_of_an_encoded_forest_read_the_raw_frame(cls):
+    tables, y = kinds_of_table()
+    X = tables["frame"]
+    forest = small(cls).fit(X, y > 1)
+    assert_allclose(mean_of(forest.estimators_, X), output(forest, X), atol=1e-12)
+    with pytest.raises(ValueError, match=r"'b' holds categories.*to_sklearn"):
+        _ = forest[0].tree_
+    with pytest.raises(ValueError, match="same order"):
+        forest[0].predict(X[X.columns[::-1]])
+    del forest.estimators_[3:]
+    assert_allclose(output(pickle.loads(pickle.dumps(forest)), X), mean_of(forest, X), atol=1e-12)
+    for stranger in (
+        small(cls).fit(X[:30], y[:30] > 1),
+        small(twin(cls)).fit(tables["array"], y > 1),
+    ):
+        with pytest.raises(ValueError, match="read categories and times as this forest"):
+            forest.estimators_ = stranger.estimators_
 
 
 def assert_same_model(ours, theirs, X):

@@ -189,6 +189,57 @@ def test_a_model_of_any_form_of_a_column(family, form):
     assert_allclose(runner.run(None, {given.name: feed})[0], model.predict(rows), rtol=1e-13)
 
 
+def run_on(model, values):
+    """The predictions for one column, given to the runtime as it is."""
+    runner = session(model)
+    [given] = runner.get_inputs()
+    feed = np.array(values, object if given.type == "tensor(string)" else float)
+    return runner.run(None, {given.name: feed})[0]
+
+
+DAYS = list(pd.to_datetime(["2024-01-01 00:00", "2024-01-02 10:30", "2024-01-03 00:00"]))
+NUMERALS = [str(n / 4) for n in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("levels", "dtype", "given"),
+    [
+        (["oak", "elm", None], object, ["elm", None, np.nan, pd.NA, "", "NA", "fir"]),
+        (["oak", "none", None], object, ["none", None, "oak"]),
+        (["oak", "elm", "NA"], object, ["NA", None, "null", "fir"]),
+        (
+            DAYS,
+            "category",
+            ["2024-01-01", "2024-01-02T10:30", DAYS[1], DAYS[2].date(), "2025-01-01"],
+        ),
+        ([5, 3, 2], pd.CategoricalDtype([5, 3, 2], ordered=True), [1, 2, 2.5, 4, 5, 6, np.nan]),
+        ([2, 3, 5], pd.CategoricalDtype([2, 3, 5], ordered=True), [1, 2, 2.5, 4, 5, 6, np.nan]),
+        ([True, False], "category", [True, False, np.nan]),
+        (
+            [*NUMERALS, "?", "<1", "01", None],
+            object,
+            ["?", "<1", "01", "1.0", "2.50", "7.1", "-", None],
+        ),
+        ([*np.arange(30) / 4, "?"], object, [0.25, "?", 3.0, 3.1, "1e2", None]),
+    ],
+)
+@pytest.mark.parametrize("cls", [DecisionTreeRegressor, RandomForestRegressor])
+def test_levels_gaps_and_unseen_values_as_users_hold_them(cls, levels, dtype, given):
+    rows = pd.DataFrame({"x": pd.Series(levels * 5, dtype=dtype)})
+    model = small(cls, handle_unknown="ignore").fit(
+        rows, np.sin(np.arange(len(levels))).tolist() * 5
+    )
+    expected = model.predict(pd.DataFrame({"x": pd.Series(given, dtype=object)}))
+    assert_allclose(run_on(model, given), expected, rtol=1e-13, atol=1e-15)
+
+
+@pytest.mark.parametrize("spell", [float, "id{}".format])
+def test_an_identifier_keeps_its_type_of_input(spell):
+    rows = pd.DataFrame({"x": pd.Categorical([*map(spell, [0, *range(80)]), None])})
+    model = DecisionTreeRegressor().fit(rows, [1, 1, *[2] * 79, 3])
+    assert run_on(model, [spell(0), spell(5), spell(500), np.nan]).tolist() == [1, 2, 2, 3]
+
+
 def test_a_search_exports_its_best_forest():
     check(
         quickwood.GridSearchOOB(small(RandomForestRegressor), {"max_depth": [1, 3]}).fit(X, Y), NEW
@@ -220,6 +271,9 @@ def test_what_onnx_cannot_express_raises():
         rows = pd.DataFrame({"c": pd.Categorical(np.array(levels, object))})
         with pytest.raises(ValueError, match="levels of column 'c'"):
             to_onnx(DecisionTreeRegressor().fit(rows, [0, 1]))
+    dates = pd.DataFrame({"c": [f"2024-01-{day}" for day in range(10, 30)] + ["?"]})
+    with pytest.raises(ValueError, match="cannot read column 'c'"):
+        to_onnx(DecisionTreeRegressor().fit(dates, range(21)))
     with pytest.raises(ValueError, match="exceeds int64"):
         to_onnx(DecisionTreeRegressor().fit(np.uint64([[2**64 - 1], [2**64 - 2]]), [0, 1]))
     for cls in quickwood.RandomTreesEmbedding, quickwood.RandomForestQuantileRegressor:

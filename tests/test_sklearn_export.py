@@ -1,11 +1,8 @@
-"""A model that encodes its columns exports as plain scikit-learn objects."""
+"""A model that encodes its columns exports as its encoder and scikit-learn's own model."""
 
 import datetime as dt
 import enum
 import pickle
-import subprocess
-import sys
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -19,7 +16,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import quickwood
 from frames import FAMILIES, FORMS, Y
 from quickwood import RandomForestRegressor
-from quickwood._input.features import match_features
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -27,8 +23,6 @@ START = np.datetime64("2024-03-30T12:00:00", "ns")
 TICK = np.timedelta64(1, "ns")
 
 Size = enum.Enum("Size", {"SMALL": "s", "LARGE": "l"}, type=str)
-SELECTS_FROM_ARROW = not sklearn.__version__.startswith("1.6.")
-needs_arrow = pytest.mark.skipif(not SELECTS_FROM_ARROW, reason="scikit-learn 1.6 takes no tables")
 
 
 def far(k, gap):
@@ -60,6 +54,8 @@ COLUMNS = {
     "ids as levels": lambda k: with_gaps(pd.Categorical(2**62 + k // 9)),
     "ordered": lambda k: with_gaps(pd.Categorical(k // 30, range(12, -1, -1), ordered=True)),
     "bins": lambda k: with_gaps(pd.cut(k, range(0, 400, 40))),
+    "marked numerals": lambda k: with_gaps(np.where(k % 9, (k / 8).astype(str), "?")),
+    "dates as levels": lambda k: with_gaps(pd.Categorical(START + k // 9 * 10**15 * TICK)),
     "dates": lambda k: with_gaps(START.astype("M8[D]") + k.astype("m8[D]")),
     "date objects": lambda k: [dt.date(2024, 1, 1) + dt.timedelta(int(n)) for n in k],
     "seconds": lambda k: with_gaps(START + k * 10**9 * TICK),
@@ -85,16 +81,20 @@ def table(names, seed, n_values=280):
 
 
 def fitted(names, seed=0):
-    return RandomForestRegressor(6, random_state=seed).fit(*table(names, seed))
+    return RandomForestRegressor(6, random_state=seed, handle_unknown="ignore").fit(
+        *table(names, seed)
+    )
 
 
 def assert_same(model, X):
     pipeline = model.to_sklearn()
-    assert b"quickwood" not in pickle.dumps(pipeline)
-    encoded = model._fitted().encode(match_features(model, X))
-    assert_array_equal(pipeline["encode"].transform(X), encoded, strict=True)
+    assert b"quickwood" not in pickle.dumps(pipeline["model"])
+    saved = pickle.dumps(pipeline)
+    assert b"quickwood._" not in saved
+    encoded = pipeline["encode"].transform(X)
     assert len(set(pipeline["encode"].get_feature_names_out())) == encoded.shape[1]
-    assert_allclose(pipeline.predict(X), model.predict(X), atol=1e-12)
+    assert_array_equal(pipeline["model"].apply(encoded), model.apply(X))
+    assert_allclose(pickle.loads(saved).predict(X), model.predict(X), atol=1e-12)
 
 
 @pytest.mark.parametrize("name", COLUMNS)
@@ -104,74 +104,35 @@ def test_every_kind_of_column_is_encoded_alike(name):
     assert_same(model, table([name], seed=1, n_values=320)[0])
 
 
-@needs_arrow
-@pytest.mark.parametrize(
-    "name", ["text", "new text like null", "rare levels", "ids as levels", "huge levels"]
-)
-def test_an_arrow_dictionary_keeps_its_nulls(name):
-    X = table([name], seed=1, n_values=320)[0].astype({name: "category"})
-    assert_same(fitted([name]), pa.table(X))
-
-
-@needs_arrow
-def test_arrow_tells_null_from_a_level_that_prints_like_it():
-    X = pa.table({"x": pa.array(["None", None, "nan", "a"]).dictionary_encode()})
-    assert_same(quickwood.DecisionTreeRegressor().fit(X, range(4)), X)
-
-
-@needs_arrow
-@pytest.mark.parametrize("name", ["x", "numbered levels", "offset", "seconds", "ids"])
-def test_a_dictionary_that_would_lose_its_nulls_is_refused(name):
-    names = ["numbered levels", "offset", "seconds", "ids"]
-    X = table(names, seed=1)[0]
-    with pytest.raises(KeyError, match="cannot read PyArrow dictionaries"):
-        fitted(names).to_sklearn().predict(pa.table(X.astype({name: "category"})))
-
-
-@pytest.mark.parametrize(
-    ("family", "form", "cause"), [("months", 1, "periods"), ("nanoseconds", 2, "nanoseconds")]
-)
-def test_times_that_numpy_would_misread_are_refused(family, form, cause):
-    X = FAMILIES[family][form]
-    with pytest.raises(KeyError, match=f"cannot read {cause}"):
-        RandomForestRegressor(2).fit(X, Y).to_sklearn().predict(X.dropna())
-
-
 @pytest.mark.parametrize(("family", "form"), FORMS)
-def test_no_form_of_a_column_gets_a_wrong_answer(family, form):
-    """The pipeline may refuse a form, but none of text, nor a family's first without its gaps."""
-    warnings.filterwarnings("ignore", ".*timezone")  # NumPy's, as it converts objects to UTC.
-    X = FAMILIES[family][form]
-    if "Int128" in str(getattr(X, "schema", "")):
-        pytest.skip("NumPy has no such type, and older polars panics")
+def test_every_form_of_a_column(family, form):
     # Plain numbers would give a bare forest.
     declared = [0] if family in ("integers", "decimals", "booleans") else "from_dtype"
-    model = RandomForestRegressor(3, categorical_features=declared, random_state=0).fit(X, Y)
-    pipeline, whole_rows = model.to_sklearn(), X[2:8]
-    tables, is_readable = [X, whole_rows], not isinstance(X, pa.RecordBatch)
-    if isinstance(X, pa.Table):
-        is_readable = SELECTS_FROM_ARROW
-        if not isinstance(X["x"].type, pa.BaseExtensionType):
-            tables.append(pa.table({"x": X["x"].dictionary_encode()}))
-    for rows in tables:
-        try:
-            found = pipeline.predict(rows)
-        except (KeyError, TypeError, ValueError):
-            assert not (is_readable and family in ("text", "ordered", "uuids"))
-            assert not (form == 0 and rows is whole_rows)
-        else:
-            assert_allclose(found, model.predict(rows), atol=1e-12)
+    model = RandomForestRegressor(3, categorical_features=declared, random_state=0)
+    assert_same(model.fit(FAMILIES[family][0], Y), FAMILIES[family][form])
+
+
+def test_the_pipeline_checks_what_the_forest_checks():
+    X, y = table(["text", "ids"], seed=0)
+    pipeline = RandomForestRegressor(2, handle_unknown="error").fit(X, y).to_sklearn()
+    for changed, cause in [
+        (X.assign(text="new"), "'text'.*'new'"),
+        (X.astype({"ids": float}), "'ids'.* float64"),
+        (X[X.columns[::-1]], "same order"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            pipeline.predict(changed)
+    with pytest.raises(TypeError, match="only predicts"):
+        pipeline.fit(X, y)
 
 
 def test_other_containers_and_settings():
     names = ["text", "rare levels", "seconds", "zoned", "offset", "ids"]
     model, X = fitted(names), table(names, seed=1)[0]
     assert_same(model, pl.from_pandas(X))
-    if SELECTS_FROM_ARROW:
-        assert_same(model, pa.table(X))
+    assert_same(model, pa.table(X))
     with sklearn.config_context(transform_output="pandas"):
         assert_same(model, X)
-    assert_allclose(model.to_sklearn().predict(X[X.columns[::-1]]), model.predict(X))
 
     X, y = table(["offset", "float bursts"], seed=0)
     X = X.fillna(0).to_numpy()
@@ -182,20 +143,6 @@ def test_other_containers_and_settings():
 def test_merged_forests_keep_the_views_of_each():
     names = ["rare levels", "float bursts"]
     assert_same(quickwood.merge([fitted(names, seed) for seed in range(2)]), table(names, 2)[0])
-
-
-def test_the_pipeline_predicts_where_quickwood_cannot_be_imported():
-    names = [name for name in COLUMNS if name != "enums"]  # Whose class lives in this file.
-    model, X = fitted(names), table(names, seed=1)[0]
-    script = (
-        "import pickle, sys; sys.modules['quickwood'] = None; "
-        "pipeline, X = pickle.load(sys.stdin.buffer); "
-        "pickle.dump(pipeline.predict(X), sys.stdout.buffer)"
-    )
-    given = pickle.dumps((model.to_sklearn(), X))
-    done = subprocess.run([sys.executable, "-c", script], input=given, capture_output=True)
-    assert done.returncode == 0, done.stderr
-    assert_allclose(pickle.loads(done.stdout), model.predict(X), atol=1e-12)
 
 
 @pytest.mark.parametrize("cls", [RandomForestRegressor, quickwood.ExtraTreesRegressor])
@@ -209,13 +156,4 @@ def test_every_forest_takes_missing_values(cls, options):
 
 def test_a_notebook_can_show_the_pipeline():
     pipeline = fitted(["text", "numbered levels", "seconds", "offset", "ids"]).to_sklearn()
-    assert "TargetEncoder" in sklearn.utils.estimator_html_repr(pipeline)
-
-
-def test_what_cannot_be_expressed_is_refused():
-    X, y = table(["dates"], seed=0)
-    model = RandomForestRegressor(2, categorical_features=["dates"]).fit(X, y)
-    with pytest.raises(ValueError, match="column 'dates'"):
-        model.to_sklearn()
-    with pytest.raises(TypeError, match="float"):
-        fitted(["ids"]).to_sklearn().predict(table(["ids"], seed=0)[0].astype(float))
+    assert "Encoder" in sklearn.utils.estimator_html_repr(pipeline)

@@ -111,6 +111,7 @@ class Categorical:
         cls,
         columns: Sequence[int],
         *,
+        companions: Sequence[int] = ...,
         weights: ArrayLike | None = None,
         seed: int = 0,
         supervised: bool = True,
@@ -175,6 +176,8 @@ class Forest:
     def encoding(self) -> list[dict[str, Any]] | None: ...
     @property
     def is_encoded(self) -> bool: ...
+    @property
+    def companions(self) -> list[int]: ...
     def pruning_path(self, tree: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
     def nodes(self, tree: int) -> dict[str, NDArray[Any]]: ...
     @staticmethod

@@ -77,7 +77,7 @@ TREE_RULES = {
     "max_leaf_nodes": NONE | integer(2),
     "min_impurity_decrease": real("[0.0, inf)"),
     "ccp_alpha": real("[0.0, inf)"),
-    "monotonic_cst": NONE | ARRAY_LIKE,
+    "monotonic_cst": NONE | ARRAY_LIKE | instance(dict, "a dict"),
     "random_state": NONE | integer(0, 2**32) | instance(np.random.RandomState, "a RandomState"),
 }
 COLUMN_RULES = {

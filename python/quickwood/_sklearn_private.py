@@ -72,11 +72,6 @@ def accept_missing(members: list[Any]) -> None:
                 tree.criterion = "squared_error"
 
 
-def mark_without_infrequent(encoder: Any) -> None:
-    """Record in a scikit-learn encoder that it pools no rare categories."""
-    encoder._infrequent_enabled = False
-
-
 def record_bags(model: Any, n_rows: int, draws: int | None, weights: Floats | None) -> None:
     """Let a scikit-learn forest replay its bags, if it would draw the same ones."""
     if weights is None or _VERSION >= (1, 9):

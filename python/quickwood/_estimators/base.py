@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
 from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
 from sklearn.utils.validation import check_is_fitted
 
@@ -23,10 +24,13 @@ from quickwood._estimators.encoded import (
     recursive_dependence,
 )
 from quickwood._input import batches
-from quickwood._input.features import match_features, name_columns
+from quickwood._input.features import COLUMN_ATTRIBUTES, match_features, name_columns
+from quickwood._input.names import NAME_ATTRIBUTES, positions_of
 from quickwood._input.schema import (
     Schema,
     category_columns,
+    changes_columns,
+    companion_columns,
     is_valid_schema,
     schema_from_plain,
     schema_to_plain,
@@ -40,7 +44,6 @@ from quickwood._input.targets import (
     with_classes,
 )
 from quickwood._parameters import CRITERION_ALIASES, Rule, check_parameters
-from quickwood._sklearn_encoder import with_encoder
 from quickwood._sklearn_private import mark_numeric
 from quickwood._state import Stateful, is_array, is_count, require
 from quickwood._types import Array, Floats, Table
@@ -56,20 +59,23 @@ class Estimator(Stateful):
         "n_features_in_": "int\nThe number of columns of X.",
         "feature_names_in_": "ndarray\nThe names of those columns, if all were strings.",
         "is_categorical_": "ndarray or None\nWhich columns are categorical, if any is.",
+        "categories_": "list\nFor each categorical column, an array of the levels that it knows.",
         "n_outputs_": "int\nThe number of columns of y.",
         "feature_importances_": "ndarray\nEach feature's share of the trees' fall in impurity.",
     }
-    _learned: ClassVar[frozenset[str]] = frozenset(
-        {"_forest", "n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"}
-    ) | {"_schema"}
-    _costly: ClassVar[frozenset[str]] = frozenset()
+    _learned: ClassVar[frozenset[str]] = (
+        frozenset({"_forest", "n_outputs_", "classes_", "n_classes_"}) | COLUMN_ATTRIBUTES
+    )
+    _costly: ClassVar[frozenset[str]] = frozenset({"categories_"})
     """The properties that looking an estimator over must not evaluate."""
 
     _forest: Forest | None = None
     _template: "Estimator | None" = None
     """Has the columns and classes of the whole table, during a fit on a shard of it."""
     _schema: Schema = MappingProxyType({})
+    _labels: list[str] | None = None
     criterion: str
+    handle_unknown: str
     n_features_in_: int
     feature_names_in_: Array
     n_outputs_: int
@@ -115,7 +121,7 @@ class Estimator(Stateful):
         shape: Any = getattr(X, "shape", ())
         if len(shape) == 2 and type(shape[0]) is int and shape[0] > batches.FEW_ROWS:
             forest = self._fitted()
-            if self._schema or not batches.is_borrowed(X):
+            if changes_columns(self._schema) or not batches.is_borrowed(X):
                 step = batches.part_rows(X, sum(forest.n_classes or [forest.n_outputs]))
             else:
                 step = batches.MOST_ROWS if decodes else None
@@ -134,21 +140,43 @@ class Estimator(Stateful):
 
     def _categorical(self, seed: int, weights: Floats | None) -> Categorical | None:
         """Return what ``Forest.fit`` must know about the categories of X, if it has any."""
-        if not (columns := category_columns(self._schema)):
+        columns, companions = category_columns(self._schema), companion_columns(self._schema)
+        if not columns and not companions:
             return None
         supervised = isinstance(self, Classifier | Regressor)
-        return Categorical(columns, weights=weights, seed=seed, supervised=supervised)
+        return Categorical(
+            columns, companions=companions, weights=weights, seed=seed, supervised=supervised
+        )
 
     @property
     def is_categorical_(self) -> Array | None:
         """Which columns of X are categorical, with or without an order; None if none is."""
         self._fitted()
-        columns = [c for c, field in self._schema.items() if field.kind.endswith("categories")]
+        columns = [c for c, field in self._schema.items() if field.levels is not None]
         return np.isin(np.arange(self.n_features_in_), columns) if columns else None
+
+    @property
+    def categories_(self) -> list[Array]:
+        """For each column that ``is_categorical_`` marks, the levels that the model knows."""
+        self._fitted()
+        found = (field.levels for field in self._schema.values())
+        return [np.array(levels.known(), dtype=object) for levels in found if levels is not None]
+
+    def _directions(self) -> Any:
+        """Return ``monotonic_cst`` with an entry for each column, if it is given by name."""
+        given: Any = getattr(self, "monotonic_cst", None)
+        # A series is a mapping only if its index holds names.
+        names = list(given.keys()) if hasattr(given, "keys") else [None]
+        if not isinstance(given, Mapping) and not all(isinstance(name, str) for name in names):
+            return given
+        directions = [0] * self.n_features_in_
+        for name, position in zip(names, positions_of(self, names, "monotonic_cst"), strict=True):
+            directions[position] = given[name]
+        return directions
 
     def _is_encoded(self) -> bool:
         """Tell whether the trees test anything but the columns of X, cast to float32."""
-        return self._fitted().is_encoded or bool(self._schema)
+        return self._fitted().is_encoded or changes_columns(self._schema)
 
     def _require_raw_trees(self, attribute: str) -> None:
         """Raise unless other libraries would read the trees rightly as tests of X."""
@@ -164,11 +192,11 @@ class Estimator(Stateful):
     def _on_encoded_columns(self) -> Self:
         """Return a copy that takes the encoded columns as its X."""
         forest = self._fitted().without_encoding()
-        dropped = self._caches | {"_schema", "feature_names_in_"}
+        dropped = self._caches | NAME_ATTRIBUTES | {"_schema"}
         copy = object.__new__(type(self))
         copy.__dict__ = {name: value for name, value in vars(self).items() if name not in dropped}
         copy.__dict__.update(_forest=forest, n_features_in_=forest.n_features)
-        if (directions := getattr(self, "monotonic_cst", None)) is not None:
+        if (directions := self._directions()) is not None:
             copy.monotonic_cst = np.asarray(directions)[encoded_sources(self)]
         return copy
 
@@ -193,9 +221,14 @@ class Estimator(Stateful):
         If columns need encoding, it is a ``Pipeline`` of the steps "encode" and "model".
         """
         if self._is_encoded():
-            return with_encoder(self, self._on_encoded_columns().to_sklearn())
+            from quickwood.encoder import Encoder  # It derives from this class.
+
+            model = self._on_encoded_columns().to_sklearn()
+            return Pipeline([("encode", Encoder._of(self)), ("model", model)])
         twin = self._twin()
         parameters = self._shared_parameters(self)
+        if "monotonic_cst" in parameters:
+            parameters["monotonic_cst"] = self._directions()
         if parameters.get("criterion") == "friedman_mse":
             parameters["criterion"] = CRITERION_ALIASES["friedman_mse"]
         model = twin(**parameters)
@@ -270,7 +303,7 @@ class Estimator(Stateful):
         if forest is not None:
             self._forest = Forest.from_bytes(forest)
         if schema is not None:
-            self._schema = schema_from_plain(schema)
+            self._schema = schema_from_plain(schema, state["_format"])
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -282,7 +315,10 @@ class Estimator(Stateful):
         require(is_count(state.get("n_features_in_"), width), "n_features_in_")
         require(is_count(state.get("n_outputs_"), forest.n_outputs), "n_outputs_")
         require((forest.n_classes is not None) == isinstance(self, Classifier), "kind of trees")
-        require(is_valid_schema(self._schema, width), "description of its columns")
+        require(is_valid_schema(self._schema, forest), "description of its columns")
+        labels = self._labels
+        are_labels = labels is None or [str] * width == list(map(type, labels))
+        require(are_labels, "list of column labels")
         n_jobs = 1 if state.get("n_jobs") is None else state["n_jobs"]
         require(isinstance(n_jobs, int | np.integer) and abs(int(n_jobs)) < 2**31, "n_jobs")
         if "feature_names_in_" in state:

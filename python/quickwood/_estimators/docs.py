@@ -45,12 +45,14 @@ which balances each tree's own draws.""",
     "max_samples": """int, float or None
 Draws per tree under ``bootstrap``: a count, a share of the rows (or of their total weight if
 that is greater), or as many as there are rows. Rows are drawn in proportion to their weight.""",
-    "monotonic_cst": """array-like or None
-Per feature, 1 or -1 if the prediction must never fall or never rise with it, else 0. Needs one
-output. With two classes it binds the probability of ``classes_[1]``; more are refused.""",
+    "monotonic_cst": """array-like, dict or None
+Per feature, 1 or -1 if the prediction must never fall or never rise with it, else 0. A dict gives
+them by name. Needs one output. With two classes it binds the probability of ``classes_[1]``;
+more are refused.""",
     "categorical_features": """{"from_dtype"}, array-like or None
-The columns that are categories: those of a categorical type or of text other than numerals; or
-as given by names, positions or a mask; or none. They may have any number of levels.""",
+The columns that are categories: those of a categorical type or of text other than numerals and
+ISO dates; or as given by names, positions or a mask; or none. They may have any number of
+levels.""",
     "handle_unknown": """{"auto", "ignore", "error"}
 What a level that was not seen at fit draws: nothing, or an error. ``"auto"`` warns if all the
 column's levels were frequent, so that a new one is likely a mistake.""",

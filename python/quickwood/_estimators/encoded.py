@@ -7,8 +7,9 @@ import numpy as np
 
 from quickwood._core import Forest
 from quickwood._input.columns import EXACT_INTEGERS, from_array
-from quickwood._input.features import Blocks
-from quickwood._input.fields import NUMBERS
+from quickwood._input.features import convert_frame
+from quickwood._input.frames import Frame
+from quickwood._input.names import column_names
 from quickwood._sklearn_private import export_tree
 from quickwood._types import Array, Floats
 
@@ -21,20 +22,15 @@ def encoding_steps(model: Any) -> list[dict[str, Any]]:
     return model._fitted().encoding or list(casts)
 
 
-def _width(step: dict[str, Any]) -> int:
+def step_width(step: dict[str, Any]) -> int:
+    """Return how many encoded columns a step makes."""
     return int(step["values"].shape[1]) if step["kind"] == "levels" else 1
-
-
-def source_names(model: Any) -> Any:
-    """Return a name for each column of X."""
-    default = (f"x{source}" for source in range(model.n_features_in_))
-    return model.feature_names_in_ if hasattr(model, "feature_names_in_") else list(default)
 
 
 def encoded_sources(model: Any) -> Array:
     """Return the column of X that each encoded column is made from."""
     steps = encoding_steps(model)
-    return np.repeat([step["source"] for step in steps], [_width(step) for step in steps])
+    return np.repeat([step["source"] for step in steps], [step_width(step) for step in steps])
 
 
 def precise_columns(forest: Forest | None) -> list[int]:
@@ -47,8 +43,12 @@ def describe_encoded(model: Any) -> str:
     """Say in a few words which columns are encoded, and why."""
     changed = (step["source"] for step in encoding_steps(model) if step["kind"] != "cast")
     kinds = dict.fromkeys(changed, "numbers too fine or too large for float32")
-    kinds |= {column: field.kind for column, field in model._schema.items()}
-    names = source_names(model)
+    kinds |= {
+        column: f"{field.kind} with marks" if field.has_companion else field.kind
+        for column, field in model._schema.items()
+        if not field.is_plain
+    }
+    names = column_names(model)
     parts = [f"{names[column]!r} holds {kinds[column]}" for column in sorted(kinds)]
     return ", ".join(parts[:_COLUMNS_SHOWN]) + ", and so on" * (len(parts) > _COLUMNS_SHOWN)
 
@@ -59,11 +59,13 @@ def recursive_dependence(model: Any, grid: Array, features: Array) -> Floats:
     Splits on other columns send a row both ways, in the shares of their training weight.
     """
     forest, grid = model._fitted(), np.asarray(grid)
-    blocks: list[Any] = [np.full(len(grid), np.nan)] * model.n_features_in_
-    for feature, values in zip(features, grid.T, strict=True):
-        blocks[feature] = model._schema.get(feature, NUMBERS).convert(from_array(values), feature)
+    values = [np.full(len(grid), np.nan)] * model.n_features_in_
+    for feature, column in zip(features, grid.T, strict=True):
+        values[feature] = column
+    frame = Frame(column_names(model), len(grid), values, lambda column, _: from_array(column))
+    blocks = convert_frame(frame, model._schema, "ignore")
     columns = np.flatnonzero(np.isin(encoded_sources(model), features))
-    points = np.ascontiguousarray(forest.encode(Blocks(blocks))[:, columns])
+    points = np.ascontiguousarray(forest.encode(blocks)[:, columns])
     trees, total = forest.without_encoding(), np.zeros(len(grid))
     for index in range(trees.n_trees):
         export_tree(trees, index).compute_partial_dependence(points, columns, total)
@@ -78,4 +80,6 @@ def whole_cuts(step: dict[str, Any]) -> list[int]:
 
 def are_floats(levels: list[Any]) -> bool:
     """Tell whether float64 holds every level exactly."""
-    return all(type(n) is float or (type(n) is int and abs(n) <= EXACT_INTEGERS) for n in levels)
+    return all(
+        type(n) in (float, bool) or (type(n) is int and abs(n) <= EXACT_INTEGERS) for n in levels
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +10,13 @@ import numpy as np
 from quickwood._core import Bootstrap, Forest
 from quickwood._estimators.base import Classifier, Estimator
 from quickwood._estimators.trees import BaseTree
-from quickwood._input.features import extend_features, indicator_matrix, learn_features
+from quickwood._input.features import (
+    copy_columns,
+    extend_features,
+    indicator_matrix,
+    learn_features,
+)
+from quickwood._input.schema import changes_columns
 from quickwood._input.targets import Targets
 from quickwood._oob.bags import Bags
 from quickwood._parameters import (
@@ -25,6 +32,8 @@ from quickwood._state import is_array, is_count, require
 from quickwood._types import Array, Floats, Seeds, Sparse, Table
 from quickwood._warn import warn
 
+_STATE_OF_MEMBER = attrgetter("_forest", "_may_be_edited")
+
 
 class BaseForest(Estimator):
     """Many trees of one class, ``_member``."""
@@ -36,8 +45,8 @@ class BaseForest(Estimator):
         "estimators_samples_": "list\nThe rows that each tree drew.",
     }
     _learned = Estimator._learned | {"_tree_seeds", "_settings", "_bags"}
-    _caches = frozenset({"_members", "_members_in_use"})
-    _costly = frozenset({"estimators_", "estimators_samples_"})
+    _caches = frozenset({"_members", "_members_in_use", "_member_states"})
+    _costly = Estimator._costly | {"estimators_", "estimators_samples_"}
 
     _member: ClassVar[type[BaseTree]]
     _splitter: ClassVar[str]
@@ -53,6 +62,8 @@ class BaseForest(Estimator):
     _members: list[Any] | None = None
     _members_in_use: list[Any] | None = None
     """What ``_members`` held when it last agreed with ``_forest``."""
+    _member_states: list[tuple[Forest, bool]]
+    """Their states then, as if nobody held their nodes."""
     _grow_elsewhere: Callable[..., Forest] | None = None
     """Takes the place of ``_grow_trees`` during a fit on a cluster."""
 
@@ -160,13 +171,28 @@ class BaseForest(Estimator):
         self._settings, self._bags = earlier._settings, earlier._bags
 
     def _tree_settings(self) -> dict[str, Any]:
+        return self._settings_of(self, self._splitter)
+
+    def _settings_of(self, model: Estimator, splitter: str) -> dict[str, Any]:
         names = (name for name in self.estimator_params if name != "random_state")
-        return {name: getattr(self, name) for name in names} | {"splitter": self._splitter}
+        resolved = {"splitter": splitter, "monotonic_cst": model._directions()}
+        return {name: getattr(model, name) for name in names} | resolved
 
     def _fitted(self) -> Forest:
-        if self._members != self._members_in_use:
-            self.estimators_ = self._members or []
+        if self._members is not None and self._have_members_changed(self._members):
+            self.estimators_ = self._members
         return self._forest if self._forest is not None else super()._fitted()
+
+    def _have_members_changed(self, members: list[Any]) -> bool:
+        if members != self._members_in_use:
+            return True
+        if list(map(_STATE_OF_MEMBER, members)) == self._member_states:
+            return False
+        return _states(members) != self._member_states
+
+    def _watch(self, members: list[Any]) -> None:
+        states, in_use = _states(members), list(members)
+        self.__dict__.update(_member_states=states, _members_in_use=in_use, _members=members)
 
     def _known_bags(self) -> Bags:
         """Return the bags, or raise an error that says why there are none."""
@@ -222,26 +248,26 @@ class BaseForest(Estimator):
     def estimators_(self) -> list[Any]:
         """The trees as estimators, built on first use.
 
-        Assigning a list of fitted trees, ours or scikit-learn's, or editing this one, changes
-        the forest. After changing a member itself, assign the list back.
+        Editing this list or its trees changes the forest. So does assigning a list of fitted
+        trees: ours, or scikit-learn's, which are copied.
         """
         if self._members is None:
-            self._require_raw_trees("estimators_")
-            members = [self._make_member(index) for index in range(len(self))]
-            self.__dict__.update(_members=members, _members_in_use=list(members))
+            self._watch([self._make_member(index) for index in range(len(self))])
         return self._members or []
 
     @estimators_.setter
     def estimators_(self, trees: Iterable[Any]) -> None:
-        members = trees if isinstance(trees, list) else list(trees)
-        if not members:
+        if not (ours := [self._adopt(tree) for tree in trees]):
             raise ValueError("estimators_ must hold at least one tree.")
-        if self._forest is not None and (self._forest.is_encoded or self._schema):
-            raise ValueError("estimators_ cannot be set: this forest's trees test encoded columns.")
-        for tree in members:
-            if isinstance(tree, BaseTree):
-                tree._require_raw_trees("A place in estimators_")
-        ours = [self._adopt(tree) for tree in members]
+        reader = self if self._forest is not None else ours[0]
+        for tree in ours:
+            if tree._schema != reader._schema and (
+                changes_columns(tree._schema) or changes_columns(reader._schema)
+            ):
+                raise ValueError(
+                    "estimators_ must hold trees that read categories and times as this forest "
+                    "does. quickwood.merge joins forests that have seen other levels."
+                )
         forest = Forest.concatenate([tree._fitted() for tree in ours], voting=self._voting())
         if self._forest is not None and _shape(forest) != _shape(self._forest):
             raise ValueError(
@@ -252,17 +278,21 @@ class BaseForest(Estimator):
             tree.random_state if isinstance(tree.random_state, int | np.integer) else 0
             for tree in ours
         ]
-        names = self._tree_settings()
+        if changes_columns(reader._schema):
+            copy_columns(reader, self)
         self.__dict__.update(
             _forest=forest,
             _tree_seeds=np.array(seeds, dtype=np.uint32),
-            _settings=[{name: getattr(tree, name) for name in names} for tree in ours],
+            _settings=[self._settings_of(tree, tree.splitter) for tree in ours],
             _bags=self._bags if all(tree._origin == self._bags for tree in ours) else None,
-            _members=members,
-            _members_in_use=list(members),
             n_features_in_=forest.n_features,
             n_outputs_=forest.n_outputs,
         )
+        # The caller's list goes on standing for the forest, unless it is another library's.
+        if isinstance(trees, list) and (trees is self._members or trees == ours):
+            trees[:] = ours
+            ours = trees
+        self._watch(ours)
 
     def _voting(self) -> str:
         return str(getattr(self, "voting", "soft"))
@@ -275,6 +305,12 @@ class BaseForest(Estimator):
         member = self._member(**self._settings[index], random_state=int(self._tree_seeds[index]))
         member._forest, member._origin = forest.select([index]), self._bags
         member.n_features_in_, member.n_outputs_ = forest.n_features, forest.n_outputs
+        member.handle_unknown = self.handle_unknown
+        # As in scikit-learn, members take plain numbers without their names.
+        if changes_columns(self._schema):
+            copy_columns(self, member)
+        elif self._schema:
+            member._schema = self._schema
         member.max_features_ = feature_count(member.max_features, forest.n_features)
         if isinstance(member, Classifier):
             member._set_classes([np.arange(float(count)) for count in forest.n_classes or []])
@@ -296,7 +332,7 @@ class BaseForest(Estimator):
 
     def _import_from(self, model: Any) -> None:
         self.estimators_ = model.estimators_
-        del self._members, self._members_in_use
+        del self._members, self._members_in_use, self._member_states
 
     def __len__(self) -> int:
         """Return the number of trees."""
@@ -342,6 +378,11 @@ class BaseForest(Estimator):
 
 class UnknownBagsError(ValueError, AttributeError):
     """Also an ``AttributeError``, so that ``hasattr(forest, "estimators_samples_")`` is false."""
+
+
+def _states(members: list[Any]) -> list[tuple[Forest, bool]]:
+    """Return the members' states, once they have taken over any edits of their nodes."""
+    return [(member._fitted(), False) for member in members]
 
 
 def _shape(forest: Forest) -> tuple[int, int, list[int] | None]:

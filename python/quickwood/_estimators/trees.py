@@ -12,6 +12,7 @@ from sklearn.utils import Bunch
 from quickwood._core import Forest
 from quickwood._estimators.base import Classifier, Estimator, Regressor
 from quickwood._estimators.docs import documented
+from quickwood._estimators.nodes import WatchedNodes
 from quickwood._input.features import indicator_matrix, learn_features
 from quickwood._input.targets import check_targets
 from quickwood._input.weights import apply_class_weight, check_sample_weight
@@ -38,13 +39,15 @@ class BaseTree(Estimator):
 
     _attribute_docs: ClassVar[dict[str, str]] = {
         "max_features_": "int\nHow many features each node drew.",
-        "tree_": "sklearn.tree._tree.Tree\nA copy of the nodes in scikit-learn's form.",
+        "tree_": "sklearn.tree._tree.Tree\nThe nodes in scikit-learn's form.",
     }
     _learned = Estimator._learned | {"max_features_"}
-    _caches = frozenset({"_tree", "_origin"})
-    _costly = frozenset({"tree_"})
+    _caches = frozenset({"_nodes", "_may_be_edited", "_origin"})
+    _costly = Estimator._costly | {"tree_"}
 
-    _tree: Any = None
+    _nodes: WatchedNodes | None = None
+    _may_be_edited = False
+    """Whether ``tree_`` has been in other hands since it was last compared with the model."""
     _origin: object = None
     """In a member of a forest, the bags that its rows came from."""
 
@@ -80,6 +83,7 @@ class BaseTree(Estimator):
             )
             draft.max_features_ = feature_count(self.max_features, n_features)
             seeds = single_seed(self.random_state)
+            settings = vars(self) | {"monotonic_cst": draft._directions()}
             draft._forest = Forest.fit(
                 X,
                 targets.values,
@@ -87,7 +91,7 @@ class BaseTree(Estimator):
                 categorical=draft._categorical(int(seeds[0]), weights),
                 bootstrap=False,
                 sample_weight=weights,
-                **growth_arguments(vars(self), n_rows, n_features),
+                **growth_arguments(settings, n_rows, n_features),
             )
         return self
 
@@ -123,32 +127,42 @@ class BaseTree(Estimator):
 
     @property
     def tree_(self) -> Any:
-        """A copy of the nodes in scikit-learn's form, built on first use.
-
-        Editing its arrays changes predictions only once it is assigned back.
-        """
-        if self._tree is None:
+        """The nodes in scikit-learn's form, built on first use. Editing them changes the tree."""
+        if self._nodes is None:
             self._require_raw_trees("tree_")
-            self._tree = export_tree(self._fitted(), 0)
-        return self._tree
+            self._nodes = WatchedNodes(export_tree(self._fitted(), 0))
+        self._may_be_edited = True
+        return self._nodes.tree
 
     @tree_.setter
     def tree_(self, tree: Any) -> None:
-        if self._forest is not None:
+        if self._forest is not None and self._nodes is None:
             self._require_raw_trees("tree_")
+        self._take_nodes(tree)
+        self._nodes, self._may_be_edited = WatchedNodes(tree), True
+
+    def _take_nodes(self, tree: Any) -> None:
         self._forest = Forest.from_nodes(
             tree_nodes(tree),
             n_features=tree.n_features,
             criterion=CRITERION_ALIASES.get(self.criterion, self.criterion),
             n_classes=tree.n_classes.tolist() if isinstance(self, Classifier) else None,
         )
-        self._tree = None
+
+    def _fitted(self) -> Forest:
+        if self._may_be_edited and (nodes := self._nodes) is not None:
+            is_held = nodes.is_held()
+            if (checksum := nodes.current_checksum()) != nodes.checksum:
+                self._take_nodes(nodes.tree)
+                nodes.checksum = checksum
+            self._may_be_edited = is_held
+        return super()._fitted()
 
     def _export_into(self, model: Any) -> None:
         model.tree_ = export_tree(self._fitted(), 0)
 
     def _import_from(self, model: Any) -> None:
-        self.tree_ = model.tree_
+        self._take_nodes(model.tree_)
 
 
 @documented

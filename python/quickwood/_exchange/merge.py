@@ -8,12 +8,13 @@ import numpy as np
 
 from quickwood._core import Forest
 from quickwood._estimators.ensemble import BaseForest
-from quickwood._input.schema import join_schemas
+from quickwood._input.names import NAME_ATTRIBUTES, given_names
+from quickwood._input.schema import check_joinable, join_schemas
 from quickwood._warn import warn
 
 _Forest = TypeVar("_Forest", bound=BaseForest)
 
-_SHARED = ("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_")
+_SHARED = NAME_ATTRIBUTES | {"n_features_in_", "n_outputs_", "classes_", "n_classes_"}
 """What a fit learns that stays true when other trees join."""
 
 
@@ -30,18 +31,17 @@ def merge(forests: Iterable[_Forest]) -> _Forest:
     if not parts:
         raise ValueError("There are no forests to merge.")
     first = parts[0]
-    schema, trees = getattr(first, "_schema", {}), []
     for index, part in enumerate(parts):
         if not isinstance(part, BaseForest):
             name = f"{type(part).__module__}.{type(part).__name__}"
             raise TypeError(f"merge takes quickwood's forests, but item {index} is a {name}.")
-        fitted = part._fitted()
+        part._fitted()
         try:
             _check_alike(first, part)
-            schema, fitted = join_schemas(schema, part._schema, fitted)
+            check_joinable(first._schema, part._schema)
         except ValueError as error:
             raise ValueError(f"Forests 0 and {index} cannot be merged: {error}.") from None
-        trees.append(fitted)
+    schema, trees = join_schemas([p._schema for p in parts], [p._fitted() for p in parts])
     _warn_of_repeats(parts)
 
     merged = type(first)(**deepcopy(first.get_params(deep=False)))
@@ -58,11 +58,10 @@ def merge(forests: Iterable[_Forest]) -> _Forest:
 
 
 def _traits(forest: BaseForest) -> dict[str, Any]:
-    names = getattr(forest, "feature_names_in_", None)
     return {
         "type": type(forest),
         "number of columns": forest.n_features_in_,
-        "column names": None if names is None else names.tolist(),
+        "column names": given_names(forest),
         "number of outputs": forest.n_outputs_,
         "classes": [_comparable(labels) for labels in forest._classes() or []],
         "voting": forest._fitted().voting,

@@ -5,13 +5,17 @@ from typing import Any
 import numpy as np
 
 from quickwood._estimators.base import Estimator
-from quickwood._estimators.encoded import are_floats, encoding_steps, source_names, whole_cuts
+from quickwood._estimators.encoded import encoding_steps, whole_cuts
 from quickwood._exchange.onnx_graph import Graph
+from quickwood._exchange.onnx_levels import (
+    MISSING_INTEGER,
+    level_codes,
+    level_places,
+    level_type,
+    numerals_and_codes,
+)
 from quickwood._input.fields import NUMBERS, Field
-
-MISSING_TEXT = "<missing>"
-MISSING_INTEGER = np.int64(-(2**63))
-"""NumPy's NaT."""
+from quickwood._input.schema import changes_columns
 
 _LAST_CASTABLE = np.nextafter(2.0**63, 0)
 _NAN = np.float32("nan")
@@ -22,11 +26,12 @@ def encoded_columns(graph: Graph, model: Estimator) -> str:
     width = model.n_features_in_
     if not model._is_encoded():
         return graph.input("X", np.float32, [width])
-    steps, names = encoding_steps(model), list(source_names(model))
+    steps = encoding_steps(model)
+    names = list(getattr(model, "feature_names_in_", [f"x{at}" for at in range(width)]))
     integers = {step["source"] for step in steps if step.get("needs_integers")}
     fields = [model._schema.get(column, NUMBERS) for column in range(width)]
     dtypes = [_input_type(fields[at], at in integers, names[at]) for at in range(width)]
-    if not model._schema and not integers:
+    if not changes_columns(model._schema) and not integers:
         X = graph.input("X", np.float64, [width])
         inputs = [graph.add("Gather", X, np.int64(at), axis=1) for at in range(width)]
     else:
@@ -42,19 +47,16 @@ def encoded_columns(graph: Graph, model: Estimator) -> str:
 
 
 def _input_type(field: Field, needs_integers: bool, name: str) -> type[Any]:
-    if not field.kind.endswith("categories"):
+    if field.levels is None:
         return np.int64 if needs_integers or field.unit else np.float64
-    levels: list[Any] = field.levels
-    if all(isinstance(level, str) and level != MISSING_TEXT for level in levels):
-        return np.object_
-    if are_floats(levels):
-        return np.float64
-    if all(type(n) is int and abs(n) < 2**63 for n in levels):
-        return np.int64
-    raise ValueError(
-        f"ONNX cannot express the levels of column {name!r}. They must be all text (other than "
-        f"{MISSING_TEXT!r}), all float64 or all int64."
-    )
+    if not field.has_companion:
+        return level_type(field.levels, name)
+    if needs_integers or field.unit:
+        raise ValueError(
+            f"ONNX cannot read column {name!r}, which is text of times or 64-bit integers with "
+            "other values among them. Parse it, with those as missing values, and fit again."
+        )
+    return np.object_
 
 
 def _describe(field: Field) -> str:
@@ -63,36 +65,23 @@ def _describe(field: Field) -> str:
 
 
 class _Source:
-    """One column as the core would get it: ``values`` are int64 or float64, a level its code."""
+    """One column as the core would get it: ``values`` in int64 or float64, levels as ``codes``."""
 
     def __init__(self, graph: Graph, values: str, dtype: type[Any], field: Field) -> None:
-        self.graph, self.is_integer = graph, dtype is np.int64
-        if field.kind.endswith("categories"):
-            self.values, self.is_integer = self._codes(values, dtype, field), True
-            # An unseen level has no place in an order, and so counts as missing.
-            limit = np.int64(0 if field.kind == "ordered categories" else -2)
-            self.missing = graph.add("Less", self.values, limit)
-        elif self.is_integer:
-            self.values, self.missing = values, graph.add("Equal", values, MISSING_INTEGER)
+        self.graph, self.values, self.is_integer = graph, values, dtype is np.int64
+        if (levels := field.levels) is not None:
+            self.is_integer = False
+            if field.kind == "categories":
+                self.codes = level_codes(graph, values, dtype, levels)
+                self.values = graph.cast(self.codes, np.float64)
+            elif field.kind == "ordered categories":
+                self.values = level_places(graph, values, dtype, levels)
+            else:
+                self.values, self.codes = numerals_and_codes(graph, values, levels)
+        if self.is_integer:
+            self.missing = graph.add("Equal", self.values, MISSING_INTEGER)
         else:
-            self.values, self.missing = values, graph.add("IsNaN", values)
-
-    def _codes(self, values: str, dtype: type[Any], field: Field) -> str:
-        """Return -1 for a missing level, and -2 for an unseen one."""
-        graph = self.graph
-        missing = {np.object_: MISSING_TEXT, np.int64: MISSING_INTEGER, np.float64: np.nan}[dtype]
-        codes = {missing: -1} | {
-            level: code
-            for level, code in field._code_of.items()
-            if level is not None and isinstance(level, str) == (dtype is np.object_)
-        }
-        return graph.add(
-            "LabelEncoder",
-            values,
-            keys_tensor=graph.tensor(np.array(list(codes), dtype)),
-            values_tensor=graph.tensor(np.array(list(codes.values()), np.int64)),
-            default_tensor=graph.tensor(np.array([-2], np.int64)),
-        )
+            self.missing = graph.add("IsNaN", self.values)
 
     def encode(self, step: dict[str, Any], name: str) -> str:
         """Return the step's output, with a row for each value."""
@@ -112,7 +101,7 @@ class _Source:
         # After a merge or a warm start, a table may lack the latest levels.
         add, table = self.graph.add, step["values"]
         table = np.vstack([table, np.full_like(table[:1], step["unseen"])])
-        rows = add("Add", self.values, np.int64(1))
+        rows = add("Add", self.codes, np.int64(1))
         # Row -1, that of an unseen level, is the last too.
         last = np.int64(len(table) - 1)
         return add("Gather", table, add("Where", add("Less", rows, last), rows, last), axis=0)

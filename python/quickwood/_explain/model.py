@@ -3,6 +3,7 @@
 from typing import Any
 
 from quickwood._estimators.base import Estimator
+from quickwood._input.names import column_names
 from quickwood._state import Stateful
 
 
@@ -18,8 +19,4 @@ def explained(model: Any) -> Estimator:
     return estimator
 
 
-def feature_names(model: Estimator) -> list[str]:
-    """Return the names of the columns of X: ``x0``, ``x1`` and so on if it had none."""
-    if hasattr(model, "feature_names_in_"):
-        return [str(name) for name in model.feature_names_in_]
-    return [f"x{index}" for index in range(model.n_features_in_)]
+feature_names = column_names

@@ -5,7 +5,8 @@ The core casts values as it reads them, and finds infinities itself.
 """
 
 import re
-from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,26 +16,39 @@ from sklearn.utils.validation import check_array
 
 from quickwood._core import Bootstrap
 from quickwood._input.arrays import as_given
-from quickwood._input.columns import Column, Labels, from_array, masked
-from quickwood._input.fields import NUMBERS, learn_field
+from quickwood._input.columns import Column, from_array, masked
+from quickwood._input.fields import NUMBERS, Unknowns
 from quickwood._input.frames import Frame, open_frame
-from quickwood._input.schema import Schema, categorical_mask
+from quickwood._input.learn import extend_field, learn_field
+from quickwood._input.names import NAME_ATTRIBUTES, check_names, given_names, learn_names
+from quickwood._input.schema import Schema, categorical_mask, changes_columns
 from quickwood._types import Array, Sparse, Table
-from quickwood._warn import warn
 
+COLUMN_ATTRIBUTES = NAME_ATTRIBUTES | {"n_features_in_", "_schema"}
+"""What a fit learns of the columns of X."""
+
+_READING_ERRORS = (TypeError, ValueError, OverflowError)
 # Any other sparse matrix is converted to the first.
 _BORROWED_DTYPES = [np.dtype(code) for code in "dfg?" + np.typecodes["AllInteger"]]
-_NAMES_SHOWN = 5
 
 
 class Blocks(tuple[Any, ...]):
-    """A table for the core, as its columns."""
+    """A table for the core: its columns, and then their companions."""
+
+    n_companions = 0
+
+    @classmethod
+    def of(cls, columns: list[Any], companions: list[Array]) -> "Blocks":
+        """Return the two lists as one table."""
+        blocks = cls(columns + companions)
+        blocks.n_companions = len(companions)
+        return blocks
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Rows and columns."""
+        """The rows and columns of X."""
         first = self[0]
-        return len(first[0] if isinstance(first, tuple) else first), len(self)
+        return len(first[0] if isinstance(first, tuple) else first), len(self) - self.n_companions
 
 
 class SparseCategoriesError(ValueError, NotImplementedError):
@@ -49,56 +63,54 @@ class SparseCategoriesError(ValueError, NotImplementedError):
 
 def learn_features(estimator: Any, X: Table) -> Table:
     """Return X for the core, and set the attributes that describe its columns."""
-    X, names = _open(estimator, X, ("csc", "csr"))
+    X, labels = _open(estimator, X, ("csc", "csr"))
     n_columns = estimator.n_features_in_ = _width(X)
     # The core checks these too, but by then X has been read, and y and the weights copied.
     n_rows = X.n_rows if isinstance(X, Frame) else X.shape[0]
     for size, limit, axis in (n_rows, Bootstrap.LIMIT, "rows"), (n_columns, 2**30, "columns"):
         if size > limit:
             raise ValueError(f"X must have 1 to {limit} {axis}, not {size}.")
-    if names is not None:
-        estimator.feature_names_in_ = np.array(names, dtype=object)
-    mask = categorical_mask(estimator.categorical_features, n_columns, names)
+    learn_names(estimator, labels)
+    mask = categorical_mask(estimator)
     if not isinstance(X, Frame):
         if mask is None or not mask.any():
             return X
         X = _split(X)
-    schema, blocks = {}, []
+    schema, blocks, companions = {}, [], []
     for index, (name, native) in enumerate(zip(X.names, X.columns, strict=True)):
-        try:
+        with _naming(name):
             categorical = None if mask is None else bool(mask[index])
             field, column = learn_field(X.read(native, True), categorical, name)
-            blocks.append(field.convert(column, name))
-        except (TypeError, ValueError, OverflowError) as error:
-            raise _in_column(name, error) from error
+            blocks.append(field.convert(column, Unknowns(name, "ignore")))
+            if field.has_companion:
+                companions.append(field.companion(column))
         if field is not NUMBERS:
             schema[index] = field
     if schema:
         estimator._schema = schema
-    return Blocks(blocks)
+    return Blocks.of(blocks, companions)
+
+
+def copy_columns(source: Any, target: Any) -> None:
+    """Give ``target`` all that ``source`` has learned of the columns of X."""
+    vars(target).update(
+        {name: vars(source)[name] for name in COLUMN_ATTRIBUTES & vars(source).keys()}
+    )
 
 
 def extend_features(estimator: Any, earlier: Any, X: Table) -> Table:
     """As ``learn_features`` for the columns of ``earlier``, whose levels keep their codes."""
-    estimator.n_features_in_ = earlier.n_features_in_
-    if hasattr(earlier, "feature_names_in_"):
-        estimator.feature_names_in_ = earlier.feature_names_in_
+    copy_columns(earlier, estimator)
     X = _open_fitted(earlier, X)
     if not isinstance(X, Frame):
         return X
     schema = dict(earlier._schema)
-    for index, (name, native) in enumerate(zip(X.names, X.columns, strict=True)):
-        if schema.get(index, NUMBERS).kind == "categories":
-            try:
-                found, _ = learn_field(X.read(native, True), True, name)
-                # This refuses a column that has changed from text to numbers, or back.
-                schema[index].convert(Labels(found.levels[:1] + found.levels[-1:]), name)
-            except (TypeError, ValueError, OverflowError) as error:
-                raise _in_column(name, error) from error
-            schema[index] = schema[index].extended(found.levels)
+    for index, field in schema.items():
+        with _naming(X.names[index]):
+            schema[index] = extend_field(field, X.read(X.columns[index], True))
     if schema:
         estimator._schema = schema
-    return _convert(X, schema)
+    return convert_frame(X, schema, estimator.handle_unknown)
 
 
 def match_features(estimator: Any, X: Table) -> Table:
@@ -111,12 +123,14 @@ def match_features(estimator: Any, X: Table) -> Table:
     ):
         return X
     X = _open_fitted(estimator, X)
-    return _convert(X, estimator._schema) if isinstance(X, Frame) else X
+    if not isinstance(X, Frame):
+        return X
+    return convert_frame(X, estimator._schema, estimator.handle_unknown)
 
 
 def name_columns(estimator: Any, error: Exception) -> None:
     """Add its name to a column that one of the core's errors gives by position."""
-    if (names := getattr(estimator, "feature_names_in_", None)) is not None and error.args:
+    if (names := given_names(estimator)) is not None and error.args:
         pattern = r"(?<=column )\d+(?= of X|\)\.$)"
         named = re.sub(
             pattern, lambda at: f"{at[0]} ({names[int(at[0]) % len(names)]!r})", str(error)
@@ -132,19 +146,19 @@ def _width(X: Table) -> int:
     return len(X.names) if isinstance(X, Frame) else int(X.shape[1])
 
 
-def _open(estimator: Any, X: Table, formats: tuple[str, str]) -> tuple[Table, list[str] | None]:
-    """Return X as a ``Frame`` unless it is one matrix of numbers, and its names if it has any."""
+def _open(estimator: Any, X: Table, formats: tuple[str, str]) -> tuple[Table, list[Any] | None]:
+    """Return X as a ``Frame`` unless it is one matrix of numbers, and its labels if it has any."""
     if _is_plain(X):
         return X, None
     frame = open_frame(X)
-    names = None if frame is None else _names(frame.names)
+    labels = None if frame is None else frame.names
     if frame is not None and not frame.is_sparse:
         if not frame.n_rows or not frame.names:
             check_array(np.empty((frame.n_rows, len(frame.names))), estimator=estimator)
-        return frame, names
+        return frame, labels
     checks = {"estimator": estimator, "input_name": "X", "ensure_all_finite": False}
     if frame is not None or issparse(X):
-        return check_array(X, accept_sparse=formats, dtype=_BORROWED_DTYPES, **checks), names
+        return check_array(X, accept_sparse=formats, dtype=_BORROWED_DTYPES, **checks), labels
     array = as_given(check_array(X, dtype=None, **checks), X)
     if np.ma.is_masked(X):
         return _split(array, np.ma.getmaskarray(X)), None
@@ -152,16 +166,14 @@ def _open(estimator: Any, X: Table, formats: tuple[str, str]) -> tuple[Table, li
 
 
 def _open_fitted(estimator: Any, X: Table) -> Table:
-    X, names = _open(estimator, X, ("csr", "csc"))
-    fitted = getattr(estimator, "feature_names_in_", None)
-    if names != (None if fitted is None else fitted.tolist()):
-        _compare_names(type(estimator).__name__, fitted, names)
+    X, labels = _open(estimator, X, ("csr", "csc"))
+    check_names(estimator, labels)
     if (width := _width(X)) != estimator.n_features_in_:
         raise ValueError(
             f"X has {width} features, but {type(estimator).__name__} is expecting "
             f"{estimator.n_features_in_} features as input."
         )
-    return _split(X) if estimator._schema and not isinstance(X, Frame) else X
+    return X if isinstance(X, Frame) or not changes_columns(estimator._schema) else _split(X)
 
 
 def _split(array: Table, missing: Array | None = None) -> Frame:
@@ -181,64 +193,37 @@ def _split(array: Table, missing: Array | None = None) -> Frame:
     return Frame(list(positions), len(array), positions, read)
 
 
-def _convert(frame: Frame, schema: Schema) -> Blocks:
+def convert_frame(frame: Frame, schema: Schema, handle_unknown: str) -> Blocks:
+    """Return the columns of ``frame``, with the meanings of ``schema``, for the core."""
     blocks: list[Any] = []
-    for index, native in enumerate(frame.columns):
-        field = schema.get(index, NUMBERS)
-        if field is NUMBERS and type(native) is np.ndarray and native.dtype.kind in "fiub":
-            blocks.append(native)
-            continue
-        try:
-            blocks.append(field.convert(frame.read(native, False), frame.names[index]))
-        except (TypeError, ValueError, OverflowError) as error:
-            raise _in_column(frame.names[index], error) from error
-    return Blocks(blocks)
+    companions = []
+    # One `try` for all columns, since a context manager on each would slow a single row.
+    try:
+        for index, native in enumerate(frame.columns):
+            field = schema.get(index, NUMBERS)
+            if field is NUMBERS and type(native) is np.ndarray and native.dtype.kind in "fiub":
+                blocks.append(native)
+                continue
+            column = frame.read(native, field.kind == "ordered categories")
+            blocks.append(field.convert(column, Unknowns(frame.names[index], handle_unknown)))
+            if field.has_companion:
+                companions.append(field.companion(column))
+    except _READING_ERRORS as error:
+        raise _in_column(frame.names[index], error) from error
+    return Blocks.of(blocks, companions)
+
+
+@contextmanager
+def _naming(name: object) -> Iterator[None]:
+    try:
+        yield
+    except _READING_ERRORS as error:
+        raise _in_column(name, error) from error
 
 
 def _in_column(name: object, error: Exception) -> Exception:
     kind = TypeError if isinstance(error, TypeError) else ValueError
     return kind(f"Column {name!r} of X: {error}")
-
-
-def _names(labels: list[Any]) -> list[str] | None:
-    """Return a frame's column labels if they are names, which is to say text."""
-    kinds = set(map(type, labels))
-    texts = {issubclass(kind, str) for kind in kinds}
-    if len(texts) > 1:
-        raise TypeError(
-            "Feature names are only supported if all input features have string names, but the "
-            f"columns of X are labelled by {sorted(kind.__name__ for kind in kinds)}. Convert "
-            "them, as with X.columns = X.columns.astype(str)."
-        )
-    if texts != {True}:
-        return None
-    if len(set(labels)) < len(labels):
-        repeated = [name for name, count in Counter(labels).items() if count > 1]
-        raise ValueError(f"X has several columns with the same name: {repeated}.")
-    return labels
-
-
-def _compare_names(owner: str, fitted: Array | None, names: list[str] | None) -> None:
-    """Warn or raise as scikit-learn does, whose wording users' warning filters rely on."""
-    if fitted is None:
-        message = f"X has feature names, but {owner} was fitted without feature names"
-        return warn(message)
-    if names is None:
-        message = f"X does not have valid feature names, but {owner} was fitted with feature names"
-        return warn(message)
-    lines = ["The feature names should match those that were passed during fit."]
-    for title, listed in (
-        ("Feature names unseen at fit time:", sorted(set(names) - set(fitted))),
-        ("Feature names seen at fit time, yet now missing:", sorted(set(fitted) - set(names))),
-    ):
-        if listed:
-            shown = listed[:_NAMES_SHOWN] + ["..."] * (len(listed) > _NAMES_SHOWN)
-            lines += [title, *(f"- {name}" for name in shown)]
-    if len(lines) == 1:
-        found, wanted = next(pair for pair in zip(names, fitted, strict=True) if pair[0] != pair[1])
-        lines.append("Feature names must be in the same order as they were in fit.")
-        lines.append(f"- {found} is in the place of {wanted}")
-    raise ValueError("\n".join(lines) + "\n")
 
 
 def indicator_matrix(indices: Array, indptr: Array, n_columns: int, dtype: type[Any]) -> Sparse:

@@ -1,230 +1,188 @@
 """What a column meant at fit, and how any later column becomes numbers of that meaning."""
 
-import re
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import count, repeat
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from quickwood._input.columns import (
-    Column,
-    Labels,
-    Level,
-    Masked,
-    Zoned,
-    as_levels,
-    as_number,
-    as_numbers,
-    as_times,
-    finest_unit,
-    is_empty,
-    is_null,
-    ticks,
+from quickwood._input.columns import Column, Labels, Masked, Zoned, is_empty, n_rows_of, ticks
+from quickwood._input.levels import MISSING, UNSEEN, Levels
+from quickwood._input.text import formatted, measures
+from quickwood._input.values import (
+    Kind,
+    as_labels,
+    interpret,
+    kind_of_column,
+    kind_of_value,
 )
 from quickwood._types import Array
 from quickwood._warn import warn
 
-Kind: TypeAlias = Literal[
-    "numbers", "categories", "ordered categories", "times", "zoned times", "durations"
-]
+MANY_VALUES = 10
+"""From this many distinct numbers or dates on, a category would lose too much of their order."""
+_VALUES_SHOWN = 3
 
-_MISSING, _UNSEEN = -1, -2
-_NO_LEVEL = (None, "")
-"""Readers of CSV disagree on which of these an empty cell is."""
-_TIMES: dict[str, Kind] = {"M": "times", "m": "durations"}
-_LARGE_BATCH = 100
-_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([T ]|$)|\d\d?[-/.]\d\d?[-/.]\d{4}([T ]|$)")
-_NUMERAL = re.compile(r"\s*[-+(]?[$€£]?\s*[\d.,' ]*\d[.,]?\s*[%$€£)]?\s*")
+
+class Unknowns(NamedTuple):
+    """How to tell the user of the values in one column that were not seen at fit."""
+
+    name: object
+    handling: str
+    """``handle_unknown``."""
+
+    def report(self, values: list[Any], outcome: str, *, is_surprise: bool) -> None:
+        """Raise, warn or stay silent."""
+        if not values or self.handling == "ignore":
+            return
+        distinct = list(dict.fromkeys(map(repr, values[:1000])))
+        shown = ", ".join(distinct[:_VALUES_SHOWN] + ["..."] * (len(distinct) > _VALUES_SHOWN))
+        if self.handling == "error":
+            raise ValueError(
+                f'it holds values that were not seen at fit, and handle_unknown="error": {shown}.'
+            )
+        if is_surprise:
+            warn(
+                f"Column {self.name!r} of X holds values that were not seen at fit: {shown}. "
+                f'{outcome} Set handle_unknown="ignore" if that is meant.'
+            )
 
 
 @dataclass(frozen=True)
 class Field:
-    """The meaning of one column. Its members are plain values, so that they can be saved."""
+    """The meaning of one column."""
 
     kind: Kind
-    levels: list[Level] = field(default_factory=list)
-    """Of categories: the core knows each by its position here."""
+    levels: Levels | None = None
+    """Of categories, and of numbers or times that the trees also see as levels."""
     unit: str = ""
     """Of times and durations: the core sees counts of "us" or "ns", times from 1970."""
+    takes_marks: bool = False
+    """Of numbers or times that came as text, among which a mark such as "?" may turn up."""
 
-    def convert(self, column: Column, name: object) -> Array | Masked:
-        """Return the column as the core takes it. ``name`` is for warnings."""
-        if self.kind.endswith("categories"):
-            return self._codes(_as_labels(column), name)
-        read = _interpret(column)
-        kind = _kind(read)
-        if kind != self.kind:
-            if is_empty(column):
-                return np.full(_length(column), np.nan)
-            raise ValueError(f"it held {self.kind} at fit, but now holds {_describe(read)}.")
+    @property
+    def is_plain(self) -> bool:
+        """Whether the trees see the column's own numbers, and nothing else of it."""
+        return self.kind == "numbers" and self.levels is None
+
+    @property
+    def has_companion(self) -> bool:
+        """Whether the core takes the codes of the levels as a further column."""
+        return self.levels is not None and not self.kind.endswith("categories")
+
+    def convert(self, column: Column, unknowns: Unknowns) -> Array | Masked:
+        """Return the column as the core takes it."""
+        if self.levels is not None and self.kind.endswith("categories"):
+            convert = _codes if self.kind == "categories" else _places
+            return convert(self.levels, as_labels(column), unknowns)
+        read = interpret(column)
+        if self.takes_marks and isinstance(column, Labels) and kind_of_column(read) != self.kind:
+            read = interpret(self._without_marks(column.used(), unknowns))
+        if kind_of_column(read) != self.kind:
+            if is_empty(read):
+                return np.full(n_rows_of(column), np.nan)
+            raise self._changed(read)
         if isinstance(read, Zoned):
             return ticks(read.times, self.unit)
         assert not isinstance(read, Labels)
         return read if isinstance(read, Masked) or not self.unit else ticks(read, self.unit)
 
-    @cached_property
-    def _code_of(self) -> dict[Any, int]:
-        return dict.fromkeys(_NO_LEVEL, _MISSING) | dict(zip(self.levels, count()))
+    def companion(self, column: Column) -> Array:
+        """Return the codes that go with the result of ``convert``."""
+        assert self.levels is not None
+        labels, codes = self.levels.match(as_labels(column))
+        if bool in map(type, labels.values) and self.levels.spell_truths():
+            raise ValueError("it held True or False as marks among numbers. Read it as text.")
+        return _spread(self.levels, labels, codes)
 
-    @cached_property
-    def _forms(self) -> set[str]:
-        return _forms(self.levels)
+    def _without_marks(self, labels: Labels, unknowns: Unknowns) -> Labels:
+        """Return the column with a gap for each value that is not of its kind."""
+        kinds = list(map(kind_of_value, labels.values))
+        is_mark = [kind not in (self.kind, None) for kind in kinds]
+        marks = Labels([value for value, mark in zip(labels.values, is_mark, strict=True) if mark])
+        levels = self.levels or Levels()
+        new = _unseen(*levels.match(marks))
+        # A number that is only written in another way must not pass for a gap.
+        texts = [v for v in new if isinstance(v, str) and kind_of_value(v) == "categories"]
+        misfits = formatted(texts)
+        if levels.is_complete:
+            misfits += [v for v in new if kind_of_value(v) != "categories"] + measures(texts)
+        if misfits:
+            raise self._changed(Labels(misfits))
+        if len(set(texts)) >= MANY_VALUES and self.kind not in kinds:
+            raise self._changed(marks)
+        if levels.other == UNSEEN or levels.is_complete:
+            outcome = f"They are not {self.kind}, and count as missing."
+            unknowns.report(new, outcome, is_surprise=levels.is_complete)
+        kept = [None if mark else value for value, mark in zip(labels.values, is_mark, strict=True)]
+        return labels._replace(values=kept)
 
-    def _codes(self, labels: Labels, name: object) -> Array:
-        find = self._code_of.get
-        found = list(map(find, labels.values, repeat(_UNSEEN)))
-        if _UNSEEN in found:
-            # Only now is it worth asking how else a value may be spelled.
-            labels = labels.used()
-            levels = as_levels(labels.values)
-            found = list(map(find, levels, repeat(_UNSEEN)))
-            forms = _forms([level for level in levels if level not in _NO_LEVEL])
-            if forms and self._forms and forms.isdisjoint(self._forms):
-                before, now = min(self._forms), min(forms)
-                raise ValueError(f"its levels were {before} at fit, but it now holds {now}.")
-        codes = labels.spread(np.array(found, dtype=np.int32), _MISSING)
-        if len(codes) >= _LARGE_BATCH and _UNSEEN in found:
-            _warn_of_unseen(codes, labels.values[found.index(_UNSEEN)], name)
-        return codes if self.kind == "categories" else np.where(codes < 0, np.nan, codes)
-
-    def extended(self, levels: list[Level]) -> "Field":
-        """Return these categories with any of ``levels`` that are new added at the end."""
-        new = [level for level in levels if level not in self._code_of]
-        return replace(self, levels=self.levels + new) if new else self
-
-    def codes_of(self, levels: list[Level]) -> list[int]:
-        """Return the code of each of ``levels``."""
-        return [self._code_of[level] for level in levels]
+    def _changed(self, column: Column) -> ValueError:
+        return ValueError(
+            f"it held {self.kind} at fit, but now holds {describe(column, self.kind)}."
+        )
 
 
 NUMBERS = Field("numbers")
 
 
-def learn_field(column: Column, categorical: bool | None, name: object) -> tuple[Field, Column]:
-    """Return a column's meaning, and the column in the form that is quickest to convert.
-
-    ``categorical`` is None if the column's type is to decide.
-    """
-    # A fold of a cross-validation can miss all the text of a column that is mostly empty.
-    declared = isinstance(column, Labels) and (column.declared or is_empty(column))
-    if not categorical and not (declared and categorical is None):
-        read = _interpret(column)
-        if isinstance(read, Masked) or (kind := _kind(read)) == "numbers":
-            if isinstance(column, Labels) and isinstance(read, np.ndarray):
-                _warn_of_rounded(column, read, name)
-            return NUMBERS, read
-        if not isinstance(read, Labels):
-            return Field(
-                kind, unit=finest_unit(read.times if isinstance(read, Zoned) else read)
-            ), read
-        if categorical is None:
-            _warn_of_unparsed(read.values, name)
-        elif not read.ordered:
-            raise ValueError(
-                f"could not convert string to float: it holds {_describe(read)}, but is not among "
-                "categorical_features."
-            )
-    labels = _as_labels(column)
-    if not labels.ordered:
-        labels = labels.used()
-    distinct: dict[Any, None] = dict.fromkeys(as_levels(labels.values))
-    for gap in _NO_LEVEL:
-        distinct.pop(gap, None)
-    if labels.ordered:
-        return Field("ordered categories", list(distinct)), labels
-    comparable = len(set(map(type, distinct))) == 1
-    return Field("categories", sorted(distinct, key=None if comparable else _by_type)), labels
-
-
-def _by_type(level: Level) -> tuple[bool, bool, Level]:
-    return isinstance(level, bytes), isinstance(level, str), level
-
-
-def _forms(levels: list[Any]) -> set[str]:
-    """Return which of text, bytes and numbers there are. None of these equals another."""
-    return {
-        "text" if issubclass(kind, str) else "bytes" if issubclass(kind, bytes) else "numbers"
-        for kind in set(map(type, levels))
-    }
-
-
-def _interpret(column: Column) -> Column:
-    """Return labels as numbers or times, if that is what they are."""
+def describe(column: Column, expected: Kind) -> str:
+    """Say what a column holds that is not of the ``expected`` kind."""
     if not isinstance(column, Labels):
-        return column
-    labels = column.used()
-    for attempt in (as_numbers, as_times):
-        if (read := attempt(labels)) is not None:
-            return read
-    return labels
-
-
-def _as_labels(column: Column) -> Labels:
-    if isinstance(column, Labels):
-        return column
-    array = column if isinstance(column, np.ndarray) else column[0]
-    values, codes = np.unique(array, return_inverse=True)
-    if isinstance(column, Masked):
-        return Labels(values.tolist(), np.where(column.missing, _MISSING, codes))
-    if array.dtype.kind not in "Mm":
-        return Labels(values.tolist(), codes)
-    suffix = "Z" if isinstance(column, Zoned) else ""
-    return Labels([text and f"{text!s}{suffix}" for text in as_levels(list(values))], codes)
-
-
-def _kind(column: Column) -> Kind:
-    if isinstance(column, Labels):
-        return "categories"
-    if isinstance(column, Zoned):
-        return "zoned times"
-    return "numbers" if isinstance(column, Masked) else _TIMES.get(column.dtype.kind, "numbers")
-
-
-def _length(column: Column) -> int:
-    if isinstance(column, Labels):
-        return len(column.values if column.codes is None else column.codes)
-    return len(column if isinstance(column, np.ndarray) else column[0])
-
-
-def _describe(column: Column) -> str:
-    if not isinstance(column, Labels):
-        return _kind(column)
-    example = next(value for value in column.values if as_number(value) is None)
+        return kind_of_column(column)
+    example = next(v for v in column.values if kind_of_value(v) not in (expected, None))
     return f"{'text' if isinstance(example, str) else 'labels'} such as {example!r}"
 
 
-def _warn_of_unseen(codes: Array, example: Any, name: object) -> None:
-    if 2 * (unseen := np.count_nonzero(codes == _UNSEEN)) > len(codes):
-        warn(
-            f"Column {name!r} of X has levels that were not seen at fit, such as {example!r}, in "
-            f"{unseen} of {len(codes)} rows. They are treated as average levels."
+def _codes(levels: Levels, labels: Labels, unknowns: Unknowns) -> Array:
+    """Return each row's code."""
+    labels, codes = levels.match(labels)
+    if UNSEEN in codes and levels.other == UNSEEN:
+        levels.check_form(labels)
+        outcome = "Those rows are predicted from the other columns."
+        unknowns.report(_unseen(labels, codes), outcome, is_surprise=levels.is_complete)
+    rows = _spread(levels, labels, codes)
+    if levels.gap is not None:
+        _fill_gaps(rows, rows == MISSING, levels, unknowns)
+    return rows
+
+
+def _places(levels: Levels, labels: Labels, unknowns: Unknowns) -> Array:
+    """Return each row's place among ordered levels."""
+    labels, codes = levels.match(labels)
+    places = levels.places(labels, codes)
+    if UNSEEN in codes:
+        levels.check_form(labels)
+        # A level that its column declares, and that finds its place, is no mistake.
+        is_placed = ~np.isnan(places) & labels.ordered
+        lost = _unseen(labels, np.where(is_placed, 0, codes).tolist())
+        outcome = (
+            "They are placed by their value." if levels.direction else "They count as missing."
         )
+        unknowns.report(lost, outcome, is_surprise=levels.is_complete)
+    rows = labels.spread(places, np.nan)
+    if levels.gap is not None:
+        _fill_gaps(rows, _spread(levels, labels, codes) == MISSING, levels, unknowns)
+    return rows
 
 
-def _warn_of_rounded(column: Labels, numbers: Array, name: object) -> None:
-    """Warn if integers that no 64-bit type holds have become equal."""
-    if numbers.dtype.kind != "f" or not (np.abs(numbers) >= 2**63).any():
-        return
-    texts = (str(value).strip() for value in column.used().values)
-    integers = {text.lstrip("0") or "0" for text in texts if text.removeprefix("-").isdecimal()}
-    if len(set(map(float, integers))) < len(integers):
-        warn(
-            f"Column {name!r} of X has integers beyond 64 bits, and some become equal as float64. "
-            "Subtract their offset, or declare the column categorical."
-        )
+def _fill_gaps(rows: Array, missing: Array, levels: Levels, unknowns: Unknowns) -> None:
+    """Give the ``missing`` rows the code of ``levels.gap``."""
+    if missing.any():
+        outcome = f"They are taken for the level {levels.gap!r}, which pandas reads as missing."
+        unknowns.report([None], outcome, is_surprise=True)
+        rows[missing] = levels.values.index(levels.gap)
 
 
-def _warn_of_unparsed(values: list[Any], name: object) -> None:
-    """Warn of text that looks like numbers or dates, whose order a category would lose."""
-    sample = [str(value) for value in values[:: 1 + len(values) // 200] if not is_null(value)]
-    for kind, matches in (("dates", _DATE.match), ("numbers", _NUMERAL.fullmatch)):
-        if len(sample) >= 10 and sum(map(bool, map(matches, sample))) >= 0.9 * len(sample):
-            example = next(value for value in values if as_number(value) is None)
-            warn(
-                f"Column {name!r} of X looks like {kind}, but holds text such as {example!r}, so "
-                f"it is treated as categories without an order. Parse it as {kind}, or give it a "
-                "categorical type if that is meant."
-            )
-            return
+def _unseen(labels: Labels, codes: list[int]) -> list[Any]:
+    """Return the values that some row has, and that are no level."""
+    has_rows = (labels.counts() > 0).tolist()
+    found = zip(labels.values, codes, has_rows, strict=True)
+    return [value for value, code, used in found if code == UNSEEN and used]
+
+
+def _spread(levels: Levels, labels: Labels, codes: list[int]) -> Array:
+    """Return the code of each row, given that of each value."""
+    found = np.array(codes, dtype=np.int32)
+    if levels.other != UNSEEN:
+        found[found == UNSEEN] = levels.other
+    return labels.spread(found, MISSING)

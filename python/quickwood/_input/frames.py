@@ -12,6 +12,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from quickwood._input.columns import (
+    EXACT_INTEGERS,
     Column,
     Labels,
     Zoned,
@@ -21,7 +22,7 @@ from quickwood._input.columns import (
     is_null,
     masked,
 )
-from quickwood._types import Table
+from quickwood._types import Array, Table
 
 _FEW_ROWS = 32
 """Up to here, listing each row's label is quicker than finding the distinct ones."""
@@ -41,8 +42,9 @@ class Frame(NamedTuple):
 def open_frame(X: Table) -> Frame | None:
     """Return the parts of X, or None if it is not a data frame."""
     if (pd := sys.modules.get("pandas")) and isinstance(X, pd.DataFrame):
-        # `items()` is the public way, but making its Series takes fifteen times as long.
-        arrays = list(X._iter_column_arrays())
+        # The public way makes a Series of each column, which takes fifteen times as long.
+        private = getattr(X, "_iter_column_arrays", None)
+        arrays = list(private() if private else (_pandas_array(column) for _, column in X.items()))
         is_sparse = bool(arrays) and all(map(_is_sparse, arrays))
         return Frame(X.columns.tolist(), len(X), arrays, _read_pandas, is_sparse)
     if (pl := sys.modules.get("polars")) and isinstance(X, pl.DataFrame):
@@ -60,7 +62,7 @@ def open_frame(X: Table) -> Frame | None:
 def read_series(y: Any) -> Column | None:
     """Return the column of a pandas, polars or PyArrow series, or None if y is not one."""
     if (pd := sys.modules.get("pandas")) and isinstance(y, pd.Series | pd.Index):
-        return _read_pandas(y.to_numpy() if isinstance(y.dtype, np.dtype) else y.array, True)
+        return _read_pandas(_pandas_array(y), True)
     if pd and isinstance(y, pd.api.extensions.ExtensionArray):
         return read_series(pd.Series(y))
     if (pl := sys.modules.get("polars")) and isinstance(y, pl.Series):
@@ -68,6 +70,10 @@ def read_series(y: Any) -> Column | None:
     if (pa := sys.modules.get("pyarrow")) and isinstance(y, pa.Array | pa.ChunkedArray):
         return _read_arrow(y, True)
     return None
+
+
+def _pandas_array(series: Any) -> Any:
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
 
 
 def _is_sparse(array: Any) -> bool:
@@ -125,10 +131,9 @@ def _read_polars(series: Any, whole: bool) -> Column:
     if dtype.is_numeric() or kind is pl.Boolean:
         if dtype.is_decimal() or kind.__name__.endswith("Int128"):
             integers = series.cast(pl.Int64, strict=False)
-            are_whole = not getattr(dtype, "scale", 0)
-            if are_whole and integers.null_count() > series.null_count():
-                return from_items(series.to_list())
-            series = integers if are_whole else series.cast(pl.Float64)
+            if getattr(dtype, "scale", 0) or integers.null_count() > series.null_count():
+                return _decimals(series.cast(pl.String).cast(pl.Float64).to_numpy(), series.to_list)
+            series = integers
         if not series.null_count():
             return from_array(series.to_numpy())
         return masked(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
@@ -148,6 +153,14 @@ def _read_polars_categorical(series: Any) -> Labels:
     return Labels(levels.to_list(), codes[rows], declared=True)
 
 
+def _decimals(floats: Array, exact: Callable[[], list[Any]]) -> Column:
+    """Return decimals as ``floats``, or by way of their ``exact`` values if those are too large.
+
+    The floats are parsed from text, since a direct cast can miss the nearest one.
+    """
+    return from_items(exact()) if (np.abs(floats) >= EXACT_INTEGERS).any() else floats
+
+
 def _open_arrow(table: Any) -> Frame:
     return Frame(table.schema.names, table.num_rows, table.columns, _read_arrow)
 
@@ -157,9 +170,11 @@ def _read_arrow(array: Any, whole: bool) -> Column:
     types = pa.types
     if types.is_decimal(kind):
         try:
-            array = array.cast(pa.int64() if kind.scale == 0 else pa.float64())
+            array = array.cast(pa.int64())
         except pa.ArrowInvalid:
-            return from_items(array.to_pylist())
+            return _decimals(
+                np.asarray(array.cast(pa.string()).cast(pa.float64())), array.to_pylist
+            )
         kind = array.type
     if types.is_integer(kind) or types.is_boolean(kind):
         if array.null_count:

@@ -1,17 +1,22 @@
 """The columns of a fitted model that are not plain numbers, and which columns those should be."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
 from quickwood._core import Forest
-from quickwood._input.columns import Level
-from quickwood._input.fields import NUMBERS, Field, Kind
+from quickwood._input.fields import NUMBERS, Field
+from quickwood._input.levels import Levels, unite
+from quickwood._input.names import positions_of
+from quickwood._input.values import Kind, Level
 from quickwood._types import Array
 
 Schema: TypeAlias = Mapping[int, Field]
-"""By position. It is empty for a table of numbers."""
+"""By position, in rising order. It is empty for a table of numbers."""
+
+_LEVEL_TRAITS = [trait.name for trait in fields(Levels) if trait.name != "values"]
 
 
 def schema_to_plain(schema: Schema) -> list[dict[str, Any]]:
@@ -20,26 +25,60 @@ def schema_to_plain(schema: Schema) -> list[dict[str, Any]]:
 
 
 def _plain(field: Field) -> dict[str, Any]:
-    return {"kind": field.kind, "levels": field.levels, "unit": field.unit}
+    entry = {"kind": field.kind, "unit": field.unit, "takes_marks": field.takes_marks}
+    if (levels := field.levels) is None:
+        return entry | {"levels": None}
+    return entry | {"levels": levels.values} | {n: getattr(levels, n) for n in _LEVEL_TRAITS}
 
 
-def schema_from_plain(entries: list[dict[str, Any]]) -> Schema:
+def schema_from_plain(entries: list[dict[str, Any]], state_format: int) -> Schema:
     """Undo ``schema_to_plain``."""
-    return {e["column"]: Field(e["kind"], list(e["levels"]), e["unit"]) for e in entries}
+    read = _from_format_1 if state_format == 1 else _from_plain
+    return {entry["column"]: read(entry) for entry in entries}
 
 
-def is_valid_schema(schema: Schema, n_columns: int) -> bool:
-    """Tell whether a fit on so many columns could have made this schema."""
-    return all(
-        type(column) is int
-        and 0 <= column < n_columns
-        and field.kind in get_args(Kind)
-        and field.unit
-        in (("",) if field.kind.endswith(("categories", "numbers")) else ("us", "ns"))
-        and all(isinstance(level, Level) for level in field.levels)
-        and len(set(field.levels)) == len(field.levels)
+def _from_plain(entry: dict[str, Any]) -> Field:
+    levels = entry["levels"]
+    if levels is not None:
+        levels = Levels(list(levels), **{name: entry[name] for name in _LEVEL_TRAITS})
+    return Field(entry["kind"], levels, entry["unit"], entry["takes_marks"])
+
+
+def _from_format_1(entry: dict[str, Any]) -> Field:
+    if not entry["kind"].endswith("categories"):
+        return Field(entry["kind"], unit=entry["unit"])
+    values = list(entry["levels"])
+    are_numbers = bool(values) and all(isinstance(level, int | float) for level in values)
+    levels = Levels(values, are_numbers=are_numbers, exact_only=True)
+    return Field(entry["kind"], levels, entry["unit"])
+
+
+def is_valid_schema(schema: Schema, forest: Forest) -> bool:
+    """Tell whether the fit that made these trees could have made this schema."""
+    return companion_columns(schema) == forest.companions and all(
+        type(column) is int and 0 <= column < forest.n_features and _is_valid_field(field)
         for column, field in schema.items()
     )
+
+
+def _is_valid_field(field: Field) -> bool:
+    units = ("",) if field.kind.endswith(("categories", "numbers")) else ("us", "ns")
+    if field.kind not in get_args(Kind) or field.unit not in units:
+        return False
+    if (levels := field.levels) is None:
+        return not field.kind.endswith("categories")
+    allowed = int | float if levels.are_numbers else Level
+    return (
+        all(isinstance(level, allowed) for level in levels.known())
+        and len(set(levels.values)) == len(levels.values)
+        and (levels.gap is None or levels.gap in levels.values)
+        and (field.kind != "ordered categories" or None not in levels.values)
+    )
+
+
+def changes_columns(schema: Schema) -> bool:
+    """Tell whether the core gets anything but the numbers that X holds."""
+    return not all(field.is_plain for field in schema.values())
 
 
 def category_columns(schema: Schema) -> list[int]:
@@ -47,25 +86,73 @@ def category_columns(schema: Schema) -> list[int]:
     return [column for column, field in schema.items() if field.kind == "categories"]
 
 
-def join_schemas(first: Schema, second: Schema, trees: Forest) -> tuple[Schema, Forest]:
-    """Return a schema that extends ``first``, and ``trees``, which have ``second``, moved to it."""
-    joined = dict(first)
+def companion_columns(schema: Schema) -> list[int]:
+    """Return the positions of the numbers and times that have levels as well."""
+    return [column for column, field in schema.items() if field.has_companion]
+
+
+def join_schemas(schemas: Sequence[Schema], forests: list[Forest]) -> tuple[Schema, list[Forest]]:
+    """Return one schema that extends the first of joinable ones, and their forests moved to it."""
+    joined, forests = {}, list(forests)
+    for column in sorted({column for schema in schemas for column in schema}):
+        first, *_ = parts = [schema.get(column, NUMBERS) for schema in schemas]
+        joined[column] = replace(first, takes_marks=any(part.takes_marks for part in parts))
+        with_levels = {at: part.levels for at, part in enumerate(parts) if part.levels is not None}
+        if with_levels and first.kind != "ordered categories":
+            levels, codes = unite(list(with_levels.values()))
+            joined[column] = replace(joined[column], levels=levels)
+            for at, new_codes in zip(with_levels, codes, strict=True):
+                forests[at] = forests[at].recoded(column, new_codes)
+    return joined, forests
+
+
+def check_joinable(first: Schema, second: Schema) -> None:
+    """Raise unless each column means the same in both, apart from which levels it has."""
     for column in sorted(first.keys() | second.keys()):
-        ours, theirs = first.get(column, NUMBERS), second.get(column, NUMBERS)
-        if ours.kind == theirs.kind == "categories":
-            joined[column] = ours.extended(theirs.levels)
-            trees = trees.recoded(column, joined[column].codes_of(theirs.levels))
-        elif ours.kind != theirs.kind:
-            raise ValueError(
-                f"column {column} holds {ours.kind} in one and {theirs.kind} in another"
-            )
-        elif ours != theirs:
-            raise ValueError(f"the {ours.kind} of column {column} differ in their order or unit")
-    return joined, trees
+        _check_alike(column, first.get(column, NUMBERS), second.get(column, NUMBERS))
 
 
-def categorical_mask(given: Any, n_columns: int, names: list[str] | None) -> Array | None:
+def _check_alike(column: int, ours: Field, theirs: Field) -> None:
+    def order(field: Field) -> object:
+        return field.levels.values if field.levels and field.kind == "ordered categories" else None
+
+    if ours.kind != theirs.kind:
+        raise ValueError(f"column {column} holds {ours.kind} in one and {theirs.kind} in another")
+    if (ours.unit, order(ours)) != (theirs.unit, order(theirs)):
+        raise ValueError(f"the {ours.kind} of column {column} differ in their order or unit")
+
+
+def without_levels(schema: Schema) -> Schema:
+    """Return a schema for ``extend_features`` to add levels to. Ordered levels stay."""
+    return {
+        column: field
+        if field.levels is None or field.kind == "ordered categories"
+        else replace(field, levels=Levels())
+        for column, field in schema.items()
+    }
+
+
+def common_schema(schemas: Sequence[Schema]) -> Schema:
+    """Return a schema that reads every block of a table, given what each showed alone.
+
+    A block may hold none of the numerals or dates of a column of text, or none of its other values.
+    """
+    common = {}
+    for column in sorted({column for schema in schemas for column in schema}):
+        parts = [schema[column] for schema in schemas if column in schema]
+        field = min(parts, key=lambda part: (not part.takes_marks, part.unit != "ns"))
+        for other in parts:
+            if not (field.takes_marks and other.kind == "categories"):
+                _check_alike(column, field, replace(other, unit=field.unit))
+        if field.levels is None and any(part.levels is not None for part in parts):
+            field = replace(field, levels=Levels())
+        common[column] = field
+    return common
+
+
+def categorical_mask(estimator: Any) -> Array | None:
     """Return which columns ``categorical_features`` selects, or None if their types decide."""
+    given, n_columns = estimator.categorical_features, estimator.n_features_in_
     if isinstance(given, str):
         return None
     chosen = np.asarray([] if given is None else given)
@@ -85,11 +172,7 @@ def categorical_mask(given: Any, n_columns: int, names: list[str] | None) -> Arr
             )
         return chosen
     if chosen.dtype.kind in "UT":
-        if names is None:
-            raise ValueError("categorical_features holds names, but the columns of X have none.")
-        if unknown := sorted(set(chosen.tolist()) - set(names)):
-            raise ValueError(f"categorical_features names columns that X lacks: {unknown}.")
-        return np.isin(names, chosen.tolist())
+        chosen = np.array(positions_of(estimator, chosen.tolist(), "categorical_features"))
     if chosen.min() < 0 or chosen.max() >= n_columns:
         raise ValueError(
             "categorical_features as positions must be in [0, n_features - 1], with "

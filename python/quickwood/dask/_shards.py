@@ -15,8 +15,8 @@ from quickwood._estimators.ensemble import BaseForest
 from quickwood._exchange.merge import merge
 from quickwood._input.arrays import unwrap
 from quickwood._input.features import learn_features
-from quickwood._input.fields import Field
-from quickwood._input.schema import Schema
+from quickwood._input.names import NAME_ATTRIBUTES
+from quickwood._input.schema import Schema, common_schema, without_levels
 from quickwood._input.targets import check_targets, factorize
 from quickwood._parameters import draw_seeds
 from quickwood._types import Array
@@ -112,7 +112,7 @@ class _Survey(NamedTuple):
     """What one block shows of the columns and the classes."""
 
     columns: dict[str, Any]
-    """``n_features_in_`` and any ``feature_names_in_``."""
+    """``n_features_in_`` and the labels of the columns, if any."""
     schema: Schema
     classes: list[Array] | None
 
@@ -124,13 +124,10 @@ def _survey(blank: BaseForest, block: Block) -> _Survey:
     if isinstance(probe, Classifier):
         probe._encode_targets(check_targets(block.get("y"), n_rows, type(probe).__name__))
         classes = probe._classes()
-    # Each shard finds its own levels, and joining the shards unites them.
-    schema = {
-        column: Field("categories") if field.kind == "categories" else field
-        for column, field in probe._schema.items()
-    }
-    names = vars(probe).keys() & {"n_features_in_", "feature_names_in_"}
-    return _Survey({name: getattr(probe, name) for name in names}, schema, classes)
+    names = vars(probe).keys() & {"n_features_in_", *NAME_ATTRIBUTES}
+    return _Survey(
+        {name: getattr(probe, name) for name in names}, without_levels(probe._schema), classes
+    )
 
 
 def _template(blank: BaseForest, surveys: list[_Survey]) -> BaseForest:
@@ -138,16 +135,13 @@ def _template(blank: BaseForest, surveys: list[_Survey]) -> BaseForest:
 
     A block may lack a class, and a column of text may hold only numerals or nulls in it.
     """
-    schema: dict[int, Field] = {}
-    for column, field in (item for survey in surveys for item in survey.schema.items()):
-        known = schema.setdefault(column, field)
-        if (known.kind, known.levels) != (field.kind, field.levels):
-            raise ValueError(
-                f"Column {column} of X holds {known.kind} in one partition and other {field.kind} "
-                "in another. Give it one type, with known categories if they are ordered."
-            )
-        if field.unit == "ns":
-            schema[column] = field
+    try:
+        schema = common_schema([survey.schema for survey in surveys])
+    except ValueError as error:
+        raise ValueError(
+            f"The partitions of X disagree: {error}. Give it one type, with known categories if "
+            "they are ordered."
+        ) from None
     template = altered(blank, _schema=schema, **surveys[0].columns)
     if isinstance(template, Classifier):
         outputs = zip(*(survey.classes or [] for survey in surveys), strict=True)

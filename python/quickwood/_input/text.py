@@ -1,0 +1,147 @@
+"""What a piece of text spells: a gap, a number, a time, or something that only looks like one."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+GAPS = frozenset(
+    {"", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "None", "NaT"}
+    | {"NaN", "nan", "-NaN", "-nan", "#N/A N/A", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
+)
+"""How files spell a missing value. pandas reads these as NaN, and polars leaves them as text."""
+
+_CLOCK = r"\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?"
+_ISO = re.compile(
+    rf"(?P<day>\d{{4}}-\d\d(?:-\d\d)?)|(?P<clock>{_CLOCK})"
+    rf"|(?P<moment>\d{{4}}-\d\d-\d\d[T ]{_CLOCK}) ?(?P<zone>Z|UTC|[-+]\d\d(?::?\d\d)?)?",
+    re.ASCII,
+)
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_YEAR = r"(?:\d{4}|'?\d\d)"
+_TIME = r"\d\d?:\d\d.*"
+_DATES = (
+    rf"\d\d?[-/]\d\d?[-/]{_YEAR}",
+    r"\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d",
+    r"(?!0000|9999)\d{4}[-/.]\d\d?[-/.]\d\d?",  # Those two years stand for no date.
+    r"\d\d?/(?:19|20)\d\d|(?:19|20)\d\d/\d\d?|\d{8}T\d{4,6}Z?",
+    rf"(?:{_DAY}\.?[-/ ]?)?{_MONTH},?[-/ ]?{_YEAR}",
+    rf"{_MONTH}[-/ ]{_DAY},?[-/ ]{_YEAR}|\d{{4}}[-/ ]{_MONTH}(?:[-/ ]{_DAY})?",
+)
+_DATE = re.compile(
+    rf"(?:[a-z]{{3,9}},? )?(?:{'|'.join(_DATES)})(?:,?[T ]{_TIME})?|(?:-?\d+ days?,? \+?)?{_TIME}",
+    re.IGNORECASE,
+)
+_AMOUNT = r"(?:\d{1,3}(?:[,.'’\s]\d{2,3})*[,.'’\s]\d{3}|\d+)(?:[.,]\d+)?|[.,]\d+"  # noqa: RUF001
+_SIGN = r"[-+(\N{MINUS SIGN}]?"
+_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CHF)"
+_NUMBER = re.compile(rf"{_SIGN}\s*{_CURRENCY}?\s*{_SIGN}(?:{_AMOUNT})\s*(?:%|{_CURRENCY})?[-)]?")
+_UNIT = r"(?:°|[^\W\d_])[^\d\s]{0,11}[23]?(?: [a-z]{1,6})?"
+_MEASURE = re.compile(rf"{_SIGN}{_CURRENCY}?(?:{_AMOUNT})(\s?{_UNIT})")
+_LONGEST = 60
+"""No longer text is a date or a number, and the patterns could be slow to find that out."""
+
+_ZERO_DECIMAL = re.compile(r"(?<![\d.])(\d+)\.0(?![\d.])")
+
+
+class IsoTime(NamedTuple):
+    """A date, a date and time, or a time of day, as ISO 8601 writes them."""
+
+    kind: Literal["times", "zoned times", "durations"]
+    local: str
+    """As NumPy reads it. A time of day lies on the first day of 1970."""
+    offset: int = 0
+    """The minutes by which its zone is ahead of UTC."""
+
+
+def parse_number(text: str | bytes) -> int | float | None:
+    """Return the number that ``text`` spells: NaN for a gap, and None if it is neither."""
+    text = (text.decode("latin-1") if isinstance(text, bytes) else text).strip()
+    if text in GAPS:
+        return math.nan
+    # Python reads "2020_01" as a number, which people do not mean.
+    if "_" in text:
+        return None
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    return int(text) if 2**53 <= abs(number) < math.inf and text[1:].isdecimal() else number
+
+
+def split_time(text: str) -> IsoTime | None:
+    """Return the parts of text that has the shape of ISO 8601. It may still be no real date."""
+    if not (parts := _ISO.fullmatch(text.strip())):
+        return None
+    day, clock, moment, zone = parts.groups()
+    if clock:
+        return IsoTime("durations", f"1970-01-01T{clock}")
+    if not zone:
+        return IsoTime("times", day or moment)
+    minutes = 0
+    if zone[0] in "+-":
+        minutes = 60 * int(zone[1:3]) + int(zone[3:].lstrip(":") or 0)
+    return IsoTime("zoned times", moment, -minutes if zone[0] == "-" else minutes)
+
+
+def parse_time(text: str) -> tuple[IsoTime, np.datetime64] | None:
+    """Return the parts of an ISO 8601 time, and its instant to the microsecond."""
+    if (time := split_time(text)) is None:
+        return None
+    try:
+        return time, np.datetime64(time.local, "us") - np.timedelta64(time.offset, "m")
+    except ValueError:
+        return None
+
+
+def reading(text: str) -> str | int | float:
+    """Return what is left of ``text`` without its spelling: texts that read the same mean the same.
+
+    That is the number of a numeral, and one form of an ISO 8601 time. Other
+    text is trimmed, normalised and case-folded, and whole numbers in it lose their ".0".
+    """
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+        # A byte order mark or a zero-width space is as invisible as a space.
+        text = text.replace("\ufeff", "").replace("\u200b", "")
+    text = text.strip().lower()
+    if not text[:1].isalpha() or text.startswith("inf"):
+        if (number := parse_number(text)) is not None and number == number:
+            return number
+        if parsed := parse_time(text.upper()):
+            time, instant = parsed
+            if time.kind == "durations":
+                return f"{instant - np.datetime64(0, 'us')}"
+            return f"{instant}{'z' if time.kind == 'zoned times' else ''}"
+    return _ZERO_DECIMAL.sub(r"\1", text) if ".0" in text else text
+
+
+def formatted(texts: Iterable[str]) -> list[str]:
+    """Return those that are dates or numbers in some local format, like 03/04/26 or $1,234.
+
+    Plain numerals and ISO 8601 times must have been left out.
+    """
+    return [text for text in _short(texts) if _DATE.fullmatch(text) or _NUMBER.fullmatch(text)]
+
+
+def measures(texts: Iterable[str]) -> list[str]:
+    """Return those that are numbers with a unit, like 12 kg or 3.5K.
+
+    Codes such as the seats 12A to 12F look the same. So a unit is the commonest ending, or one
+    word in lower case after a space.
+    """
+    found = list(filter(None, map(_MEASURE.fullmatch, _short(texts))))
+    endings = Counter(match[1] for match in found)
+    units = {end for end in endings if end.islower() and end[0] == " " and end.count(" ") == 1}
+    units.add(max(sorted(endings), key=endings.__getitem__, default=""))
+    return [match.string for match in found if match[1] in units]
+
+
+def _short(texts: Iterable[str]) -> Iterator[str]:
+    return (text.strip() for text in texts if len(text) <= _LONGEST)
