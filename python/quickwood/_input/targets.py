@@ -1,5 +1,6 @@
 """Checks y, and turns labels into class codes and back."""
 
+from datetime import date, time, timedelta
 from enum import Enum
 from numbers import Number
 from operator import attrgetter
@@ -14,8 +15,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from quickwood._input.arrays import as_given, unwrap
 from quickwood._input.columns import is_null
 from quickwood._types import Array
+from quickwood._warn import warn
 
 _LABEL_SAMPLE = 1024
+_TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
+_CHOOSE_A_UNIT = (
+    'Choose a unit: divide durations by it, as in y / np.timedelta64(1, "h"), or call '
+    "y.dt.total_seconds(). From times, first subtract an origin."
+)
 
 
 class Targets(NamedTuple):
@@ -33,7 +40,10 @@ def check_targets(y: ArrayLike | None, n_rows: int, owner: str) -> Array:
         raise ValueError(
             f"This {owner} estimator requires y to be passed, but the target y is None."
         )
-    y = unwrap(y)
+    try:
+        y = unwrap(y)
+    except np.exceptions.DTypePromotionError as error:
+        raise ValueError(f"y mixes numbers with durations or times. {_CHOOSE_A_UNIT}") from error
     if type(y) is np.ndarray and y.ndim in (1, 2) and y.size > 0 and y.dtype.kind in "fiubU":
         array: Array = y
         if y.dtype.kind == "f" and not np.isfinite(y).all():
@@ -59,6 +69,12 @@ def check_targets(y: ArrayLike | None, n_rows: int, owner: str) -> Array:
 
 def encode_numbers(y: Array) -> Targets:
     """Return the targets of a regression."""
+    kinds = set(map(type, y.flat)) if y.dtype.kind == "O" else {y.dtype.type}
+    if any(issubclass(kind, _TIMES) for kind in kinds):
+        raise ValueError(
+            "A regressor needs numbers in y, not durations or times, whose unit its predictions "
+            f"would not show. {_CHOOSE_A_UNIT}"
+        )
     try:
         return Targets(np.ascontiguousarray(y, dtype=np.float64).reshape(len(y), -1), None)
     except ValueError as error:
@@ -73,8 +89,14 @@ def encode_labels(y: Array) -> Targets:
     for output, labels in enumerate(outputs):
         distinct, codes[:, output] = factorize(labels)
         classes.append(distinct)
-    if not all(_look_like_classes(distinct, len(y)) for distinct in classes):
+    if not all(map(_look_like_classes, classes)):
         check_classification_targets(y)
+    elif len(classes) == 1 and len(y) > 20 and len(classes[0]) > round(len(y) / 2):
+        # The words are scikit-learn's, which users' warning filters rely on.
+        warn(
+            "The number of unique classes is greater than 50% of the number of samples. `y` could "
+            "represent a regression problem, not a classification problem."
+        )
     return Targets(codes, classes)
 
 
@@ -113,13 +135,11 @@ def _factorize_objects(labels: Array) -> tuple[Array, Array]:
     return np.fromiter(classes, object), codes
 
 
-def _look_like_classes(classes: Array, n_rows: int) -> bool:
+def _look_like_classes(classes: Array) -> bool:
     if classes.dtype.kind in "MmS" or (
         classes.dtype.kind == "O" and not isinstance(classes[0], str)
     ):
         return True
-    if 2 * len(classes) > n_rows > 20:
-        return False
     if classes.dtype.kind == "f":
         return bool((classes == np.trunc(classes)).all())
     return classes.dtype.kind in "iubUO"
