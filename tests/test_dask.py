@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 from itertools import chain
 from threading import Thread
 
@@ -51,17 +52,20 @@ FRAME = pd.DataFrame(
 SALES = pd.Series(X[:, 0] + RNG.normal(size=60)[SHOPS])
 
 
-@pytest.fixture(scope="module")
-def client():
-    cluster = LocalCluster(
-        n_workers=2,
-        threads_per_worker=2,
-        memory_limit="2GiB",
+def local_cluster(**options):
+    return LocalCluster(
+        **options,
+        protocol="tcp",
         host="127.0.0.1",
         # Even without a dashboard, the scheduler serves HTTP, by default on a fixed port.
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
     )
+
+
+@pytest.fixture(scope="module")
+def client():
+    cluster = local_cluster(n_workers=2, threads_per_worker=2, memory_limit="2GiB")
     # By default, a worker that is restarting 15 s after any of its deaths is closed for good.
     patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
     with patience, cluster, Client(cluster) as client:
@@ -256,10 +260,90 @@ def test_what_has_no_meaning_is_refused(client, model, shard, message):
 
 def test_a_table_too_large_for_a_worker_is_refused_unread(client):
     rows, y = da.zeros((10**8, 10), chunks=10**7), da.zeros(10**8, chunks=10**7)
-    with pytest.raises(MemoryError, match=r"only 2.00 GiB. Pass shard=True"):
+    with pytest.raises(MemoryError, match=r"to spare of its 2.00 GiB. Pass shard=True"):
         qd.fit(forest(), rows, y)
-    with pytest.raises(ValueError, match="Each of 34 shards needs a tree"):
+    with pytest.raises(ValueError, match="Each of 35 shards needs a tree"):
         qd.fit(forest(), rows, y, shard=True)
+
+
+def test_a_model_too_large_for_a_worker_is_refused_after_a_few_trees(client):
+    rows = np.random.default_rng(0).random((20_000, 2))
+    lazy, model = da.from_array(rows, 5000), forest(RandomForestRegressor, n_estimators=20_000)
+    with pytest.raises(MemoryError, match=r"holding 20000 of them, takes about 1[01]\.\d+ GiB"):
+        qd.fit(model, lazy, rows[:, 0])
+    with pytest.raises(MemoryError, match="One of 2 shards takes about"):
+        qd.fit(model, lazy, rows[:, 0], shard=2)
+
+
+def test_what_a_worker_holds_already_counts_against_it(client):
+    # Twice the table and the two trees in flight make 1.77 GiB, which an empty worker could spare.
+    rows = da.zeros((3_400_000, 45), chunks=10**6, dtype="f4")
+    with pytest.raises(MemoryError, match=r"takes about 1\.77 GiB"):
+        qd.fit(forest(), rows, rows[:, 0])
+
+
+@pytest.mark.parametrize("cls", [RandomForestRegressor, RandomTreesEmbedding])
+@pytest.mark.parametrize("own", [False, True])
+def test_seeds_come_from_the_generator_of_the_caller(client, monkeypatch, cls, own):
+    def two_fits(fit):
+        generator = np.random.RandomState(0)
+        monkeypatch.setattr(np.random.mtrand, "_rand", generator)
+        model = cls(3, random_state=generator if own else None)
+        leaves = [fit(model).apply(X) for _ in range(2)]
+        assert model.random_state is (generator if own else None)
+        return leaves, generator.random()
+
+    np.testing.assert_equal(
+        two_fits(lambda model: qd.fit(model, da.from_array(X, 500), VALUES)),
+        two_fits(lambda model: model.fit(X, VALUES)),
+    )
+
+
+@pytest.mark.parametrize("shard", [False, 8])
+def test_an_adaptive_cluster_grows_for_a_fit(shard):
+    def grew_trees(dask_worker):
+        names = (key for log in dask_worker.state.log for key in log[:1])
+        return any(str(name).startswith(("grow", "_fit_shard")) for name in names)
+
+    cluster = local_cluster(n_workers=0, threads_per_worker=1, processes=False, memory_limit=None)
+    with cluster, Client(cluster, set_as_default=False) as own:
+        cluster.adapt(minimum=0, maximum=2, interval="20ms", target_duration="1ms", wait_count=500)
+        qd.fit(forest(n_estimators=32, max_depth=1, max_samples=10**6), X, LABELS, own, shard)
+        assert list(own.run(grew_trees).values()) == [True, True]
+
+
+def test_predict_starts_a_worker_of_an_adaptive_cluster():
+    model = forest().fit(X, LABELS)
+    cluster = local_cluster(n_workers=0, processes=False, memory_limit=None)
+    with cluster, Client(cluster, set_as_default=False) as own, own.as_current():
+        cluster.adapt(minimum=0, maximum=1, interval="20ms", wait_count=500)
+        assert_array_equal(
+            own.compute(qd.predict(model, da.from_array(X, 500))).result(), model.predict(X)
+        )
+
+
+def test_tasks_in_this_process_leave_its_warnings_alone(monkeypatch):
+    """``catch_warnings`` is what threads can race in, so no task of ours may enter it to record."""
+    recorders, enter = [], warnings.catch_warnings.__enter__
+    cluster = local_cluster(n_workers=2, threads_per_worker=2, processes=False, memory_limit=None)
+    lazy = dd.from_pandas(FRAME, 6)
+    with cluster, Client(cluster, set_as_default=False) as own:
+        with pytest.warns(UserWarning, match="column-vector y") as caught:
+            monkeypatch.setattr(
+                warnings.catch_warnings,
+                "__enter__",
+                lambda self: (recorders.append(self._record), enter(self))[1],
+            )
+            qd.fit(forest(), lazy, LABELS[:, None], own, shard=4)
+        assert not any(recorders)
+    assert [w.filename for w in caught if "column-vector" in str(w.message)] == [__file__]
+
+
+def test_partitions_may_have_categories_of_their_own(client):
+    frame = FRAME[["x", "shop"]].sort_values("shop").reset_index(drop=True)
+    lazy = dd.from_pandas(frame.assign(y=LABELS), 4).astype({"shop": "category", "y": "category"})
+    ours = qd.fit(forest(), lazy[["x", "shop"]], lazy.y)
+    assert_array_equal(ours.predict_proba(frame), forest().fit(frame, LABELS).predict_proba(frame))
 
 
 @pytest.mark.parametrize("shard", [False, True])
@@ -283,16 +367,17 @@ def test_shards_of_sorted_rows_make_a_good_forest(client):
     assert_array_equal(pickle.loads(pickle.dumps(again)).predict_proba(X), model.predict_proba(X))
 
 
-def test_shards_agree_on_classes_and_columns_that_some_never_see(client):
+@pytest.mark.parametrize("rare", ["a", "z"])
+def test_shards_agree_on_classes_and_columns_that_some_never_see(client, rare):
     frame = pd.DataFrame({"code": (SHOPS % 4).astype(str), "x": X[:, 0]})
     y = pd.Series(np.where(SHOPS % 4 < 2, "b", "c"))
-    frame.loc[N - 1, "code"], y[N - 1] = "other", "a"
+    frame.loc[N - 1, "code"], y[N - 1] = "other", rare
     model = forest(n_estimators=4, bootstrap=False, max_features=None)
     qd.fit(model, dd.from_pandas(frame, 4), dd.from_pandas(y, 4), shard=4)
-    assert model.classes_.tolist() == ["a", "b", "c"]
+    assert model.classes_.tolist() == sorted([rare, "b", "c"])
     assert model.is_categorical_.tolist() == [True, False]
     assert_array_equal(model.predict(frame)[:-1], y[:-1])
-    assert_allclose(model.predict_proba(frame)[-1, 0], 1 / 4)
+    assert_allclose(model.predict_proba(frame)[-1, model.classes_ == rare], 1 / 4)
 
 
 @pytest.mark.parametrize("cls", [RandomForestRegressor, RandomForestQuantileRegressor])

@@ -2,11 +2,18 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
+
+_held: ContextVar[list[Warning] | None] = ContextVar("held warnings", default=None)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn from the nearest line outside this package, however deep the call has gone in it."""
+    if (held := _held.get()) is not None:
+        return held.append(category(message))
     frame: FrameType | None = sys._getframe()
     level = 1
     while (
@@ -14,3 +21,18 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     ):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def holding_warnings() -> Iterator[list[Warning]]:
+    """Yield a list that takes what this thread passes to ``warn``, in place of issuing it.
+
+    ``warnings.catch_warnings`` would change the whole process, and two threads that overlap in it
+    can leave all later warnings silenced.
+    """
+    held: list[Warning] = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)

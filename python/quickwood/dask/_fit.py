@@ -10,7 +10,7 @@ from quickwood._estimators.ensemble import BaseForest
 from quickwood._types import Table
 from quickwood.dask._copies import fit_on_copies
 from quickwood.dask._shards import fit_on_shards
-from quickwood.dask._workers import progress_topic, worker_threads
+from quickwood.dask._workers import progress_topic
 
 Model = TypeVar("Model", bound=BaseForest)
 
@@ -59,7 +59,6 @@ def fit(
                 f"{type(rows).__name__}."
             )
     with estimator._refit() as draft:
-        worker_threads(client)
         with progress_topic(client, estimator.verbose) as topic:
             if shard:
                 count = None if shard is True else shard

@@ -1,4 +1,4 @@
-"""Arrays and frames as lists of lazy blocks of rows, and the memory that a fit on them takes."""
+"""Arrays and frames as lists of lazy blocks of rows, and their sizes."""
 
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -8,7 +8,6 @@ import scipy.sparse
 from dask import delayed, is_dask_collection
 from dask.delayed import Delayed
 from dask.sizeof import sizeof
-from distributed import Client
 from sklearn.utils import _safe_indexing
 
 from quickwood._input.arrays import as_given, unwrap
@@ -19,8 +18,6 @@ Block = dict[str, Any]
 """The arguments of ``fit``, for some of the rows or all of them."""
 
 _PART_BYTES = 1 << 26
-_TREE_BYTES_PER_ROW = 100
-_TREES_IN_FLIGHT = 8
 
 
 class Extent(NamedTuple):
@@ -28,10 +25,6 @@ class Extent(NamedTuple):
 
     rows: int
     nbytes: int
-
-    def fit_bytes(self, threads: int) -> int:
-        """Estimate a worker's need: the table, its ranks, and the trees that are growing."""
-        return 2 * self.nbytes + self.rows * _TREE_BYTES_PER_ROW * min(threads, _TREES_IN_FLIGHT)
 
 
 def total(extents: list[Extent]) -> Extent:
@@ -98,13 +91,21 @@ def stack(blocks: list[Any]) -> Any:
     if isinstance(blocks[0], np.ndarray):
         library: Any = np.ma if any(map(np.ma.isMaskedArray, blocks)) else np
         return library.concatenate(blocks)
-    from dask.dataframe.dispatch import concat  # It needs pandas, which arrays do not.
-
-    return concat(blocks)
+    return _stack_pandas([block for block in blocks if len(block)] or blocks[:1])
 
 
-def tightest_worker(client: Client, extent: Extent) -> tuple[int, float]:
-    """Return the bytes that a fit needs, and the limit, on the worker that is shortest of them."""
-    workers = client.scheduler_info(n_workers=-1)["workers"].values()
-    pairs = [(extent.fit_bytes(w["nthreads"]), w["memory_limit"] or np.inf) for w in workers]
-    return max(pairs, key=lambda pair: pair[0] / pair[1], default=(0, np.inf))
+def _stack_pandas(blocks: list[Any]) -> Any:
+    """Dask's own ``concat`` edits the warning filters, which is not safe among threads."""
+    import pandas as pd  # Arrays do not need it.
+
+    first = blocks[0]
+    if isinstance(first, pd.Index):
+        return first.append(blocks[1:])
+    if first.ndim == 1:
+        return _stack_pandas([block.to_frame() for block in blocks]).iloc[:, 0]
+    joined = pd.concat(blocks)
+    for position in range(first.shape[1]):
+        columns = [block.iloc[:, position] for block in blocks]
+        if all(isinstance(column.dtype, pd.CategoricalDtype) for column in columns):
+            joined.isetitem(position, pd.api.types.union_categoricals(columns))
+    return joined

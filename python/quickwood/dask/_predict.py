@@ -9,7 +9,7 @@ from distributed import get_client
 from quickwood._estimators.base import Classifier, Estimator, Regressor
 from quickwood._state import Stateful
 from quickwood.dask._parts import is_array, whole_rows
-from quickwood.dask._workers import altered
+from quickwood.dask._workers import altered, worker_threads
 
 
 def predict(model: Any, X: Any, *, method: Literal["predict", "predict_proba"] = "predict") -> Any:
@@ -62,6 +62,8 @@ def _share(model: Estimator) -> Any:
         client = get_client()
     except ValueError:
         return model
+    # Scattering does not make an adaptive cluster start a worker.
+    worker_threads(client)
     return client.scatter([model], hash=False)[0]
 
 

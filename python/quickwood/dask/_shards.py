@@ -1,12 +1,12 @@
 """Deals the rows at random into shards, each of which grows its share of the trees."""
 
 import math
+from bisect import bisect_left
 from functools import partial
 from operator import getitem
 from typing import Any, NamedTuple
 
 import numpy as np
-from dask.utils import format_bytes
 from distributed import Client, Future
 
 from quickwood._core import Forest
@@ -20,7 +20,8 @@ from quickwood._input.schema import Schema, common_schema, without_levels
 from quickwood._input.targets import check_targets, factorize
 from quickwood._parameters import draw_seeds
 from quickwood._types import Array
-from quickwood.dask._parts import Block, Extent, has_rows, stack, take, tightest_worker, total
+from quickwood.dask._memory import Room, check_room, guess_saved_tree, measure_rooms
+from quickwood.dask._parts import Block, Extent, has_rows, stack, take, total
 from quickwood.dask._read import Partitions
 from quickwood.dask._workers import (
     altered,
@@ -46,12 +47,13 @@ def fit_on_shards(
     blank = altered(estimator, verbose=0)
     for name in blank._learned | blank._caches:
         blank.__dict__.pop(name, None)
-    n_trees = estimator.n_estimators
-    partitions = Partitions(client, data, True, partial(_shard_count, client, n_trees, count))
+    rooms = measure_rooms(client)
+    count_for = partial(_shard_count, estimator, count, rooms, len(worker_threads(client)))
+    partitions = Partitions(client, data, True, count_for)
     extent, blocks = total(partitions.extents["X"]), partitions.blocks()
     # The workers may now drop each partition as soon as it is cut.
     del partitions
-    count = _shard_count(client, n_trees, count, extent)
+    count = count_for(extent)
     if extent.rows < count:
         raise ValueError(f"Each of {count} shards needs a row, but X has {extent.rows} rows.")
     surveys = [client.submit(_survey, blank, block, pure=False) for block in blocks]
@@ -92,17 +94,27 @@ def _check_combinations(estimator: BaseForest) -> None:
         )
 
 
-def _shard_count(client: Client, n_trees: int, count: int | None, extent: Extent) -> int:
-    needed, limit = tightest_worker(client, extent)
-    fewest = max(2, math.ceil(needed / (_MEMORY_SHARE * limit)))
+def _shard_count(
+    forest: BaseForest, count: int | None, rooms: list[Room], n_workers: int, extent: Extent
+) -> int:
+    """Return ``count`` if the workers have room for its shards, or choose a count if it is None."""
+    n_trees = forest.n_estimators
+
+    def load(count: int) -> tuple[Extent, float]:
+        shard = Extent(extent.rows // count, extent.nbytes // count)
+        return shard, math.ceil(n_trees / count) * guess_saved_tree(forest, shard.rows)
+
+    def suits(count: int) -> bool:
+        return all(r.needed(*load(count)) <= min(r.free, _MEMORY_SHARE * r.limit) for r in rooms)
+
     if count is None:
-        workers = len(worker_threads(client))
-        count = max(fewest, min(math.ceil(fewest / workers) * workers, n_trees))
-    elif needed / count > limit:
-        raise MemoryError(
-            f"One of {count} shards takes about {format_bytes(needed // count)}, and a worker has "
-            f"only {format_bytes(int(limit))}. Pass shard=True to have enough shards."
-        )
+        # Even the smallest shard fails if a worker is full already.
+        check_room(rooms, *load(max(1, extent.rows)), "A shard", "Give the workers more memory.")
+        fewest = bisect_left(range(extent.rows), True, lo=2, key=suits)
+        count = max(fewest, min(math.ceil(fewest / n_workers) * n_workers, n_trees))
+    else:
+        cure = "Pass shard=True to have enough shards."
+        check_room(rooms, *load(count), f"One of {count} shards", cure)
     if n_trees < count:
         raise ValueError(f"Each of {count} shards needs a tree, but n_estimators={n_trees}.")
     return count
@@ -171,4 +183,7 @@ def _fit_shard(
 
 def _grow(topic: str | None, shard: int, model: BaseForest, *data: Any, **options: Any) -> Forest:
     options["progress"] = reporter(topic, shard)
+    if (classes := model._classes()) is not None:
+        # The core would count only as far as the last class that this shard has.
+        options["n_classes"] = [len(labels) for labels in classes]
     return model._grow_trees(*data, **options)

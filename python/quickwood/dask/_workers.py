@@ -3,24 +3,27 @@
 A task takes all the threads of its worker, which share one ranked table and one memory budget.
 """
 
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import wraps
+from queue import Empty, SimpleQueue
 from threading import Event
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from distributed import Client, Future, as_completed, get_worker
+from dask.utils import key_split
+from distributed import Client, Future, get_worker
 
 from quickwood._progress import progress_in_steps
+from quickwood._warn import holding_warnings, warn
 
 Job = TypeVar("Job")
 Model = TypeVar("Model")
 
 _LOSSES_ALLOWED = 3
+_SECONDS_BETWEEN_LOOKS_FOR_WORKERS = 0.5
 
 
 def worker_threads(client: Client) -> dict[str, int]:
@@ -52,19 +55,31 @@ def run_each(
     waiting = deque(jobs)
     losses = dict.fromkeys(waiting, 0)
     running: dict[Future, tuple[Job, str]] = {}
-    finished, results = as_completed(loop=client.loop), {}
+    finished: SimpleQueue[Future] = SimpleQueue()
+    results: dict[Job, Any] = {}
+    demand: list[Future] = []
 
     def start_more() -> None:
+        threads = worker_threads(client) if waiting else {}
         busy = {worker for _, worker in running.values()}
-        for worker in worker_threads(client) if waiting else ():
+        for worker in threads:
             if waiting and worker not in busy:
                 job = waiting.popleft()
                 running[future := submit(job, worker)] = job, worker
-                finished.add(future)
+                future.add_done_callback(finished.put)
+        wanted = len(waiting) * max(threads.values(), default=0)
+        del demand[wanted:]
+        if len(demand) < wanted:
+            demand.extend(_ask_for_threads(client, wanted - len(demand), next(iter(running))))
 
     try:
         start_more()
-        for future in finished:
+        while running:
+            try:
+                future = finished.get(timeout=_SECONDS_BETWEEN_LOOKS_FOR_WORKERS)
+            except Empty:
+                start_more()
+                continue
             job, _ = running.pop(future)
             start_more()
             try:
@@ -76,8 +91,18 @@ def run_each(
                 waiting.append(job)
                 start_more()
     finally:
-        client.cancel(list(running))
+        client.cancel([*running, *demand])
     return results
+
+
+def _ask_for_threads(client: Client, count: int, like: Future) -> list[Future]:
+    """Show an adaptive cluster the jobs that wait here, as tasks that no worker can run.
+
+    The scheduler sizes the cluster by its backlog. It expects a task to use one thread, and to last
+    as long as others of its name, so these take the name of a real job.
+    """
+    keys = [f"{key_split(like.key)}-{uuid4().hex}" for _ in range(count)]
+    return list(client.map(int, range(count), key=keys, resources={"quickwood-placeholder": 1}))
 
 
 @contextmanager
@@ -141,24 +166,22 @@ def reporter(topic: str | None, task: int) -> Callable[[int], None]:
     return report
 
 
-def keeping_warnings(function: Callable[..., Any]) -> Callable[..., tuple[Any, list[UserWarning]]]:
+def keeping_warnings(function: Callable[..., Any]) -> Callable[..., tuple[Any, list[Warning]]]:
     """Make a task return its result with its warnings, which a worker would only log."""
 
     @wraps(function)
-    def task(*arguments: Any) -> tuple[Any, list[UserWarning]]:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            result = function(*arguments)
-        return result, [w.message for w in caught if isinstance(w.message, UserWarning)]
+    def task(*arguments: Any) -> tuple[Any, list[Warning]]:
+        with holding_warnings() as held:
+            return function(*arguments), held
 
     return task
 
 
-def repeat_warnings(outcomes: Iterable[tuple[Any, list[UserWarning]]]) -> list[Any]:
+def repeat_warnings(outcomes: Iterable[tuple[Any, list[Warning]]]) -> list[Any]:
     """Return the results in what ``keeping_warnings`` made, and issue each warning once."""
     results, caught = zip(*outcomes, strict=True)
     for warning in {str(warning): warning for some in caught for warning in some}.values():
-        warnings.warn(warning, stacklevel=2)
+        warn(str(warning), type(warning))
     return list(results)
 
 
