@@ -8,6 +8,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 import shap
@@ -112,6 +114,62 @@ def test_text_is_shown_as_it_was_given():
     plt.figure()
     ticks = shap.plots.waterfall(result.to_shap()[int(Y.argmax())], show=False).figure.axes[0]
     assert "top = kind" in [tick.get_text() for tick in ticks.get_yticklabels()]
+
+
+JOBS = np.array(["cook", "pilot", "smith", None])[np.arange(len(Y)) % 4]
+MIXED = pd.DataFrame(
+    {
+        "job": JOBS,
+        "zone": pd.Categorical(np.where(ARRAY[:, 1] > 0, 70, 5)),
+        "size": pd.Categorical.from_codes(np.digitize(Y, [0, 2]), ["s", "m", "l"], ordered=True),
+        "day": pd.Timestamp("1970-01-11") + pd.to_timedelta(np.arange(len(Y)), "D"),
+        "wait": pd.to_timedelta([None, *range(1, len(Y))], "min"),
+        "x": ARRAY[:, 0],
+    }
+)
+ON_MIXED = small(RandomForestRegressor, handle_unknown="ignore").fit(
+    MIXED, Y + 5 * (JOBS == "pilot")
+)
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_shap_gets_codes_to_draw_and_levels_to_show(container):
+    explanation = shap_values(ON_MIXED, container(MIXED[:4])).to_shap()
+    assert_array_equal(explanation.data[:, 0], [0, 1, 2, np.nan])
+    assert explanation.display_data[:, 0].tolist() == ["cook", "pilot", "smith", "missing"]
+    assert explanation.display_data[:, 1].tolist() == MIXED.zone[:4].astype(str).tolist()
+    assert_array_equal(explanation.data[:, 2], MIXED["size"].cat.codes[:4])
+    assert_array_equal(explanation.data[:, 3], [10, 11, 12, 13])
+    assert str(explanation.display_data[0, 3]).startswith("1970-01-11")
+    assert_array_equal(explanation.data[:, 4], [np.nan, 60, 120, 180])
+    assert_array_equal(explanation.data[:, 5], ARRAY[:4, 0])
+
+
+@pytest.mark.filterwarnings("ignore:::shap")
+def test_a_scatter_has_a_strip_for_each_level_even_an_unseen_one():
+    rows = MIXED.replace({"job": {"smith": "baker"}})
+    ax = plt.figure().subplots()
+    shap.plots.scatter(shap_values(ON_MIXED, rows).to_shap()[:, "job"], ax=ax, show=False)
+    ax.figure.savefig(io.BytesIO(), dpi=20)
+    dots = np.ma.compress_rows(np.ma.masked_invalid(ax.collections[0].get_offsets()))
+    at = {tick.get_text(): tick.get_position()[0] for tick in ax.get_xticklabels()}
+    for job in "cook", "pilot", "baker":
+        strip = dots[np.abs(dots[:, 0] - at[job]) < 0.5, 1]
+        assert len(strip) == (rows.job == job).sum()
+        assert (strip.mean() > 2) == (job == "pilot")
+
+
+def test_numerals_are_shown_as_numbers():
+    explanation = shap_values(ON_MIXED, MIXED[:2].assign(x=["1.5", "2"])).to_shap()
+    assert explanation.data[:, 5].tolist() == explanation.display_data[:, 5].tolist() == [1.5, 2]
+
+
+def test_the_summary_colours_only_what_has_an_order():
+    ax = shap_values(ON_MIXED, MIXED).plot()
+    colours = [len(np.unique(dots.get_facecolors(), axis=0)) for dots in ax.collections]
+    counts = dict(zip(labels(ax), colours, strict=True))
+    assert (counts["job"], counts["zone"], counts["size"]) == (1, 1, 3)
+    assert counts["day"] > 50
 
 
 @pytest.mark.filterwarnings("ignore:::shap")

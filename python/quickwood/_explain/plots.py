@@ -1,6 +1,5 @@
 """The pictures of importances and SHAP values. Each has a line per feature, the largest on top."""
 
-from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
@@ -39,11 +38,11 @@ def swarm(
     ax: Any,
     names: list[str],
     values: Floats,
-    column: Callable[[int], Floats],
+    numbers: Floats,
     subject: str,
     max_display: int,
 ) -> Any:
-    """Draw a dot for each row and feature, coloured by the rank of its number in ``column``."""
+    """Draw a dot for each row and feature, coloured by the rank of its entry in ``numbers``."""
     shown = _largest(np.abs(values).mean(axis=0), max_display)
     label = f"Effect on the {subject} (SHAP value)"
     ax = _lines(ax, [names[index] for index in shown], label, len(names))
@@ -57,7 +56,7 @@ def swarm(
     for line, index in enumerate(shown):
         effects = values[rows, index]
         heights = line + 0.4 * _stack(effects / span)
-        ax.scatter(effects, heights, s=9, color=colours(_ranks(column(index)[rows])), linewidths=0)
+        ax.scatter(effects, heights, s=9, color=colours(_ranks(numbers[rows, index])), linewidths=0)
     key = matplotlib.cm.ScalarMappable(cmap=colours)
     bar = ax.figure.colorbar(key, ax=ax, aspect=35, pad=0.02, shrink=0.8)
     bar.set_ticks([0, 1], labels=["low", "high"])

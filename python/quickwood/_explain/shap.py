@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass, field
 from importlib import import_module
-from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
 from quickwood import _core
 from quickwood._estimators.embedding import RandomTreesEmbedding
 from quickwood._explain import plots
+from quickwood._explain.cells import Cells
 from quickwood._explain.model import explained, feature_names
 from quickwood._optional import import_extra
 from quickwood._progress import progress_bar
-from quickwood._types import Array, Floats, Table
+from quickwood._types import Floats, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +29,12 @@ class ShapValues:
     """What the last axis counts: classes, outputs, or pairs of output and class."""
     explains: str
     """What the values add up to: "prediction", "mean prediction", "probability" or "vote share"."""
-    _X: Table = field(repr=False)
+    _cells: Cells = field(repr=False)
 
     def to_frame(self) -> Any:
         """Return ``values`` as a pandas frame. With classes or outputs, ``frame[name]`` is one."""
         pandas = import_extra("pandas", "plot")
-        index = self._X.index if isinstance(self._X, pandas.DataFrame) else None
+        index = self._cells.X.index if isinstance(self._cells.X, pandas.DataFrame) else None
         if self.output_names is None:
             return pandas.DataFrame(self.values, index, self.feature_names)
         outputs = pandas.Index(self.output_names, tupleize_cols=False)
@@ -47,14 +46,17 @@ class ShapValues:
         )
 
     def to_shap(self) -> Any:
-        """Return a ``shap.Explanation``, for the plots of the ``shap`` package."""
-        cells, outputs = self._cells(), self.output_names
-        numeric = cells.dtype.kind in "fiub"
+        """Return a ``shap.Explanation``, for the plots of the ``shap`` package.
+
+        Its ``data`` holds numbers: a code for each level, days since 1970 for a time, seconds for
+        a duration, and NaN where a value is missing. ``display_data`` holds the levels and times.
+        """
+        cells, outputs = self._cells, self.output_names
         return import_module("shap").Explanation(
             self.values,
             self.base_values,
-            data=_numbers(cells),
-            display_data=None if numeric else cells,
+            data=cells.numbers(),
+            display_data=cells.shown() if cells.kinds else None,
             feature_names=self.feature_names,
             output_names=None if outputs is None else [str(name) for name in outputs],
         )
@@ -79,12 +81,11 @@ class ShapValues:
                 return plots.bars(ax, self.feature_names, sizes, None, label, max_display)
             values, base, name = values[..., channel], base[:, channel], self.output_names[channel]
             subject += f" of {'class' if self._classifies else 'output'} {name}"
-        cells, names = self._cells(), self.feature_names
+        names = self.feature_names
         if row is None:
-            return plots.swarm(
-                ax, names, values, lambda j: _numbers(cells[:, j]), subject, max_display
-            )
-        return plots.waterfall(ax, names, values[row], cells[row], base[row], subject, max_display)
+            return plots.swarm(ax, names, values, self._cells.ordered(), subject, max_display)
+        cells = self._cells.shown()[row]
+        return plots.waterfall(ax, names, values[row], cells, base[row], subject, max_display)
 
     @property
     def _classifies(self) -> bool:
@@ -100,19 +101,6 @@ class ShapValues:
             return len(names) - 1 if len(names) <= 1 + self._classifies else None
         predicted = self.base_values[row] + self.values[row].sum(axis=0)
         return int(predicted.argmax()) if self._classifies else 0
-
-    def _cells(self) -> Array:
-        X = self._X
-        if np.ma.is_masked(X):
-            X = np.where(X.mask, np.nan, X.data.astype(object))
-        return np.asarray(X.toarray() if issparse(X) else X)
-
-
-def _numbers(cells: Array) -> Floats:
-    """Return the cells that are numbers, and NaN for the others."""
-    if cells.dtype.kind not in "fiub":
-        cells = np.frompyfunc(lambda cell: cell if isinstance(cell, Real) else np.nan, 1, 1)(cells)
-    return np.asarray(cells, np.float64)
 
 
 def shap_values(forest: Any, X: Table, *, verbose: int = 0) -> ShapValues:
@@ -140,12 +128,13 @@ def shap_values(forest: Any, X: Table, *, verbose: int = 0) -> ShapValues:
     if isinstance(forest, RandomTreesEmbedding):
         raise TypeError("An embedding predicts nothing, so it has no SHAP values.")
 
-    def explain(trees: _core.Forest, rows: Table, n_jobs: int | None) -> tuple[Floats, Floats]:
+    def explain(trees: _core.Forest, rows: Table, n_jobs: int | None) -> tuple[Any, Cells]:
         with progress_bar(verbose, rows.shape[0], "row") as progress:
             by_row = None if progress is None else lambda done: progress(done // trees.n_trees)
-            return _core.shap_values(trees, rows, n_jobs, by_row)
+            found = _core.shap_values(trees, rows, n_jobs, by_row)
+        return found, Cells(X, rows, forest._schema, forest.n_features_in_)
 
-    trees, (values, base) = forest._fitted(), forest._run_at_once(explain, X)
+    trees, ((values, base), cells) = forest._fitted(), forest._run_at_once(explain, X)
     base = np.tile(base, (len(values), 1))
     outputs: list[Any] | None = list(range(trees.n_outputs))
     explains = "mean prediction" if hasattr(forest, "predict_interval") else "prediction"
@@ -155,6 +144,4 @@ def shap_values(forest: Any, X: Table, *, verbose: int = 0) -> ShapValues:
         explains = "vote share" if trees.voting == "hard" else "probability"
     elif trees.n_outputs == 1:
         values, base, outputs = values[..., 0], base[:, 0], None
-    # The plots show the rows as they are now, whatever the caller does to X later.
-    kept = X.copy() if hasattr(X, "copy") else X
-    return ShapValues(values, base, feature_names(forest), outputs, explains, kept)
+    return ShapValues(values, base, feature_names(forest), outputs, explains, cells)
