@@ -102,19 +102,30 @@ def test_treelite(cls):
     assert_allclose(predicted.squeeze(), output(model, X), atol=1e-5)
 
 
-@pytest.mark.parametrize("cls", ALL)
-def test_skl2onnx_converts_a_pipeline(cls):
+def through_skl2onnx(model, X, classifier=None):
+    """Return the last output of the converted model: its probabilities, if it has any."""
     # skl2onnx 1.20 cannot be imported beside scikit-learn 1.10.
     skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
     runtime = pytest.importorskip("onnxruntime")
     quickwood.register_skl2onnx()
+    options = None if classifier is None else {id(classifier): {"zipmap": False}}
+    graph = skl2onnx.to_onnx(model, X[:1], options=options, target_opset={"": 18, "ai.onnx.ml": 3})
+    return runtime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})[-1].squeeze()
+
+
+@pytest.mark.parametrize("cls", [cls for cls in PREDICTORS if is_classifier(cls())])
+@pytest.mark.parametrize("binary", [False, True])
+def test_skl2onnx_converts_a_calibrated_classifier(cls, binary):
+    X, y = problem(cls())
+    model = CalibratedClassifierCV(small(cls), cv=2).fit(X, y == y[0] if binary else y)
+    assert_allclose(through_skl2onnx(model, X, model), model.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("cls", ALL)
+def test_skl2onnx_converts_a_pipeline(cls):
     model = small(cls) if cls in PREDICTORS else small(cls, sparse_output=False)
     X, y = problem(model)
     pipeline = make_pipeline(SimpleImputer(), model).fit(X, y)
-    options = {id(model): {"zipmap": False}} if is_classifier(model) else None
-    graph = skl2onnx.to_onnx(
-        pipeline, X[:1], options=options, target_opset={"": 18, "ai.onnx.ml": 3}
-    )
-    results = runtime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})
+    converted = through_skl2onnx(pipeline, X, model if is_classifier(model) else None)
     expected = output(model, X) if cls in PREDICTORS else model.transform(X)
-    assert_allclose(results[-1].squeeze(), expected, atol=1e-5)
+    assert_allclose(converted, expected, atol=1e-5)

@@ -61,3 +61,27 @@ def register_skl2onnx() -> None:
             sklearn_parsers_map[cls] = sklearn_parsers_map[twin]
         if twin in sklearn_classifier_list and cls not in sklearn_classifier_list:
             sklearn_classifier_list.append(cls)
+    _register_forest_classifiers()
+
+
+def _register_forest_classifiers() -> None:
+    """Make these give probabilities when ``CalibratedClassifierCV``'s converter asks for scores.
+
+    It asks every forest but the exact type ``sklearn.ensemble.RandomForestClassifier`` for the
+    output of a ``decision_function``, which no forest has.
+    """
+    from skl2onnx import get_model_alias, update_registered_converter
+    from skl2onnx.common._registration import get_converter, get_shape_calculator
+
+    alias = get_model_alias(RandomForestClassifier._twin())
+    converter, shapes = get_converter(alias), get_shape_calculator(alias)
+
+    def convert(scope: Any, operator: Any, container: Any) -> None:
+        container.add_options(id(operator.raw_operator), {"raw_scores": False})
+        converter(scope, operator, container)
+
+    for cls in RandomForestClassifier, ExtraTreesClassifier:
+        options = converter.get_allowed_options()
+        update_registered_converter(
+            cls, f"Quickwood{cls.__name__}", shapes, convert, options=options
+        )
