@@ -193,6 +193,7 @@ def test_a_mark_among_dates_leaves_their_order():
         ),
         lambda k: f"{997 * k:,}",
         lambda k: f"{950 + k:,}",
+        lambda k: f"{2000 + k // 4}Q{1 + k % 4}",
         lambda k: f"{k},5",
         lambda k: f"${k}.99",
         lambda k: f"{k}%",

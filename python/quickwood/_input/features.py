@@ -41,7 +41,8 @@ class Blocks(tuple[Any, ...]):
     def of(cls, columns: list[Any], companions: list[Array]) -> "Blocks":
         """Return the two lists as one table."""
         blocks = cls(columns + companions)
-        blocks.n_companions = len(companions)
+        if companions:
+            blocks.n_companions = len(companions)
         return blocks
 
     @property

@@ -1,6 +1,7 @@
 """What a column meant at fit, and how any later column becomes numbers of that meaning."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,19 +60,19 @@ class Field:
     takes_marks: bool = False
     """Of numbers or times that came as text, among which a mark such as "?" may turn up."""
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
         """Whether the trees see the column's own numbers, and nothing else of it."""
         return self.kind == "numbers" and self.levels is None
 
-    @property
+    @cached_property
     def has_companion(self) -> bool:
         """Whether the core takes the codes of the levels as a further column."""
         return self.levels is not None and not self.kind.endswith("categories")
 
     def convert(self, column: Column, unknowns: Unknowns) -> Array | Masked:
         """Return the column as the core takes it."""
-        if self.levels is not None and self.kind.endswith("categories"):
+        if self.levels is not None and not self.has_companion:
             convert = _codes if self.kind == "categories" else _places
             return convert(self.levels, as_labels(column), unknowns)
         read = interpret(column)

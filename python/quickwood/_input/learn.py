@@ -1,6 +1,5 @@
 """Decides what a column means, from its type and its training values."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from quickwood._input.columns import Column, Labels, Masked, Zoned, finest_unit, is_empty
 from quickwood._input.fields import MANY_VALUES, NUMBERS, Field, describe
 from quickwood._input.levels import Levels, extend, learn_levels
-from quickwood._input.text import formatted, measures, parse_number
+from quickwood._input.text import could_be_number_or_time, formatted, measures, parse_number
 from quickwood._input.values import (
     Kind,
     as_labels,
@@ -20,8 +19,6 @@ from quickwood._input.values import (
     kind_of_value,
 )
 from quickwood._warn import warn
-
-_DIGIT = re.compile(r"\d")
 
 
 def learn_field(column: Column, categorical: bool | None, name: object) -> tuple[Field, Column]:
@@ -86,17 +83,16 @@ def _as_category(labels: Labels) -> tuple[Field, Column]:
 def _learn_text(labels: Labels) -> tuple[Field, Column]:
     """Return a category, which is numbers or times as well if most of its values are."""
     distinct = set(labels.values)
-    # Most text has no digit, and needs no closer look.
-    suspects = [value for value in distinct if not isinstance(value, str) or _DIGIT.search(value)]
-    if len(suspects) < MANY_VALUES:
-        return _as_category(labels)
-    kind_of = dict(zip(suspects, map(kind_of_value, suspects), strict=True))
-    counts = Counter(kind for kind in kind_of.values() if kind not in (None, "categories"))
-    kind, n_read = max(sorted(counts.items()), key=lambda item: item[1], default=("numbers", 0))
 
     def are_most(n_values: int) -> bool:
         return n_values >= MANY_VALUES and 2 * n_values > len(distinct)
 
+    suspects = [v for v in distinct if not isinstance(v, str) or could_be_number_or_time(v)]
+    if not are_most(len(suspects)):
+        return _as_category(labels)
+    kind_of = dict(zip(suspects, map(kind_of_value, suspects), strict=True))
+    counts = Counter(kind for kind in kind_of.values() if kind not in (None, "categories"))
+    kind, n_read = max(sorted(counts.items()), key=lambda item: item[1], default=("numbers", 0))
     others = [v for v, found in kind_of.items() if found == "categories" and isinstance(v, str)]
     ambiguous = formatted(others)
     if ambiguous and are_most(len(ambiguous) + n_read):

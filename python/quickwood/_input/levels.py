@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, count, pairwise, repeat
+from itertools import chain, compress, count, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,8 @@ _AMBIGUOUS = -3
 _BLANKS = (None, "")
 """Readers of CSV disagree on which of these an empty cell is."""
 
-FREQUENT_ROWS = 20
-"""If every level has this many rows, a new one is more likely a mistake than news."""
+_FREQUENT_ROWS = (5, 20)
+"""A level is frequent with a twentieth of the rows, but needs no fewer and no more than these."""
 _IDENTIFIER_SHARE = 0.9
 _IDENTIFIER_ROWS = 50
 """A shorter column may simply list its levels."""
@@ -32,7 +32,7 @@ class Levels:
     values: list[Level | None] = field(default_factory=list)
     """The core knows each by its position here. In an identifier, None stands for all others."""
     is_complete: bool = True
-    """Whether all were frequent, so that no new ones are expected."""
+    """Whether all were frequent, so that a new one is more likely a mistake than news."""
     are_numbers: bool = False
     """Whether all are numbers, those that an identifier leaves out too."""
     gap: str | None = None
@@ -142,31 +142,39 @@ def learn_levels(labels: Labels, is_number: Array | None = None) -> Levels:
 
     ``is_number`` marks the values whose rarity says nothing of whether more are to come.
     """
-    levels, counts = as_levels(labels.values), labels.counts()
-    names = _one_name_each(levels)
-    rows: dict[Any, int] = {}
-    for level, n_rows in zip(map(names.get, levels, levels), counts.tolist(), strict=True):
-        if n_rows or labels.ordered:
-            rows[level] = rows.get(level, 0) + n_rows
-    for blank in _BLANKS:
-        rows.pop(blank, None)
+    rows = _rows_by_level(labels if labels.ordered else labels.used())
     sizes = np.fromiter(rows.values(), np.intp, len(rows))
     values = list(rows)
     if not labels.ordered:
         n_once = np.count_nonzero(sizes == 1)
         is_identifier = n_once >= _IDENTIFIER_ROWS and n_once > _IDENTIFIER_SHARE * sizes.sum()
         if is_identifier:
-            values = [level for level in values if rows[level] > 1]
+            values = list(compress(values, sizes > 1))
         values.sort(key=None if len(set(map(type, values))) == 1 else _by_type)
         values += [None] * int(is_identifier)
     gaps = GAPS & rows.keys() if sizes.sum() == n_rows_of(labels) else set()
-    judged = sizes if is_number is None else counts[~is_number]
+    judged = sizes if is_number is None else labels.counts()[~is_number]
+    frequent = np.clip(n_rows_of(labels) / 20, *_FREQUENT_ROWS)
     return Levels(
         values,
-        is_complete=bool(rows) and bool((judged[judged > 0] >= FREQUENT_ROWS).all()),
+        is_complete=bool(rows) and bool((judged[judged > 0] >= frequent).all()),
         are_numbers=_forms(rows) == {"numbers"},
         gap=next(iter(gaps)) if len(gaps) == 1 and gaps <= set(values) else None,
     )
+
+
+def _rows_by_level(labels: Labels) -> dict[Any, int]:
+    levels, counts = as_levels(labels.values), labels.counts().tolist()
+    if names := _one_name_each(levels):
+        levels = list(map(names.get, levels, levels))
+    rows = dict(zip(levels, counts, strict=True))
+    if len(rows) < len(levels):
+        rows = dict.fromkeys(rows, 0)
+        for level, n_rows in zip(levels, counts, strict=True):
+            rows[level] += n_rows
+    for blank in _BLANKS:
+        rows.pop(blank, None)
+    return rows
 
 
 def unite(parts: Sequence[Levels]) -> tuple[Levels, list[list[int]]]:

@@ -23,6 +23,7 @@ _ISO = re.compile(
 )
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _YEAR = r"(?:\d{4}|'?\d\d)"
 _TIME = r"\d\d?:\d\d.*"
@@ -31,11 +32,12 @@ _DATES = (
     r"\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d",
     r"(?!0000|9999)\d{4}[-/.]\d\d?[-/.]\d\d?",  # Those two years stand for no date.
     r"\d\d?/(?:19|20)\d\d|(?:19|20)\d\d/\d\d?|\d{8}T\d{4,6}Z?",
+    r"(?:19|20)\d\d[- ]?(?:Q\d|W\d\d)|Q\d[- ]\d{4}|\d{4}年\d\d?月(?:\d\d?日)?",
     rf"(?:{_DAY}\.?[-/ ]?)?{_MONTH},?[-/ ]?{_YEAR}",
     rf"{_MONTH}[-/ ]{_DAY},?[-/ ]{_YEAR}|\d{{4}}[-/ ]{_MONTH}(?:[-/ ]{_DAY})?",
 )
 _DATE = re.compile(
-    rf"(?:[a-z]{{3,9}},? )?(?:{'|'.join(_DATES)})(?:,?[T ]{_TIME})?|(?:-?\d+ days?,? \+?)?{_TIME}",
+    rf"(?:{_WEEKDAY})?(?:{'|'.join(_DATES)})(?:,?[T ]{_TIME})?|(?:-?\d+ days?,? \+?)?{_TIME}",
     re.IGNORECASE,
 )
 _AMOUNT = r"(?:\d{1,3}(?:[,.'’\s]\d{2,3})*[,.'’\s]\d{3}|\d+)(?:[.,]\d+)?|[.,]\d+"  # noqa: RUF001
@@ -44,9 +46,14 @@ _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CHF)"
 _NUMBER = re.compile(rf"{_SIGN}\s*{_CURRENCY}?\s*{_SIGN}(?:{_AMOUNT})\s*(?:%|{_CURRENCY})?[-)]?")
 _UNIT = r"(?:°|[^\W\d_])[^\d\s]{0,11}[23]?(?: [a-z]{1,6})?"
 _MEASURE = re.compile(rf"{_SIGN}{_CURRENCY}?(?:{_AMOUNT})(\s?{_UNIT})")
+could_be_number_or_time = re.compile(
+    rf"\W*(?:{_CURRENCY}\W*)?\d|(?i:{_WEEKDAY}|Q\d|{_MONTH}\W?\d)"
+).match
+"""A quick test of how text begins, which passes all that the other patterns could match."""
 _LONGEST = 60
 """No longer text is a date or a number, and the patterns could be slow to find that out."""
 
+_INVISIBLE = " \0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 _ZERO_DECIMAL = re.compile(r"(?<![\d.])(\d+)\.0(?![\d.])")
 
 
@@ -108,9 +115,7 @@ def reading(text: str) -> str | int | float:
     """
     if not text.isascii():
         text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
-        # A byte order mark or a zero-width space is as invisible as a space.
-        text = text.replace("\ufeff", "").replace("\u200b", "")
-    text = text.strip().lower()
+    text = text.strip().strip(_INVISIBLE).lower()
     if not text[:1].isalpha() or text.startswith("inf"):
         if (number := parse_number(text)) is not None and number == number:
             return number
