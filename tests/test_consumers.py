@@ -1,13 +1,16 @@
 """Other people's tools, run on our estimators."""
 
+import inspect
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.impute import SimpleImputer
-from sklearn.inspection import partial_dependence
+from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -17,6 +20,17 @@ import quickwood
 from estimators import ALL, FORESTS, PREDICTORS, fitted, output, problem, small, table
 from quickwood import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
 from quickwood.core import thread_count
+
+NUMBERS = table(300)[0].astype(np.float64)
+RAW = pd.DataFrame(
+    {
+        "x": NUMBERS[:, 0],
+        "job": np.where(NUMBERS[:, 1] > 0, "pilot", "cook"),
+        "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(np.round(100 * NUMBERS[:, 2]), "D"),
+        "noise": np.where(NUMBERS[:, 3] > -1, NUMBERS[:, 3], np.nan),
+    }
+)
+PAY = NUMBERS[:, 0] + 2 * (NUMBERS[:, 1] > 0) + NUMBERS[:, 2]
 
 
 def test_a_parallel_search_over_a_pipeline_shares_the_cores(monkeypatch):
@@ -129,3 +143,81 @@ def test_skl2onnx_converts_a_pipeline(cls):
     converted = through_skl2onnx(pipeline, X, model if is_classifier(model) else None)
     expected = output(model, X) if cls in PREDICTORS else model.transform(X)
     assert_allclose(converted, expected, atol=1e-5)
+
+
+def test_skl2onnx_sends_gaps_where_it_does_in_scikit_learns_trees():
+    model, X, _ = fitted(RandomForestRegressor)
+    X[::5, 0] = np.nan
+    assert_allclose(through_skl2onnx(model, X), through_skl2onnx(model.to_sklearn(), X))
+
+
+@pytest.mark.parametrize("calibrate", [False, True])
+@pytest.mark.parametrize("X", [NUMBERS, RAW], ids=["numbers", "raw"])
+def test_forestci_gives_what_it_gives_for_the_twin(monkeypatch, X, calibrate):
+    forestci = pytest.importorskip("forestci")
+
+    def variances(model, rows):
+        monkeypatch.setattr(np.random, "permutation", np.random.default_rng(0).permutation)
+        return forestci.random_forest_error(model, rows.shape, rows[:50], calibrate=calibrate)
+
+    forest = small(RandomForestRegressor, n_estimators=40).fit(X, PAY)
+    twin = forest.to_sklearn()
+    expected = variances(twin[-1], twin[0].transform(X)) if X is RAW else variances(twin, X)
+    assert_allclose(variances(forest, X), expected)
+
+
+def test_a_raw_frame_goes_through_a_selector_a_search_and_calibration():
+    selector = SelectFromModel(small(RandomForestRegressor), max_features=3, threshold=-np.inf)
+    pipeline = make_pipeline(selector, small(RandomForestRegressor)).set_output(transform="pandas")
+    grid = {"randomforestregressor__max_depth": [1, None]}
+    search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(RAW, PAY)
+    assert search.best_estimator_[-1].feature_names_in_.tolist() == ["x", "job", "day"]
+    assert search.best_score_ > 0.8
+    calibrated = CalibratedClassifierCV(small(RandomForestClassifier), cv=2)
+    assert calibrated.fit(RAW[:200], PAY[:200] > 1).score(RAW[200:], PAY[200:] > 1) > 0.8
+
+
+def test_inspection_of_a_raw_frame():
+    forest = small(RandomForestRegressor).fit(RAW, PAY)
+    falls = permutation_importance(forest, RAW, PAY, n_repeats=2, random_state=0).importances_mean
+    assert falls[:3].min() > 10 * falls[3]
+    jobs = partial_dependence(forest, RAW, ["job"], categorical_features=["job"])
+    assert jobs["grid_values"][0].tolist() == ["cook", "pilot"]
+    assert np.diff(jobs["average"][0]) == pytest.approx(2, abs=0.4)
+
+
+@pytest.mark.skipif(
+    "custom_values" not in inspect.signature(partial_dependence).parameters,
+    reason="custom_values came with scikit-learn 1.7",
+)
+@pytest.mark.parametrize("method", ["recursion", "brute"])
+def test_partial_dependence_on_times_and_gaps_takes_a_grid(method):
+    forest = small(RandomForestRegressor).fit(RAW, PAY)
+    days = np.array(["2023-09-23", "2024-04-10"], "M8[us]")
+    for name, grid, rise in ("day", days, 2), ("noise", [-0.5, 1.0], 0):
+        result = partial_dependence(forest, RAW, [name], custom_values={name: grid}, method=method)
+        assert np.diff(result["average"][0]) == pytest.approx(rise, abs=0.4)
+
+
+def test_a_tool_that_casts_to_numbers_refuses_text():
+    with pytest.raises(ValueError, match="could not convert string to float"):
+        RFE(small(RandomForestRegressor)).fit(RAW[["x", "job"]], PAY)
+
+
+READERS = {
+    "export_text": lambda model: export_text(getattr(model, "estimators_", [model])[0]),
+    "shap": lambda model: pytest.importorskip("shap").TreeExplainer(model),
+    "treelite": lambda model: pytest.importorskip("treelite").sklearn.import_model(model),
+    "skl2onnx": lambda model: through_skl2onnx(model, NUMBERS.astype(np.float32)),
+}
+
+
+@pytest.mark.parametrize("X", [RAW, 1e12 + np.round(100 * NUMBERS)], ids=["raw", "precise"])
+@pytest.mark.parametrize(
+    ("reader", "cls"),
+    [(r, cls) for r in READERS for cls in (FORESTS if r == "treelite" else PREDICTORS)],
+)
+def test_no_reader_of_nodes_takes_trees_on_encoded_columns(reader, cls, X):
+    model = small(cls).fit(X, PAY > 1)
+    with pytest.raises(ValueError, match="the trees test encoded columns"):
+        READERS[reader](model)
