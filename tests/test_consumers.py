@@ -221,3 +221,11 @@ def test_no_reader_of_nodes_takes_trees_on_encoded_columns(reader, cls, X):
     model = small(cls).fit(X, PAY > 1)
     with pytest.raises(ValueError, match="the trees test encoded columns"):
         READERS[reader](model)
+
+
+def test_the_row_of_zeros_with_which_mapie_tests_a_model_is_predicted():
+    forest = small(RandomForestClassifier).fit(RAW, NUMBERS[:, 0] > 0)
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        assert hasattr(forest, "estimators_") and len(forest.predict(np.zeros((1, 4)))) == 1
+        with pytest.raises(ValueError, match="text at fit"):
+            forest.predict(np.ones((1, 4)))

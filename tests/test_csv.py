@@ -59,7 +59,10 @@ READERS = [
     lambda text: pd.read_csv(io.StringIO(text)),
     lambda text: pd.read_csv(io.StringIO(text), dtype=str),
     lambda text: pl.read_csv(text.encode(), infer_schema_length=None),
-    lambda text: pl.read_csv(text.encode(), infer_schema_length=None, try_parse_dates=True),
+    # Looking for dates in other scripts makes older polars panic.
+    lambda text: pl.read_csv(
+        text.encode(), infer_schema_length=None, try_parse_dates=text.isascii()
+    ),
 ]
 
 

@@ -14,6 +14,7 @@ from saved.make import FOLDER, behaviour, values
 EXPECTED = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}
 
 
+@pytest.mark.filterwarnings("ignore:Column .* of X holds values that were not seen")
 @pytest.mark.parametrize("suffix", ["qw", "pickle"])
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_saved_model_behaves_as_it_did(name, suffix):
@@ -21,7 +22,12 @@ def test_a_saved_model_behaves_as_it_did(name, suffix):
     model = quickwood.load(path) if suffix == "qw" else pickle.loads(path.read_bytes())
     found, expected = behaviour(name, model), dict(EXPECTED[name])
     # These are worked out afresh, with sums and logarithms that may differ between machines.
-    for derived in expected.keys() & {"importances", "intervals", "curve"}:
+    for derived in expected.keys() & {
+        "importances",
+        "importances out of bag",
+        "intervals",
+        "curve",
+    }:
         assert_allclose(found.pop(derived), expected.pop(derived), rtol=1e-9, atol=1e-12)
     assert found == expected
 

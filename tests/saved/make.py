@@ -39,6 +39,25 @@ FRAME = pd.DataFrame(
     }
 )
 
+LONG = np.arange(200)
+TEXT = pd.DataFrame(
+    {
+        "tree": np.array(["oak", "elm", "ash", "7"])[LONG % 4],
+        "size": pd.Categorical(LONG % 3 * 2, ordered=True),
+        "lab": np.where(LONG % 8 == 1, "?", (LONG * 7 % 23).astype(str)),
+        "day": [f"2024-01-{1 + n % 13:02}" for n in LONG],
+        "mail": [f"{n}@example.org" for n in LONG],
+    }
+)
+TEXT_Y = LONG % 4 * 3 + LONG % 3 * 2 + LONG * 7 % 23 / 4 + LONG % 13 / 2
+# Unseen levels, other spellings and gaps.
+STRANGE = TEXT[:6].assign(
+    tree=["fir", " oak", "Elm", 7, None, "NA"],
+    size=pd.Categorical(range(6), ordered=True),
+    lab=["3.5", "03", "-", "?", None, "30"],
+    day=["2025-01-01", dt.date(2024, 1, 2), *TEXT["day"][2:6]],
+)
+
 
 def values():
     """One of every form that a file can hold."""
@@ -83,11 +102,15 @@ def models():
     yield "extra_quantile", quantile.fit(X, np.c_[Y, B], 0.1 + A / 7)
     grid = [{"max_depth": [1, 2]}, {"max_features": ["sqrt"]}]
     yield "search", qw.GridSearchOOB(qw.RandomForestRegressor(**many), grid, "r2").fit(X, Y)
+    with warnings.catch_warnings(action="ignore"):
+        yield "text", qw.RandomForestQuantileRegressor(6, random_state=0).fit(TEXT, TEXT_Y)
 
 
 def behaviour(name, model):
     """What the model must go on giving, in JSON's types."""
     rows = (FRAME if name.startswith("frame") else X)[::4]
+    if name.startswith("text"):
+        rows = pd.concat([STRANGE, TEXT[:6]]).astype({"size": STRANGE["size"].dtype})
     forest = getattr(model, "best_estimator_", model)
     results = {"class": type(model).__name__, "leaves": forest.apply(rows)}
     results["importances"] = forest.feature_importances_
@@ -97,12 +120,14 @@ def behaviour(name, model):
         results["labels"] = model.predict(rows).astype(str)
     elif hasattr(model, "predict"):
         results["predictions"] = model.predict(rows)
-    if name == "quantile":
+    if name.startswith(("quantile", "text")):
         results["intervals"] = model.predict_interval(rows, 0.8)
     if name in ("classifier", "regressor", "grouped"):
         results["first bag"] = model.estimators_samples_[0]
     if name == "regressor":
         results["curve"] = qw.oob_curve(model, X, Y).score[-1]
+    if name.startswith("text"):
+        results["importances out of bag"] = qw.oob_importance(model, TEXT, TEXT_Y).importances_mean
     if name == "frame_regressor":
         results["curve"] = qw.oob_curve(model, FRAME, Y).score[-1]
     return {key: np.asarray(value).tolist() for key, value in results.items()}

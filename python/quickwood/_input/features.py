@@ -123,10 +123,16 @@ def match_features(estimator: Any, X: Table) -> Table:
         and not hasattr(estimator, "feature_names_in_")
     ):
         return X
-    X = _open_fitted(estimator, X)
-    if not isinstance(X, Frame):
-        return X
-    return convert_frame(X, estimator._schema, estimator.handle_unknown)
+    table = _open_fitted(estimator, X)
+    if not isinstance(table, Frame):
+        return table
+    try:
+        return convert_frame(table, estimator._schema, estimator.handle_unknown)
+    except ValueError:
+        # MAPIE finds out whether a model is fitted by predicting one bare row of zeros.
+        if _is_plain(X) and len(X) == 1 and not X.any() and given_names(estimator):
+            return convert_frame(_split(np.full(X.shape, np.nan)), estimator._schema, "ignore")
+        raise
 
 
 def name_columns(estimator: Any, error: Exception) -> None:

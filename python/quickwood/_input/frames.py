@@ -130,9 +130,11 @@ def _read_polars(series: Any, whole: bool) -> Column:
         return Labels(series.dtype.categories.to_list(), codes, declared, kind is pl.Enum)
     if dtype.is_numeric() or kind is pl.Boolean:
         if dtype.is_decimal() or kind.__name__.endswith("Int128"):
-            integers = series.cast(pl.Int64, strict=False)
-            if getattr(dtype, "scale", 0) or integers.null_count() > series.null_count():
+            if getattr(dtype, "scale", 0):
                 return _decimals(series.cast(pl.String).cast(pl.Float64).to_numpy(), series.to_list)
+            integers = series.cast(pl.Int64, strict=False)
+            if integers.null_count() > series.null_count():
+                return from_items(series.to_list())
             series = integers
         if not series.null_count():
             return from_array(series.to_numpy())
