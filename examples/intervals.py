@@ -1,5 +1,7 @@
 """Prediction intervals follow the noise in the data, but no forest follows a trend beyond it.
 
+It asks for rows beyond the training range on purpose, so predict_interval warns.
+
 python examples/intervals.py [picture.png]
 """
 

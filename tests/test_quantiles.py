@@ -70,13 +70,30 @@ def test_each_output_has_its_own_distribution():
     assert forest.predict(X).shape == (200, 2)
     assert forest.predict_interval(X).shape == (200, 2, 2)
 
-    mean, below, above, between, n_trees = _core.predict_spread(forest._fitted(), X).T
+    mean, below, above, n_trees = _core.predict_spread(forest._fitted(), X).T
     assert_allclose(mean.T, weights @ y, atol=1e-12)
     offsets = y.T[:, None, :] - mean[..., None]
     assert_allclose(below, (weights * offsets.clip(None, 0) ** 2).sum(2), atol=1e-12)
     assert_allclose(above, (weights * offsets.clip(0) ** 2).sum(2), atol=1e-12)
-    assert_allclose(between.T, np.var([tree.predict(X) for tree in forest], axis=0), atol=1e-12)
     assert (n_trees == 8).all()
+
+
+@pytest.mark.parametrize("levels", [[0.5], [0], [1], [0.03], LEVELS])
+@pytest.mark.parametrize("decimals", [1, 9])
+@pytest.mark.parametrize(
+    "parameters",
+    [{"max_depth": 1, "max_features": 1}, {"max_depth": 4}, {"max_depth": 1, "bootstrap": False}],
+)
+def test_quantiles_of_large_leaves_equal_the_reference(parameters, decimals, levels):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(0, 2, (1500, 2)), rng.random(1500)]
+    y = np.round(5 * X[:, 0] + 9 * X[:, 2] + 4 * rng.standard_t(2, 1500), decimals)
+    weights = np.exp(3 * rng.normal(size=1500)) if "bootstrap" in parameters else None
+    forest = small(ExtraTreesQuantileRegressor, **parameters).fit(X, y, weights)
+    forest = pickle.loads(pickle.dumps(forest))
+    shares = reference_weights(forest, X, X[:60], weights)
+    found = forest.predict(X[:60], levels).reshape(60, -1)
+    assert_array_equal(found, distribution.quantiles(shares, y, levels))
 
 
 @pytest.mark.parametrize("kind", TABLES)

@@ -97,8 +97,29 @@ def intervals(run: Run) -> None:
             report.print_row(workload.name, name, f"{coverages[at]:.1%}", f"{width:.4g}")
 
 
+def large_leaves(run: Run) -> None:
+    print("\nLarge leaves: seconds to fit and to predict the training rows.")
+    report.print_row("workload", "rows", "fit", "median", "interval")
+    for name, depth in [("binary columns", None), ("max_depth=4", 4)]:
+        for n_rows in (10_000, 100_000):
+            rng = np.random.default_rng(0)
+            X = rng.random((n_rows, 4)) if depth else rng.integers(0, 2, (n_rows, 4))
+            y = X.sum(axis=1) + rng.normal(size=n_rows)
+            model = quickwood.RandomForestQuantileRegressor(
+                max_depth=depth, n_jobs=max(run.threads), random_state=0
+            )
+            calls = (
+                partial(model.fit, X, y),
+                partial(model.predict, X),
+                partial(model.predict_interval, X),
+            )
+            seconds = (f"{best_seconds(call, run.budget):.4f}" for call in calls)
+            report.print_row(name, str(n_rows), *seconds)
+
+
 def main(run: Run) -> None:
     for threads in run.threads:
         print(f"\nThreads: {threads}")
         speed(run, threads)
     intervals(run)
+    large_leaves(run)

@@ -66,25 +66,41 @@ impl Forest {
             |job, x, out| self.model.predict_quantiles(job, x, bags, &quantiles, out),
         )
     }
+
+    /// Describes each output at each row by five numbers: the median; a robust mean; the spreads
+    /// below and above that; and the number of trees. `limits` holds, for each output, the least
+    /// and the greatest value that a target counts as, and the multiple of the spreads within which
+    /// the mean may take the median's place. `bags` is as in `predict_quantiles`.
+    #[pyo3(signature = (X, limits, bags=None, n_jobs=None))]
+    fn _predict_outline<'py>(
+        &self,
+        X: &Bound<'py, PyAny>,
+        limits: Vec<([f64; 2], f64)>,
+        bags: Option<Bags<'py>>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Array<'py, f64>> {
+        let bags = bags.as_ref().map(Bags::get);
+        let entry = [self.model.task().outputs(), model::Forest::OUTLINE_FIELDS];
+        self.per_row(
+            (X, rows_of(bags)),
+            (model::Forest::quantile_work, n_jobs),
+            &entry,
+            |job, x, out| self.model.predict_outline(job, x, bags, &limits, out),
+        )
+    }
 }
 
-/// Describes the distribution of each output at each row by five numbers: its mean; the parts of
-/// its variance from below and from above that; the variance between the trees' means; and the
-/// number of trees. With `bags`, X is the training table and only out-of-bag trees count.
+/// Describes the distribution of each output at each row by four numbers: its mean; the parts of
+/// its variance from below and from above that; and the number of trees.
 #[pyfunction]
-#[pyo3(signature = (forest, X, bags=None, n_jobs=None))]
+#[pyo3(signature = (forest, X, n_jobs=None))]
 pub(super) fn predict_spread<'py>(
     forest: &Forest,
     X: &Bound<'py, PyAny>,
-    bags: Option<Bags<'py>>,
     n_jobs: Option<isize>,
 ) -> PyResult<Array<'py, f64>> {
-    let bags = bags.as_ref().map(Bags::get);
     let entry = [forest.model.task().outputs(), SPREAD_FIELDS];
-    forest.per_row(
-        (X, rows_of(bags)),
-        (model::Forest::quantile_work, n_jobs),
-        &entry,
-        |job, x, out| forest.model.predict_spread(job, x, bags, out),
-    )
+    forest.per_row((X, Rows::New), (model::Forest::quantile_work, n_jobs), &entry, |job, x, out| {
+        forest.model.predict_spread(job, x, out)
+    })
 }

@@ -12,6 +12,16 @@ use crate::error::ensure;
 use crate::memory::zeroed;
 use crate::{Error, Result};
 
+/// The number of [`Marks`].
+pub(crate) const MARKS: usize = 5;
+/// The levels of the marks: the middles of five equal shares of the weight.
+const MARK_LEVELS: Marks = [0.1, 0.3, 0.5, 0.7, 0.9];
+/// A cell with more outcomes than this is large.
+const LARGE: usize = 32;
+
+/// A few quantiles that stand for a leaf's distribution.
+pub(crate) type Marks = [f64; MARKS];
+
 /// A distinct target, and its share of a leaf's weight.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Outcome {
@@ -24,7 +34,62 @@ pub(crate) struct Outcome {
 pub(crate) struct LeafTargets {
     /// Where each cell's outcomes start, and then their number. Empty if no cell has any.
     starts: Vec<u32>,
+    /// Within a cell, by rising value.
     outcomes: Vec<Outcome>,
+    /// For each outcome, its cell's share up to and including it. Empty if no cell is large.
+    running: Vec<f64>,
+    /// The marks of each large cell, at its start divided by [`LARGE`], which no other shares.
+    marks: Vec<Marks>,
+}
+
+/// The distribution in one cell.
+#[derive(Clone, Copy)]
+pub(crate) enum Leaf<'a> {
+    /// All targets have this value.
+    Pure(f64),
+    Small(&'a [Outcome]),
+    Large(LargeLeaf<'a>),
+}
+
+/// A cell that is indexed, so that no use of it has to read all of its outcomes.
+#[derive(Clone, Copy)]
+pub(crate) struct LargeLeaf<'a> {
+    targets: &'a LeafTargets,
+    start: u32,
+    end: u32,
+}
+
+impl<'a> LargeLeaf<'a> {
+    pub fn outcomes(self) -> &'a [Outcome] {
+        &self.targets.outcomes[self.start as usize..self.end as usize]
+    }
+
+    /// The share up to and including each outcome.
+    pub fn running(self) -> &'a [f64] {
+        &self.targets.running[self.start as usize..self.end as usize]
+    }
+}
+
+impl Leaf<'_> {
+    #[inline]
+    pub fn marks(&self) -> Marks {
+        match *self {
+            Self::Pure(value) => [value; MARKS],
+            Self::Small(outcomes) => marks_of(outcomes),
+            Self::Large(large) => large.targets.marks[large.start as usize / LARGE],
+        }
+    }
+}
+
+fn marks_of(outcomes: &[Outcome]) -> Marks {
+    let (mut running, mut places) = (0.0, [0; MARKS]);
+    for outcome in &outcomes[..outcomes.len() - 1] {
+        running += outcome.share;
+        for (place, level) in places.iter_mut().zip(MARK_LEVELS) {
+            *place += usize::from(running < level);
+        }
+    }
+    places.map(|place| outcomes[place].value)
 }
 
 impl LeafTargets {
@@ -61,12 +126,46 @@ impl LeafTargets {
             start = end;
         }
         outcomes.shrink_to_fit();
-        Ok(Self { starts, outcomes })
+        Self::indexed(starts, outcomes)
+    }
+
+    fn indexed(starts: Vec<u32>, outcomes: Vec<Outcome>) -> Result<Self> {
+        let cells = starts.windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
+        let (mut running, mut marks) = (Vec::new(), Vec::new());
+        for cell in cells.filter(|cell| cell.len() > LARGE) {
+            if running.is_empty() {
+                (running, marks) = (zeroed(outcomes.len())?, zeroed(outcomes.len() / LARGE)?);
+            }
+            marks[cell.start / LARGE] = marks_of(&outcomes[cell.clone()]);
+            let mut total = 0.0;
+            for at in cell {
+                total += outcomes[at].share;
+                running[at] = total;
+            }
+        }
+        Ok(Self { starts, outcomes, running, marks })
+    }
+
+    /// The distribution in `cell`. `values` are the tree's, by cell.
+    #[inline]
+    pub fn leaf(&self, values: &[f64], cell: usize) -> Leaf<'_> {
+        match self.outcomes(cell) {
+            [] => Leaf::Pure(values[cell]),
+            outcomes if outcomes.len() <= LARGE => Leaf::Small(outcomes),
+            _ => {
+                let (start, end) = (self.starts[cell], self.starts[cell + 1]);
+                Leaf::Large(LargeLeaf { targets: self, start, end })
+            }
+        }
+    }
+
+    pub fn has_large(&self) -> bool {
+        !self.running.is_empty()
     }
 
     /// Empty if all of the cell's targets equal its value.
     #[inline]
-    pub fn outcomes(&self, cell: usize) -> &[Outcome] {
+    fn outcomes(&self, cell: usize) -> &[Outcome] {
         match self.starts.get(cell..cell + 2) {
             Some(&[start, end]) => &self.outcomes[start as usize..end as usize],
             _ => &[],
@@ -99,11 +198,13 @@ impl LeafTargets {
             let cell = starts.len().saturating_add(reader.u32()? as usize);
             ensure!(cell < n_cells, "{}", malformed("a leaf's targets have no leaf"));
             starts.resize(cell + 1, outcomes.len() as u32);
-            let mut total = 0.0;
+            let (mut total, mut previous) = (0.0, f64::NEG_INFINITY);
             for _ in 0..reader.count()? {
                 let Outcome { value, share } =
                     Outcome { value: reader.f64()?, share: reader.f64()? };
-                total += if value.is_finite() && share >= 0.0 { share } else { f64::NAN };
+                let rises = value.is_finite() && value > previous;
+                total += if rises && share >= 0.0 { share } else { f64::NAN };
+                previous = value;
                 outcomes.push(Outcome { value, share });
             }
             let sound = (total - 1.0).abs() < 1e-6 && outcomes.len() <= u32::MAX as usize;
@@ -112,7 +213,7 @@ impl LeafTargets {
         if listed > 0 {
             starts.resize(n_cells + 1, outcomes.len() as u32);
         }
-        Ok(Some(Self { starts, outcomes }))
+        Self::indexed(starts, outcomes).map(Some)
     }
 }
 

@@ -3,7 +3,14 @@
 //! Every tree has the same weight, and spreads it over the training rows in the row's leaf as they
 //! were weighted when it grew.
 
+mod outline;
+mod select;
+mod spread;
+
 use std::convert::identity;
+
+use select::{Levels, Selector};
+pub use spread::SPREAD_FIELDS;
 
 use super::keys::Layout;
 use super::oob::{Bag, Bagging};
@@ -11,22 +18,15 @@ use super::walk::Report;
 use crate::bag::check_weights;
 use crate::error::ensure;
 use crate::model::Forest;
-use crate::model::leaf_targets::{LeafTargets, Outcome};
+use crate::model::leaf_targets::{Leaf, LeafTargets, Outcome};
 use crate::{Job, Matrix, Result};
 
 /// Trees whose leaves are filled from one reading of the table.
 const TREES_AT_ONCE: usize = 16;
 /// The most walks whose results a thread holds.
 const BLOCK_WALKS: usize = 1 << 19;
-/// A quantile that rounding alone keeps a step from reaching is reached.
-const SLACK: f64 = 1e-11;
-/// Fewer outcomes than this are sorted, not partitioned.
-const SORTED: usize = 24;
 /// Stands for the leaf of a tree that drew the row.
 const DRAWN: u32 = u32::MAX;
-
-/// The numbers that [`Forest::predict_spread`] gives for each row and output.
-pub const SPREAD_FIELDS: usize = 5;
 
 /// How the rows of a training table were weighted in each tree.
 #[derive(Clone, Copy, Debug)]
@@ -35,14 +35,6 @@ pub enum Membership<'a> {
     All(Option<&'a [f64]>),
     /// Each tree drew its rows with its seed.
     Drawn(Bagging<'a>),
-}
-
-/// One row's leaves, for one output.
-#[derive(Default)]
-struct Mixture {
-    outcomes: Vec<Outcome>,
-    /// Where each tree's outcomes end.
-    ends: Vec<usize>,
 }
 
 impl Forest {
@@ -109,31 +101,10 @@ impl Forest {
             !quantiles.is_empty() && quantiles.iter().all(|q| (0.0..=1.0).contains(q)),
             "quantiles must be one or more numbers from 0 to 1"
         );
-        let mut levels: Vec<_> = quantiles.iter().map(|q| q - SLACK).zip(0..).collect();
-        levels.sort_by(|a, b| a.0.total_cmp(&b.0));
-        self.for_mixtures(job, x, bagging, out, quantiles.len(), |mixture, out| {
-            if mixture.ends.is_empty() {
-                return out.fill(f64::NAN);
-            }
-            let total = mixture.ends.len() as f64;
-            let goals: Vec<_> = levels.iter().map(|&(q, place)| (q * total, place)).collect();
-            select(&mut mixture.outcomes, 0.0, &goals, out);
-        })
-    }
-
-    /// Writes, by row and output: the distribution's mean; the parts of its variance from below
-    /// and from above that; the variance between the trees' means; and the number of trees.
-    ///
-    /// With `bagging`, `x` is the training table and each row has only the trees that left it out.
-    pub fn predict_spread(
-        &self,
-        job: &Job,
-        x: &Matrix,
-        bagging: Option<Bagging>,
-        out: &mut [f64],
-    ) -> Result<()> {
-        self.for_mixtures(job, x, bagging, out, SPREAD_FIELDS, |mixture, out| {
-            out.copy_from_slice(&mixture.spread());
+        let levels = Levels::new(quantiles);
+        let width = quantiles.len();
+        self.for_mixtures(job, x, bagging, out, width, |selector: &mut Selector, _, leaves, out| {
+            selector.quantiles(leaves, &levels, out);
         })
     }
 
@@ -146,15 +117,16 @@ impl Forest {
         self.work(n_rows).saturating_add(n_rows.saturating_mul(10 * per_row.sum::<usize>()))
     }
 
-    /// Has `summarise` write `width` numbers for each row and output.
-    fn for_mixtures(
-        &self,
+    /// Has `summarise` write `width` numbers for each row and output. It gets some room that
+    /// it may keep between rows, the output, and the row's leaves.
+    fn for_mixtures<'a, Room: Default>(
+        &'a self,
         job: &Job,
         x: &Matrix,
         bagging: Option<Bagging>,
         out: &mut [f64],
         width: usize,
-        summarise: impl Fn(&mut Mixture, &mut [f64]) + Sync,
+        summarise: impl Fn(&mut Room, usize, &[Leaf<'a>], &mut [f64]) + Sync,
     ) -> Result<()> {
         let (outputs, n_trees) = (self.task().outputs(), self.trees().len());
         self.check_shapes(x, out.len(), outputs * width)?;
@@ -169,6 +141,9 @@ impl Forest {
             job.map(0..n_trees, || (), |(), index| Bag::new(job, bagging, index))
         });
         let bags = bags.transpose()?;
+        // Many rows share large leaves. Taken in order, they find them in the cache, and those that
+        // share all of their leaves are worked out once.
+        let sorts_rows = bags.is_none() && leaves.iter().all(|(targets, _)| targets.has_large());
         let layout = if bags.is_none() { self.layout(x) } else { Layout::Rows };
         let mut plan = self.plan(job, x, layout);
         plan.block_rows = plan.block_rows.min((BLOCK_WALKS / n_trees).max(1));
@@ -189,81 +164,32 @@ impl Forest {
                     }
                 });
             }
-            let mut mixture = Mixture::default();
-            for (payloads, out) in payloads.chunks(n_trees).zip(part.chunks_mut(outputs * width)) {
+            let (mut room, mut found) = (Room::default(), Vec::with_capacity(n_trees));
+            let of_row = |row: usize| &payloads[row * n_trees..][..n_trees];
+            let (mut order, row_width) = (Vec::from_iter(0..n_rows), outputs * width);
+            if sorts_rows {
+                order.sort_unstable_by_key(|&row| of_row(row));
+            }
+            for (at, &row) in order.iter().enumerate() {
                 job.check()?;
+                let payloads = of_row(row);
+                if sorts_rows && at > 0 && of_row(order[at - 1]) == payloads {
+                    let start = order[at - 1] * row_width;
+                    part.copy_within(start..start + row_width, row * row_width);
+                    continue;
+                }
+                let out = &mut part[row * row_width..][..row_width];
                 for (output, out) in out.chunks_mut(width).enumerate() {
-                    mixture.outcomes.clear();
-                    mixture.ends.clear();
+                    found.clear();
                     for (&payload, &(targets, values)) in payloads.iter().zip(&leaves) {
                         if payload != DRAWN {
-                            mixture.add(targets, values, payload as usize * outputs + output);
+                            found.push(targets.leaf(values, payload as usize * outputs + output));
                         }
                     }
-                    summarise(&mut mixture, out);
+                    summarise(&mut room, output, &found, out);
                 }
             }
             Ok(())
         })
     }
-}
-
-impl Mixture {
-    #[inline]
-    fn add(&mut self, targets: &LeafTargets, values: &[f64], cell: usize) {
-        match targets.outcomes(cell) {
-            [] => self.outcomes.push(Outcome { value: values[cell], share: 1.0 }),
-            outcomes => self.outcomes.extend_from_slice(outcomes),
-        }
-        self.ends.push(self.outcomes.len());
-    }
-
-    /// NaN without trees.
-    fn spread(&self) -> [f64; SPREAD_FIELDS] {
-        let n_trees = self.ends.len() as f64;
-        let origin = self.outcomes.first().map_or(0.0, |outcome| outcome.value);
-        let offsets = self.outcomes.iter().map(|outcome| outcome.share * (outcome.value - origin));
-        let mean = origin + offsets.sum::<f64>() / n_trees;
-        let (mut below, mut above, mut between, mut start) = (0.0, 0.0, 0.0, 0);
-        for &end in &self.ends {
-            let mut tree_offset = 0.0;
-            for &Outcome { value, share } in &self.outcomes[start..end] {
-                let offset = value - mean;
-                tree_offset += share * offset;
-                below += share * offset.min(0.0) * offset;
-                above += share * offset.max(0.0) * offset;
-            }
-            between += tree_offset * tree_offset;
-            start = end;
-        }
-        [mean, below / n_trees, above / n_trees, between / n_trees, n_trees]
-    }
-}
-
-/// Finds the value at which the running weight, from `below`, reaches each of the rising `goals`,
-/// and writes it to the goal's place in `out`. Halving sorts only what lies near a goal.
-fn select(outcomes: &mut [Outcome], mut below: f64, goals: &[(f64, usize)], out: &mut [f64]) {
-    let by_value = |a: &Outcome, b: &Outcome| a.value.total_cmp(&b.value);
-    if goals.is_empty() {
-        return;
-    }
-    if outcomes.len() < SORTED {
-        outcomes.sort_unstable_by(by_value);
-        let mut at = 0;
-        for &(goal, place) in goals {
-            while at + 1 < outcomes.len() && below + outcomes[at].share < goal {
-                below += outcomes[at].share;
-                at += 1;
-            }
-            out[place] = outcomes[at].value;
-        }
-        return;
-    }
-    let half = outcomes.len() / 2;
-    outcomes.select_nth_unstable_by(half, by_value);
-    let (low, high) = outcomes.split_at_mut(half);
-    let middle = below + low.iter().map(|outcome| outcome.share).sum::<f64>();
-    let (low_goals, high_goals) = goals.split_at(goals.partition_point(|goal| goal.0 <= middle));
-    select(low, below, low_goals, out);
-    select(high, middle, high_goals, out);
 }

@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from quickwood._core import Bootstrap, Forest, predict_spread
+from quickwood._core import Bootstrap, Forest
 from quickwood._estimators.docs import _PARAMETERS, documented
 from quickwood._estimators.forests import ForestRegressor
 from quickwood._estimators.trees import DecisionTreeRegressor, ExtraTreeRegressor
 from quickwood._input.targets import Targets
 from quickwood._oob.attributes import TrainingRows
+from quickwood._oob.format1_intervals import Format1Calibration
 from quickwood._oob.intervals import Calibration
+from quickwood._oob.ranges import RangeWatch, learn_ranges
 from quickwood._parameters import Rule, options
 from quickwood._state import is_array, require
 from quickwood._types import Floats, MaxFeatures, OobScore, Seed, Seeds, Table, TreeCount
@@ -52,11 +54,19 @@ class QuantileForest(RegressorMixin, ForestRegressor):
         **ForestRegressor._rules,
         "default_quantiles": _QUANTILES,
     }
-    _learned: ClassVar[frozenset[str]] = ForestRegressor._learned | {"_calibration"}
+    _learned: ClassVar[frozenset[str]] = ForestRegressor._learned | {
+        "_calibration",
+        "_ranges",
+        "_oob_of_mean",
+    }
 
     default_quantiles: Quantiles
-    _calibration: dict[str, Floats] | None = None
-    """The fields of a ``Calibration``."""
+    _calibration: dict[str, Any] | None = None
+    """The fields of a ``Calibration`` or a ``Format1Calibration``."""
+    _ranges: Floats | None = None
+    """The result of ``learn_ranges``."""
+    _oob_of_mean = False
+    """Set in a forest from format 1, whose out-of-bag figures described the mean."""
 
     def _check_combinations(self, groups: object) -> None:
         super()._check_combinations(groups)
@@ -87,8 +97,8 @@ class QuantileForest(RegressorMixin, ForestRegressor):
         return grown.with_leaf_targets(X, targets.values, bags, weights, self.n_jobs)
 
     def _predicts_mean(self) -> bool:
-        """Tell whether ``predict`` returns the mean of the trees' predictions."""
-        return _is_mean(self.default_quantiles)
+        """Tell whether out-of-bag predictions are the mean of the trees'."""
+        return self._oob_of_mean or _is_mean(self.default_quantiles)
 
     def _predict_oob(self, rows: TrainingRows) -> Floats:
         """Return what ``predict`` would, each row by the trees that left it out; NaN if none."""
@@ -99,20 +109,32 @@ class QuantileForest(RegressorMixin, ForestRegressor):
             rows.trees.predict_quantiles(rows.X, levels, self.n_jobs, bags=bags)  # type: ignore[call-arg]
         )
 
+    def _uses_oob(self) -> bool:
+        return True
+
     def _learn_from_oob(self, rows: TrainingRows) -> None:
         super()._learn_from_oob(rows)
-        spread = predict_spread(rows.trees, rows.X, (rows.bootstrap, rows.seeds), self.n_jobs)
-        if calibration := Calibration.learn(spread, rows.targets.values, rows.sample_weight):
+        if calibration := Calibration.learn(rows, self.n_jobs):
             self._calibration = calibration._asdict()
+            counted = None if rows.sample_weight is None else rows.sample_weight > 0
+            self._ranges = learn_ranges(rows.X, self._schema, counted)
+
+    def _calibrated(self) -> Calibration | Format1Calibration | None:
+        if (fields := self._calibration) is None:
+            return None
+        return Format1Calibration(**fields) if "error_floor" in fields else Calibration(**fields)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if state["_format"] == 1 and self._forest is not None:
+            self._oob_of_mean = True
 
     def _check_fitted_state(self, forest: Forest) -> None:
         super()._check_fitted_state(forest)
-        if self._calibration is not None:
-            fields = Calibration(**self._calibration)
-            n_rows = len(fields.multiples)
-            shapes = zip(fields, [(), (), (2,), (n_rows,), (n_rows,)], strict=True)
-            fit = all(is_array(field, "f", *shape, forest.n_outputs) for field, shape in shapes)
-            require(fit and n_rows, "calibration")
+        if calibration := self._calibrated():
+            require(calibration.is_valid(forest.n_outputs), "calibration")
+        if self._ranges is not None:
+            require(is_array(self._ranges, "f", 4, forest.n_features), "table of ranges")
 
     def predict(self, X: Table, quantiles: Quantiles | None = None) -> Floats:
         """Return quantiles of the training targets that share leaves with each row.
@@ -152,6 +174,7 @@ class QuantileForest(RegressorMixin, ForestRegressor):
 
         It is wider where the data is noisier. Of new rows that are like the training rows, about
         the share ``coverage`` fall inside; after a fit with groups, of rows from new groups.
+        It always holds the row's median. Rows beyond a column's training range draw a warning.
 
         Returns
         -------
@@ -160,19 +183,27 @@ class QuantileForest(RegressorMixin, ForestRegressor):
         """
         if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
             raise ValueError(f"coverage must be a number between 0 and 1, not {coverage!r}.")
-        drawn = self._known_bags().draws is not None
-        if self._calibration is None:
+        bags = self._known_bags()
+        if (calibration := self._calibrated()) is None:
+            drawn = bags.draws is not None
             cause = "every tree drew every row" if drawn else "it was fitted with bootstrap=False"
             raise ValueError(
                 f"Intervals are calibrated on out-of-bag rows, and this forest has none: {cause}. "
                 "predict(X, quantiles=[0.05, 0.95]) gives an uncalibrated interval."
             )
-        calibration = Calibration(**self._calibration)
+        watch = (
+            None if self._ranges is None else RangeWatch(self._ranges, self._schema, bags.n_rows)
+        )
 
         def intervals(forest: Forest, X: Table, n_jobs: int | None) -> Floats:
-            return calibration.intervals(predict_spread(forest, X, None, n_jobs), coverage)
+            ends = calibration.intervals(forest, X, n_jobs, coverage)
+            if watch is not None:
+                watch.add(X)
+            return ends
 
         ends: Floats = self._run(intervals, X, decodes=True)
+        if watch is not None:
+            watch.report(getattr(self, "feature_names_in_", None))
         return ends[:, 0] if self.n_outputs_ == 1 else ends
 
     def to_sklearn(self) -> Any:

@@ -1,0 +1,145 @@
+//! A robust centre and spreads of a row's distribution, from which its interval is made.
+//!
+//! Each leaf stands for five of its quantiles, its *marks*, so the cost does not depend on its
+//! size. The marks are winsorised: the most extreme are pulled in before they are averaged.
+
+use super::select::{Levels, Selector};
+use crate::error::ensure;
+use crate::model::Forest;
+use crate::model::leaf_targets::{Leaf, MARKS};
+use crate::predict::Bagging;
+use crate::{Job, Matrix, Result};
+
+/// The share of the trees whose marks are pulled in, at each end.
+const EXTREME_SHARE: f64 = 0.05;
+/// A leaf has less than a tenth more of its weight beyond a value than of its marks. So the median
+/// is not beyond a value that fewer than this share of all marks are.
+const SHORT_OF_MEDIAN: f64 = 0.39;
+
+#[derive(Default)]
+struct Room<'a> {
+    /// The marks of one leaf after another.
+    marks: Vec<f64>,
+    /// How many each leaf has there: one is enough if all leaves are pure.
+    per_leaf: usize,
+    column: Vec<i64>,
+    selector: Selector<'a>,
+}
+
+impl Forest {
+    /// The numbers that [`Self::predict_outline`] gives for each row and output.
+    pub const OUTLINE_FIELDS: usize = 5;
+
+    /// Writes, by row and output: the median, or the centre in its place where the `limits` allow;
+    /// the centre, which is the mean of the winsorised marks; their mean distance from it, divided
+    /// into a spread below and a spread above by their skew; and the number of trees.
+    ///
+    /// `limits` holds, for each output, the least and the greatest value that a mark counts as, and
+    /// a multiple of the spreads. A median that lies so near the centre need not be found.
+    ///
+    /// With `bagging`, `x` is the training table and each row has only the trees that left it out;
+    /// without any, its figures are NaN. To keep a fit quick, the median of the leaves' medians
+    /// then stands for the median. They are equal if each leaf has one target.
+    pub fn predict_outline(
+        &self,
+        job: &Job,
+        x: &Matrix,
+        bagging: Option<Bagging>,
+        limits: &[([f64; 2], f64)],
+        out: &mut [f64],
+    ) -> Result<()> {
+        ensure!(
+            limits.len() == self.task().outputs()
+                && limits.iter().all(|([low, high], _)| low <= high),
+            "each output needs a lower and an upper fence"
+        );
+        let (half, width) = (Levels::new(&[0.5]), Self::OUTLINE_FIELDS);
+        self.for_mixtures(job, x, bagging, out, width, |room: &mut Room, output, leaves, out| {
+            if leaves.is_empty() {
+                return out.copy_from_slice(&[f64::NAN, f64::NAN, f64::NAN, f64::NAN, 0.0]);
+            }
+            let (fences, reach) = limits[output];
+            room.load(leaves);
+            let [centre, below, above] = room.centre_and_spreads(fences);
+            let mut median = [centre];
+            if bagging.is_some() {
+                median[0] = room.ranked(room.per_leaf / 2, 1.0, (leaves.len() - 1) / 2)[0];
+            } else if !room.surely_holds_median(centre - reach * below, centre + reach * above) {
+                room.selector.quantiles(leaves, &half, &mut median);
+            }
+            out.copy_from_slice(&[median[0], centre, below, above, leaves.len() as f64]);
+        })
+    }
+}
+
+impl Room<'_> {
+    fn load(&mut self, leaves: &[Leaf]) {
+        self.marks.clear();
+        self.marks.extend(leaves.iter().map_while(|leaf| match *leaf {
+            Leaf::Pure(value) => Some(value),
+            _ => None,
+        }));
+        self.per_leaf = 1;
+        if self.marks.len() < leaves.len() {
+            self.marks.clear();
+            leaves.iter().for_each(|leaf| self.marks.extend(leaf.marks()));
+            self.per_leaf = MARKS;
+        }
+    }
+
+    /// Among the leaves' marks at the place `mark`, each times `sign`: the one of this `rank`,
+    /// from 0, and the next, if there is one.
+    fn ranked(&mut self, mark: usize, sign: f64, rank: usize) -> [f64; 2] {
+        // This maps the bits of floats to integers of the same order, and back again.
+        let flip = |bits: i64| bits ^ (bits >> 63 & i64::MAX);
+        let values = self.marks[mark..].iter().step_by(self.per_leaf);
+        self.column.clear();
+        self.column.extend(values.map(|value| flip((sign * value).to_bits() as i64)));
+        let (_, &mut key, rest) = self.column.select_nth_unstable(rank);
+        let next = rest.iter().copied().min().unwrap_or(key);
+        [key, next].map(|key| sign * f64::from_bits(flip(key) as u64))
+    }
+
+    fn centre_and_spreads(&mut self, [least, most]: [f64; 2]) -> [f64; 3] {
+        // The bounds are interpolated, so that spreads shrink alike with any number of trees.
+        // Out-of-bag rows have fewer than the new rows that they stand for.
+        let place = EXTREME_SHARE * (self.marks.len() / self.per_leaf) as f64;
+        let [low, high] = [(0, 1.0), (self.per_leaf - 1, -1.0)].map(|(mark, sign)| {
+            let [outer, inner] =
+                self.ranked(mark, sign, place as usize).map(|at| at.clamp(least, most));
+            outer + place.fract() * (inner - outer)
+        });
+        // Distances from `low` are summed, so that equal marks have exactly their value as mean.
+        let distance = |mark: f64| at_least(0.0, -at_least(-high, -mark) - low);
+        let centre = self.mean(distance);
+        let below = self.mean(|mark| at_least(0.0, centre - distance(mark)).powi(2));
+        let above = self.mean(|mark| at_least(0.0, distance(mark) - centre).powi(2));
+        // A mean distance is more robust than a variance, but is the same on both sides.
+        let spread = self.mean(|mark| (distance(mark) - centre).abs());
+        // The skew is noisy, so it tilts the spreads only by the root of the semideviations' ratio.
+        let [down, up] = [below, above].map(|variance| variance.sqrt().sqrt());
+        let tilt = if up > 0.0 { up / (down + up) } else { 0.5 };
+        [low + centre, spread * (1.0 - tilt), spread * tilt]
+    }
+
+    fn surely_holds_median(&self, low: f64, high: f64) -> bool {
+        let under = self.marks.iter().filter(|&&mark| mark < low).count();
+        let over = self.marks.iter().filter(|&&mark| mark > high).count();
+        (under.max(over) as f64) < SHORT_OF_MEDIAN * self.marks.len() as f64
+    }
+
+    /// The mean of `term` over the marks, in several sums that can share a vector register.
+    fn mean(&self, term: impl Fn(f64) -> f64) -> f64 {
+        let (chunks, rest) = self.marks.as_chunks::<4>();
+        let mut sums = [rest.iter().map(|&mark| term(mark)).sum(), 0.0, 0.0, 0.0];
+        for chunk in chunks {
+            sums.iter_mut().zip(chunk).for_each(|(sum, &mark)| *sum += term(mark));
+        }
+        sums.iter().sum::<f64>() / self.marks.len() as f64
+    }
+}
+
+/// As `f64::max`, in one instruction because it has no care for NaN.
+fn at_least(least: f64, value: f64) -> f64 {
+    if value > least { value } else { least }
+}
