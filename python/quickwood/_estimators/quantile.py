@@ -203,7 +203,7 @@ class QuantileForest(RegressorMixin, ForestRegressor):
 
         ends: Floats = self._run(intervals, X, decodes=True)
         if watch is not None:
-            watch.report(getattr(self, "feature_names_in_", None))
+            watch.report(self)
         return ends[:, 0] if self.n_outputs_ == 1 else ends
 
     def to_sklearn(self) -> Any:

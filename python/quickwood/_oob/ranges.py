@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from quickwood._input.names import column_names
 from quickwood._input.schema import Schema
 from quickwood._types import Array, Floats, Table
 from quickwood._warn import warn
@@ -79,13 +80,13 @@ class RangeWatch:
             if column in self._times:
                 self._distinct[column] += len(np.unique(found))
 
-    def report(self, names: Array | None) -> None:
+    def report(self, estimator: Any) -> None:
         """Warn, naming the columns, if the rows cannot be like the training rows."""
         if not (columns := [column for column in sorted(self._past) if self._is_beyond(column)]):
             return
+        names = column_names(estimator)
         shown = [
-            f"column {column if names is None else names[column]!r} "
-            f"({self._past[column]} of {self._n_rows} rows)"
+            f"column {names[column]!r} ({self._past[column]} of {self._n_rows} rows)"
             for column in columns[:_COLUMNS_SHOWN]
         ] + ["others"] * (len(columns) > _COLUMNS_SHOWN)
         warn(
