@@ -3,9 +3,13 @@
 //! Draws replay NumPy's `RandomState(seed).randint`, or `.choice` when weighted, so a tree
 //! gets the bag that scikit-learn would give it. What is drawn, a unit, is a row or a whole
 //! group of rows. Strata are drawn from one after another, each a fixed number of times.
+//!
+//! A row is out of bag for a tree that drew neither it nor a copy of it: see [`Bootstrap::seen`].
+
+use std::ops::Range;
 
 use crate::error::ensure;
-use crate::memory::{collect, reserve, zeroed};
+use crate::memory::{collect, reserve, with_capacity, zeroed};
 use crate::{Job, Result};
 
 const STATE_WORDS: usize = 624;
@@ -175,6 +179,65 @@ impl Groups {
     }
 }
 
+/// Rows that give each other's targets away. They are drawn like any others.
+#[derive(Clone, Debug)]
+struct Copies {
+    /// Each row that copies an earlier one, with the first such row.
+    pairs: Vec<[u32; 2]>,
+    /// For each row, that first row or itself; if groups are drawn, the group of that.
+    groups: Vec<u32>,
+}
+
+impl Copies {
+    fn new(firsts: &[u32], n_rows: usize, groups: Option<&[u32]>) -> Result<Self> {
+        let mut firsts = collect(firsts.iter().copied())?;
+        let is_first = |first: &u32| firsts.get(*first as usize) == Some(first);
+        ensure!(
+            firsts.len() == n_rows && firsts.iter().all(is_first),
+            "copies must hold, for each row, a row that stands for it and its copies"
+        );
+        let mut pairs = collect((0..n_rows).map(|row| [row as u32, firsts[row]]))?;
+        pairs.retain(|[row, first]| row != first);
+        if let Some(groups) = groups {
+            firsts.iter_mut().for_each(|first| *first = groups[*first as usize]);
+        }
+        Ok(Self { pairs, groups: firsts })
+    }
+}
+
+/// A bit for each row.
+#[derive(Clone, Debug)]
+pub struct RowSet(Vec<u64>);
+
+impl RowSet {
+    /// Whether the set holds this row.
+    #[inline(always)]
+    pub fn holds(&self, row: u32) -> bool {
+        self.0[row as usize / 64] >> (row % 64) & 1 == 1
+    }
+
+    #[inline(always)]
+    fn add_if(&mut self, row: u32, condition: bool) {
+        self.0[row as usize / 64] |= u64::from(condition) << (row % 64);
+    }
+
+    /// Lists those of `rows` that the set lacks, counting from the first of `rows`.
+    pub fn list_absent(&self, rows: Range<usize>, absent: &mut Vec<u32>) {
+        absent.clear();
+        let mut row = rows.start;
+        while row < rows.end {
+            let span = (64 - row % 64).min(rows.end - row);
+            let mut word = !self.0[row / 64] >> (row % 64) & u64::MAX >> (64 - span);
+            absent.extend((0..word.count_ones()).map(|_| {
+                let bit = word.trailing_zeros();
+                word &= word - 1;
+                (row - rows.start) as u32 + bit
+            }));
+            row += span;
+        }
+    }
+}
+
 /// What a [`Bootstrap`] draws from.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Population<'a> {
@@ -187,6 +250,8 @@ pub struct Population<'a> {
     pub groups: Option<&'a [u32]>,
     /// The stratum, from 0, of each row, or of each group if there are groups.
     pub strata: Option<&'a [u32]>,
+    /// The result of [`find_copies`](crate::find_copies).
+    pub copies: Option<&'a [u32]>,
 }
 
 /// Draws with replacement.
@@ -196,6 +261,7 @@ pub struct Bootstrap {
     usual_rows: usize,
     urns: Vec<Urn>,
     groups: Option<Groups>,
+    copies: Option<Copies>,
 }
 
 impl Bootstrap {
@@ -209,7 +275,8 @@ impl Bootstrap {
 
     /// So many `draws` from each stratum of `population`.
     pub fn from_population(population: Population, draws: &[usize]) -> Result<Self> {
-        let (Population { n_rows, weights, groups, strata }, limit) = (population, Self::LIMIT);
+        let (Population { n_rows, weights, groups, strata, copies }, limit) =
+            (population, Self::LIMIT);
         ensure!((1..=limit).contains(&n_rows), "X must have 1 to {limit} rows, not {n_rows}");
         weights.map_or(Ok(()), |weights| check_weights(weights, n_rows))?;
         ensure!(groups.is_none_or(|groups| groups.len() == n_rows), "each row needs a group");
@@ -228,7 +295,8 @@ impl Bootstrap {
             }
             _ => fill_urns(population, groups.as_ref(), n_units, draws)?,
         };
-        Ok(Self { n_rows, usual_rows: usual_rows as usize, urns, groups })
+        let copies = copies.map(|all| Copies::new(all, n_rows, population.groups)).transpose()?;
+        Ok(Self { n_rows, usual_rows: usual_rows as usize, urns, groups, copies })
     }
 
     /// The number of rows drawn from.
@@ -241,9 +309,11 @@ impl Bootstrap {
         self.usual_rows
     }
 
-    /// Each row's group, if groups are drawn.
+    /// A number for each row, shared by rows that must not score each other's levels: those of a
+    /// group, and copies. None if every row stands alone.
     pub fn groups(&self) -> Option<&[u32]> {
-        self.groups.as_ref().map(|groups| &groups.of_row[..])
+        let drawn = self.groups.as_ref().map(|groups| &groups.of_row[..]);
+        self.copies.as_ref().map(|copies| &copies.groups[..]).or(drawn)
     }
 
     /// What one draw of each row weighs in a tree, unless that is 1 for all.
@@ -268,14 +338,26 @@ impl Bootstrap {
         self.replay(job, seed, |rows| rows.iter().for_each(|&row| counts[row as usize] += 1))
     }
 
+    /// The rows that the tree with this seed drew, and their copies. All others are out of bag.
+    pub fn seen(&self, job: &Job, seed: u32) -> Result<RowSet> {
+        let mut seen = RowSet(zeroed(self.n_rows.div_ceil(64))?);
+        self.replay(job, seed, |rows| rows.iter().for_each(|&row| seen.add_if(row, true)))?;
+        if let Some(Copies { pairs, .. }) = &self.copies {
+            pairs.iter().for_each(|&[row, first]| seen.add_if(first, seen.holds(row)));
+            pairs.iter().for_each(|&[row, first]| seen.add_if(row, seen.holds(first)));
+        }
+        Ok(seen)
+    }
+
     /// For each row, how many of the trees with these seeds leave it out.
     pub fn absences(&self, job: &Job, seeds: &[u32]) -> Result<Vec<u32>> {
         let shares = seeds.chunks(seeds.len().div_ceil(job.threads()).max(1));
         let tally = |_: &mut (), seeds: &[u32]| {
-            let (mut counts, mut absences) = (zeroed(self.n_rows)?, zeroed::<u32>(self.n_rows)?);
+            let (mut rows, mut absences) =
+                (with_capacity(self.n_rows)?, zeroed::<u32>(self.n_rows)?);
             for &seed in seeds {
-                self.count(job, seed, &mut counts)?;
-                absences.iter_mut().zip(&counts).for_each(|(sum, &n)| *sum += u32::from(n == 0));
+                self.seen(job, seed)?.list_absent(0..self.n_rows, &mut rows);
+                rows.iter().for_each(|&row| absences[row as usize] += 1);
             }
             Ok(absences)
         };

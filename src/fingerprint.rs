@@ -16,11 +16,16 @@ fn column_key(column: usize) -> u32 {
     mix(column as u64 + 1) as u32 | 1
 }
 
+/// The bits of a value, alike for both zeros and for every NaN.
+#[inline(always)]
+pub(crate) fn float_bits(value: f32) -> u32 {
+    if value.is_nan() { u32::MAX } else { (value + 0.0).to_bits() }
+}
+
 /// What a value adds to its row's sum. Zero adds nothing, so sparse rows need not visit it.
 #[inline(always)]
 fn term(value: f32, key: u32) -> u64 {
-    let bits = if value.is_nan() { u32::MAX } else { (value + 0.0).to_bits() };
-    u64::from(bits) * u64::from(key)
+    u64::from(float_bits(value)) * u64::from(key)
 }
 
 /// What a value that keeps its precision adds to the whole. Again, zero adds nothing.

@@ -7,6 +7,7 @@
 pub mod bag;
 #[cfg(feature = "python")]
 mod bindings;
+mod copies;
 pub mod encoding;
 mod error;
 pub mod explain;
@@ -21,6 +22,7 @@ pub mod predict;
 pub mod prepare;
 mod simd;
 
+pub use copies::find_copies;
 pub use error::{Error, Result};
 pub use fingerprint::fingerprint;
 pub use job::Job;

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import quickwood
 from problems import CRITERIA, Problem, limits, problems
+from quickwood.core import find_copies
 from reference import forest
 from reference.criteria import CLASSIFICATION
 from reference.tree import apply, assert_same_tree
@@ -82,17 +83,23 @@ def fit_out_of_bag(data, problem, hard=False, **params):
     params |= {"n_estimators": data.draw(st.sampled_from([3, 8, 30])), "bootstrap": True}
     model = problem.fit(quickwood, data.draw(kinds), oob_score=True, **params)
     left_out = [forest.row_weights(m.random_state, problem.y, problem.w, True) == 0 for m in model]
+    if (copies := find_copies(problem.X, problem.y)) is not None:
+        left_out = [~np.isin(copies, copies[~absent]) for absent in left_out]
     expected = forest.average([member.tree_ for member in model], problem.X, hard, left_out)
     w = np.ones(problem.rows) if problem.w is None else problem.w
-    return model, expected, w * np.any(left_out, axis=0)
+    scored = w * np.any(left_out, axis=0)
+    may_lack_score = (copies is not None or problem.w is not None) and scored.sum() < 0.75 * w.sum()
+    return model, expected, scored, may_lack_score and np.isnan(model.oob_score_)
 
 
 @pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
 @given(data=st.data())
 def test_regressor_out_of_bag(data):
     problem = data.draw(problems("squared_error", rows=(30, 700), plain=True))
-    model, expected, w = fit_out_of_bag(data, problem)
+    model, expected, w, lacks_weight = fit_out_of_bag(data, problem)
     assert_close(model.oob_prediction_.reshape(problem.rows, -1), expected[..., 0])
+    if lacks_weight:
+        return
     scored = w > 0
     score = forest.r2(problem.y[scored], expected[scored], w[scored])
     assert model.oob_score_ == pytest.approx(score, abs=1e-9)
@@ -103,12 +110,16 @@ def test_regressor_out_of_bag(data):
 def test_classifier_out_of_bag(data, voting):
     classes = st.integers(2, 4)
     problem = data.draw(problems("gini", rows=(100, 700), plain=True, outputs=1, classes=classes))
-    model, expected, w = fit_out_of_bag(data, problem, voting == "hard", voting=voting)
+    model, expected, w, lacks_weight = fit_out_of_bag(
+        data, problem, voting == "hard", voting=voting
+    )
     assert_close(model.oob_decision_function_, expected[:, 0])
     counted = np.full(problem.rows, True) if problem.w is None else problem.w > 0
     of_class = (counted & (problem.y == label) for label in model.classes_)
     if any(2 * np.sum(w[rows] == 0) > rows.sum() for rows in of_class):
         assert np.isnan(model.oob_score_), "most of a class was never out of bag"
+        return
+    if lacks_weight:
         return
     right = model.classes_[model.oob_decision_function_.argmax(1)] == problem.y
     assert model.oob_score_ == pytest.approx(np.average(right, weights=w))

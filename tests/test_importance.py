@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import mean_squared_error
 
 from estimators import fitted, small, table
 from quickwood import RandomForestClassifier, RandomForestRegressor, oob_importance
@@ -190,3 +191,47 @@ def test_there_must_be_out_of_bag_rows_of_the_same_table():
         oob_importance(*fitted(RandomForestRegressor, bootstrap=False))
     with pytest.raises(ValueError, match="No row is ever out of bag"):
         oob_importance(model.fit(X[:1], y[:1]), X[:1], y[:1])
+
+
+@pytest.mark.parametrize("voting", ["soft", "hard"])
+@pytest.mark.parametrize("leaf", [25, 50])
+def test_features_of_a_rare_class_lead_though_no_vote_changes(leaf, voting):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 12))
+    y = rng.random(4000) < 1 / (1 + np.exp(3.7 - X[:, 0] - X[:, 1]))
+    model = small(RandomForestClassifier, n_estimators=30, min_samples_leaf=leaf, voting=voting)
+    found = oob_importance(model.fit(X, y), X, y).importances_mean
+    assert found[:2].min() > 3 * found[2:].max()
+
+
+def brier(y, y_proba, sample_weight):
+    return np.average(((np.eye(3)[y] - y_proba) ** 2).sum(axis=1), weights=sample_weight)
+
+
+@pytest.mark.parametrize(
+    ("name", "scoring"),
+    [
+        ("number", "neg_mean_squared_error"),
+        ("outputs", mean_squared_error),
+        ("classes", lambda y, p, sample_weight=None: brier(y, p, sample_weight)),
+    ],
+)
+def test_a_scoring_sees_the_shuffles_of_the_default(name, scoring):
+    model, X, y, _ = case(name)
+    default, scored = (
+        oob_importance(model, X, y, "permutation", [[1, 2]], scoring=s) for s in (None, scoring)
+    )
+    assert_allclose(scored.importances_mean, default.importances_mean, atol=1e-12)
+    assert_allclose(scored.importances_std, default.importances_std, atol=1e-12)
+
+
+def test_a_scoring_skips_trees_whose_rows_lack_a_class():
+    X, _ = table(200)
+    y = X[:, 0] >= np.sort(X[:, 0])[-4]
+    model = small(RandomForestClassifier, n_estimators=30, max_features=None).fit(X, y)
+    found = oob_importance(model, X, y, scoring="neg_log_loss")
+    assert 15 < found.n_trees < 30
+    assert found.importances_mean.argmax() == 0
+    assert oob_importance(model, X, y, scoring="accuracy").n_trees == 30
+    with pytest.raises(ValueError, match="scoring is for"):
+        oob_importance(model, X, y, "impurity", scoring="accuracy")

@@ -7,7 +7,14 @@ from sklearn.base import clone
 from sklearn.metrics import accuracy_score, get_scorer, r2_score
 
 from estimators import fitted, problem, small, table
-from quickwood import RandomForestClassifier, RandomForestRegressor
+from quickwood import (
+    GridSearchOOB,
+    RandomForestClassifier,
+    RandomForestQuantileRegressor,
+    RandomForestRegressor,
+    oob_curve,
+    oob_importance,
+)
 
 
 def test_rows_that_every_tree_drew_are_nan_and_not_scored():
@@ -85,3 +92,35 @@ def test_a_refit_clears_the_old_results(cls):
 def test_an_exported_forest_can_be_fitted_again(scoring):
     model, X, y = fitted(RandomForestRegressor, n_estimators=30, oob_score=scoring)
     assert clone(model.to_sklearn()).fit(X, y).oob_score_ == pytest.approx(model.oob_score_, 0.05)
+
+
+@pytest.mark.parametrize("heavy", [30, 1000])
+@pytest.mark.parametrize("cls", [RandomForestClassifier, RandomForestRegressor])
+def test_no_figure_comes_from_rows_that_lack_the_weight(cls, heavy):
+    X, y = table(1000)
+    y, weights = (y > 1).astype(int), np.where(np.arange(1000) % 50, 1, heavy)
+    forest = small(cls, n_estimators=30, oob_score=True)
+    with pytest.warns(UserWarning, match=r"NaN\. .* only \d+% of the weight"):
+        assert np.isnan(forest.fit(X, y, weights).oob_score_)
+    for figure in oob_curve, oob_importance:
+        with pytest.raises(ValueError, match="of the weight"):
+            figure(forest, X, y)
+    with pytest.raises(ValueError, match="of the weight"):
+        GridSearchOOB(forest, {}).fit(X, y, weights)
+    assert forest.fit(X, y, weights, groups=np.arange(1000)).oob_score_ > 0
+
+
+def test_nor_does_an_interval():
+    X, y = table(1000)
+    forest = small(RandomForestQuantileRegressor).fit(X, y, np.where(np.arange(1000) % 50, 1, 1000))
+    with pytest.raises(ValueError, match="much of the weight"):
+        forest.predict_interval(X)
+
+
+@pytest.mark.parametrize("n_trees", [1, 100])
+def test_survey_weights_and_small_forests_keep_their_score(n_trees):
+    X, y = table(2000)
+    weights = np.random.default_rng(0).lognormal(0, 1 if n_trees > 1 else 0.2, 2000)
+    forest = small(RandomForestRegressor, n_estimators=n_trees, oob_score=True)
+    with pytest.warns(UserWarning, match="leaves them out"):
+        assert forest.fit(X, y, weights).oob_score_ > 0

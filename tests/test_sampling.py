@@ -28,6 +28,7 @@ def counts(forest):
 def test_groups_stop_repeated_measurements_from_flattering_the_score():
     rng = np.random.default_rng(0)
     X, y = np.repeat(rng.random((40, 3)), 8, axis=0), np.repeat(rng.normal(size=40), 8)
+    y += rng.normal(0, 0.01, 320)
     forest = small(RandomForestRegressor, n_estimators=30, oob_score=True)
     assert forest.fit(X, y).oob_score_ > 0.99
     assert forest.fit(X, y, groups=np.arange(320) // 8).oob_score_ < 0.1

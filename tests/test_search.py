@@ -26,7 +26,9 @@ from quickwood import (
 )
 from quickwood.core import Forest, RankCache
 
-pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Some inputs do not have OOB", "ignore:checksum has no", "ignore:A scorer is higher"
+)
 TABLES, NUMBERS = kinds_of_table()
 CLASSES = np.digitize(NUMBERS, [-2, -1, 0, 1, 2, 3])
 WEIGHTS = np.arange(200) % 5 / 3
@@ -155,6 +157,7 @@ def test_a_fitted_search_stands_for_its_best_forest(explain):
 def test_groups_change_the_choice():
     rng = np.random.default_rng(0)
     X, y = np.repeat(rng.random((40, 3)), 8, axis=0), np.repeat(rng.normal(size=40), 8)
+    y += rng.normal(0, 0.01, 320)
     search = GridSearchOOB(small(RandomForestRegressor, n_estimators=30), {"max_depth": [1, None]})
     assert search.fit(X, y).best_params_ == {"max_depth": None}
     assert search.fit(X, y, groups=np.arange(320) // 8).best_params_ == {"max_depth": 1}

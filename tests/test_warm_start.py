@@ -7,7 +7,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from estimators import FORESTS, fitted, output
-from quickwood import RandomForestClassifier, RandomForestRegressor, RandomTreesEmbedding
+from quickwood import (
+    RandomForestClassifier,
+    RandomForestQuantileRegressor,
+    RandomForestRegressor,
+    RandomTreesEmbedding,
+)
 
 
 @pytest.mark.parametrize("cls", [*FORESTS, RandomTreesEmbedding])
@@ -57,3 +62,15 @@ def test_trees_may_grow_on_new_rows_but_then_the_bags_are_unknown():
     assert len(forest.set_params(n_estimators=12).fit(X[:50], y[:50])) == 12
     with pytest.raises(ValueError, match="warm-started on other data"):
         _ = forest.estimators_samples_
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(None, None, -1), slice(50)])
+def test_intervals_are_never_calibrated_on_other_rows_than_the_trees_drew_from(rows):
+    forest, X, y = fitted(RandomForestQuantileRegressor, n_estimators=30, warm_start=True)
+    before = forest.predict_interval(X)
+    with pytest.warns(UserWarning, match="does not fit new trees"):
+        forest.fit(X[rows], y[rows])
+    assert_array_equal(forest.predict_interval(X), before)
+    forest.set_params(n_estimators=31).fit(X[::-1], y[::-1])
+    with pytest.raises(ValueError, match="warm-started on other data"):
+        forest.predict_interval(X)

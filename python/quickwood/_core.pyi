@@ -13,8 +13,10 @@ __all__ = [
     "RankCache",
     "__version__",
     "draw_order",
+    "find_copies",
     "fingerprint",
     "oob_importances",
+    "oob_shuffles",
     "predict_spread",
     "proximity",
     "read_sections",
@@ -41,6 +43,9 @@ def tree_seeds(random_state: int, count: int) -> NDArray[np.uint32]: ...
 def fingerprint(
     X: NDArray[Any], y: ArrayLike, n_jobs: int | None = None, precise: Sequence[int] | None = None
 ) -> int: ...
+def find_copies(
+    X: NDArray[Any], y: ArrayLike, n_jobs: int | None = None
+) -> NDArray[np.uint32] | None: ...
 def draw_order(seed: int, path: Sequence[bool], n_features: int) -> list[int]: ...
 def shap_values(
     forest: Forest,
@@ -60,6 +65,17 @@ def oob_importances(
     n_jobs: int | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], int]: ...
+def oob_shuffles(
+    forest: Forest,
+    X: NDArray[Any],
+    y: ArrayLike,
+    bags: tuple[Bootstrap, ArrayLike],
+    feature_groups: ArrayLike,
+    tree: int,
+    *,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> tuple[NDArray[np.float64], NDArray[np.uint32], NDArray[np.uint32]]: ...
 def proximity(
     forest: Forest,
     X: NDArray[Any],
@@ -98,6 +114,7 @@ class Bootstrap:
         *,
         groups: ArrayLike | None = None,
         strata: ArrayLike | None = None,
+        copies: ArrayLike | None = None,
     ) -> Self: ...
     def absences(self, seeds: ArrayLike, n_jobs: int | None = None) -> NDArray[np.uint32]: ...
     def rows(self, seed: int) -> NDArray[np.int32]: ...

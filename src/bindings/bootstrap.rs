@@ -16,6 +16,9 @@ use crate::{Job, Result, bag};
 /// `groups` holds a code from 0 for each row. Whole groups are then drawn, all equally likely
 /// unless they have no weight, and `weights` multiply the rows' counts in the tree. `strata` holds
 /// a code from 0 for each row, or for each group, and `draws` is then a count for each stratum.
+///
+/// `copies` is the result of `find_copies`. It changes no draw, but a row is then out of bag only
+/// if its copies are too, and copies do not score each other's levels.
 #[pyclass(frozen, module = "quickwood.core")]
 pub(super) struct Bootstrap(pub bag::Bootstrap);
 
@@ -45,21 +48,23 @@ impl Bootstrap {
     const LIMIT: usize = bag::Bootstrap::LIMIT;
 
     #[new]
-    #[pyo3(signature = (n_rows, draws=None, weights=None, *, groups=None, strata=None))]
+    #[pyo3(signature = (n_rows, draws=None, weights=None, *, groups=None, strata=None, copies=None))]
     fn new(
         n_rows: usize,
         draws: Option<Draws>,
         weights: Option<&Bound<PyAny>>,
         groups: Option<&Bound<PyAny>>,
         strata: Option<&Bound<PyAny>>,
+        copies: Option<&Bound<PyAny>>,
     ) -> PyResult<Self> {
-        let weights = Contiguous::optional(weights)?;
+        let (weights, copies) = (Contiguous::optional(weights)?, Contiguous::optional(copies)?);
         let (groups, strata) = (Contiguous::optional(groups)?, Contiguous::optional(strata)?);
         let population = bag::Population {
             n_rows,
             weights: weights.as_ref().map(Contiguous::values),
             groups: groups.as_ref().map(Contiguous::values),
             strata: strata.as_ref().map(Contiguous::values),
+            copies: copies.as_ref().map(Contiguous::values),
         };
         let last_group = population.groups.and_then(|groups| groups.iter().max());
         let draws = match draws {

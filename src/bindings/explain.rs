@@ -9,7 +9,9 @@ use super::features::Features;
 use super::forest::Forest;
 use super::names::Named;
 use super::run::Call;
-use crate::explain::{Method, Training};
+use crate::explain::{Method, Shuffles, Training};
+use crate::memory::collect;
+use crate::model;
 use crate::predict::Bagging;
 
 /// Exact path-dependent SHAP values, rows by features by channels, and each channel's base value.
@@ -52,22 +54,62 @@ pub(super) fn oob_importances<'py>(
     n_jobs: Option<isize>,
     progress: Option<Bound<'py, PyAny>>,
 ) -> PyResult<(Vector<'py, f64>, Vector<'py, f64>, usize)> {
-    let (py, features, model) = (X.py(), Features::new(X)?, &forest.model);
+    let (py, model, method) = (X.py(), &forest.model, Method::parse(method)?);
+    let found =
+        on_training(model, (X, y, bags), sample_weight, feature_groups, |training, groups| {
+            let call =
+                Call { work: model.work(training.x.n_rows()).saturating_mul(8), n_jobs, progress };
+            call.run(py, |job| model.oob_importances(job, training, groups, method))
+        })?;
+    Ok((found.mean.into_pyarray(py), found.std.into_pyarray(py), found.n_trees))
+}
+
+/// The shuffles that `oob_importances` makes in one tree, so that the caller can score them.
+///
+/// Returns what each leaf predicts, by leaf and channel; a table of each out-of-bag row and its
+/// leaf; and a table of group, row and leaf, by rising group, wherever a shuffle changes the leaf.
+#[pyfunction]
+#[pyo3(signature = (forest, X, y, bags, feature_groups, tree, *, sample_weight=None, n_jobs=None))]
+pub(super) fn oob_shuffles<'py>(
+    forest: &Forest,
+    X: &Bound<'py, PyAny>,
+    y: &Bound<'py, PyAny>,
+    bags: Bags<'py>,
+    feature_groups: &Bound<'py, PyAny>,
+    tree: usize,
+    sample_weight: Option<&Bound<'py, PyAny>>,
+    n_jobs: Option<isize>,
+) -> PyResult<(Array<'py, f64>, Array<'py, u32>, Array<'py, u32>)> {
+    let (py, model) = (X.py(), &forest.model);
+    let found =
+        on_training(model, (X, y, bags), sample_weight, feature_groups, |training, groups| {
+            let call = Call::new(model.work(training.x.n_rows()), n_jobs);
+            call.run(py, |job| model.oob_shuffles(job, training, groups, tree))
+        })?;
+    let (Shuffles { predictions, leaves, moves }, width) = (found, model.task().channels());
+    let shapes = [[predictions.len() / width, width], [leaves.len(), 2], [moves.len(), 3]];
+    let moves = collect(moves.iter().map(|moved| [moved.group, moved.row, moved.summary]))?;
+    Ok((
+        shaped(py, predictions, &shapes[0]),
+        shaped(py, leaves.into_flattened(), &shapes[1]),
+        shaped(py, moves.into_flattened(), &shapes[2]),
+    ))
+}
+
+/// Calls `work` with the training table as the trees saw it, and the group of each feature.
+fn on_training<'py, T>(
+    model: &model::Forest,
+    (X, y, bags): (&Bound<'py, PyAny>, &Bound<'py, PyAny>, Bags<'py>),
+    sample_weight: Option<&Bound<'py, PyAny>>,
+    feature_groups: &Bound<'py, PyAny>,
+    work: impl FnOnce(Training, &[u32]) -> PyResult<T>,
+) -> PyResult<T> {
+    let (features, Bagging { bootstrap, seeds }) = (Features::new(X)?, bags.get());
     let (y, weights) = (Contiguous::new(y)?, Contiguous::optional(sample_weight)?);
-    let (Bagging { bootstrap, seeds }, method) = (bags.get(), Method::parse(method)?);
     let feature_groups: Vec<u32> = Contiguous::new(feature_groups)?.values().to_vec();
     let x = model.encode_training(features.matrix()?, bootstrap.groups())?;
-    let training = Training {
-        x: &x,
-        y: y.values(),
-        weights: weights.as_ref().map(Contiguous::values),
-        bootstrap,
-        seeds,
-    };
-    let call = Call { work: model.work(x.n_rows()).saturating_mul(8), n_jobs, progress };
-    let found =
-        call.run(py, |job| model.oob_importances(job, training, &feature_groups, method))?;
-    Ok((found.mean.into_pyarray(py), found.std.into_pyarray(py), found.n_trees))
+    let weights = weights.as_ref().map(Contiguous::values);
+    work(Training { x: &x, y: y.values(), weights, bootstrap, seeds }, &feature_groups)
 }
 
 /// The share of trees in which each row of X meets each of Y, or of X, in a leaf.

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use super::arrays::Contiguous;
+use super::arrays::{Contiguous, Vector};
 use super::bootstrap::{self, Bootstrap};
 use super::encoding::Categorical;
 use super::features::Features;
@@ -73,6 +74,9 @@ impl Forest {
     ///
     /// `categorical` names the columns that hold codes of levels. `first_tree` is the place of
     /// the first of these trees in a forest that is grown in parts.
+    ///
+    /// Copies of a row never score each other's levels. The fit finds them itself, except that a
+    /// `Bootstrap` must be told its `copies`, since out-of-bag predictions need them too.
     ///
     /// The limits mean what they do in scikit-learn, with every share of rows or features given
     /// as a count. `progress` is called now and then with the number of finished trees.
@@ -150,12 +154,17 @@ impl Forest {
             None => sample_weight.map_or(Weights::Equal, Weights::Fixed),
         };
         let training = Training { x: &x, task: &task, targets: labels.targets(), weights };
-        let categories = categorical.as_ref().map_or_else(Categories::default, |categorical| {
-            categorical.get().categories(sampler.and_then(bag::Bootstrap::groups), first_tree)
-        });
+        let categorical = categorical.as_ref().map(Bound::get);
+        let seeks_copies = categorical.is_some() && !matches!(bootstrap, Sampling::Given(_));
         let draws = sampler.map_or(0, bag::Bootstrap::draws);
         let work = seeds.len().saturating_mul(tree_work(&training, &params).saturating_add(draws));
         Call { work, n_jobs, progress }.run(X.py(), |job| {
+            let find = || crate::find_copies(job, &x, training.targets);
+            let copies = if seeks_copies { find()? } else { None };
+            let groups = copies.as_deref().or(sampler.and_then(bag::Bootstrap::groups));
+            let categories = categorical.map_or_else(Categories::default, |categorical| {
+                categorical.categories(groups, first_tree)
+            });
             Self::new(prepare::fit(job, &training, &categories, &params, &seeds)?, voting)
         })
     }
@@ -190,14 +199,35 @@ pub(super) fn fingerprint(
     n_jobs: Option<isize>,
     precise: Option<Vec<usize>>,
 ) -> PyResult<u64> {
-    let features = Features::new(X)?;
-    let labels = match Contiguous::borrow(y) {
-        Some(codes) => Labels::Classes(codes),
-        None => Labels::Values(Contiguous::new(y)?),
-    };
+    let (features, labels) = (Features::new(X)?, labels_as_given(y)?);
     let (x, targets) = (features.matrix()?, labels.targets());
     let call = Call::new(x.n_rows().saturating_mul(x.n_columns()) / 2, n_jobs);
     call.run(X.py(), |job| crate::fingerprint(job, &x, targets, &precise.unwrap_or_default()))
+}
+
+/// For each row, the first row that it is a copy of, or else itself; None if there are no copies.
+///
+/// Rows are copies if they are equal in X and y, apart from columns of ids, and chance would not
+/// make them so.
+#[pyfunction]
+#[pyo3(signature = (X, y, n_jobs=None))]
+pub(super) fn find_copies<'py>(
+    X: &Bound<'py, PyAny>,
+    y: &Bound<'py, PyAny>,
+    n_jobs: Option<isize>,
+) -> PyResult<Option<Vector<'py, u32>>> {
+    let (features, labels) = (Features::new(X)?, labels_as_given(y)?);
+    let (x, targets) = (features.matrix()?, labels.targets());
+    let call = Call::new(x.n_rows().saturating_mul(x.n_columns()).saturating_mul(20), n_jobs);
+    let copies = call.run(X.py(), |job| crate::find_copies(job, &x, targets))?;
+    Ok(copies.map(|copies| copies.into_pyarray(X.py())))
+}
+
+fn labels_as_given<'py>(y: &Bound<'py, PyAny>) -> PyResult<Labels<'py>> {
+    Ok(match Contiguous::borrow(y) {
+        Some(codes) => Labels::Classes(codes),
+        None => Labels::Values(Contiguous::new(y)?),
+    })
 }
 
 /// The order in which a node draws features, so that tests can audit its split.

@@ -45,11 +45,11 @@ mod _core {
     #[pymodule_export]
     use super::encoding::Categorical;
     #[pymodule_export]
-    use super::explain::{oob_importances, proximity, shap_values};
+    use super::explain::{oob_importances, oob_shuffles, proximity, shap_values};
     #[pymodule_export]
     use super::files::{read_sections, save_with_sections};
     #[pymodule_export]
-    use super::fit::{RankCache, draw_order, fingerprint};
+    use super::fit::{RankCache, draw_order, find_copies, fingerprint};
     #[pymodule_export]
     use super::forest::Forest;
     #[pymodule_export]

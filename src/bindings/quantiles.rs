@@ -9,6 +9,7 @@ use super::fit::check_weighting;
 use super::forest::Forest;
 use super::run::Call;
 use crate::encoding::Rows;
+use crate::grow::Targets;
 use crate::model;
 use crate::predict::{Bagging, Membership, SPREAD_FIELDS};
 
@@ -39,9 +40,15 @@ impl Forest {
             Some(bags) => Membership::Drawn(bags),
             None => Membership::All(weights.as_ref().map(Contiguous::values)),
         };
-        let groups = bags.and_then(|bags| bags.bootstrap.groups());
-        let (x, y) = (model.encode_training(features.matrix()?, groups)?, y.values());
+        let (x, y) = (features.matrix()?, y.values());
         Call::new(model.quantile_work(x.n_rows()), n_jobs).run(X.py(), |job| {
+            // Without a bootstrap, the fit found the copies itself and kept them in one fold.
+            let copies = match (bags, model.encoding()) {
+                (None, Some(_)) => crate::find_copies(job, &x, Targets::Values(y))?,
+                _ => None,
+            };
+            let groups = bags.map_or(copies.as_deref(), |bags| bags.bootstrap.groups());
+            let x = model.encode_training(x.clone(), groups)?;
             Self::new(model.with_leaf_targets(job, &x, y, membership)?, self.voting)
         })
     }

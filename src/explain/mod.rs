@@ -6,6 +6,6 @@ mod importance;
 mod proximity;
 mod shap;
 
-pub use importance::{Importances, Method, Training};
+pub use importance::{Importances, Method, Move, Shuffles, Training};
 pub use proximity::Proximity;
 pub use shap::{Shap, ShapMemo};

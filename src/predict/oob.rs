@@ -1,9 +1,9 @@
-//! Predictions for training rows, each from the trees that did not draw it.
+//! Predictions for training rows, each from the trees that drew neither it nor a copy.
 
 use std::ops::Range;
 
 use super::{Tally, Voting};
-use crate::bag::Bootstrap;
+use crate::bag::{Bootstrap, RowSet};
 use crate::error::ensure;
 use crate::memory::zeroed;
 use crate::model::Forest;
@@ -18,33 +18,18 @@ pub struct Bagging<'a> {
     pub seeds: &'a [u32],
 }
 
-/// A bit for each row, set if a tree drew it.
-pub(super) struct Bag(Vec<u64>);
+/// The rows that a tree has seen.
+pub(super) struct Bag(RowSet);
 
 impl Bag {
     /// The bag of the tree at `index`.
     pub fn new(job: &Job, Bagging { bootstrap, seeds }: Bagging, index: usize) -> Result<Self> {
-        let mut words: Vec<u64> = zeroed(bootstrap.n_rows().div_ceil(64))?;
-        bootstrap.replay(job, seeds[index], |rows| {
-            rows.iter().for_each(|&row| words[row as usize / 64] |= 1 << (row % 64));
-        })?;
-        Ok(Self(words))
+        bootstrap.seen(job, seeds[index]).map(Self)
     }
 
-    /// Lists those of `rows` that were not drawn, counting from the first of `rows`.
+    /// Lists those of `rows` that are out of bag, counting from the first of `rows`.
     pub fn list_absent(&self, rows: Range<usize>, absent: &mut Vec<u32>) {
-        absent.clear();
-        let mut row = rows.start;
-        while row < rows.end {
-            let span = (64 - row % 64).min(rows.end - row);
-            let mut word = !self.0[row / 64] >> (row % 64) & u64::MAX >> (64 - span);
-            absent.extend((0..word.count_ones()).map(|_| {
-                let bit = word.trailing_zeros();
-                word &= word - 1;
-                (row - rows.start) as u32 + bit
-            }));
-            row += span;
-        }
+        self.0.list_absent(rows, absent);
     }
 }
 

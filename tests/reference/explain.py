@@ -39,11 +39,13 @@ def shapley(tree, X, sources=None):
 
 
 def loss(tree, X, y):
-    """Each row's squared error, or whether it is misclassified, averaged over outputs."""
+    """Each row's squared error, or Brier score, averaged over outputs."""
     leaves = tree.children_left < 0
     value = tree.value[leaves][reach(tree, X)[leaves].argmax(axis=0)]
-    errors = (value[..., 0] - y) ** 2 if tree.max_n_classes == 1 else value.argmax(axis=2) != y
-    return errors.mean(axis=1)
+    if tree.max_n_classes == 1:
+        return ((value[..., 0] - y) ** 2).mean(axis=1)
+    errors = ((value - np.eye(tree.max_n_classes)[y]) ** 2).sum(axis=2)
+    return (errors / np.where(tree.n_classes == 2, 2, 1)).mean(axis=1)
 
 
 def donor_rises(tree, X, y, columns):

@@ -89,9 +89,14 @@ class SupervisedForest(BaseForest):
         y: ArrayLike,
         sample_weight: ArrayLike | None,
         groups: ArrayLike | None,
+        *,
+        for_caller: bool = False,
         **options: Any,
     ) -> TrainingRows | None:
-        """Fit with more keywords for ``Forest.fit``. Return the rows, if the trees drew them."""
+        """Fit with more keywords for ``Forest.fit``.
+
+        ``for_caller`` leaves the out-of-bag work to the caller, who gets the rows for it.
+        """
         earlier = self._earlier()
         with self._refit() as draft:
             self._check_combinations(groups)
@@ -106,7 +111,15 @@ class SupervisedForest(BaseForest):
             draft._keep_trees(earlier)
             sample_weight = check_sample_weight(sample_weight, len(y))
             codes = check_groups(groups, len(y))
-            return draft._fit_encoded(X, targets, sample_weight, codes, options)
+            wants_rows = for_caller or self._uses_oob()
+            rows = draft._fit_encoded(X, targets, sample_weight, codes, options, wants_rows)
+            if rows is not None and not for_caller:
+                draft._learn_from_oob(rows)
+            elif earlier is not None and len(earlier) == len(draft):
+                # No tree was added, so what was learned from the trees' own rows still holds.
+                kept = (name for name in self._learned & vars(earlier).keys() if name[0] == "_")
+                draft.__dict__ = {name: vars(earlier)[name] for name in kept} | vars(draft)
+            return rows
 
     def _sampling(self) -> str:
         return str(getattr(self, "sampling", "uniform"))
@@ -132,7 +145,9 @@ class SupervisedForest(BaseForest):
         sample_weight: Floats | None,
         groups: Array | None,
         options: dict[str, Any],
+        wants_rows: bool,
     ) -> TrainingRows | None:
+        """Grow the trees. Return their rows if these are wanted and every tree drew from them."""
         weights, own_options = self._weigh(targets, sample_weight)
         options = options | own_options
         n_rows, precise = len(targets.values), precise_columns(self._forest)
@@ -141,23 +156,26 @@ class SupervisedForest(BaseForest):
                 self._sampling(), self.max_samples, targets.values, weights, groups
             )
             table = fingerprint(X, targets.values, self.n_jobs, precise)
-            bags = Bags(n_rows, draws, weights, table, sample_weight, groups, strata)
+            bags = Bags(
+                n_rows, draws, weights, table, sample_weight, groups, strata, seek_copies=True
+            )
         else:
             bags = Bags(n_rows)
             options["sample_weight"] = weights
         if self.oob_score:
             check_oob_targets(targets)
         automatic = self.n_estimators == "auto"
-        if (
-            (self.oob_score or automatic)
-            and self._forest is not None
-            and self._known_bags() != bags
-        ):
+        if self._forest is not None and self._bags == bags:
+            bags = self._known_bags()
+        elif self._forest is not None and (self.oob_score or automatic):
+            self._known_bags()
             asked = 'n_estimators="auto"' if automatic else "oob_score"
             raise ValueError(
                 f"{asked} with warm_start needs the X, y, weights and sampling settings that "
                 "the existing trees were fitted with, or their out-of-bag rows mean nothing."
             )
+        if wants_rows or automatic or self._categorical(0, None) is not None:
+            bags = bags.with_copies(X, targets.values, self.n_jobs)
         bootstrap = bags.bootstrap()
         if automatic and bootstrap is not None:
             tally = ErrorTally(X, targets, bootstrap, self.n_jobs, sample_weight)
@@ -165,17 +183,18 @@ class SupervisedForest(BaseForest):
             self._grow(X, targets, bags, (MOST_TREES, self._growing_sizes(tally)), **options)
         else:
             self._grow(X, targets, bags, **options)
-        if bootstrap is None or self._bags is None:
+        # A warm start that adds no tree leaves the earlier bags, whatever table it was given.
+        if bootstrap is None or self._bags != bags:
             return None
         # Only the new trees can tell which further columns keep their precision.
         if (found := precise_columns(self._forest)) != precise:
             table = fingerprint(X, targets.values, self.n_jobs, found)
-            bags = self._bags = replace(bags, fingerprint=table)
+            bags = replace(bags, fingerprint=table)
+        self._bags = bags
         rows = TrainingRows(
             self._fitted(), X, targets, sample_weight, bags, bootstrap, self._tree_seeds
         )
-        self._learn_from_oob(rows)
-        return rows
+        return rows if wants_rows else None
 
     def _growing_sizes(self, tally: ErrorTally) -> Iterator[int]:
         """Yield the sizes for ``n_estimators="auto"``, each once the forest has the one before."""
@@ -189,13 +208,22 @@ class SupervisedForest(BaseForest):
             # An early estimate is rough, so it is checked again before the forest has grown far.
             counted, size = size, min(tally.trees_needed(), 4 * size)
 
+    def _uses_oob(self) -> bool:
+        """Tell whether ``_learn_from_oob`` has anything to do."""
+        return bool(self.oob_score)
+
     def _learn_from_oob(self, rows: TrainingRows) -> None:
         """Set the attributes that come from the out-of-bag rows."""
         if self.oob_score:
-            predictions = rows.trees.predict_oob(rows.X, rows.bootstrap, rows.seeds, self.n_jobs)
-            self.__dict__.update(
-                oob_attributes(predictions, rows.targets, rows.sample_weight, self.oob_score)
-            )
+            self.__dict__.update(oob_attributes(self._predict_oob(rows), rows, self.oob_score))
+
+    def _predicts_mean(self) -> bool:
+        """Tell whether predictions are the mean of the trees', which can be summed tree by tree."""
+        return True
+
+    def _predict_oob(self, rows: TrainingRows) -> Floats:
+        """Return each row's prediction by the trees that left it out; NaN if none did."""
+        return rows.trees.predict_oob(rows.X, rows.bootstrap, rows.seeds, self.n_jobs)
 
     def _export_into(self, model: Any) -> None:
         super()._export_into(model)

@@ -13,7 +13,7 @@ from quickwood._estimators.docs import _PARAMETERS, documented
 from quickwood._estimators.forests import ForestRegressor
 from quickwood._estimators.trees import DecisionTreeRegressor, ExtraTreeRegressor
 from quickwood._input.targets import Targets
-from quickwood._oob.attributes import TrainingRows
+from quickwood._oob.attributes import TrainingRows, is_lopsided
 from quickwood._oob.format1_intervals import Format1Calibration
 from quickwood._oob.intervals import Calibration
 from quickwood._oob.ranges import RangeWatch, learn_ranges
@@ -114,6 +114,8 @@ class QuantileForest(RegressorMixin, ForestRegressor):
 
     def _learn_from_oob(self, rows: TrainingRows) -> None:
         super()._learn_from_oob(rows)
+        if is_lopsided(rows, self.n_jobs):
+            return
         if calibration := Calibration.learn(rows, self.n_jobs):
             self._calibration = calibration._asdict()
             counted = None if rows.sample_weight is None else rows.sample_weight > 0
@@ -186,9 +188,14 @@ class QuantileForest(RegressorMixin, ForestRegressor):
         bags = self._known_bags()
         if (calibration := self._calibrated()) is None:
             drawn = bags.draws is not None
-            cause = "every tree drew every row" if drawn else "it was fitted with bootstrap=False"
+            cause = (
+                "every tree drew every row, or rows or their copies that hold much of the weight, "
+                "which groups can prevent"
+                if drawn
+                else "it was fitted with bootstrap=False"
+            )
             raise ValueError(
-                f"Intervals are calibrated on out-of-bag rows, and this forest has none: {cause}. "
+                f"Intervals are calibrated on out-of-bag rows, and this forest has few: {cause}. "
                 "predict(X, quantiles=[0.05, 0.95]) gives an uncalibrated interval."
             )
         watch = (

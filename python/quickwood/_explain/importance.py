@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 from quickwood import _core
 from quickwood._explain import plots
 from quickwood._explain.model import feature_names
+from quickwood._explain.shuffles import score_shuffles
+from quickwood._oob.scoring import Scorer
 from quickwood._optional import data_frame
 from quickwood._progress import progress_bar
-from quickwood._types import Array, Floats, Table
+from quickwood._types import Array, Floats, Scoring, Table
 from quickwood._validation.training import bagged_forest, training_rows
 
 Columns: TypeAlias = Iterable[str | int]
@@ -20,7 +22,7 @@ Columns: TypeAlias = Iterable[str | int]
 # By method, and by whether the forest classifies.
 _MEASURES = {
     ("permutation", False): "Rise in out-of-bag squared error when shuffled",
-    ("permutation", True): "Rise in out-of-bag error rate when shuffled",
+    ("permutation", True): "Rise in out-of-bag Brier score when shuffled",
     ("impurity", False): "Fall in variance, confirmed out of bag",
     ("impurity", True): "Fall in Gini impurity, confirmed out of bag",
 }
@@ -66,6 +68,7 @@ def oob_importance(
     method: Literal["permutation", "impurity"] = "permutation",
     feature_groups: Mapping[str, Columns] | Iterable[Columns] | None = None,
     *,
+    scoring: Scoring = None,
     verbose: int = 0,
 ) -> Importances:
     """Measure how much each tree relies on each feature, on the rows that it did not train on.
@@ -78,12 +81,16 @@ def oob_importance(
     X, y : table, array
         The training rows, as they were passed to ``fit``.
     method : {"permutation", "impurity"}
-        ``"permutation"`` is Breiman's: the rise in a tree's squared error, or in its share of wrong
-        votes, when the feature is shuffled. ``"impurity"`` is the fall in variance, or in Gini
-        impurity, at the feature's splits, without the part that only fits the training rows.
+        ``"permutation"`` is Breiman's: the rise in a tree's squared error, or in its Brier score,
+        when the feature is shuffled. ``"impurity"`` is the fall in variance, or in Gini impurity,
+        at the feature's splits, without the part that only fits the training rows.
     feature_groups : dict or list, optional
         Lists of columns, by name or position, that count as one feature and are shuffled
         together. A dict names them. Other columns stand alone.
+    scoring : str or callable, optional
+        Another score for ``"permutation"``: the name of a scikit-learn scorer, a scorer, or a
+        metric. An importance is then how much worse each tree scores. This is slower, since it is
+        called for each tree and feature.
     verbose : int
         1 shows a progress bar.
 
@@ -96,7 +103,14 @@ def oob_importance(
     forest = bagged_forest(forest)
     rows = training_rows(forest, X, y)
     names, group_of = _number_groups(feature_names(forest), feature_groups)
+    if scoring is not None and method != "permutation":
+        raise ValueError(f'scoring is for method="permutation", not {method!r}.')
     with progress_bar(verbose, rows.trees.n_trees, "tree") as progress:
+        if scoring is not None:
+            scorer = Scorer(scoring, rows.targets.classes, negate_losses=True)
+            falls = score_shuffles(rows, group_of, scorer, forest.n_jobs, progress)
+            measure = f"Fall in out-of-bag {scorer.name} when shuffled"
+            return Importances(falls.mean(axis=0), falls.std(axis=0), names, len(falls), measure)
         mean, std, n_trees = _core.oob_importances(
             rows.trees,
             rows.X,

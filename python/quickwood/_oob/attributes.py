@@ -8,9 +8,14 @@ import numpy as np
 from quickwood._core import Bootstrap, Forest
 from quickwood._input.targets import Targets, split_outputs
 from quickwood._oob.bags import Bags
-from quickwood._oob.scoring import Scorer, is_scorer, takes_weights
+from quickwood._oob.scoring import Scorer, lacks_prediction
 from quickwood._types import Array, Floats, OobScore, Seeds, Table
 from quickwood._warn import warn
+
+_WEIGHT_TO_ROWS = 0.75
+"""Scored rows are too light if their share of the weight is under this times that of the rows."""
+_MANY_ROWS = 10
+"""That holds once so many rows are left out: enough to be a kind of row, and not an outlier."""
 
 
 class TrainingRows(NamedTuple):
@@ -25,6 +30,10 @@ class TrainingRows(NamedTuple):
     bootstrap: Bootstrap
     seeds: Seeds
 
+    def first(self, n_trees: int) -> "TrainingRows":
+        """Return the same rows with only so many trees."""
+        return self._replace(trees=self.trees.select(range(n_trees)), seeds=self.seeds[:n_trees])
+
 
 def check_oob_targets(targets: Targets) -> None:
     """Refuse the one kind of target that has no default score."""
@@ -36,29 +45,25 @@ def check_oob_targets(targets: Targets) -> None:
         )
 
 
-def oob_attributes(
-    predictions: Floats, targets: Targets, sample_weight: Floats | None, oob_score: OobScore
-) -> dict[str, Any]:
+def oob_attributes(predictions: Floats, rows: TrainingRows, oob_score: OobScore) -> dict[str, Any]:
     """Return ``oob_score_`` and the predictions by their attribute names."""
-    counted = counted_rows(targets, sample_weight)
-    missing = np.isnan(predictions.reshape(len(predictions), -1)[:, 0])
+    targets, missing = rows.targets, lacks_prediction(predictions)
     name, shown = "oob_prediction_", predictions
     if targets.classes is not None:
         name = "oob_decision_function_"
         shown = _stack_outputs(predictions, targets.classes, missing)
-    if missing.any() and not _report_missing(missing, counted, targets):
-        score = math.nan
-    elif callable(oob_score) and not is_scorer(oob_score):
-        scored = counted & ~missing
-        keywords = {}
-        if sample_weight is not None and takes_weights(oob_score):
-            keywords["sample_weight"] = sample_weight[scored]
-        truth = targets.values[scored].astype(np.float64, copy=False)
-        predicted = shown if targets.classes is None else shown.argmax(axis=1)
-        score = oob_score(truth, predicted[scored], **keywords)
+    if flaw := unfairness(rows, missing):
+        outcome = f"oob_score_ is NaN. {flaw}"
     else:
-        scoring = oob_score if callable(oob_score) or isinstance(oob_score, str) else None
-        score = Scorer(scoring, targets.classes)(targets.values, predictions, sample_weight)
+        outcome = "oob_score_ leaves them out."
+    if missing.any():
+        copies = "" if rows.bags.copies is None else ", or copies of them"
+        warn(
+            f"Some inputs do not have OOB scores: every tree drew {missing.sum()} of the "
+            f"{len(missing)} rows{copies}, whose OOB predictions are NaN. {outcome}"
+        )
+    scorer = Scorer(None, targets.classes, oob_score)
+    score = math.nan if flaw else scorer(targets.values, predictions, rows.sample_weight)
     return {name: shown, "oob_score_": score}
 
 
@@ -87,33 +92,50 @@ def lost_classes(missing: Array, counted: Array, targets: Targets, keep: float =
     return lost
 
 
-def _report_missing(missing: Array, counted: Array, targets: Targets) -> bool:
-    """Warn of the rows without a prediction, and tell whether the others make a fair score."""
-    lost = lost_classes(missing, counted, targets)
-    any_left = bool((counted & ~missing).any())
-    if lost:
-        outcome = (
-            f"They include most rows of the classes {lost}, so oob_score_ is NaN. Use more "
-            'trees, or sampling="balanced" in place of heavy weights on a rare class.'
+def unfairness(rows: TrainingRows, missing: Array, keep: float = 0.5) -> str | None:
+    """Say why the rows that are not ``missing`` cannot stand for all; None if they can.
+
+    They must hold the share ``keep`` of each class, and half of the weight that they would if no
+    rows were favoured.
+    """
+    bags, counted = rows.bags, counted_rows(rows.targets, rows.sample_weight)
+    if not (missing & counted).any():
+        return None
+    if bags.copies is not None and (bags.copies != np.arange(len(missing)))[missing].any():
+        cure = (
+            "X and y hold copies of rows, and a row is out of bag only if its copies are. Pass "
+            'groups that keep copies together, or use sampling="balanced" in place of oversampling.'
         )
+    elif rows.targets.classes is None:
+        cure = "Use more trees, a lower max_samples, or weights that differ less."
     else:
-        outcome = "oob_score_ leaves them out." if any_left else "oob_score_ is NaN."
-    warn(
-        f"Some inputs do not have OOB scores: every tree drew {missing.sum()} of the "
-        f"{len(missing)} rows, whose OOB predictions are NaN. {outcome}"
-    )
-    return any_left and not lost
-
-
-def check_absences(absences: Array, targets: Targets, sample_weight: Floats | None) -> None:
-    """Refuse bags that leave no row out, or hardly any of some class."""
-    counted = counted_rows(targets, sample_weight)
-    missing = absences == 0
-    if (share := 1 - missing[counted].mean()) == 0:
-        raise ValueError("No row is ever out of bag: every tree drew them all. Use more trees.")
-    if share < 1 and (lost := lost_classes(missing, counted, targets, keep=share / 2)):
-        raise ValueError(
-            f"Most rows of the classes {lost} are never out of bag, so out-of-bag figures would "
-            'mislead. Use more trees, or sampling="balanced" in place of heavy weights on a rare '
-            "class. A class with one row is always drawn unless sampling is uniform."
+        cure = (
+            'Use more trees, a lower max_samples, or sampling="balanced" in place of heavy weights '
+            "on a rare class. A class with one row is always drawn unless sampling is uniform."
         )
+    if missing[counted].all():
+        return f"No row is ever out of bag. {cure}"
+    if lost := lost_classes(missing, counted, rows.targets, keep):
+        return f"Most rows of the classes {lost} are never out of bag. {cure}"
+    share = float(np.average(~missing, weights=rows.sample_weight))
+    least = bags.usual_share(len(rows.seeds)) / 2
+    if (missing & counted).sum() >= _MANY_ROWS:
+        least = max(least, _WEIGHT_TO_ROWS * (1 - missing[counted].mean()))
+    if bags.favours_some_rows() and share < least:
+        return f"The rows that are ever out of bag hold only {share:.0%} of the weight. {cure}"
+    return None
+
+
+def is_lopsided(rows: TrainingRows, n_jobs: int | None) -> bool:
+    """Tell whether weights or copies keep too much of the table from ever being out of bag."""
+    if not rows.bags.favours_some_rows():
+        return False
+    return unfairness(rows, rows.bootstrap.absences(rows.seeds, n_jobs) == 0) is not None
+
+
+def check_absences(rows: TrainingRows, absences: Array) -> None:
+    """Refuse bags whose out-of-bag rows cannot stand for all rows."""
+    missing = absences == 0
+    share = 1 - missing[counted_rows(rows.targets, rows.sample_weight)].mean()
+    if flaw := unfairness(rows, missing, keep=share / 2):
+        raise ValueError(f"Out-of-bag figures would mislead. {flaw}")

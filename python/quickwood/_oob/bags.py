@@ -1,15 +1,16 @@
 """Which rows each tree of a forest trains on. With the trees' seeds, this replays every bag."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quickwood._core import Bootstrap
+from quickwood._core import Bootstrap, find_copies
 from quickwood._input.arrays import unwrap
 from quickwood._input.columns import is_null
 from quickwood._state import is_array, is_count, require
-from quickwood._types import Array, Floats, Seeds
+from quickwood._types import Array, Floats, Seeds, Table
 from quickwood._warn import warn
 
 
@@ -30,12 +31,17 @@ class Bags:
     """Each row's group, as a code from 0, if whole groups are drawn."""
     strata: Array | None = None
     """The class of each row or group, if classes are drawn from separately."""
+    copies: Array | None = None
+    """For each row, the first row that it is a copy of, or itself, if the table has copies."""
+    seek_copies: bool = False
+    """Whether ``copies`` are yet to be looked for. A fit that has no use for them does not look."""
 
     def __eq__(self, other: object) -> bool:
         """Tell whether the same seed draws the same rows of the same table."""
+        names = vars(self).keys() - {"copies", "seek_copies"}
         return self is other or (
             isinstance(other, Bags)
-            and all(np.array_equal(value, vars(other)[name]) for name, value in vars(self).items())
+            and all(np.array_equal(vars(self)[name], vars(other)[name]) for name in names)
         )
 
     __hash__ = None  # type: ignore[assignment]
@@ -48,14 +54,39 @@ class Bags:
             require(weights is None or is_array(weights, "f", self.n_rows), "list of weights")
         require(self.groups is None or is_array(self.groups, "u", self.n_rows), "list of groups")
         require(self.strata is None or is_array(self.strata, "u", None), "list of strata")
+        require(self.copies is None or is_array(self.copies, "u", self.n_rows), "list of copies")
+        require(isinstance(self.seek_copies, bool), "seek_copies")
         self.bootstrap()
+
+    def with_copies(self, X: Table, y: Array, n_jobs: int | None) -> "Bags":
+        """Return these bags, aware of the copies in their table. ``y`` is ``Targets.values``."""
+        if not self.seek_copies:
+            return self
+        return replace(self, copies=find_copies(X, y, n_jobs), seek_copies=False)
+
+    def favours_some_rows(self) -> bool:
+        """Tell whether weights or copies make some rows out of bag less often than others."""
+        if self.weights is None or self.groups is not None:
+            return self.copies is not None
+        return self.copies is not None or bool(np.ptp(self.weights[self.weights > 0]))
+
+    def usual_share(self, n_trees: int) -> float:
+        """Return the share of rows that some tree would leave out, if none were favoured."""
+        n_units = self.n_rows if self.groups is None else int(self.groups.max()) + 1
+        drawn = 1 - math.exp(-np.sum(self.draws or 0) / n_units)
+        return 1 - drawn**n_trees
 
     def bootstrap(self) -> Bootstrap | None:
         """Return the core's sampler, or None if rows are not drawn."""
         if self.draws is None:
             return None
         return Bootstrap(
-            self.n_rows, self.draws, self.weights, groups=self.groups, strata=self.strata
+            self.n_rows,
+            self.draws,
+            self.weights,
+            groups=self.groups,
+            strata=self.strata,
+            copies=self.copies,
         )
 
     def rows(self, seeds: Seeds) -> list[Array]:

@@ -127,7 +127,10 @@ class ErrorTally(Tally):
         """Return the size of forest, in tens, past which more trees barely lower the error."""
         single, floor = self.terms()
         if math.isnan(single):
-            raise ValueError('n_estimators="auto" needs out-of-bag rows, and the trees leave none.')
+            raise ValueError(
+                'n_estimators="auto" needs out-of-bag rows, and the trees leave none. If X and y '
+                "hold copies of rows, pass groups that keep those together."
+            )
         variance = self.mean(self._norms(self.truth - np.average(self.truth, 0, self._weights)), 0)
         allowed = _TOLERANCE * (floor + _NEGLIGIBLE * variance)
         # Constant targets have errors of rounding alone.

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quickwood._oob.attributes import TrainingRows, counted_rows, lost_classes
+from quickwood._oob.metrics import like
 from quickwood._oob.scoring import Scorer
 from quickwood._oob.tally import ErrorTally
 from quickwood._optional import axes, data_frame
@@ -16,6 +17,7 @@ from quickwood._types import Array, Floats, Scoring, Table
 from quickwood._validation.training import bagged_forest, training_rows
 
 _FEWEST_VOTES = 3
+_EVERY_SIZE_TO = 100
 _WINDOW = 2
 """A score's response to error is measured on forests up to this many times smaller or larger."""
 
@@ -25,7 +27,7 @@ class OOBCurve:
     """The result of ``oob_curve``. Errors are mean squared errors, or Brier scores for classes."""
 
     n_trees: Array = field(repr=False)
-    """1, 2, and so on, up to the size of the forest."""
+    """1, 2, and so on, up to the size of the forest. For quantiles, steps widen past 100."""
     score: Floats = field(repr=False)
     """What a forest of so many trees is expected to score on new rows."""
     raw_score: Floats = field(repr=False)
@@ -87,16 +89,17 @@ def oob_curve(
     X, y : array-like
         The table that it was fitted on.
     scoring : str, callable or None, default=None
-        The name of a scikit-learn scorer, a scorer, or a metric. None is accuracy or R2.
+        The name of a scikit-learn scorer, a scorer, or a metric. None is the forest's
+        ``oob_score`` if that is one of these, and otherwise accuracy or R2.
     verbose : int, default=0
         If positive, show a progress bar.
     """
     forest = bagged_forest(forest)
     rows = training_rows(forest, X, y)
     targets, weights = rows.targets, rows.sample_weight
-    scorer = Scorer(scoring, targets.classes)
+    scorer = Scorer(scoring, targets.classes, forest.oob_score)
     tally = ErrorTally(rows.X, targets, rows.bootstrap, forest.n_jobs, weights)
-    n_trees = np.arange(1, rows.trees.n_trees + 1)
+    n_trees = _sizes(rows.trees.n_trees, forest._predicts_mean())
     raw, measured, errors, sizes = np.full((4, len(n_trees)), np.nan)
     counted = counted_rows(targets, weights)
 
@@ -104,26 +107,32 @@ def oob_curve(
         missing = tally.counts < least_trees
         # Scores such as ROC AUC are undefined until every class has a row.
         if (counted & ~missing).sum() < 2 or (
-            scoring is not None and missing.any() and lost_classes(missing, counted, targets, 1e-12)
+            scorer.scorer is not None
+            and missing.any()
+            and lost_classes(missing, counted, targets, 1e-12)
         ):
             return math.nan
         if least_trees > 1:
             predictions = np.where(missing[:, None], np.nan, predictions)
         return scorer(targets.values, predictions, weights)
 
-    with progress_bar(verbose, len(n_trees), "tree") as progress:
+    with progress_bar(verbose, rows.trees.n_trees, "tree") as progress:
         for at, done in enumerate(tally.add(rows.trees, rows.seeds, n_trees.tolist())):
-            predictions, least = tally.predictions(), _least_trees(rows, tally.counts)
+            means, least = tally.predictions(), _least_trees(rows, tally.counts)
+            predictions = (
+                means if forest._predicts_mean() else forest._predict_oob(rows.first(done))
+            )
             raw[at] = measured[at] = score(predictions, 1)
             if least > 1:
                 measured[at] = score(predictions, least)
-            errors[at] = tally.error(predictions, least)
+            errors[at] = tally.error(means, least)
             sizes[at] = 1 / tally.mean(1 / np.maximum(tally.counts, 1), least)
             if progress:
                 progress(done)
     terms = tally.terms()
     # Some deviances refuse the very targets as predictions.
-    perfect = scorer(targets.values, tally.truth + 1e-12 * (predictions - tally.truth), weights)
+    truth = like(predictions, tally.truth)
+    perfect = scorer(targets.values, truth + 1e-12 * (predictions - truth), weights)
     wanted = np.append(n_trees, np.inf)
     scores = perfect + _rescale(measured - perfect, errors, sizes, wanted, terms.error(wanted))
     correlation = terms.floor / terms.single if terms.single else math.nan
@@ -131,6 +140,15 @@ def oob_curve(
     return OOBCurve(
         n_trees, scores[:-1], raw, scorer.name, limit, terms.single, correlation, terms.floor
     )
+
+
+def _sizes(n_trees: int, predicts_mean: bool) -> Array:
+    """Return the sizes to score. Quantiles are found anew for each, so those rise by 5% at last."""
+    if predicts_mean or n_trees <= _EVERY_SIZE_TO:
+        return np.arange(1, n_trees + 1)
+    steps = math.ceil(math.log(n_trees / _EVERY_SIZE_TO, 1.05))
+    later = np.geomspace(_EVERY_SIZE_TO, n_trees, steps + 1).round().astype(int)
+    return np.union1d(np.arange(1, _EVERY_SIZE_TO), later)
 
 
 def _least_trees(rows: TrainingRows, counts: Array) -> int:
@@ -162,7 +180,8 @@ def _rescale(gaps: Floats, errors: Floats, sizes: Floats, wanted: Floats, goals:
     anchors = measured[places.clip(max=len(measured) - 1)]
     result: Floats = gaps[anchors]
     for anchor in np.unique(anchors):
-        near = slice(anchor // _WINDOW, (anchor + 1) * _WINDOW)
+        size = wanted[anchor]
+        near = slice(*wanted.searchsorted([(size - 1) // _WINDOW, size * _WINDOW], "right"))
         usable = (gaps[near] * np.sign(gaps[anchor]) > 0) & (errors[near] > 0)
         if usable.sum() < 2 or errors[anchor] == 0:
             continue

@@ -5,6 +5,8 @@ from collections.abc import Hashable
 from numbers import Number
 from typing import Any
 
+from sklearn.base import clone
+
 from quickwood._estimators.forests import SupervisedForest
 from quickwood._oob.tally import Limits
 from quickwood._parameters import growth_arguments
@@ -34,19 +36,25 @@ def default_grid(forest: SupervisedForest, n_features: int, weighted: bool) -> l
 
 
 def share_fits(forest: SupervisedForest, settings: list[Setting]) -> list[list[int]]:
-    """Sort the positions of ``settings`` into lists that differ only in where growth stops."""
+    """Sort the positions of ``settings`` into lists that one fit can serve."""
     base, fits = forest.get_params(deep=False), dict[Hashable, list[int]]()
+    probe = clone(forest)
     for position, setting in enumerate(settings):
         full = base | setting
-        free = free_parameters(full)
+        vars(probe).update(full)
+        free = free_parameters(full, probe._predicts_mean())
         key = tuple(_identity(value) for name, value in full.items() if name not in free)
         fits.setdefault((free, key), []).append(position)
     return list(fits.values())
 
 
-def free_parameters(full: Setting) -> tuple[str, ...]:
-    """Return the parameters whose tighter values give a part of the forest that ``full`` grows."""
-    if isinstance(full["n_estimators"], str):
+def free_parameters(full: Setting, predicts_mean: bool) -> tuple[str, ...]:
+    """Return the parameters whose other values need only a part of what ``full`` grows."""
+    automatic = isinstance(full["n_estimators"], str)
+    # Only leaves keep their targets, so a tree that is cut short has no quantiles.
+    if not predicts_mean:
+        return ("default_quantiles",) if automatic else ("default_quantiles", "n_estimators")
+    if automatic:
         return ()
     # These two weigh a split against others that a limit may have removed.
     if full["max_leaf_nodes"] is not None or full["ccp_alpha"] > 0:

@@ -18,8 +18,8 @@ from sklearn.utils.validation import check_is_fitted
 from quickwood._core import RankCache
 from quickwood._estimators.forests import SupervisedForest
 from quickwood._input.features import learn_features
-from quickwood._oob.attributes import TrainingRows, counted_rows, lost_classes
-from quickwood._oob.scoring import Scorer
+from quickwood._oob.attributes import TrainingRows, unfairness
+from quickwood._oob.scoring import FINDINGS, Scorer, findings_by_name, lacks_prediction
 from quickwood._oob.tally import BUFFER_BYTES, Limits, Tally, channel_count
 from quickwood._optional import axes, data_frame
 from quickwood._parameters import check_parameters, draw_seeds
@@ -41,7 +41,8 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
     """``GridSearchCV`` for forests, scored on the rows that each tree left out.
 
     A setting's score is exactly the ``oob_score_`` of a forest fitted with it. Settings that differ
-    only in ``n_estimators``, ``max_depth`` and ``min_samples_split`` share one fit.
+    only in ``n_estimators``, ``max_depth`` and ``min_samples_split`` share one fit; for
+    quantiles, those that differ only in ``n_estimators`` and ``default_quantiles``.
 
     Parameters
     ----------
@@ -53,8 +54,9 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         ``max_features`` and the size of leaves, and also tries a larger forest on larger samples
         if ``n_estimators``, ``max_samples``, ``sampling`` and weights are left alone.
     scoring : str, callable or None, default=None
-        The name of a scikit-learn scorer, a scorer, or a metric. None is accuracy or R2. Higher
-        is better, so a metric whose name ends in ``_error``, ``_loss`` or ``_deviance`` is negated.
+        The name of a scikit-learn scorer, a scorer, or a metric. None is the estimator's
+        ``oob_score`` if that is one of these, and otherwise accuracy or R2. Higher is better, so a
+        metric that scores perfect predictions lowest is negated.
     verbose : int, default=0
         If positive, ``fit`` shows a progress bar.
 
@@ -80,8 +82,11 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
     """
 
     __module__ = "quickwood"
-    _learned = frozenset({"best_estimator_"})
+    _learned = frozenset({"best_estimator_", "_metric"})
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
+
+    _metric: dict[str, Any] | None = None
+    """``Scorer.findings`` of the fit. None in a state of format 1."""
 
     def __init__(
         self,
@@ -116,19 +121,22 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         fits = share_fits(base, settings)
         scores, fit_times, score_times = np.empty((3, len(settings)))
         ranks, full = RankCache(), base.get_params(deep=False)
+        scorer, flaws = None, set[str]()
         with progress_bar(self.verbose, len(fits) + 1, "fit") as progress:
             for done, positions in enumerate(fits, 1):
                 start = perf_counter()
                 shared = _SharedFit(base, [full | settings[at] for at in positions], n_rows)
                 rows = shared.grow((X, y, sample_weight, groups), ranks)
                 grown = perf_counter()
-                scores[positions] = shared.score(rows, self._scorer(shared.forest))
+                scorer = scorer or self._new_scorer(shared.forest)
+                scores[positions] = shared.score(rows, scorer)
+                flaws |= shared.flaws
                 fit_times[positions] = (grown - start) / len(positions)
                 score_times[positions] = (perf_counter() - grown) / len(positions)
                 del shared, rows
                 if progress:
                     progress(done)
-            _check_scores(scores, n_rows)
+            _check_scores(scores, n_rows, flaws)
             best, start = int(np.nanargmax(scores)), perf_counter()
             forest = clone(base).set_params(**deepcopy(settings[best]))
             forest._fit(X, y, sample_weight, groups, ranks=ranks)
@@ -138,6 +146,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         self.__dict__.update(
             refit_time_=perf_counter() - start,
             best_estimator_=forest,
+            _metric=scorer and scorer.findings(),
             best_params_=settings[best],
             best_index_=best,
             best_score_=float(scores[best]),
@@ -161,8 +170,18 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
             base.random_state = int(draw_seeds(base.random_state, 1)[0])
         return base
 
+    def _new_scorer(self, forest: Any) -> Scorer:
+        return Scorer(self.scoring, forest._classes(), self.estimator.oob_score, negate_losses=True)
+
     def _scorer(self, forest: Any) -> Scorer:
-        return Scorer(self.scoring, forest._classes(), negate_losses=True)
+        """Return the scorer of the fit."""
+        if self._metric is None:
+            scorer = Scorer(self.scoring, forest._classes())
+            scorer.recall(findings_by_name(self.scoring, forest._classes()))
+        else:
+            scorer = self._new_scorer(forest)
+            scorer.recall(self._metric)
+        return scorer
 
     def _predictor(self) -> Any:
         check_is_fitted(self, "best_estimator_")
@@ -172,6 +191,8 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         super()._check_state()
         for forest in self.estimator, vars(self).get("best_estimator_", self.estimator):
             require(isinstance(forest, SupervisedForest), "forest")
+        found = self._metric or {}
+        require(type(found) is dict and found.keys() <= set(FINDINGS), "description of its metric")
 
     def predict(self, X: Table, **keywords: Any) -> Any:
         """Return the predictions of ``best_estimator_``."""
@@ -248,6 +269,9 @@ class _SharedFit:
     """Settings that are all parts of one forest: its first trees, cut short."""
 
     def __init__(self, base: Any, settings: list[Setting], n_rows: int) -> None:
+        self.settings = settings
+        self.flaws = set[str]()
+        """The reasons for which settings have no score."""
         self.limits = [limits_of(setting, n_rows) for setting in settings]
         self.sizes = [setting["n_estimators"] for setting in settings]
         depths, splits = zip(*self.limits, strict=True)
@@ -262,28 +286,44 @@ class _SharedFit:
 
     def grow(self, table: tuple[Any, ...], ranks: RankCache) -> TrainingRows:
         cut = len(set(self.limits)) > 1
-        rows: TrainingRows = self.forest._fit(*table, ranks=ranks, summarise_splits=cut)
+        rows: TrainingRows = self.forest._fit(
+            *table, for_caller=True, ranks=ranks, summarise_splits=cut
+        )
         return rows
 
     def score(self, rows: TrainingRows, scorer: Scorer) -> list[float]:
         sizes = [rows.trees.n_trees if size == "auto" else int(size) for size in self.sizes]
+        if not self.forest._predicts_mean():
+            parts = zip(self.settings, map(rows.first, sizes), strict=True)
+            return [self._score_alone(setting, part, scorer) for setting, part in parts]
         wanted = list(zip(self.limits, sizes, strict=True))
         scores = dict(self._score_parts(rows, set(wanted), scorer))
         return [scores[part] for part in wanted]
+
+    def _is_fair(self, rows: TrainingRows, missing: Array) -> bool:
+        if flaw := unfairness(rows, missing):
+            self.flaws.add(flaw)
+        return flaw is None
+
+    def _score_alone(self, setting: Setting, rows: TrainingRows, scorer: Scorer) -> float:
+        forest = clone(self.forest).set_params(default_quantiles=setting["default_quantiles"])
+        predictions = forest._predict_oob(rows)
+        if not self._is_fair(rows, lacks_prediction(predictions)):
+            return np.nan
+        return scorer(rows.targets.values, predictions, rows.sample_weight)
 
     def _score_parts(
         self, rows: TrainingRows, wanted: set[tuple[Limits, int]], scorer: Scorer
     ) -> Iterator[tuple[tuple[Limits, int], float]]:
         targets, weights = rows.targets, rows.sample_weight
-        counted = counted_rows(targets, weights)
         limits, sizes = list(dict.fromkeys(self.limits)), sorted({size for _, size in wanted})
-        at_once = max(1, BUFFER_BYTES // (8 * len(counted) * channel_count(targets)))
+        at_once = max(1, BUFFER_BYTES // (8 * len(targets.values) * channel_count(targets)))
         for first in range(0, len(limits), at_once):
             some = limits[first : first + at_once]
             cuts = some if len(limits) > 1 else None
             tally = Tally(rows.X, targets, rows.bootstrap, self.forest.n_jobs, cuts)
             for size in tally.add(rows.trees, rows.seeds, sizes):
-                fair = not lost_classes(tally.counts == 0, counted, targets)
+                fair = self._is_fair(rows._replace(seeds=rows.seeds[:size]), tally.counts == 0)
                 for index, limit in enumerate(some):
                     if (limit, size) in wanted:
                         predictions = tally.predictions(index)
@@ -305,12 +345,12 @@ def _check_settings(base: Any, settings: list[Setting]) -> None:
             )
 
 
-def _check_scores(scores: Floats, n_rows: int) -> None:
-    cause = "too few rows, or too few of some class, are ever out of bag, or the score is undefined"
+def _check_scores(scores: Floats, n_rows: int, flaws: set[str]) -> None:
+    cause = min(flaws, default="The score is undefined.")
     if (failed := np.isnan(scores).sum()) == len(scores):
-        raise ValueError(f"No setting has an out-of-bag score on {n_rows} samples: {cause}.")
+        raise ValueError(f"No setting has an out-of-bag score on {n_rows} samples. {cause}")
     if failed:
-        warn(f"{failed} of {len(scores)} settings score NaN: {cause}.")
+        warn(f"{failed} of {len(scores)} settings score NaN. {cause}")
 
 
 def _results(

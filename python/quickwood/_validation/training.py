@@ -29,7 +29,7 @@ def bagged_forest(model: Any) -> SupervisedForest:
 def training_rows(forest: SupervisedForest, X: Table, y: ArrayLike) -> TrainingRows:
     """Check that X and y are what ``forest`` was fitted on, and that it has OOB rows."""
     trees, bags = forest._fitted(), forest._known_bags()
-    if (bootstrap := bags.bootstrap()) is None:
+    if bags.draws is None:
         raise ValueError(
             "This forest has no out-of-bag rows: with bootstrap=False every tree trains on every "
             "row. Fit it with bootstrap=True."
@@ -45,10 +45,12 @@ def training_rows(forest: SupervisedForest, X: Table, y: ArrayLike) -> TrainingR
         raise _other_table("y has other classes")
     if fingerprint(X, targets.values, forest.n_jobs, precise_columns(trees)) != bags.fingerprint:
         raise _other_table("their fingerprint differs")
-    check_absences(
-        bootstrap.absences(forest._tree_seeds, forest.n_jobs), targets, bags.sample_weight
-    )
-    return TrainingRows(trees, X, targets, bags.sample_weight, bags, bootstrap, forest._tree_seeds)
+    bags = bags.with_copies(X, targets.values, forest.n_jobs)
+    bootstrap = bags.bootstrap()
+    assert bootstrap is not None
+    rows = TrainingRows(trees, X, targets, bags.sample_weight, bags, bootstrap, forest._tree_seeds)
+    check_absences(rows, bootstrap.absences(rows.seeds, forest.n_jobs))
+    return rows
 
 
 def _other_table(difference: str) -> ValueError:

@@ -1,21 +1,23 @@
 //! Feature importances measured on each tree's out-of-bag rows.
 
+mod errors;
 mod impurity;
 mod permutation;
 mod routes;
 
+pub use permutation::Move;
 use routes::{Routes, Rows};
 
 use crate::bag::Bootstrap;
 use crate::error::ensure;
-use crate::memory::zeroed;
+use crate::memory::{with_capacity, zeroed};
 use crate::model::{Forest, Task};
 use crate::{Job, Matrix, Result};
 
 /// What makes a feature important to a tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
-    /// The rise in squared error, or in the share of wrong votes, when it is shuffled.
+    /// The rise in squared error, or in the Brier score, when it is shuffled.
     Permutation,
     /// The fall in variance or Gini impurity at its splits, as far as out-of-bag rows confirm it.
     Impurity,
@@ -91,7 +93,68 @@ impl Spread {
     }
 }
 
+/// What one tree predicts for its out-of-bag rows, as they are and with each group shuffled.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shuffles {
+    /// What each leaf predicts, by summary and channel.
+    pub predictions: Vec<f64>,
+    /// Each out-of-bag row, with the summary of its own leaf.
+    pub leaves: Vec<[u32; 2]>,
+    /// By rising group.
+    pub moves: Vec<Move>,
+}
+
 impl Forest {
+    /// Checks the arguments. Returns the table, each encoded column's group, and how many groups
+    /// there are.
+    fn prepare_routes<'a>(
+        &self,
+        job: &Job,
+        training: &Training<'a>,
+        groups: &[u32],
+    ) -> Result<(Rows<'a>, Vec<u32>, usize)> {
+        training.check(self)?;
+        ensure!(
+            groups.len() == self.n_sources() && groups.iter().all(|&g| (g as usize) < groups.len()),
+            "each feature needs a group, numbered from 0"
+        );
+        self.check_rows(job, training.x)?;
+        let n_groups = groups.iter().max().map_or(0, |&last| last as usize + 1);
+        let groups = (0..self.n_features()).map(|c| groups[self.source_of(c)]).collect();
+        Ok((Rows::new(job, training.x)?, groups, n_groups))
+    }
+
+    /// The shuffles of [`Method::Permutation`] in one tree, for a caller who has another loss.
+    pub fn oob_shuffles(
+        &self,
+        job: &Job,
+        training: Training,
+        groups: &[u32],
+        tree: usize,
+    ) -> Result<Shuffles> {
+        ensure!(tree < self.trees().len(), "the forest has no tree {tree}");
+        let (rows, groups, n_groups) = self.prepare_routes(job, &training, groups)?;
+        let (draft, seed) = (self.trees()[tree].to_draft(), training.seeds[tree]);
+        let mut routes = Routes::new(training.x.n_rows(), n_groups)?;
+        routes.trace(job, &training, seed, &rows, (&draft.nodes, &groups))?;
+        let mut leaves = with_capacity(routes.rows.len())?;
+        for leaf in &routes.leaves {
+            let summary = draft.nodes[leaf.node as usize].summary;
+            leaves.extend(routes.at(leaf.rows.clone()).iter().map(|&row| [row, summary]));
+        }
+        let (values, width) = (&draft.summaries.values, self.task().channels());
+        let mut predictions: Vec<f64> = zeroed(draft.summaries.rows.len().saturating_mul(width))?;
+        if self.task().classes().is_empty() {
+            predictions.copy_from_slice(&values.numbers);
+        } else {
+            for (summary, shares) in predictions.chunks_mut(width).enumerate() {
+                values.shares(summary).for_each(|(class, share)| shares[class as usize] = share);
+            }
+        }
+        let moves = permutation::moves(job, seed, &rows, &draft, &routes)?;
+        Ok(Shuffles { predictions, leaves, moves })
+    }
+
     /// The importance of each group; `groups` numbers that of each source column, from 0.
     /// Progress counts trees.
     pub fn oob_importances(
@@ -101,16 +164,7 @@ impl Forest {
         groups: &[u32],
         method: Method,
     ) -> Result<Importances> {
-        training.check(self)?;
-        ensure!(
-            groups.len() == self.n_sources() && groups.iter().all(|&g| (g as usize) < groups.len()),
-            "each feature needs a group, numbered from 0"
-        );
-        self.check_rows(job, training.x)?;
-        let n_groups = groups.iter().max().map_or(0, |&last| last as usize + 1);
-        let groups: Vec<u32> = (0..self.n_features()).map(|c| groups[self.source_of(c)]).collect();
-        let rows = Rows::new(job, training.x)?;
-
+        let (rows, groups, n_groups) = self.prepare_routes(job, &training, groups)?;
         let (mut spreads, mut n_trees) = (zeroed::<Spread>(n_groups)?, 0.0_f64);
         let score = |routes: &mut Result<Routes>, index: usize| {
             let routes = routes.as_mut().map_err(|error| error.clone())?;

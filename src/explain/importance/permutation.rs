@@ -7,11 +7,11 @@
 use std::hint::select_unpredictable;
 
 use super::Training;
+use super::errors::LeafErrors;
 use super::routes::{Dense, Fork, Routes, Rows, Tester, with_tester};
 use crate::hash::{mix, placed};
-use crate::memory::zeroed;
+use crate::memory::{with_capacity, zeroed};
 use crate::model::{Draft, DraftNode, Task};
-use crate::predict::votes;
 use crate::simd::opaque_mask;
 use crate::{Job, Result};
 
@@ -62,22 +62,15 @@ impl Donors {
     }
 }
 
-/// What each leaf predicts for each output: a value, or the code of the class that it votes for.
-fn answers(draft: &Draft, task: &Task) -> Result<Vec<f64>> {
-    let (values, outputs) = (&draft.summaries.values, task.outputs());
-    let mut answers: Vec<f64> = zeroed(draft.summaries.rows.len() * outputs)?;
-    let Task::Classification { classes } = task else {
-        answers.copy_from_slice(&values.numbers);
-        return Ok(answers);
-    };
-    for (summary, answers) in answers.chunks_mut(outputs).enumerate() {
-        let (votes, mut start) = (votes(values.shares(summary), classes), 0);
-        for ((answer, vote), count) in answers.iter_mut().zip(votes).zip(classes) {
-            *answer = (vote as usize - start) as f64;
-            start += count;
-        }
-    }
-    Ok(answers)
+/// Where a shuffle sends a row, if that is off its path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Move {
+    /// The group of features that was shuffled.
+    pub group: u32,
+    /// The row.
+    pub row: u32,
+    /// The summary of the leaf that it reaches.
+    pub summary: u32,
 }
 
 /// The total rise in loss for each group that the tree tests.
@@ -89,19 +82,11 @@ pub(super) fn rises(
     (draft, task): (&Draft, &Task),
     routes: &Routes,
 ) -> Result<Vec<(u32, f64)>> {
-    let (answers, outputs) = (answers(draft, task)?, task.outputs());
+    let (errors, outputs) = (LeafErrors::new(draft, task)?, task.outputs());
     let nodes = looped(&draft.nodes, &routes.node_groups);
-    // Different class codes are at least 1 apart, so a cap makes the squared error a count.
-    let cap = if task.classes().is_empty() { f64::INFINITY } else { 1.0 };
     let loss = |row: u32, leaf: u32| {
-        let (row, summary) = (row as usize, nodes[leaf as usize].test.summary as usize);
-        let error = |y: f64, answer: f64| ((y - answer) * (y - answer)).min(cap);
-        if outputs == 1 {
-            return error(training.y[row], answers[summary]);
-        }
-        let pairs =
-            training.y[row * outputs..][..outputs].iter().zip(&answers[summary * outputs..]);
-        pairs.map(|(&y, &answer)| error(y, answer)).sum()
+        let y = &training.y[row as usize * outputs..][..outputs];
+        errors.of(nodes[leaf as usize].test.summary as usize, y)
     };
     let mut losses: Vec<f64> = zeroed(training.x.n_rows())?;
     for leaf in &routes.leaves {
@@ -111,11 +96,31 @@ pub(super) fn rises(
             .for_each(|&row| losses[row as usize] = loss(row, leaf.node));
     }
 
-    let rise = |&Walk { node, row, .. }: &Walk| {
+    let rise = |_, &Walk { node, row, .. }: &Walk| {
         training.weight(row) * (loss(row, node) - losses[row as usize])
     };
     let donors = Donors::new(&routes.rows, seed);
     with_tester!(table, tester => shuffle(job, routes, &nodes, donors, tester, rise))
+}
+
+/// Every change of leaf in the shuffles of [`rises`], by rising group.
+pub(super) fn moves(
+    job: &Job,
+    seed: u32,
+    table: &Rows,
+    draft: &Draft,
+    routes: &Routes,
+) -> Result<Vec<Move>> {
+    let nodes = looped(&draft.nodes, &routes.node_groups);
+    let firsts = routes.forks.iter().filter(|fork| fork.first);
+    let mut moves = with_capacity(firsts.map(|fork| fork.stop.rows.len()).sum())?;
+    let note = |group, &Walk { node, row, .. }: &Walk| {
+        moves.push(Move { group, row, summary: nodes[node as usize].test.summary });
+        0.0
+    };
+    let donors = Donors::new(&routes.rows, seed);
+    with_tester!(table, tester => shuffle(job, routes, &nodes, donors, tester, note))?;
+    Ok(moves)
 }
 
 /// Shuffles each group in turn, and adds up the `rise` of the walks that end in another leaf.
@@ -125,7 +130,7 @@ fn shuffle(
     nodes: &[Node],
     mut donors: Donors,
     tester: impl Tester,
-    rise: impl Fn(&Walk) -> f64,
+    mut rise: impl FnMut(u32, &Walk) -> f64,
 ) -> Result<Vec<(u32, f64)>> {
     let (mut dealt, mut totals) = (routes.rows.clone(), Vec::new());
     let [mut walks, mut arrived] = [(); 2].map(|()| vec![Walk::default(); 2 * BATCH + LANES]);
@@ -134,7 +139,7 @@ fn shuffle(
         let mut finish = |walks: &mut [Walk], len: usize| {
             arrive(nodes, group, (walks, len), &mut arrived, tester);
             for walk in &arrived[..len] {
-                total += rise(walk);
+                total += rise(group, walk);
             }
             job.check()
         };
@@ -281,7 +286,7 @@ mod tests {
             }
             let (nodes, donors) =
                 (looped(&nodes, &routes.node_groups), Donors::new(&routes.rows, 0));
-            let rise = |walk: &Walk| rise(walk.node, walk.row);
+            let rise = |_, walk: &Walk| rise(walk.node, walk.row);
             let found = with_tester!(&table, tester => shuffle(&job, &routes, &nodes, donors, tester, rise));
             assert_eq!(found.unwrap(), expected);
         }

@@ -114,8 +114,8 @@ pub(super) struct Routes {
     pub leaves: Vec<Stop>,
     /// The group of each node's column.
     pub node_groups: Vec<u32>,
-    /// How often the tree drew each row.
-    counts: Vec<u32>,
+    /// Room for the rows that go right, while a node's rows are parted.
+    aside: Vec<u32>,
     /// For each group, where the rows end of the last split that was the first to test it.
     tested_until: Vec<u32>,
 }
@@ -123,15 +123,15 @@ pub(super) struct Routes {
 impl Routes {
     pub fn new(n_rows: usize, n_groups: usize) -> Result<Self> {
         let (rows, forks, leaves, node_groups) = Default::default();
-        let (counts, tested_until) = (zeroed(n_rows)?, zeroed(n_groups)?);
-        Ok(Self { rows, forks, leaves, node_groups, counts, tested_until })
+        let (aside, tested_until) = (zeroed(n_rows)?, zeroed(n_groups)?);
+        Ok(Self { rows, forks, leaves, node_groups, aside, tested_until })
     }
 
     pub fn at(&self, places: Range<u32>) -> &[u32] {
         &self.rows[places.start as usize..places.end as usize]
     }
 
-    /// Sends the rows that the tree of `seed` did not draw down its `nodes`.
+    /// Sends the out-of-bag rows of the tree of `seed` down its `nodes`.
     pub fn trace(
         &mut self,
         job: &Job,
@@ -140,14 +140,10 @@ impl Routes {
         table: &Rows,
         (nodes, groups): (&[DraftNode], &[u32]),
     ) -> Result<()> {
-        training.bootstrap.count(job, seed, &mut self.counts)?;
-        self.rows.resize(self.counts.len(), 0);
-        let mut len = 0;
-        for (row, &count) in (0..).zip(&self.counts) {
-            self.rows[len] = row;
-            len += usize::from((count == 0) & (training.weight(row) > 0.0));
+        training.bootstrap.seen(job, seed)?.list_absent(0..training.x.n_rows(), &mut self.rows);
+        if let Some(weights) = training.weights {
+            self.rows.retain(|&row| weights[row as usize] > 0.0);
         }
-        self.rows.truncate(len);
         self.forks.drain(..).for_each(|fork| self.tested_until[fork.group as usize] = 0);
         self.leaves.clear();
         self.node_groups.clear();
@@ -170,9 +166,7 @@ impl Routes {
                 continue;
             }
             job.check()?;
-            // The counts have served, and lend their memory to the rows that go right.
-            let (rows, aside) =
-                (&mut self.rows[start as usize..end as usize], &mut self.counts[..]);
+            let (rows, aside) = (&mut self.rows[start as usize..end as usize], &mut self.aside[..]);
             let mut kept = 0;
             for place in 0..rows.len() {
                 let row = rows[place];

@@ -1,0 +1,248 @@
+//! Finds rows that are copies of each other, as a careless join or oversampling makes them.
+//!
+//! A copy gives its row's target away, to a tree that drew it and to the score of its level. But
+//! where columns have few values, equal rows are ordinary, and new rows will equal them too. So
+//! rows that are equal in X and y are copies only if chance would not make them: if a table of as
+//! many rows, with each column drawn on its own, would hold that row less than [`CHANCE`] times.
+
+use std::cell::OnceCell;
+use std::iter::zip;
+
+use crate::error::ensure;
+use crate::fingerprint::float_bits;
+use crate::grow::Targets;
+use crate::hash::placed;
+use crate::memory::{collect, reserve, zeroed};
+use crate::{Job, Matrix, Result};
+
+const CHANCE: f64 = 0.01;
+/// A column is continuous if at least this share of the rows hold a value that no other does.
+const CONTINUOUS: f64 = 0.25;
+/// A value that more than this share of the rows hold is common, even in a continuous column.
+const COMMON: f64 = 0.05;
+/// Columns depend on each other if more than this share of the rows that are equal in X against
+/// the odds cannot all be copies, because their targets differ.
+const DEPENDENT: f64 = 0.1;
+/// Values read at a time.
+const TILE: usize = 1 << 15;
+
+/// Rows that are equal in X and y.
+struct Set<'a> {
+    /// In rising order.
+    rows: &'a [Hashed],
+    /// How many rows have this X, with any y.
+    same_x: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Hashed {
+    x: u64,
+    y: u64,
+    row: u32,
+}
+
+/// For each row, the first of the rows that are copies of each other with it, or else the row
+/// itself. None if the table has no copies.
+///
+/// Features count as cast to `f32`. Columns of row ids are ignored, since copies often get their own.
+pub fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Option<Vec<u32>>> {
+    let (n_rows, y) = (x.n_rows(), Outputs::new(targets, x.n_rows())?);
+    let compared = job.map(0..x.n_columns(), Vec::new, |values, column| {
+        holds_ids(x, column, values).map(|ids| !ids)
+    })?;
+    let hashes = hash_rows(job, x, &compared)?;
+    let hashed = |row: u32| Hashed { x: hashes[row as usize], y: y.hash(row as usize), row };
+    let mut suspects = collect(repeated(&hashes)?.into_iter().map(hashed))?;
+    suspects.sort_unstable();
+    let mut sets = Vec::new();
+    for same_x in suspects.chunk_by(|a, b| a.x == b.x) {
+        for rows in same_x.chunk_by(|a, b| a.y == b.y).filter(|rows| rows.len() > 1) {
+            reserve(&mut sets, 1)?;
+            sets.push(Set { rows, same_x: same_x.len() });
+        }
+    }
+    if sets.is_empty() {
+        return Ok(None);
+    }
+
+    let by_columns = x.sparse().map(|rows| rows.transposed()).transpose()?;
+    let x_logs = log_shares(job, (n_rows, x.n_columns()), &sets, |column, cells| {
+        let cell = |row: u32, value: f32| (u64::from(float_bits(value)), row);
+        match &by_columns {
+            _ if !compared[column] => {}
+            Some(columns) => {
+                let (rows, values) = columns.line(column);
+                cells.extend(zip(rows, values).map(|(&row, &value)| cell(row, value)));
+            }
+            None => x.numbers(0..n_rows, column, |row, value| {
+                cells.push(cell(row as u32, value.nearest as f32));
+            }),
+        }
+    })?;
+    let y_logs = log_shares(job, (n_rows, y.width), &sets, |output, cells| {
+        cells.extend((0..n_rows).map(|row| (y.bits(row, output), row as u32)));
+    })?;
+
+    let is_unlikely = |rows: usize, log_share: f64| rows as f64 * libm::exp(log_share) < CHANCE;
+    let (mut unlikely, mut differing) = (0, 0);
+    for (set, _) in zip(&sets, &x_logs).filter(|&(_, &log)| is_unlikely(n_rows, log)) {
+        unlikely += set.rows.len();
+        differing += if set.same_x > set.rows.len() { set.rows.len() } else { 0 };
+    }
+    // A town and its coordinates, say, are far likelier together than their shares suggest. The
+    // chance of an equal X is then taken as it is found, and only an equal y can be unlikely.
+    let dependent = differing as f64 > DEPENDENT * unlikely as f64;
+    let (mut firsts, mut found) = (collect(0..n_rows as u32)?, false);
+    for (set, (x_log, y_log)) in zip(&sets, zip(x_logs, y_logs)) {
+        if is_unlikely(n_rows, x_log + y_log) && (!dependent || is_unlikely(set.same_x, y_log)) {
+            set.rows.iter().for_each(|copy| firsts[copy.row as usize] = set.rows[0].row);
+            found = true;
+        }
+    }
+    Ok(found.then_some(firsts))
+}
+
+/// The targets, as a table.
+struct Outputs<'a> {
+    targets: Targets<'a>,
+    width: usize,
+}
+
+impl<'a> Outputs<'a> {
+    fn new(targets: Targets<'a>, n_rows: usize) -> Result<Self> {
+        let len = match targets {
+            Targets::Values(values) => values.len(),
+            Targets::Classes(codes) => codes.len(),
+        };
+        let limit = crate::bag::Bootstrap::LIMIT;
+        ensure!((1..=limit).contains(&n_rows), "X must have 1 to {limit} rows, not {n_rows}");
+        ensure!(len > 0 && len % n_rows == 0, "y must have each output of each row");
+        Ok(Self { targets, width: len / n_rows })
+    }
+
+    fn bits(&self, row: usize, output: usize) -> u64 {
+        match self.targets {
+            Targets::Values(values) => (values[row * self.width + output] + 0.0).to_bits(),
+            Targets::Classes(codes) => codes[row * self.width + output].into(),
+        }
+    }
+
+    fn hash(&self, row: usize) -> u64 {
+        hash_cells((0..self.width).map(|output| (output, self.bits(row, output))))
+    }
+}
+
+/// Whether a column holds another whole number in every row.
+fn holds_ids(x: &Matrix, column: usize, values: &mut Vec<(u64, i16)>) -> Result<bool> {
+    values.clear();
+    // Most columns show within a few rows that they do not.
+    let mut end = 4;
+    while values.len() < x.n_rows() {
+        let (rows, mut whole) = (values.len()..x.n_rows().min(end), true);
+        reserve(values, rows.len())?;
+        x.numbers(rows, column, |_, value| {
+            whole &= value.is_integer();
+            values.push(((value.nearest + 0.0).to_bits(), value.rest));
+        });
+        values.sort_unstable();
+        if !whole || !values.is_sorted_by(|a, b| a < b) {
+            return Ok(false);
+        }
+        end *= 8;
+    }
+    Ok(true)
+}
+
+/// A hash of a row's columns and values that is wide enough to stand for the row. Zero adds
+/// nothing, so sparse rows need not visit it.
+fn hash_cells(cells: impl Iterator<Item = (usize, u64)>) -> u64 {
+    let term = |(column, bits)| placed(column, bits) * u64::from(bits != 0);
+    cells.map(term).fold(0, u64::wrapping_add)
+}
+
+fn hash_rows(job: &Job, x: &Matrix, compared: &[bool]) -> Result<Vec<u64>> {
+    let (mut hashes, width) = (zeroed::<u64>(x.n_rows())?, x.n_columns().max(1));
+    let height = TILE.div_ceil(width);
+    let cell =
+        |column: usize, value| (column, u64::from(float_bits(value) * u32::from(compared[column])));
+    job.map(hashes.chunks_mut(height).enumerate(), Vec::new, |tile, (block, hashes)| {
+        let rows = block * height..block * height + hashes.len();
+        if let Some(sparse) = x.sparse() {
+            for (hash, (columns, values)) in zip(hashes, rows.map(|row| sparse.line(row))) {
+                *hash = hash_cells(zip(columns, values).map(|(&at, &v)| cell(at as usize, v)));
+            }
+            return Ok(());
+        }
+        tile.resize(rows.len() * width, 0.0);
+        x.read(rows, 0..x.n_columns(), tile, [width, 1]);
+        for (hash, row) in zip(hashes, tile.chunks(width)) {
+            *hash = hash_cells(zip(0..x.n_columns(), row).map(|(at, &value)| cell(at, value)));
+        }
+        Ok(())
+    })?;
+    Ok(hashes)
+}
+
+/// The rows whose hash is also another's, and a few more. This spares a sort of them all.
+fn repeated(hashes: &[u64]) -> Result<Vec<u32>> {
+    // Each slot is a bit that is set by its first hash, and a bit that is set by its second.
+    let mut words: Vec<[u32; 2]> = zeroed(hashes.len().next_power_of_two())?;
+    let mask = words.len() - 1;
+    let slot = |hash: u64| ((hash >> 5) as usize & mask, 1u32 << (hash % 32));
+    for (word, bit) in hashes.iter().copied().map(slot) {
+        let [once, twice] = &mut words[word];
+        *twice |= *once & bit;
+        *once |= bit;
+    }
+    let mut rows = Vec::new();
+    for (row, (word, bit)) in zip(0.., hashes.iter().copied().map(slot)) {
+        if words[word][1] & bit != 0 {
+            reserve(&mut rows, 1)?;
+            rows.push(row);
+        }
+    }
+    Ok(rows)
+}
+
+/// For each set, the logarithm of the product, over the columns, of the share of rows that hold
+/// its value. `read` lists the bits and the row of a column's cells, and may leave out zeros.
+fn log_shares(
+    job: &Job,
+    (n_rows, n_columns): (usize, usize),
+    sets: &[Set],
+    read: impl Fn(usize, &mut Vec<(u64, u32)>) + Sync,
+) -> Result<Vec<f64>> {
+    let mut set_of: Vec<Option<u32>> = collect(std::iter::repeat_n(None, n_rows))?;
+    zip(0.., sets).for_each(|(index, set)| set_of[set.rows[0].row as usize] = Some(index));
+    let share = |count: usize| count as f64 / n_rows as f64;
+    // Every set starts from the share of zeros, and those with another value correct that.
+    let measure = |cells: &mut Vec<(u64, u32)>, column: usize| {
+        cells.clear();
+        reserve(cells, n_rows)?;
+        read(column, cells);
+        cells.retain(|&(bits, _)| bits != 0);
+        cells.sort_unstable_by_key(|&(bits, _)| bits);
+        let values = || cells.chunk_by(|a, b| a.0 == b.0);
+        let continuous = share(values().filter(|rows| rows.len() == 1).count()) >= CONTINUOUS;
+        let zero = libm::log(share((n_rows - cells.len()).max(1)));
+        let mut changes = Vec::new();
+        for holders in values() {
+            let (count, log) = (holders.len(), OnceCell::new());
+            for set in holders.iter().filter_map(|&(_, row)| set_of[row as usize]) {
+                // However often a measurement was copied, it is no likelier for that.
+                let copied = count == sets[set as usize].rows.len() && share(count) <= COMMON;
+                let count = if continuous && copied { 2 } else { count };
+                reserve(&mut changes, 1)?;
+                changes.push((set, log.get_or_init(|| libm::log(share(count))) - zero));
+            }
+        }
+        Ok((zero, changes))
+    };
+    let (mut zeros, mut logs) = (0.0, zeroed::<f64>(sets.len())?);
+    job.in_order(n_columns, Vec::new, measure, |_, (zero, changes)| {
+        zeros += zero;
+        changes.into_iter().for_each(|(set, change)| logs[set as usize] += change);
+    })?;
+    logs.iter_mut().for_each(|log| *log += zeros);
+    Ok(logs)
+}

@@ -1,0 +1,77 @@
+//! The squared error of a leaf on a row. For classes that is the Brier score, halved if there are
+//! two. A count of wrong votes would not do: no shuffle changes the vote where a class is rare.
+
+use std::iter::zip;
+
+use crate::Result;
+use crate::memory::zeroed;
+use crate::model::{Draft, Task, Values};
+
+pub(super) struct LeafErrors<'a> {
+    /// By summary and output: a value, or the share of the second of two classes. With more
+    /// classes it is the code of a pure leaf's class, and otherwise [`MIXED`].
+    answers: Vec<f64>,
+    shares: &'a Values,
+    /// The number of classes of each output; empty in regression.
+    classes: &'a [usize],
+}
+
+const MIXED: f64 = -1.0;
+
+impl<'a> LeafErrors<'a> {
+    pub fn new(draft: &'a Draft, task: &'a Task) -> Result<Self> {
+        let (shares, classes) = (&draft.summaries.values, task.classes());
+        let mut answers: Vec<f64> = zeroed(draft.summaries.rows.len() * task.outputs())?;
+        if classes.is_empty() {
+            answers.copy_from_slice(&shares.numbers);
+        }
+        let mut errors = Self { answers: Vec::new(), shares, classes };
+        for (output, &count) in classes.iter().enumerate() {
+            for (summary, answers) in answers.chunks_mut(classes.len()).enumerate() {
+                let held = errors.shares(summary, output);
+                answers[output] = if count <= 2 {
+                    held.map(|(code, share)| code * share).sum()
+                } else {
+                    held.fold(MIXED, |found, (code, share)| if share == 1.0 { code } else { found })
+                };
+            }
+        }
+        errors.answers = answers;
+        Ok(errors)
+    }
+
+    /// The codes and shares of the classes that a leaf holds in one output.
+    #[inline(always)]
+    fn shares(&self, summary: usize, output: usize) -> impl Iterator<Item = (f64, f64)> {
+        let (start, count) = (self.classes[..output].iter().sum::<usize>(), self.classes[output]);
+        self.shares.shares(summary).filter_map(move |(channel, share)| {
+            let code = (channel as usize).wrapping_sub(start);
+            (code < count).then_some((code as f64, share))
+        })
+    }
+
+    /// The sum over the outputs, for a row with the values or class codes `y`.
+    #[inline(always)]
+    pub fn of(&self, summary: usize, y: &[f64]) -> f64 {
+        if let [y] = *y {
+            return self.of_output(summary, 0, y, self.answers[summary]);
+        }
+        let pairs = zip(y, &self.answers[summary * y.len()..]).enumerate();
+        pairs.map(|(output, (&y, &answer))| self.of_output(summary, output, y, answer)).sum()
+    }
+
+    #[inline(always)]
+    fn of_output(&self, summary: usize, output: usize, y: f64, answer: f64) -> f64 {
+        let square = (y - answer) * (y - answer);
+        if self.classes.get(output).is_none_or(|&count| count <= 2) {
+            square
+        } else if answer != MIXED {
+            // Different codes are at least 1 apart.
+            2.0 * square.min(1.0)
+        } else {
+            let term =
+                |(code, share): (f64, f64)| share * (share - f64::from(2 * u8::from(code == y)));
+            1.0 + self.shares(summary, output).map(term).sum::<f64>()
+        }
+    }
+}

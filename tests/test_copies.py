@@ -1,0 +1,186 @@
+"""Rows that are copies of each other must not flatter a figure or a level's score."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import roc_auc_score
+
+import quickwood
+from estimators import small, tree_counts
+from quickwood import (
+    DecisionTreeRegressor,
+    ExtraTreesClassifier,
+    ExtraTreesQuantileRegressor,
+    GridSearchOOB,
+    RandomForestClassifier,
+    RandomForestQuantileRegressor,
+    RandomForestRegressor,
+    oob_curve,
+    oob_importance,
+)
+from quickwood.core import Bootstrap, find_copies
+
+RNG = np.random.default_rng(0)
+ONCE, NOISE = RNG.normal(size=(600, 4)), RNG.normal(size=600)
+TWICE = np.tile(np.arange(600), 2)
+X, Y = ONCE[TWICE], NOISE[TWICE]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asfortranarray,
+        np.float32,
+        lambda X: scipy.sparse.csr_array(X * (X > -1.5)),
+        lambda X: np.c_[X, np.where(np.arange(1200) % 7, 0.0, -0.0)],
+        lambda X: np.c_[X, np.where(np.arange(1200) % 7, np.nan, -np.nan)],
+        lambda X: np.c_[np.arange(1200), X],
+        lambda X: np.c_[X, 1e12 + np.random.default_rng(0).permutation(1200)],
+        lambda X: scipy.sparse.csc_array(np.c_[np.arange(1200), X]),
+    ],
+)
+def test_copies_are_found_in_any_layout_and_under_their_own_ids(form):
+    assert_array_equal(find_copies(form(X), Y), TWICE)
+    assert find_copies(form(X), np.arange(1200.0)) is None
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_copies_are_the_equal_rows_that_chance_would_not_make(sparse):
+    rng = np.random.default_rng(0)
+    table = rng.geometric(0.45, (3000, 7)) - 1.0
+    table = np.r_[table, table[:300]]
+    shares = [(column == column[:, None]).mean(axis=1) for column in table.T]
+    _, firsts, sets = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    unlikely = len(table) * np.prod(shares, axis=0) < 0.01
+    expected = np.where(unlikely, firsts[sets.ravel()], np.arange(len(table)))
+    assert 50 < (expected != np.arange(len(table))).sum() < 250
+    features = scipy.sparse.csr_array(table[:, 1:]) if sparse else table[:, 1:]
+    assert_array_equal(find_copies(features, table[:, 0], n_jobs=3), expected)
+
+
+def test_ordinary_equal_rows_are_not_copies():
+    rng = np.random.default_rng(0)
+    levels = np.arange(3000) % 30
+    assert find_copies(levels[:, None], levels * 1.5) is None
+    # Columns that all describe a town, and an outcome that is rare in most towns.
+    towns = rng.normal(size=(200, 4))[rng.integers(0, 200, 3000)]
+    assert find_copies(towns, 1.0 * (rng.random(3000) < 0.05)) is None
+    idle = rng.random(3000) < 0.3
+    spending = np.where(idle[:, None], 0, rng.random((3000, 4)))
+    assert find_copies(spending[:, 1:], spending[:, 0]) is None
+
+
+def test_a_row_is_out_of_bag_only_if_its_copies_are():
+    forest = small(RandomForestRegressor, n_estimators=100, oob_score=True).fit(X, Y)
+    plain = small(RandomForestRegressor, n_estimators=100).fit(X, np.arange(1200))
+    assert_array_equal(forest.estimators_samples_, plain.estimators_samples_)
+    absent = (np.reshape(tree_counts(forest, 1200), (-1, 2, 600)).sum(axis=1) == 0)[:, TWICE]
+    predictions = np.array([tree.predict(X) for tree in forest])
+    assert_allclose(forest.oob_prediction_, np.average(predictions, 0, absent))
+    assert forest.oob_score_ < 0
+
+
+def test_every_figure_knows_the_copies_even_after_a_fit_that_did_not_need_them(tmp_path):
+    quickwood.save(small(RandomForestRegressor, n_estimators=60).fit(X, Y), tmp_path / "model")
+    forest = quickwood.load(tmp_path / "model")
+    assert oob_curve(forest, X, Y).score[-1] < 0.02
+    for options in {}, {"method": "impurity"}, {"scoring": "r2"}:
+        assert np.abs(oob_importance(forest, X, Y, **options).importances_mean).max() < 0.15
+    assert GridSearchOOB(forest, {"max_depth": [1, None]}).fit(X, Y).best_params_["max_depth"] == 1
+    forest.set_params(n_estimators=100, warm_start=True, oob_score=True)
+    assert forest.fit(X, Y).oob_score_ < 0
+
+
+def test_copies_do_not_ask_for_more_trees():
+    forest = small(RandomForestRegressor, n_estimators="auto")
+    assert len(forest.fit(X, Y)) < 1.3 * len(forest.fit(ONCE, NOISE))
+
+
+def test_intervals_cover_new_rows():
+    rng = np.random.default_rng(1)
+    new, truth = rng.normal(size=(2000, 4)), rng.normal(size=2000)
+    forest = small(RandomForestQuantileRegressor, n_estimators=100).fit(X, Y)
+    low, high = forest.predict_interval(new).T
+    assert 0.86 < ((low <= truth) & (truth <= high)).mean() < 0.95
+
+
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
+@pytest.mark.parametrize(
+    "keywords",
+    [{"groups": np.arange(1200) // 5}, {"groups": TWICE}, {"sample_weight": 1 + TWICE % 2}],
+)
+def test_copies_count_with_groups_and_weights(keywords):
+    forest = small(RandomForestRegressor, n_estimators=60, oob_score=True)
+    assert forest.fit(X, Y, **keywords).oob_score_ < 0
+
+
+def test_a_model_from_before_copies_were_sought_keeps_its_figures():
+    forest = small(RandomForestRegressor, n_estimators=30).fit(X, Y)
+    state = pickle.loads(pickle.dumps(forest.__getstate__()))
+    del state["_bags"]["copies"], state["_bags"]["seek_copies"]
+    forest.__setstate__(state | {"_format": 1})
+    assert oob_curve(forest, X, Y).raw_score[-1] > 0.7
+
+
+def rare_class(rng, n_rows):
+    frame = pd.DataFrame(rng.normal(size=(n_rows, 3)), columns=["a", "b", "c"])
+    frame["town"] = rng.integers(0, 600, n_rows)
+    return frame, rng.random(n_rows) < 1 / (1 + np.exp(3 - 1.5 * frame["a"].to_numpy()))
+
+
+def oversampled(rng):
+    frame, y = rare_class(rng, 2000)
+    rows = np.r_[np.arange(2000), rng.choice(np.flatnonzero(y), 2000 - 2 * y.sum())]
+    return frame.iloc[rows], y[rows]
+
+
+@pytest.mark.parametrize("columns", [["a", "b", "c", "town"], ["a", "town"]])
+@pytest.mark.parametrize("cls", [RandomForestClassifier, ExtraTreesClassifier])
+def test_oversampling_does_not_make_a_category_of_noise_look_useful(cls, columns):
+    rng = np.random.default_rng(0)
+    (frame, y), (new, truth) = oversampled(rng), rare_class(rng, 4000)
+    forests = (
+        small(cls, n_estimators=50),
+        small(cls, n_estimators=50, categorical_features=["town"]),
+    )
+    as_codes, as_levels = (
+        roc_auc_score(truth, forest.fit(frame[columns], y).predict_proba(new[columns])[:, 1])
+        for forest in forests
+    )
+    assert as_levels > as_codes - 0.02
+
+
+def test_after_oversampling_there_is_no_score_unless_groups_hold_the_copies():
+    frame, y = oversampled(np.random.default_rng(0))
+    forest = small(RandomForestClassifier, n_estimators=40, oob_score=True)
+    with pytest.warns(UserWarning, match=r"classes \[True\].*copies.*groups.*sampling="):
+        assert np.isnan(forest.fit(frame, y).oob_score_)
+    with pytest.raises(ValueError, match="copies"):
+        oob_importance(forest, frame, y)
+    assert 0.5 < forest.fit(frame, y, groups=frame.index).oob_score_ < 0.7
+
+
+def test_a_single_tree_does_not_score_levels_by_copies():
+    levels = np.random.default_rng(0).integers(0, 300, 600)
+    tree = small(DecisionTreeRegressor, max_depth=2, categorical_features=[4])
+    assert tree.fit(np.c_[X, levels[TWICE]], Y).score(np.c_[X, levels[TWICE]], Y) < 0.1
+
+
+def test_without_a_bootstrap_leaves_hold_the_rows_that_grew_them():
+    rng = np.random.default_rng(0)
+    levels = rng.integers(0, 100, 600)
+    table, y = np.c_[X, levels[TWICE]], (3 * rng.normal(size=100)[levels] + NOISE)[TWICE]
+    forest = small(ExtraTreesQuantileRegressor, bootstrap=False, categorical_features=[4])
+    forest.set_params(n_estimators=1).fit(table, y)
+    assert_allclose(forest.predict(table, 1.0), forest.predict(table, "mean"))
+    assert_allclose(forest.predict(table, 0.0), forest.predict(table, "mean"))
+
+
+@pytest.mark.parametrize("copies", [[0, 0], [0, 0, 3], [1, 2, 2]])
+def test_the_core_refuses_what_are_no_copies(copies):
+    with pytest.raises(ValueError, match="copies must hold"):
+        Bootstrap(3, copies=copies)
