@@ -99,7 +99,6 @@ def tally_oob(
 def predict_spread(
     forest: Forest,
     X: NDArray[Any],
-    bags: tuple[Bootstrap, ArrayLike] | None = None,
     n_jobs: int | None = None,
 ) -> NDArray[np.float64]: ...
 
@@ -179,7 +178,19 @@ class Forest:
         n_jobs: int | None = None,
     ) -> Forest: ...
     def predict_quantiles(
-        self, X: NDArray[Any], quantiles: Sequence[float], n_jobs: int | None = None
+        self,
+        X: NDArray[Any],
+        quantiles: Sequence[float],
+        n_jobs: int | None = None,
+        *,
+        bags: tuple[Bootstrap, ArrayLike] | None = None,
+    ) -> NDArray[np.float64]: ...
+    def _predict_outline(
+        self,
+        X: NDArray[Any],
+        limits: Sequence[tuple[Sequence[float], float]],
+        bags: tuple[Bootstrap, ArrayLike] | None = None,
+        n_jobs: int | None = None,
     ) -> NDArray[np.float64]: ...
     def apply(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.int64]: ...
     def decision_path(

@@ -10,6 +10,8 @@ _PARAMETERS = {
     "n_estimators": """int or "auto"
 How many trees to grow. Classifiers and regressors also take ``"auto"``: from 50 to 2000 trees,
 until endless trees would lower the squared or Brier error by less than 0.5%.""",
+    "default_quantiles": """float, list of floats or "mean"
+What ``predict`` returns unless it is told otherwise, and so what every score judges.""",
     "splitter": """{"best", "random"}
 On each drawn feature, search every cut, or try one uniformly random threshold.""",
     "max_depth": "int or None\nThe depth at which nodes become leaves. The root has depth 0.",

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from quickwood._core import Bootstrap, Forest
-from quickwood._estimators.docs import _PARAMETERS, documented
+from quickwood._estimators.docs import documented
 from quickwood._estimators.forests import ForestRegressor
 from quickwood._estimators.trees import DecisionTreeRegressor, ExtraTreeRegressor
 from quickwood._input.targets import Targets
@@ -22,9 +22,6 @@ from quickwood._state import is_array, require
 from quickwood._types import Floats, MaxFeatures, OobScore, Seed, Seeds, Table, TreeCount
 
 Quantiles: TypeAlias = ArrayLike | Literal["mean"]
-
-_PARAMETERS["default_quantiles"] = """float, list of floats or "mean"
-What ``predict`` returns unless it is told otherwise, and so what every score judges."""
 
 
 def _are_levels(quantiles: Any) -> bool:
@@ -106,7 +103,7 @@ class QuantileForest(RegressorMixin, ForestRegressor):
             return rows.trees.predict_oob(rows.X, rows.bootstrap, rows.seeds, self.n_jobs)
         levels, bags = np.ravel(self.default_quantiles).tolist(), (rows.bootstrap, rows.seeds)
         return _without_lone_axes(
-            rows.trees.predict_quantiles(rows.X, levels, self.n_jobs, bags=bags)  # type: ignore[call-arg]
+            rows.trees.predict_quantiles(rows.X, levels, self.n_jobs, bags=bags)
         )
 
     def _uses_oob(self) -> bool:
