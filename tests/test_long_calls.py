@@ -114,11 +114,12 @@ def test_ctrl_c_stops_a_stump_on_many_rows():
 def test_the_rest_of_the_work_is_dropped(name, n_jobs):
     many, done = 10_000, [0]
     forest = Forest.fit(X, Y, seeds=[0]).select([0] * many)
+    stumps = Forest.fit(X, Y, seeds=range(400), max_depth=1, max_features=1, splitter="random")
     arguments, keywords, units = {
         "fit": ((X, Y), {"seeds": tree_seeds(0, many)}, many),
         "shap_values": ((forest, X), {}, many * len(X)),
         "oob_importances": ((forest, X, Y, (Bootstrap(len(X)), [0] * many), range(4)), {}, many),
-        "proximity": ((forest.select([0] * 50), np.zeros((50_000, 4)), None, 1), {}, 50_000),
+        "proximity": ((stumps, table(50_000)[0], None, 1), {}, 50_000),
     }[name]
     call = getattr(Forest if name == "fit" else quickwood._core, name)
     with ctrl_c():

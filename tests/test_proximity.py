@@ -6,7 +6,12 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from estimators import ALL, fitted, table
-from quickwood import DecisionTreeRegressor, RandomForestRegressor, proximity
+from quickwood import (
+    DecisionTreeRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    proximity,
+)
 
 
 def all_pairs(model, X, Y):
@@ -35,6 +40,32 @@ def test_top_k_keeps_the_closest_and_then_the_first(top_k, n_jobs):
     result = proximity(model, X, Y, top_k)
     assert_array_equal(result.toarray(), expected)
     assert result.nnz == np.count_nonzero(expected)
+
+
+@pytest.mark.parametrize("n_trees", [3, 8, 37])
+@pytest.mark.parametrize("gap", [0.0, 1.0, 2.0, 20.0])
+@pytest.mark.parametrize("max_depth", [4, None])
+def test_large_leaves_and_rows_that_share_all_of_theirs(n_trees, gap, max_depth):
+    """From overlapping classes, through nearly separable ones, to two leaves a tree."""
+    X, y = table(1500, 8)[0], np.arange(1500) % 2
+    X += gap * y[:, None]
+    model = RandomForestClassifier(n_trees, max_depth=max_depth, random_state=0).fit(X, y)
+    for rows, others in (X[:600], None), (np.tile(X[-70:], (2, 1)), X), (X[:9], X[:1]):
+        shares = all_pairs(model, rows, rows if others is None else others)
+        ranks = np.argsort(-shares, kind="stable").argsort()
+        for top_k in 1, 5, 200, 1400, None:
+            expected = np.where(ranks < (top_k or len(X)), shares, 0)
+            result = proximity(model, rows, others, top_k)
+            assert_array_equal(result.toarray(), expected)
+            assert result.has_canonical_format and result.data.all()
+
+
+def test_half_a_million_rows_of_separable_classes():
+    """Visiting every pair that meets would take hours."""
+    y = np.arange(500_000) % 2
+    X = table(len(y))[0] + 20 * y[:, None].astype(np.float32)
+    model = RandomForestClassifier(20, random_state=0).fit(X[:100], y[:100])
+    assert_array_equal(proximity(model, X, top_k=2).indices.reshape(-1, 2), np.c_[y, y + 2])
 
 
 def test_a_result_too_large_for_memory_is_refused():
