@@ -7,24 +7,13 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, mpsc};
 use std::time::Duration;
+use std::{panic, thread};
 
 use rayon::ThreadPool;
 
-use crate::memory::announce;
-use crate::{Error, Result, SimdLevel};
+use crate::{Error, Result, SimdLevel, pool};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
-/// More than a thread's stack and local data take.
-const THREAD_BYTES: usize = 4 << 20;
-
-struct IdlePool {
-    process: u32,
-    pool: ThreadPool,
-}
-
-/// Only ever `try_lock`ed: a fork may copy it while another thread holds it. Pools of a
-/// parent process stay here unused, since dropping one would signal threads that are gone.
-static IDLE_POOLS: Mutex<Vec<IdlePool>> = Mutex::new(Vec::new());
 
 /// The context of one call. It has a pool to itself, so a short call never queues behind
 /// a long one.
@@ -74,23 +63,36 @@ impl Job {
         self.progress.load(Relaxed)
     }
 
-    /// Runs `work` in the pool, while the calling thread calls `poll` twenty times a second.
+    /// Runs `work` on another thread, while the calling thread calls `poll` twenty times a second.
     pub fn supervise<T: Send>(
         &self,
         work: impl FnOnce() -> Result<T> + Send,
         mut poll: impl FnMut(),
     ) -> Result<T> {
         let (sender, receiver) = mpsc::sync_channel(1);
-        let outcome = self.pool()?.in_place_scope(|scope| {
-            scope.spawn(move |_| drop(sender.send(work())));
-            loop {
-                match receiver.recv_timeout(POLL_INTERVAL) {
-                    Err(mpsc::RecvTimeoutError::Timeout) => poll(),
-                    outcome => break outcome,
-                }
+        let work = move || drop(sender.send(work()));
+        let mut wait = || loop {
+            match receiver.recv_timeout(POLL_INTERVAL) {
+                Err(mpsc::RecvTimeoutError::Timeout) => poll(),
+                outcome => break outcome,
             }
-        });
-        outcome.expect("the scope has resumed any panic of the work")
+        };
+        let outcome = if self.threads > 1 {
+            self.pool()?.in_place_scope(|scope| {
+                scope.spawn(|_| work());
+                wait()
+            })
+        } else {
+            // A pool would outlive the call, and who asks for one thread may be about to fork.
+            thread::scope(|scope| {
+                let builder = thread::Builder::new().name("quickwood-0".into());
+                let worker = pool::start_threads(1, || builder.spawn_scoped(scope, work))?;
+                let outcome = wait();
+                worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
+                Ok::<_, Error>(outcome)
+            })?
+        };
+        outcome.expect("any panic of the work has been resumed")
     }
 
     pub(crate) fn advance(&self, units: usize) {
@@ -192,35 +194,14 @@ impl Job {
     }
 
     fn pool(&self) -> Result<&ThreadPool> {
-        let start = || {
-            // A new thread that finds no memory aborts the process.
-            announce::<u8>(self.threads.saturating_mul(THREAD_BYTES))?;
-            rayon::ThreadPoolBuilder::new()
-                .num_threads(self.threads)
-                .thread_name(|index| format!("quickwood-{index}"))
-                .build()
-                .map_err(|error| Error::Exhausted(format!("could not start threads: {error}")))
-        };
-        let pool = self.pool.get_or_init(|| self.take_idle_pool().map_or_else(start, Ok));
-        pool.as_ref().map_err(Error::clone)
-    }
-
-    fn take_idle_pool(&self) -> Option<ThreadPool> {
-        let mut pools = IDLE_POOLS.try_lock().ok()?;
-        let process = std::process::id();
-        let position = pools.iter().position(|idle| {
-            idle.process == process && idle.pool.current_num_threads() == self.threads
-        })?;
-        Some(pools.swap_remove(position).pool)
+        self.pool.get_or_init(|| pool::take(self.threads)).as_ref().map_err(Error::clone)
     }
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
-        if let Some(Ok(pool)) = self.pool.take()
-            && let Ok(mut pools) = IDLE_POOLS.try_lock()
-        {
-            pools.push(IdlePool { process: std::process::id(), pool });
+        if let Some(Ok(pool)) = self.pool.take() {
+            pool::give_back(pool);
         }
     }
 }

@@ -18,6 +18,7 @@ mod job;
 pub mod matrix;
 mod memory;
 pub mod model;
+mod pool;
 pub mod predict;
 pub mod prepare;
 mod simd;

@@ -5,6 +5,8 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
 use crate::{Error, Result};
 
 /// What must be left for small allocations.
@@ -110,15 +112,22 @@ pub(crate) fn ensure_room<T>(len: usize, purpose: &str) -> Result<()> {
     Room::default().ensure(len.saturating_mul(size_of::<T>()), purpose)
 }
 
+/// What the machine has left, or the process's cgroup or any above it, if that is less.
 fn free_bytes() -> u64 {
-    let mut system = sysinfo::System::new();
+    let Ok(mut system) = System::new() else { return u64::MAX };
     system.refresh_memory();
     if system.total_memory() == 0 {
         return u64::MAX;
     }
-    let container =
-        system.cgroup_limits().map(|group| group.total_memory.saturating_sub(group.rss));
-    (system.available_memory() + system.free_swap()).min(container.unwrap_or(u64::MAX))
+    let own_group = sysinfo::get_current_pid().ok().and_then(|pid| {
+        let nothing = ProcessRefreshKind::nothing().without_tasks();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, nothing);
+        system.process(pid)?.cgroup_limits()
+    });
+    // A group's `free_memory` counts cached files as used, though they give way.
+    let group = own_group.or_else(|| system.cgroup_limits());
+    let in_group = group.map_or(u64::MAX, |group| group.total_memory.saturating_sub(group.rss));
+    (system.available_memory() + system.free_swap()).min(in_group)
 }
 
 /// How many tasks that each hold `bytes` may run at once on `threads` threads.

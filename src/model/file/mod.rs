@@ -2,11 +2,11 @@
 
 mod encoding;
 mod trees;
+mod write;
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::Path;
+
+pub use write::write_atomically;
 
 use super::Forest;
 use super::bytes::{Reader, as_malformed, malformed};
@@ -112,26 +112,4 @@ pub fn unseal(bytes: &[u8]) -> Result<Sections<'_>> {
         }
     }
     Ok(sections)
-}
-
-/// Writes `bytes` to `path` so that a failure at any point leaves an earlier file there whole.
-///
-/// A symbolic link is followed, and a replaced file keeps its permissions.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let existing = fs::metadata(path).ok();
-    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
-        // A pipe or device must not be replaced, and a directory gets the system's own error.
-        return fs::write(path, bytes);
-    }
-    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let folder = target.parent().unwrap_or(&target);
-    // `make_in` gives the usual permissions, where `tempfile_in` would make the file private.
-    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    if let Some(metadata) = existing {
-        file.as_file().set_permissions(metadata.permissions())?;
-    }
-    file.as_file_mut().write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(&target)?;
-    Ok(())
 }
