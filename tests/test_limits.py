@@ -1,5 +1,6 @@
 """Large tables, the stated limits, and memory that runs out."""
 
+import shutil
 import subprocess
 import sys
 
@@ -7,8 +8,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from quickwood import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
-from quickwood.core import Forest
+from estimators import table
+from quickwood import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    GridSearchOOB,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    RandomTreesEmbedding,
+)
+from quickwood.core import Bootstrap, Forest, tree_seeds
 
 
 def test_a_long_table_is_ranked_and_packed_exactly():
@@ -52,6 +61,89 @@ def test_too_many_classes_are_refused():
     y = np.arange(2**16 + 1, dtype=np.uint32)
     with pytest.raises(ValueError, match="1 to 65536 outputs or classes, not 65537"):
         Forest.fit(y[:, None], y, criterion="gini")
+
+
+@pytest.mark.parametrize("count", [10**6 + 1, 10**9, 10**30])
+def test_too_many_trees_are_refused(count):
+    X, y = table()
+    search = GridSearchOOB(RandomForestRegressor(), {"n_estimators": [10, count]})
+    for model in RandomForestRegressor(count), RandomTreesEmbedding(count), search:
+        with pytest.raises(ValueError, match=r"'n_estimators' .* \[1, 1000000\]"):
+            model.fit(X, y)
+
+
+def test_the_core_has_the_same_limit_on_trees():
+    assert len(tree_seeds(0, 10**6)) == 10**6
+    with pytest.raises(ValueError, match=r"n_estimators.* 1000000 at most"):
+        tree_seeds(0, 10**9)
+    with pytest.raises(ValueError, match=r"n_estimators.* 1000000 at most"):
+        Forest.fit(*table(), seeds=np.zeros(10**6 + 1, np.uint32))
+
+
+@pytest.mark.parametrize(
+    ("max_samples", "arguments"),
+    [
+        (1e6, {}),
+        (1e300, {}),
+        (10**9, {}),
+        (0.5, {"sample_weight": np.full(120, 1e6)}),
+        (10**6, {"groups": np.arange(120) % 2}),
+    ],
+)
+def test_too_many_draws_are_refused(max_samples, arguments):
+    X, y = table()
+    stratified = RandomForestClassifier(max_samples=max_samples, sampling="stratified")
+    search = GridSearchOOB(RandomForestClassifier(), {"max_samples": [max_samples]})
+    for model in RandomForestRegressor(max_samples=max_samples), stratified, search:
+        with pytest.raises(ValueError, match="max_samples"):
+            model.fit(X, y > 0, **arguments)
+
+
+@pytest.mark.parametrize(("n_rows", "most"), [(10, 10**7), (110_000, 11 * 10**6)])
+def test_the_limit_on_draws_grows_with_the_table(n_rows, most):
+    X, y = table(n_rows)
+    Forest.fit(X, y, seeds=[0], max_depth=1, bootstrap=Bootstrap(n_rows, most))
+    with pytest.raises(ValueError, match=f"the limit for {n_rows} rows is {most}"):
+        Forest.fit(X, y, seeds=[0], bootstrap=Bootstrap(n_rows, most + 1))
+
+
+IN_A_NESTED_GROUP = """
+import numpy as np
+from quickwood import DecisionTreeRegressor, proximity
+X = np.zeros((4000, 1))
+proximity(DecisionTreeRegressor().fit(X, X[:, 0]), X)
+"""
+
+
+@pytest.mark.skipif(not shutil.which("unshare"), reason="the mock files need a mount namespace")
+@pytest.mark.parametrize(
+    ("membership", "mount", "limit", "usage", "unlimited"),
+    [
+        ("0:", "cgroup2 cgroup2 rw", "memory.max", "memory.current", "max"),
+        (
+            "4:memory",
+            "cgroup cgroup rw,memory",
+            "memory.limit_in_bytes",
+            "memory.usage_in_bytes",
+            2**62,
+        ),
+    ],
+)
+def test_a_limit_on_a_parent_cgroup_is_read(membership, mount, limit, usage, unlimited, tmp_path):
+    isolated = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    (tmp_path / "cgroup").write_text(f"{membership}:/job/step\n")
+    (tmp_path / "mountinfo").write_text(f"30 20 0:26 / {tmp_path} rw - {mount}\n")
+    for group, most in (".", unlimited), ("job", 150_000_000), ("job/step", unlimited):
+        (tmp_path / group).mkdir(exist_ok=True)
+        stat = "anon 50000000\ntotal_rss 50000000"
+        for name, text in (limit, most), (usage, 140_000_000), ("memory.stat", stat):
+            (tmp_path / group / name).write_text(f"{text}\n")
+    mock = " && ".join(f"mount --bind {tmp_path}/{n} /proc/$$/{n}" for n in ("cgroup", "mountinfo"))
+    if subprocess.run([*isolated, mock], capture_output=True, check=False).returncode:
+        pytest.skip("this system allows no mount namespace")
+    command = [*isolated, f'{mock} && exec "$@"', "sh", sys.executable, "-c", IN_A_NESTED_GROUP]
+    child = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    assert "0.19 GB of memory, and 0.10 GB are free" in child.stderr
 
 
 UNDER_A_CAP = """

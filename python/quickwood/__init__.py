@@ -6,6 +6,7 @@ Names load on first use, so that ``import quickwood.core`` does not import sciki
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from quickwood import _threads as _threads  # Registers the engine with threadpoolctl.
 from quickwood._core import __version__ as __version__
 
 _HOMES = {

@@ -17,6 +17,8 @@ _FLOATS = (float, np.floating)
 _SEED_LIMIT = 2**31 - 1
 _COUNT_LIMIT = 2**31 - 1
 """No tree has more rows, so a larger limit on rows, depth or leaves means the same."""
+_MOST_TREES = 1_000_000
+"""The core refuses more."""
 
 CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
@@ -65,7 +67,7 @@ NONE = instance(type(None), "None")
 BOOLEAN = instance((bool, np.bool_), "a bool")
 ARRAY_LIKE = Rule(lambda v: not isinstance(v, dict) and np.ndim(v) > 0, "an array-like")
 SCORER_NAME = Rule(lambda v: isinstance(v, str) and v in get_scorer_names(), "a scorer's name")
-TREE_COUNT = integer(1, _COUNT_LIMIT)
+TREE_COUNT = Rule(integer(1, _MOST_TREES + 1).accepts, f"an int in the range [1, {_MOST_TREES}]")
 CLASS_WEIGHTS = NONE | instance((dict, list), "a dict or a list of dicts")
 
 TREE_RULES = {
@@ -110,6 +112,15 @@ def check_parameters(estimator: object, rules: Mapping[str, Rule]) -> None:
                 f"The {name!r} parameter of {type(estimator).__name__} must be {words}. "
                 f"Got {value!r} instead."
             )
+
+
+def usable_n_jobs(estimator: object) -> int | None:
+    """Return the estimator's ``n_jobs``, or None if it has no valid one.
+
+    This is for copying and saving, which must work whatever the parameters have been set to.
+    """
+    n_jobs = getattr(estimator, "n_jobs", None)
+    return int(n_jobs) if FOREST_RULES["n_jobs"].accepts(n_jobs) and n_jobs else None
 
 
 def feature_count(max_features: MaxFeatures, n_features: int) -> int:

@@ -53,6 +53,15 @@ impl<'py, T: Element> Contiguous<'py, T> {
     }
 }
 
+/// A copy of an array-like, for values that are checked once and then trusted: no other thread
+/// can change them in between.
+pub(super) fn private_copy<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    if object.is_instance_of::<PyUntypedArray>() {
+        return object.call_method0("copy");
+    }
+    object.py().import("numpy")?.call_method1("asarray", (object,))?.call_method0("copy")
+}
+
 /// Hands `values` to NumPy, without a copy, as an array of this shape.
 pub(super) fn shaped<'py, T: Element>(
     py: Python<'py>,

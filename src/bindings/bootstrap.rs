@@ -104,6 +104,7 @@ fn replay(job: &Job, bootstrap: &bag::Bootstrap, seed: u32) -> Result<Vec<u32>> 
 
 /// scikit-learn draws its trees' seeds as a bootstrap draws rows, from the widest range.
 pub(super) fn seeds(random_state: u32, count: usize) -> Result<Vec<u32>> {
+    super::limits::check_trees(count)?;
     if count == 0 {
         return Ok(Vec::new());
     }

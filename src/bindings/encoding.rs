@@ -66,7 +66,7 @@ impl Forest {
     /// The float32 columns that the trees test, for new rows.
     fn encode<'py>(&self, X: &Bound<'py, PyAny>) -> PyResult<Array<'py, f32>> {
         let width = self.model.n_features();
-        self.per_row((X, Rows::New), (model::Forest::work, None), &[width], |_, x, out| {
+        self.per_row((X, Rows::New), (model::Forest::work, Some(1)), &[width], |_, x, out| {
             x.read(0..x.n_rows(), 0..width, out, [width, 1]);
             Ok(())
         })

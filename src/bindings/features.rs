@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::arrays::Contiguous;
+use super::run::Call;
 use crate::matrix::{Dtype, Strided};
 use crate::{Matrix, Result};
 
@@ -56,6 +57,16 @@ impl<'py> Features<'py> {
             Self::Sparse(matrix) => Ok(matrix.clone()),
         }
     }
+}
+
+/// A hash of the bytes of X, to tell whether anything has written to it since an earlier call.
+#[pyfunction]
+#[pyo3(signature = (X, n_jobs=None))]
+pub(super) fn checksum(X: &Bound<PyAny>, n_jobs: Option<isize>) -> PyResult<u64> {
+    let features = Features::new(X)?;
+    let x = features.matrix()?;
+    Call::new(x.n_rows().saturating_mul(x.n_columns()) / 2, n_jobs)
+        .run(X.py(), |job| x.checksum(job))
 }
 
 /// An array of real numbers.

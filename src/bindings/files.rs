@@ -1,13 +1,15 @@
 //! A [`Forest`] as a model file, and the sections that the package adds to one.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 
+use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use super::forest::Forest;
 use super::names::Named;
-use super::run::{Call, file_call};
+use super::run::Call;
 use crate::Result;
 use crate::model::{self, Sections, seal, unseal, write_atomically};
 use crate::predict::Voting;
@@ -15,18 +17,46 @@ use crate::predict::Voting;
 /// The section of a model file that names its voting, unless that is soft.
 const VOTING: &str = "voting";
 
+/// Reads or writes a file, and raises what `open` would: an `OSError` with `errno` and `filename`.
+fn file_call<T: Send>(
+    py: Python<'_>,
+    path: &Path,
+    task: impl FnOnce() -> io::Result<T> + Send,
+) -> PyResult<T> {
+    py.detach(task).or_else(|error| {
+        let Some(code) = error.raw_os_error() else {
+            let is_bad_path = error.kind() == io::ErrorKind::InvalidInput;
+            return Err(if is_bad_path { PyValueError::new_err(error) } else { error.into() });
+        };
+        let name = path.as_os_str().to_owned();
+        Err(if cfg!(windows) {
+            // Python works out `errno` from the code of Windows.
+            PyOSError::new_err((0, error.to_string(), name, code))
+        } else {
+            let cause = py.import("os")?.call_method1("strerror", (code,))?.unbind();
+            PyOSError::new_err((code, cause, name))
+        })
+    })
+}
+
 impl Forest {
-    fn file_contents(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+    fn file_contents(&self, py: Python<'_>, n_jobs: Option<isize>) -> PyResult<Vec<u8>> {
         let voting = (self.voting != Voting::Soft).then(|| (VOTING, self.voting.name().as_bytes()));
-        self.over_nodes().run(py, |job| self.model.to_bytes(job, &Sections::from_iter(voting)))
+        Call { n_jobs, ..self.over_nodes() }
+            .run(py, |job| self.model.to_bytes(job, &Sections::from_iter(voting)))
     }
 }
 
 #[pymethods]
 impl Forest {
     /// The contents of a model file.
-    fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        let bytes = self.file_contents(py)?;
+    #[pyo3(signature = (n_jobs=None))]
+    fn to_bytes<'py>(
+        &self,
+        py: Python<'py>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Bound<'py, PyBytes>> {
+        let bytes = self.file_contents(py, n_jobs)?;
         PyBytes::new_with(py, bytes.len(), |copy| {
             copy.copy_from_slice(&bytes);
             Ok(())
@@ -35,8 +65,9 @@ impl Forest {
 
     /// The forest in the contents of a model file. Damaged contents raise `ValueError`.
     #[staticmethod]
-    fn from_bytes(py: Python<'_>, data: &[u8]) -> PyResult<Self> {
-        Call::new(data.len().saturating_mul(4), None).run(py, |job| {
+    #[pyo3(signature = (data, n_jobs=None))]
+    fn from_bytes(py: Python<'_>, data: &[u8], n_jobs: Option<isize>) -> PyResult<Self> {
+        Call::new(data.len().saturating_mul(4), n_jobs).run(py, |job| {
             let (model, sections) = model::Forest::from_bytes(job, data)?;
             let voting = sections.get(VOTING).map(|name| String::from_utf8_lossy(name));
             Self::new(model, voting.map_or(Ok(Voting::Soft), |name| Voting::parse(&name))?)
@@ -44,22 +75,24 @@ impl Forest {
     }
 
     /// Writes a model file. If that fails, any earlier file at `path` stays whole.
-    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        let bytes = self.file_contents(py)?;
+    #[pyo3(signature = (path, n_jobs=None))]
+    fn save(&self, py: Python<'_>, path: PathBuf, n_jobs: Option<isize>) -> PyResult<()> {
+        let bytes = self.file_contents(py, n_jobs)?;
         file_call(py, &path, || write_atomically(&path, &bytes))
     }
 
     /// Reads a model file. No code in it is run.
     #[staticmethod]
-    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        Self::from_bytes(py, &file_call(py, &path, || std::fs::read(&path))?)
+    #[pyo3(signature = (path, n_jobs=None))]
+    fn load(py: Python<'_>, path: PathBuf, n_jobs: Option<isize>) -> PyResult<Self> {
+        Self::from_bytes(py, &file_call(py, &path, || std::fs::read(&path))?, n_jobs)
     }
 
     fn __reduce__<'py>(
         &self,
         py: Python<'py>,
     ) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
-        Ok((py.get_type::<Self>().getattr("from_bytes")?, (self.to_bytes(py)?,)))
+        Ok((py.get_type::<Self>().getattr("from_bytes")?, (self.to_bytes(py, None)?,)))
     }
 }
 

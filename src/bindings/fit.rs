@@ -6,12 +6,13 @@ use std::sync::Arc;
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use super::arrays::{Contiguous, Vector};
+use super::arrays::{Contiguous, Vector, private_copy};
 use super::bootstrap::{self, Bootstrap};
 use super::encoding::Categorical;
 use super::features::Features;
 use super::forest::Forest;
 use super::labels::Labels;
+use super::limits;
 use super::names::Named;
 use super::run::Call;
 use crate::error::ensure;
@@ -136,7 +137,7 @@ impl Forest {
             ranks: ranks.map(|ranks| Arc::clone(&ranks.0)),
             further_views: Vec::new(),
         };
-        let (features, labels) = (Features::new(X)?, Labels::new(y, criterion)?);
+        let (features, labels) = (Features::new(X)?, Labels::new(&private_copy(y)?, criterion)?);
         let x = features.matrix()?;
         let task = labels.task(x.n_rows(), n_classes)?;
         voting.check(&task)?;
@@ -144,10 +145,13 @@ impl Forest {
             Some(seeds) => Contiguous::new(seeds)?.values().to_vec(),
             None => bootstrap::seeds(0, 100)?,
         };
-        let sample_weight = Contiguous::optional(sample_weight)?;
+        limits::check_trees(seeds.len())?;
+        let sample_weight = sample_weight.map(private_copy).transpose()?;
+        let sample_weight = Contiguous::optional(sample_weight.as_ref())?;
         let sample_weight = sample_weight.as_ref().map(Contiguous::values);
         let sampler = bootstrap.sampler(x.n_rows(), sample_weight, balance_draws)?;
         let sampler = sampler.as_deref();
+        sampler.map(limits::check_draws).transpose()?;
         let weights = match sampler {
             Some(sampler) if balance_draws => Weights::DrawnThenBalanced(sampler),
             Some(sampler) => Weights::Drawn(sampler),

@@ -12,6 +12,7 @@ mod files;
 mod fit;
 mod forest;
 mod labels;
+mod limits;
 mod names;
 mod nodes;
 mod predict;
@@ -19,6 +20,7 @@ mod quantiles;
 mod run;
 mod sparse;
 mod tally;
+mod threads;
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
@@ -36,7 +38,8 @@ impl From<Error> for PyErr {
 }
 
 /// The compiled engine. `quickwood.core` is its public face.
-#[pymodule]
+// The package is tested only with the GIL, so a free-threaded Python is asked to turn it on.
+#[pymodule(gil_used = true)]
 mod _core {
     use pyo3::prelude::*;
 
@@ -46,6 +49,8 @@ mod _core {
     use super::encoding::Categorical;
     #[pymodule_export]
     use super::explain::{oob_importances, oob_shuffles, proximity, shap_values};
+    #[pymodule_export]
+    use super::features::checksum;
     #[pymodule_export]
     use super::files::{read_sections, save_with_sections};
     #[pymodule_export]
@@ -57,9 +62,11 @@ mod _core {
     #[pymodule_export]
     use super::quantiles::predict_spread;
     #[pymodule_export]
-    use super::run::{simd_level, thread_count};
+    use super::run::simd_level;
     #[pymodule_export]
     use super::tally::tally_oob;
+    #[pymodule_export]
+    use super::threads::thread_count;
 
     #[pymodule_export]
     const BUILD_PROFILE: &str = if cfg!(debug_assertions) { "debug" } else { "release" };

@@ -170,8 +170,9 @@ pub(super) fn tree_ensemble<'py>(
     py: Python<'py>,
     forest: &Forest,
     most_splits: usize,
+    n_jobs: Option<isize>,
 ) -> PyResult<Option<Bound<'py, PyDict>>> {
-    let call = Call::new(forest.model.n_nodes().saturating_mul(50), None);
+    let call = Call::new(forest.model.n_nodes().saturating_mul(50), n_jobs);
     let Some(terms) = call.run(py, |job| forest.model.terms(job, forest.voting, most_splits))?
     else {
         return Ok(None);

@@ -1,21 +1,16 @@
-//! The only place that releases the GIL: it picks a call's threads and watches for Ctrl-C.
+//! Runs the engine for Python: releases the GIL, reports progress and watches for Ctrl-C.
 
-use std::cell::Cell;
-use std::path::Path;
-use std::time::{Duration, Instant};
-use std::{env, io};
+use std::env;
 
 use pyo3::prelude::*;
 
-use crate::error::ensure;
+use super::threads::thread_count;
 use crate::{Job, Result, SimdLevel};
 
 /// Work that takes fewer nanoseconds than waking a thread, or winning the GIL back, is worth.
 const BRIEF: usize = 100_000;
 /// Work that ends before anyone would wait on Ctrl-C, even if its estimate is far too low.
 const SHORT: usize = 10_000_000;
-/// More threads than this only exhaust the system, unless it has as many cores.
-const THREAD_LIMIT: usize = 256;
 
 /// How to run one call.
 pub(super) struct Call<'py> {
@@ -40,7 +35,8 @@ impl Call<'_> {
     ) -> PyResult<T> {
         let brief = self.work < BRIEF;
         // An invalid `n_jobs` is an error however small the work is.
-        let threads = if brief && self.n_jobs != Some(0) { 1 } else { thread_count(self.n_jobs)? };
+        let threads =
+            if brief && self.n_jobs != Some(0) { 1 } else { thread_count(py, self.n_jobs)? };
         let job = Job::with_simd(threads, simd()?);
         let progress = self.progress.map(Bound::unbind);
         let report = |py: Python<'_>| match &progress {
@@ -68,48 +64,6 @@ impl Call<'_> {
         report(py)?;
         Ok(result)
     }
-}
-
-/// Reads or writes a file, and names it in any `OSError`.
-pub(super) fn file_call<T: Send>(
-    py: Python<'_>,
-    path: &Path,
-    task: impl FnOnce() -> io::Result<T> + Send,
-) -> PyResult<T> {
-    py.detach(task).map_err(|error| {
-        io::Error::new(error.kind(), format!("{error}: {}", path.display())).into()
-    })
-}
-
-/// The number of threads that `n_jobs` stands for.
-///
-/// None and -1 are every core that the process may use, -2 all but one, and so on. That follows
-/// its CPU affinity, its cgroup quota and `OMP_NUM_THREADS`, which joblib sets in its workers.
-#[pyfunction]
-#[pyo3(signature = (n_jobs=None))]
-pub(super) fn thread_count(n_jobs: Option<isize>) -> Result<usize> {
-    let n_jobs = n_jobs.unwrap_or(-1);
-    ensure!(n_jobs != 0, "n_jobs == 0 has no meaning: use None for all cores, or a count");
-    let count = n_jobs.unsigned_abs();
-    if n_jobs > 0 {
-        return Ok(if count > THREAD_LIMIT { count.min(cores().max(THREAD_LIMIT)) } else { count });
-    }
-    // OpenMP allows a list, with an entry for each level of nesting.
-    let limit = env::var("OMP_NUM_THREADS").ok().and_then(|levels| {
-        levels.split(',').next()?.trim().parse().ok().filter(|&limit: &usize| limit > 0)
-    });
-    Ok(cores().min(limit.unwrap_or(usize::MAX)).saturating_sub(count - 1).max(1))
-}
-
-/// Asking the system reads several files, so the answer is kept for a moment.
-fn cores() -> usize {
-    thread_local!(static LATEST: Cell<Option<(Instant, usize)>> = const { Cell::new(None) });
-    let fresh = LATEST.get().filter(|(when, _)| when.elapsed() < Duration::from_secs(1));
-    let latest = fresh.unwrap_or_else(|| {
-        (Instant::now(), std::thread::available_parallelism().map_or(1, usize::from))
-    });
-    LATEST.set(Some(latest));
-    latest.1
 }
 
 fn simd() -> Result<SimdLevel> {

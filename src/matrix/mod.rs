@@ -6,6 +6,7 @@
 mod number;
 mod sparse;
 mod strided;
+mod watch;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ pub use number::Number;
 pub(crate) use sparse::Sparse;
 pub use sparse::{Compressed, Major};
 pub use strided::{Dtype, Element, Strided};
+pub(crate) use watch::Watch;
 
 use crate::error::ensure;
 use crate::{Error, Result};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::encoding::{Encoding, Rows, Step, Transform, check_companions};
 use crate::error::ensure;
 use crate::grow::{self, Params, Training};
-use crate::matrix::Strided;
+use crate::matrix::{Strided, Watch};
 use crate::memory::zeroed;
 use crate::model::{Forest, Tree};
 use crate::{Job, Matrix, Result};
@@ -41,9 +41,14 @@ pub fn fit(
     params: &Params,
     seeds: &[u32],
 ) -> Result<Forest> {
+    let watch = Watch::new(job, training.x)?;
     let grow = |x: &Matrix, params: &Params| {
-        let pack = |draft| Tree::pack(job, &draft, x.n_columns(), training.task).map(Arc::new);
-        grow::grow_trees(job, &Training { x, ..*training }, params, seeds, pack)
+        let pack = |draft| {
+            watch.glance()?;
+            Tree::pack(job, &draft, x.n_columns(), training.task).map(Arc::new)
+        };
+        let trees = grow::grow_trees(job, &Training { x, ..*training }, params, seeds, pack)?;
+        watch.verify(job).map(|()| trees)
     };
     let forest =
         |n_columns, trees| Forest::new(n_columns, training.task.clone(), params.criterion, trees);

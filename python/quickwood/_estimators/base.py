@@ -43,7 +43,7 @@ from quickwood._input.targets import (
     split_outputs,
     with_classes,
 )
-from quickwood._parameters import CRITERION_ALIASES, Rule, check_parameters
+from quickwood._parameters import CRITERION_ALIASES, Rule, check_parameters, usable_n_jobs
 from quickwood._sklearn_private import mark_numeric
 from quickwood._state import Stateful, is_array, is_count, require
 from quickwood._types import Array, Floats, Table
@@ -290,7 +290,7 @@ class Estimator(Stateful):
         return [name for name in names if hasattr(self, name)]
 
     def __getstate__(self) -> dict[str, Any]:
-        forest = None if self._forest is None else self._fitted().to_bytes()
+        forest = None if self._forest is None else self._fitted().to_bytes(usable_n_jobs(self))
         state = super().__getstate__() | {"_forest": forest}
         if self._schema:
             state["_schema"] = schema_to_plain(self._schema)
@@ -301,7 +301,7 @@ class Estimator(Stateful):
         forest, schema = state.pop("_forest"), state.pop("_schema", None)
         super().__setstate__(state)
         if forest is not None:
-            self._forest = Forest.from_bytes(forest)
+            self._forest = Forest.from_bytes(forest, usable_n_jobs(self))
         if schema is not None:
             self._schema = schema_from_plain(schema, state["_format"])
 

@@ -8,8 +8,8 @@ _Class = TypeVar("_Class", bound=type)
 
 _PARAMETERS = {
     "n_estimators": """int or "auto"
-How many trees to grow. Classifiers and regressors also take ``"auto"``: from 50 to 2000 trees,
-until endless trees would lower the squared or Brier error by less than 0.5%.""",
+How many trees to grow, up to a million. Classifiers and regressors also take ``"auto"``: from 50 to
+2000 trees, until endless trees would lower the squared or Brier error by less than 0.5%.""",
     "default_quantiles": """float, list of floats or "mean"
 What ``predict`` returns unless it is told otherwise, and so what every score judges.""",
     "splitter": """{"best", "random"}
@@ -33,8 +33,8 @@ A scikit-learn scorer, or its name such as ``"roc_auc"``, replaces the score. So
 array of rows by outputs, and classes are their positions in ``classes_``. Scores take
 ``sample_weight`` if they can. Rows of weight 0 or without a prediction are left out.""",
     "n_jobs": """int or None
-Threads. None and -1 are every core that the process may use, -2 all but one, and so on.
-Results do not depend on it.""",
+Threads. -1 is every core that the process may use, -2 all but one, and so on. None is -1, unless
+``joblib.parallel_config`` sets it. ``threadpool_limits`` caps it. Results do not depend on it.""",
     "random_state": """int, RandomState or None
 The source of every random draw. None is NumPy's global state.""",
     "verbose": "int\nIf positive, ``fit`` shows a progress bar.",
@@ -46,7 +46,8 @@ which balances each tree's own draws.""",
     "ccp_alpha": "float\nThe price of a leaf in cost-complexity pruning; 0 prunes nothing.",
     "max_samples": """int, float or None
 Draws per tree under ``bootstrap``: a count, a share of the rows (or of their total weight if
-that is greater), or as many as there are rows. Rows are drawn in proportion to their weight.""",
+that is greater), or as many as there are rows. Rows are drawn in proportion to their weight.
+The limit is 100 draws a row, or ten million if that is more.""",
     "monotonic_cst": """array-like, dict or None
 Per feature, 1 or -1 if the prediction must never fall or never rise with it, else 0. A dict gives
 them by name. Needs one output. With two classes it binds the probability of ``classes_[1]``;

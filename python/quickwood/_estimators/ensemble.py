@@ -304,6 +304,7 @@ class BaseForest(Estimator):
         forest = self._fitted()
         member = self._member(**self._settings[index], random_state=int(self._tree_seeds[index]))
         member._forest, member._origin = forest.select([index]), self._bags
+        member.n_jobs = self.n_jobs
         member.n_features_in_, member.n_outputs_ = forest.n_features, forest.n_outputs
         member.handle_unknown = self.handle_unknown
         # As in scikit-learn, members take plain numbers without their names.

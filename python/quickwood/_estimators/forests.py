@@ -20,6 +20,7 @@ from quickwood._estimators.trees import (
     ExtraTreeRegressor,
 )
 from quickwood._input.targets import Targets, check_targets
+from quickwood._input.watch import watch
 from quickwood._input.weights import apply_class_weight, check_sample_weight
 from quickwood._oob.attributes import TrainingRows, check_oob_targets, oob_attributes
 from quickwood._oob.bags import Bags, check_groups, plan_draws
@@ -112,6 +113,9 @@ class SupervisedForest(BaseForest):
             sample_weight = check_sample_weight(sample_weight, len(y))
             codes = check_groups(groups, len(y))
             wants_rows = for_caller or self._uses_oob()
+            # The core watches X while trees grow, but out-of-bag work reads it again afterwards.
+            reads_again = self._uses_oob() or self.n_estimators == "auto"
+            verify = watch(X, self.n_jobs) if reads_again else lambda: None
             rows = draft._fit_encoded(X, targets, sample_weight, codes, options, wants_rows)
             if rows is not None and not for_caller:
                 draft._learn_from_oob(rows)
@@ -119,6 +123,7 @@ class SupervisedForest(BaseForest):
                 # No tree was added, so what was learned from the trees' own rows still holds.
                 kept = (name for name in self._learned & vars(earlier).keys() if name[0] == "_")
                 draft.__dict__ = {name: vars(earlier)[name] for name in kept} | vars(draft)
+            verify()
             return rows
 
     def _sampling(self) -> str:

@@ -21,6 +21,7 @@ def save(model: Any, path: str | PathLike[str]) -> None:
 
     The file holds no code, so a parameter such as a callable is left out, with a warning, and
     takes its default on loading. If saving fails, any earlier file at ``path`` stays whole.
+    Links, permissions and errors are as with ``open``.
     """
     writer = _EstimatorWriter(_ours(_ours(model)._predictor()))
     text = json.dumps(writer.write(model), allow_nan=False, separators=(",", ":"))

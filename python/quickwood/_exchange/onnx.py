@@ -10,6 +10,7 @@ from quickwood._estimators.base import Classifier, Estimator, Regressor
 from quickwood._estimators.quantile import QuantileForest
 from quickwood._exchange.onnx_columns import encoded_columns
 from quickwood._exchange.onnx_graph import Graph
+from quickwood._parameters import usable_n_jobs
 from quickwood._state import Stateful
 from quickwood._types import Array
 
@@ -69,7 +70,7 @@ def _tree_means(graph: Graph, model: Estimator, columns: str) -> str:
             f"A tree of depth {depth} could crash onnxruntime. Set max_depth to {_MOST_DEPTH} or "
             "less."
         )
-    arrays: dict[str, Any] | None = tree_ensemble(forest, _MOST_SPLITS)
+    arrays: dict[str, Any] | None = tree_ensemble(forest, _MOST_SPLITS, usable_n_jobs(model))
     if arrays is None:
         raise ValueError(
             f"This model needs more than {_MOST_SPLITS} splits in ONNX, whose files hold 2 GiB. "

@@ -68,7 +68,7 @@ def check_targets(y: ArrayLike | None, n_rows: int, owner: str) -> Array:
 
 
 def encode_numbers(y: Array) -> Targets:
-    """Return the targets of a regression."""
+    """Return the targets of a regression, as a copy that no other thread can change."""
     kinds = set(map(type, y.flat)) if y.dtype.kind == "O" else {y.dtype.type}
     if any(issubclass(kind, _TIMES) for kind in kinds):
         raise ValueError(
@@ -76,7 +76,7 @@ def encode_numbers(y: Array) -> Targets:
             f"would not show. {_CHOOSE_A_UNIT}"
         )
     try:
-        return Targets(np.ascontiguousarray(y, dtype=np.float64).reshape(len(y), -1), None)
+        return Targets(np.array(y, dtype=np.float64, order="C").reshape(len(y), -1), None)
     except ValueError as error:
         raise ValueError(f"A regressor needs numbers in y: {error}") from error
 

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from quickwood._core import RankCache
 from quickwood._estimators.forests import SupervisedForest
 from quickwood._input.features import learn_features
+from quickwood._input.watch import watch
 from quickwood._oob.attributes import TrainingRows, unfairness
 from quickwood._oob.scoring import FINDINGS, Scorer, findings_by_name, lacks_prediction
 from quickwood._oob.tally import BUFFER_BYTES, Limits, Tally, channel_count
@@ -111,7 +112,8 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         """Score every setting, and fit the best. The forest's ``fit`` gets the arguments."""
         base = self._base()
         Scorer(self.scoring, None)  # A wrong name is refused before any forest is grown.
-        n_rows, n_features = learn_features(clone(base), X).shape
+        table = learn_features(clone(base), X)
+        (n_rows, n_features), verify = table.shape, watch(table, base.n_jobs)
         grid = self.param_grid
         if grid is None:
             grid = default_grid(base, n_features, weighted=sample_weight is not None)
@@ -140,6 +142,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
             best, start = int(np.nanargmax(scores)), perf_counter()
             forest = clone(base).set_params(**deepcopy(settings[best]))
             forest._fit(X, y, sample_weight, groups, ranks=ranks)
+            verify()
             if progress:
                 progress(len(fits) + 1)
         # In one step, so that Ctrl-C cannot leave the results of two searches mixed.
