@@ -17,6 +17,7 @@ from quickwood import (
     RandomTreesEmbedding,
     merge,
 )
+from quickwood.core import Categorical, Forest
 
 X, Y = table()
 LABELS = np.digitize(Y, [0.0, 2.0])
@@ -74,6 +75,27 @@ def test_shards_may_have_their_own_levels_and_encodings():
     expected = np.mean([part.predict(new) for part in parts], axis=0)
     assert_allclose(merge(parts).predict(new), expected, rtol=1e-12)
     assert_allclose(merge([parts[2], merge(parts[:2])]).predict(new), expected, rtol=1e-12)
+
+
+def test_forests_that_each_bring_new_levels_take_linear_room():
+    levels, n_forests = 20, 200
+    codes = np.arange(levels).repeat(4)[:, None]
+    own = Forest.fit(codes, codes[:, 0] ** 2.0, seeds=[0], categorical=Categorical([0]))
+    moved = [np.arange(levels)[::-1] + place * levels for place in range(n_forests)]
+    saved = Forest.concatenate([own.recoded(0, new.tolist()) for new in moved]).to_bytes()
+    assert len(saved) < 1.2 * n_forests * len(own.to_bytes())
+
+    merged = Forest.from_bytes(saved)
+    expected = own.predict(np.r_[np.arange(levels), levels, -1][:, None])
+    for place in (0, 3, n_forests - 1):
+        rows = np.r_[moved[place], moved[place - 1][0], -1][:, None]
+        assert_array_equal(merged.select([place]).predict(rows), expected)
+    shifted = merged.recoded(0, range(1, levels * n_forests + 1))
+    assert_array_equal(shifted.predict(rows[:-1] + 1), merged.predict(rows[:-1]))
+    # The description has a row for every code, whichever way the table is kept.
+    step, unmoved = merged.encoding[-1], own.encoding[-1]
+    assert_array_equal(step["values"][moved[-1] + 1], unmoved["values"][1:])
+    assert_array_equal(step["values"][1:-levels], step["unseen"])
 
 
 def test_a_merged_forest_has_no_bags_but_can_grow():

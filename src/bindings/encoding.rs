@@ -132,8 +132,9 @@ fn describe<'py>(py: Python<'py>, encoding: &Encoding) -> PyResult<Vec<Bound<'py
                 "stairs"
             }
             Transform::Levels(levels) => {
-                let shape = [levels.values.len() / levels.width, levels.width];
-                step.set_item("values", shaped(py, levels.values.clone(), &shape))?;
+                let values = levels.values_by_code()?;
+                let shape = [values.len() / levels.width, levels.width];
+                step.set_item("values", shaped(py, values, &shape))?;
                 step.set_item("unseen", levels.unseen)?;
                 "levels"
             }

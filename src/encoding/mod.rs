@@ -132,13 +132,13 @@ impl Encoding {
         let companions: BTreeSet<_> = parts.iter().flat_map(|part| &part.companions).collect();
         let companions: Vec<_> = companions.into_iter().copied().collect();
         let mut steps: Vec<Step> = Vec::new();
-        let mut by_input: HashMap<usize, Vec<usize>> = HashMap::new();
+        let mut alike: HashMap<_, Vec<usize>> = HashMap::new();
         let mut places = Vec::new();
         for part in parts {
             let place = |step: &Step| {
                 let companion = companion_column(n_sources, &companions, step.source);
                 let input = companion.filter(|_| step.reads_companion()).unwrap_or(step.source);
-                let known = by_input.entry(input).or_default();
+                let known = alike.entry((input, step.transform.digest())).or_default();
                 let shared = known.iter().copied().find(|&other| {
                     steps[other].precision == step.precision
                         && steps[other].transform.absorb(&step.transform)

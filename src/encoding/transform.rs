@@ -1,9 +1,11 @@
 //! What a step makes of one value. Each transform is plain data, so that it can be exported.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::Result;
 use crate::error::ensure;
+use crate::hash::{mix, placed};
 use crate::matrix::Number;
 use crate::memory::zeroed;
 
@@ -42,6 +44,20 @@ impl Transform {
         }
     }
 
+    /// A hash that is equal for transforms of which one can [absorb](Self::absorb) the other.
+    pub(super) fn digest(&self) -> u64 {
+        match self {
+            Self::Cast => 0,
+            Self::Shift(shift) => (shift.origin.nearest + 0.0).to_bits(),
+            Self::Stairs(stairs) => stairs.training_hash,
+            Self::Levels(levels) => {
+                let codes = levels.codes.iter().flatten().copied();
+                let words = codes.chain(levels.values.iter().map(|value| value.to_bits()));
+                words.fold(0, |hash, word| placed(word as usize, hash))
+            }
+        }
+    }
+
     /// Makes this transform serve the trees that test `other` as well, if it can.
     pub(super) fn absorb(&mut self, other: &Self) -> bool {
         if let (Self::Stairs(ours), Self::Stairs(theirs)) = (&mut *self, other)
@@ -69,6 +85,10 @@ impl Transform {
                 matches!(levels.width, 1 | FOLDS)
                     && levels.values.len() >= levels.width
                     && levels.values.len().is_multiple_of(levels.width)
+                    && levels.codes.as_ref().is_none_or(|codes| {
+                        codes.is_sorted_by(|a, b| a < b)
+                            && (codes.len() + 1) * levels.width == levels.values.len()
+                    })
                     && !levels.values.iter().chain([&levels.unseen]).any(|v| v.is_infinite())
             }
         };
@@ -140,7 +160,10 @@ impl Stairs {
 pub struct Levels {
     /// 1, or [`FOLDS`].
     pub width: usize,
-    /// The row of a missing value, then those of the codes from 0.
+    /// The codes that have a row, in rising order, unless they are simply those from 0. A forest
+    /// that was merged with many others knows few of all their levels, and lists them here.
+    pub codes: Option<Vec<u32>>,
+    /// The row of a missing value, then those of the codes.
     pub values: Vec<f32>,
     /// For any other code.
     pub unseen: f32,
@@ -153,7 +176,9 @@ impl PartialEq for Levels {
     fn eq(&self, other: &Self) -> bool {
         let head = |levels: &Self| (levels.width, levels.unseen.to_bits(), levels.seed);
         let bits = bytemuck::cast_slice::<f32, u32>;
-        head(self) == head(other) && bits(&self.values) == bits(&other.values)
+        head(self) == head(other)
+            && self.codes == other.codes
+            && bits(&self.values) == bits(&other.values)
     }
 }
 
@@ -165,23 +190,58 @@ pub(crate) fn level_slot(code: f64) -> Option<usize> {
 }
 
 impl Levels {
+    /// A table that is read by code is quicker than a list, and may have this many times its rows.
+    const MOST_PADDING: usize = 8;
+
     #[inline(always)]
     fn get(&self, code: f64, fold: usize) -> f32 {
-        let value = level_slot(code).and_then(|slot| self.values.get(slot * self.width + fold));
+        let row = match (level_slot(code), &self.codes) {
+            (Some(slot @ 1..), Some(codes)) => {
+                codes.binary_search(&(slot as u32 - 1)).ok().map(|place| place + 1)
+            }
+            (slot, _) => slot,
+        };
+        let value = row.and_then(|row| self.values.get(row * self.width + fold));
         value.copied().unwrap_or(self.unseen)
     }
 
-    pub(super) fn recoded(&self, codes: &[u32]) -> Result<Self> {
-        let (missing, rows) = self.values.split_at(self.width);
-        ensure!(codes.len() * self.width >= rows.len(), "every level needs a new code");
-        let slots = codes.iter().max().map_or(1, |&code| code as usize + 2);
-        let mut values = zeroed(slots * self.width)?;
-        values.fill(self.unseen);
-        values[..self.width].copy_from_slice(missing);
-        for (row, &code) in rows.chunks(self.width).zip(codes) {
-            values[(code as usize + 1) * self.width..][..self.width].copy_from_slice(row);
+    /// Each code that has a row, with that row.
+    fn rows(&self) -> impl Iterator<Item = (usize, &[f32])> {
+        let code = |place: usize| self.codes.as_ref().map_or(place, |codes| codes[place] as usize);
+        let rows = self.values.chunks(self.width).skip(1).enumerate();
+        rows.map(move |(place, row)| (code(place), row))
+    }
+
+    /// One more than the greatest code that has a row.
+    fn n_codes(&self) -> usize {
+        match &self.codes {
+            Some(codes) => codes.last().map_or(0, |&last| last as usize + 1),
+            None => self.values.len() / self.width - 1,
         }
-        Ok(Self { values, ..*self })
+    }
+
+    /// The row of a missing value, then one for every code from 0 to the greatest that is known.
+    pub fn values_by_code(&self) -> Result<Vec<f32>> {
+        let width = self.width;
+        let mut values = zeroed((self.n_codes() + 1) * width)?;
+        values.fill(self.unseen);
+        values[..width].copy_from_slice(&self.values[..width]);
+        for (code, row) in self.rows() {
+            values[(code + 1) * width..][..width].copy_from_slice(row);
+        }
+        Ok(values)
+    }
+
+    pub(super) fn recoded(&self, codes: &[u32]) -> Result<Self> {
+        ensure!(codes.len() >= self.n_codes(), "every level needs a new code");
+        let rows: BTreeMap<_, _> = self.rows().map(|(code, row)| (codes[code], row)).collect();
+        let values = self.values[..self.width].iter().chain(rows.values().copied().flatten());
+        let codes = Some(rows.keys().copied().collect());
+        let listed = Self { codes, values: values.copied().collect(), ..*self };
+        if listed.n_codes() > Self::MOST_PADDING * rows.len() {
+            return Ok(listed);
+        }
+        Ok(Self { codes: None, values: listed.values_by_code()?, ..listed })
     }
 }
 
@@ -197,6 +257,6 @@ impl Fold<'_> {
     #[inline(always)]
     pub fn of(self, row: usize) -> usize {
         let unit = self.groups.map_or(row as u64, |groups| groups[row].into());
-        (crate::hash::placed(self.seed as usize, crate::hash::mix(unit)) % FOLDS as u64) as usize
+        (placed(self.seed as usize, mix(unit)) % FOLDS as u64) as usize
     }
 }

@@ -257,7 +257,7 @@ impl Column {
         order.sort_by_cached_key(|&slot| placed(slot, seed));
         let mut values = vec![f32::NAN; self.weights.len()];
         order.iter().enumerate().for_each(|(code, &slot)| values[slot] = code as f32);
-        Levels { width: 1, values, unseen: f32::NAN, seed: 0 }
+        Levels { width: 1, codes: None, values, unseen: f32::NAN, seed: 0 }
     }
 
     /// The direction in which the levels' mean targets differ most: their first principal component.
@@ -339,7 +339,7 @@ impl Column {
                 }
             }
         }
-        Ok(Levels { width, values, unseen: 0.0, seed: sample.folds.seed })
+        Ok(Levels { width, codes: None, values, unseen: 0.0, seed: sample.folds.seed })
     }
 
     /// How many rows the overall mean is worth: the variance within levels over that between them.

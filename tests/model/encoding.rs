@@ -18,19 +18,30 @@ fn table() -> Vec<i64> {
     (0..ROWS as i64).flat_map(row).collect()
 }
 
-static FOREST: LazyLock<Forest> = LazyLock::new(|| {
+fn fit(values: &[i64], categories: &Categories) -> Forest {
     // Levels get their columns of mean targets only if they matter.
-    let target = |row: usize| (row % 9 + row * row % 17 / 2) as f64;
-    let (values, y): (_, Vec<_>) = (table(), (0..ROWS).map(target).collect());
+    let y: Vec<_> = (0..ROWS).map(|row| (row % 9 + row * row % 17 / 2) as f64).collect();
     let training = Training {
-        x: &Matrix::from_rows(&values, 4).unwrap(),
+        x: &Matrix::from_rows(values, 4).unwrap(),
         task: &Task::Regression { outputs: 1 },
         targets: Targets::Values(&y),
         weights: Weights::Equal,
     };
-    let categories = Categories { columns: &[1], ..Categories::default() };
     let params = Params::new(Criterion::SquaredError);
-    prepare::fit(&Job::new(1), &training, &categories, &params, &[0, 1]).unwrap()
+    prepare::fit(&Job::new(1), &training, categories, &params, &[0, 1]).unwrap()
+}
+
+static FOREST: LazyLock<Forest> =
+    LazyLock::new(|| fit(&table(), &Categories { columns: &[1], ..Categories::default() }));
+
+/// The category has become a companion, with codes that are far enough apart to be listed.
+static WITH_COMPANION: LazyLock<Forest> = LazyLock::new(|| {
+    let values: Vec<_> =
+        table().chunks(4).flat_map(|row| [row[0], row[2], row[3], row[1]]).collect();
+    let forest = fit(&values, &Categories { companions: &[0], ..Categories::default() });
+    let codes: Vec<_> = (0..9).map(|level| 100 * level).collect();
+    let encoding = forest.encoding().unwrap().recoded(0, &codes).unwrap();
+    forest.with_encoding(encoding.into()).unwrap()
 });
 
 fn save(forest: &Forest) -> Vec<u8> {
@@ -51,8 +62,9 @@ proptest! {
     #[test]
     fn damage_to_an_encoding_is_refused_or_harmless(
         edits in prop::collection::vec((any::<Index>(), prop_oneof![0..8u8, any::<u8>()]), 1..4),
+        has_companion: bool,
     ) {
-        let mut bytes = save(&FOREST);
+        let mut bytes = save(if has_companion { &WITH_COMPANION } else { &FOREST });
         // The encoding is the first section, after the header and its own name and length.
         let len = u64::from_le_bytes(bytes[36..44].try_into().unwrap()) as usize;
         for (place, byte) in edits {

@@ -9,8 +9,12 @@ use crate::model::bytes::{Reader, as_malformed, malformed, put_varint};
 
 /// A precision's code is its place here.
 const PRECISIONS: [Precision; 3] = [Precision::Any, Precision::Double, Precision::Integer];
-/// The kind of a table of levels that reads its source's companion.
-const COMPANION_LEVELS: u8 = 4;
+/// The kind of a plain table of levels. Either or both of the next two numbers may be added.
+const LEVELS: u8 = 3;
+/// The table reads its source's companion.
+const OF_COMPANION: u8 = 1;
+/// The table is followed by the list of its codes.
+const LISTED: u8 = 2;
 
 pub(super) fn encode(encoding: &Encoding) -> Vec<u8> {
     let put_number = |out: &mut Vec<u8>, number: &Number| {
@@ -40,12 +44,16 @@ pub(super) fn encode(encoding: &Encoding) -> Vec<u8> {
                 out.extend(stairs.heights.iter().flat_map(|height| height.to_le_bytes()));
             }
             Transform::Levels(levels) => {
-                out.push(if step.reads_companion() { COMPANION_LEVELS } else { 3 });
+                let (of_companion, listed) = (step.reads_companion(), levels.codes.is_some());
+                out.push(
+                    LEVELS + OF_COMPANION * u8::from(of_companion) + LISTED * u8::from(listed),
+                );
                 for count in [levels.seed as usize, levels.width, levels.values.len()] {
                     put_varint(&mut out, count as u64);
                 }
                 let values = levels.values.iter().chain([&levels.unseen]);
                 out.extend(values.flat_map(|value| value.to_le_bytes()));
+                levels.codes.iter().flatten().for_each(|&code| put_varint(&mut out, code.into()));
             }
         }
     }
@@ -79,6 +87,7 @@ fn take_step(reader: &mut Reader) -> Result<(Step, bool)> {
     let [precision, kind] = reader.array()?;
     let precision = PRECISIONS.get(usize::from(precision));
     let precision = *precision.ok_or_else(|| malformed("a precision is unknown"))?;
+    let has = |flag: u8| kind.saturating_sub(LEVELS) & flag != 0;
     let transform = match kind {
         0 => Transform::Cast,
         1 => Transform::Shift(Shift { origin: take_number(reader)?, scale: reader.f64()? }),
@@ -88,14 +97,18 @@ fn take_step(reader: &mut Reader) -> Result<(Step, bool)> {
             let heights = take_floats(reader, len + 1)?;
             Transform::Stairs(Stairs { cuts, heights, training_hash }.into())
         }
-        3 | COMPANION_LEVELS => {
+        _ if kind <= LEVELS + OF_COMPANION + LISTED => {
             let (seed, width, len) = (reader.u32()?, reader.u32()? as usize, reader.count()?);
             let (values, unseen) = (take_floats(reader, len)?, f32::from_le_bytes(reader.array()?));
-            Transform::Levels(Levels { width, values, unseen, seed }.into())
+            let codes =
+                has(LISTED).then(|| (1..len / width.max(1)).map(|_| reader.u32()).collect());
+            Transform::Levels(
+                Levels { width, codes: codes.transpose()?, values, unseen, seed }.into(),
+            )
         }
         _ => return Err(malformed("a transform is unknown")),
     };
-    Ok((Step { precision, ..Step::new(source, transform) }, kind == COMPANION_LEVELS))
+    Ok((Step { precision, ..Step::new(source, transform) }, has(OF_COMPANION)))
 }
 
 fn take_number(reader: &mut Reader) -> Result<Number> {
