@@ -149,7 +149,9 @@ def test_scores_are_means_without_one_fold_unless_the_level_is_frequent():
     level = np.r_[np.zeros(60), 1 + np.arange(40)].astype(int)
     y = rng.normal(size=41)[level]
     weights = np.r_[np.ones(60), rng.uniform(1, 2, 40)]
-    forest = Forest.fit(level[:, None], y, categorical=Categorical([0], weights=weights))
+    forest = Forest.fit(
+        level[:, None], y, categorical=Categorical([0], weights=weights, hide_levels=False)
+    )
     scores = forest.encoding[1]["values"][1:]
     # Without noise nothing is shrunk. A lone row's own fold is left with the prior, 0.
     centred = (y - np.average(y, weights=weights))[np.unique(level, return_index=True)[1]]
@@ -180,9 +182,10 @@ def test_levels_that_differ_by_chance_are_seldom_scored(noise, levels):
     rng, n, columns = np.random.default_rng(0), 2000, 200
     table = NOISES[noise](rng, n)
     X = rng.integers(0, levels, (n // 4, columns)).repeat(4, axis=0)
-    categorical = Categorical(range(columns), weights=table.pop("weights", None))
+    weights = table.pop("weights", None)
+    categorical = Categorical(range(columns), weights=weights, hide_levels=False)
     forest = Forest.fit(X, **table, categorical=categorical, seeds=[0], max_depth=1)
-    # An unseen level has the score 0, but no code.
+    # Where nothing is hidden, an unseen level has the score 0, but no code.
     assert sum(step["unseen"] == 0 for step in forest.encoding) < 0.08 * columns
 
 

@@ -28,7 +28,8 @@ def test_both_columns_serve_one_feature():
     assert (forest.n_features, forest.companions) == (2, [1])
     assert {(step["source"], step["input"]) for step in forest.encoding} == {(0, 0), (1, 1), (1, 2)}
     assert np.abs(forest.predict(X) - y).mean() < 0.1
-    noise, feature = forest.importances()
+    levels = Categorical([], companions=[1], hide_levels=False)
+    noise, feature = Forest.fit(X, y, seeds=SEEDS, categorical=levels).importances()
     assert feature > 0.9 > 0.1 > noise
     with pytest.raises(ValueError, match=r"has 2 features.*takes 3"):
         forest.predict(X[:, :2])

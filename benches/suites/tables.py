@@ -1,5 +1,6 @@
-"""Raw frames: fits against YDF and encoder pipelines, accuracy over seeds, and conversion."""
+"""Raw frames: fits against YDF and encoder pipelines, accuracy, unseen levels, and conversion."""
 
+import warnings
 from functools import partial
 from typing import Any, ClassVar
 
@@ -8,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import GroupKFold, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder, TargetEncoder
 
@@ -18,6 +19,7 @@ from harness.run import Run
 from harness.timing import best_seconds
 from harness.workloads import Data, Workload
 from quickwood._input.features import match_features
+from quickwood.core import Categorical, Forest, tree_seeds
 
 SEEDS = 5
 
@@ -39,6 +41,8 @@ WORKLOADS = [
     table("ames", "Regressor", 100, 79),
     table("flights", "Regressor", 40, 19, rows=100_000),
 ]
+#: The category by which each table is split, so that every level of the test rows is new.
+SPLIT_BY = {"raw/ames": "Neighborhood", "raw/flights": "carrier"}
 NUMERIC = [
     table("california", "Regressor", 100, 8),
     table("covertype", "Regressor", 100, 7, 50_000),
@@ -89,21 +93,65 @@ def peers(run: Run) -> dict[str, type[Library]]:
     return {label: library for peer, label, library in known if peer in run.peers}
 
 
-def accuracy(run: Run) -> None:
-    print(f"\nMean score over {SEEDS} splits")
+def mean_score(run: Run, library: type[Library], workload: Workload, splits: list[Data]) -> str:
+    scores = []
+    for data in splits:
+        fitted = library(workload, data, max(run.threads))
+        fitted.fit()
+        scores.append(fitted.score(fitted.predict(data.X_test)))
+    return f"{np.mean(scores):.4f}"
+
+
+def mean_scores(run: Run, workload: Workload, splits: list[Data]) -> str:
     libraries = {"quickwood": Quickwood} | peers(run)
     libraries.pop("ydf", None)
+    return "   ".join(
+        f"{label} {mean_score(run, library, workload, splits)}"
+        for label, library in libraries.items()
+    )
+
+
+def accuracy(run: Run) -> None:
+    print(f"\nMean score over {SEEDS} splits")
     for workload, _ in run.select(WORKLOADS):
         splits = [workload.load(seed=seed) for seed in range(SEEDS)]
-        means = []
-        for label, library in libraries.items():
-            scores = []
-            for data in splits:
-                fitted = library(workload, data, max(run.threads))
-                fitted.fit()
-                scores.append(fitted.score(fitted.predict(data.X_test)))
-            means.append(f"{label} {np.mean(scores):.4f}")
-        print(f"{workload.name:24}{'   '.join(means)}")
+        print(f"{workload.name:24}{mean_scores(run, workload, splits)}")
+
+
+def split_by(column: str, X: pd.DataFrame, y: np.ndarray, keep: bool) -> list[Data]:
+    """Folds that share no level of `column`, which stays in X only if `keep`."""
+    folds = GroupKFold(SEEDS).split(X, groups=X[column].cat.codes)
+    X = X if keep else X.drop(columns=column)
+    return [Data(X.iloc[train], X.iloc[test], y[train], y[test]) for train, test in folds]
+
+
+def unseen_levels(run: Run) -> None:
+    print(f"\nMean score over {SEEDS} folds whose test rows all have a new level of one column")
+    for workload, data in run.select([w for w in WORKLOADS if w.name in SPLIT_BY]):
+        column = SPLIT_BY[workload.name]
+        folds = partial(split_by, column, data.X_train, data.y_train)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)
+            scores = mean_scores(run, workload, folds(keep=True))
+            without = mean_score(run, Quickwood, workload, folds(keep=False))
+        print(f"{workload.name:24}{scores}   quickwood without {column} {without}")
+
+
+def price_of_hiding() -> None:
+    print(f"\nRMSE on known levels: 50 levels, 3,000 rows, noise of 0.1; mean of {SEEDS} tables")
+    for label, blur in (("no stand-in", 1e3), ("a rough stand-in", 3), ("a close stand-in", 0.3)):
+        errors = np.zeros(2)
+        for seed in range(SEEDS):
+            rng = np.random.default_rng(seed)
+            level, x = rng.integers(0, 50, 6000), rng.normal(size=6000)
+            effect = rng.normal(0, 3, 50)[level]
+            X, y = np.c_[level, x, rng.normal(effect, blur)], rng.normal(effect + x, 0.1)
+            for hides in (False, True):
+                levels, seeds = Categorical([0], hide_levels=hides), tree_seeds(seed, 50)
+                forest = Forest.fit(X[:3000], y[:3000], seeds=seeds, categorical=levels)
+                error = np.mean((forest.predict(X[3000:]) - y[3000:]) ** 2) ** 0.5
+                errors[int(hides)] += error / SEEDS
+        print(f"{label:24}nothing hidden {errors[0]:.3f}   some levels hidden {errors[1]:.3f}")
 
 
 def conversion(run: Run) -> None:
@@ -130,4 +178,6 @@ def conversion(run: Run) -> None:
 def main(run: Run) -> None:
     run.compare(WORKLOADS, peers(run))
     accuracy(run)
+    unseen_levels(run)
+    price_of_hiding()
     conversion(run)

@@ -14,7 +14,8 @@ use crate::{Result, model};
 ///
 /// Trees see each as its codes in an order that `seed` decides and, if `supervised`, as its
 /// levels' mean targets, in which rows count by `weights`. At prediction, any other code is an
-/// unseen level.
+/// unseen level. With `hide_levels` and `supervised`, each tree sees some training rows without
+/// their level, and so learns to predict an unseen one from the other columns.
 ///
 /// `companions` lists, in rising order, the features that are both a number and a category. Each
 /// has its number in its own column, and its codes in a further column at the end of X.
@@ -25,6 +26,7 @@ pub(super) struct Categorical {
     weights: Option<Vec<f64>>,
     seed: u32,
     supervised: bool,
+    hide_levels: bool,
 }
 
 impl Categorical {
@@ -37,6 +39,7 @@ impl Categorical {
             columns: &self.columns,
             companions: &self.companions,
             unsupervised: !self.supervised,
+            hide_levels: self.hide_levels && self.supervised,
             weights: self.weights.as_deref(),
             groups,
             seed: self.seed,
@@ -48,16 +51,17 @@ impl Categorical {
 #[pymethods]
 impl Categorical {
     #[new]
-    #[pyo3(signature = (columns, *, companions=Vec::new(), weights=None, seed=0, supervised=true))]
+    #[pyo3(signature = (columns, *, companions=Vec::new(), weights=None, seed=0, supervised=true, hide_levels=true))]
     fn new(
         columns: Vec<usize>,
         companions: Vec<usize>,
         weights: Option<&Bound<PyAny>>,
         seed: u32,
         supervised: bool,
+        hide_levels: bool,
     ) -> PyResult<Self> {
         let weights = Contiguous::optional(weights)?.map(|weights| weights.values().to_vec());
-        Ok(Self { columns, companions, weights, seed, supervised })
+        Ok(Self { columns, companions, weights, seed, supervised, hide_levels })
     }
 }
 

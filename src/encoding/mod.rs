@@ -6,11 +6,13 @@
 //! A source can be both a number and a category. Its number stands in its own place, and the codes
 //! of its levels in a *companion*: a further column of X, after all the sources.
 
+mod hiding;
 mod transform;
 mod view;
 
 use std::collections::{BTreeSet, HashMap};
 
+pub(crate) use hiding::{HiddenLevels, Hiding};
 pub use transform::{FOLDS, Levels, Shift, Stairs, Transform};
 pub(crate) use transform::{Fold, level_slot};
 pub use view::Rows;

@@ -14,6 +14,7 @@ struct Key {
     fingerprint: u64,
     splitter: Splitter,
     further_views: Vec<u32>,
+    hideable: Vec<bool>,
 }
 
 /// The ranks of the latest table. A fit on any other table replaces them, so sharing one between
@@ -22,12 +23,19 @@ struct Key {
 pub struct RankCache(Mutex<Option<(Key, Codes)>>);
 
 impl RankCache {
-    pub(super) fn open(&self, job: &Job, training: &Training, params: &Params) -> Result<Loan<'_>> {
+    pub(super) fn open(
+        &self,
+        job: &Job,
+        training: &Training,
+        params: &Params,
+        hideable: &[bool],
+    ) -> Result<Loan<'_>> {
         let key = Key {
             shape: [training.x.n_rows(), training.x.n_columns()],
             fingerprint: fingerprint(job, training.x, training.targets, &[])?,
             splitter: params.splitter,
             further_views: params.further_views.clone(),
+            hideable: hideable.to_vec(),
         };
         Ok(Loan { cache: self, key })
     }

@@ -7,8 +7,10 @@ use super::codes::Codes;
 use super::columns::Columns;
 use super::node::{Tally, TreeWeights};
 use super::search::{Context, Order, Table};
+use super::sketch::Sketch;
 use super::tree::{Grower, Spares};
 use super::{Params, Splitter, Training, Weights, check::check};
+use crate::encoding::Hiding;
 use crate::memory::{ensure_room, tasks_in_flight};
 use crate::model::{Criterion, Draft, Task};
 use crate::simd::dispatch;
@@ -25,7 +27,18 @@ pub fn grow_trees<T: Send>(
     seeds: &[u32],
     finish: impl Fn(Draft) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    grow(job, training, params, seeds, false, &finish)
+    grow(job, training, params, (seeds, None), false, &finish)
+}
+
+/// As [`grow_trees`], where each tree sees NaN in the cells of a dense X that `hiding` picks for it.
+pub(crate) fn grow_trees_hiding<T: Send>(
+    job: &Job,
+    training: &Training,
+    params: &Params,
+    (seeds, hiding): (&[u32], Option<&Hiding>),
+    finish: impl Fn(Draft) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    grow(job, training, params, (seeds, hiding), false, &finish)
 }
 
 /// With `plain`, every candidate is sorted and swept, and sparse features stay sparse.
@@ -33,26 +46,49 @@ pub(super) fn grow<T: Send>(
     job: &Job,
     training: &Training,
     params: &Params,
-    seeds: &[u32],
+    (seeds, hiding): (&[u32], Option<&Hiding>),
     plain: bool,
     finish: &(dyn Fn(Draft) -> Result<T> + Sync),
 ) -> Result<Vec<T>> {
     check(training, params, training.x.n_columns().saturating_sub(params.further_views.len()))?;
     training.x.check_stored()?;
-    let loan = params.ranks.as_ref().map(|cache| cache.open(job, training, params)).transpose()?;
-    let table =
+    let hideable: Vec<_> =
+        hiding.iter().flat_map(|hiding| &hiding.steps).map(Option::is_some).collect();
+    let loan = params
+        .ranks
+        .as_ref()
+        .map(|cache| cache.open(job, training, params, &hideable))
+        .transpose()?;
+    let mut table =
         match training.x.sparse().filter(|rows| rows.width > 1 && (plain || Columns::suit(rows))) {
             Some(rows) => Table::Sparse(Columns::new(job, rows)?),
             None => match loan.as_ref().and_then(Loan::take) {
                 Some(codes) => Table::Dense(codes),
-                None => Table::Dense(Codes::new(job, training.x, params)?),
+                None => Table::Dense(Codes::new(job, training.x, params, &hideable)?),
             },
         };
-    let trees = grow_from(job, &table, training, params, seeds, plain, finish);
+    let grow = |table: &Table, seeds: &[u32], hidden| {
+        grow_from(job, table, training, params, (seeds, hidden), plain, finish)
+    };
+    let trees = match hiding {
+        None => grow(&table, seeds, None)?,
+        Some(hiding) => hiding.by_set(seeds.len(), |set, trees| {
+            let seeds: Vec<_> = trees.iter().map(|&tree| seeds[tree]).collect();
+            let overwritten = dense(&mut table).hide(job, hiding, set, training.x.n_rows())?;
+            let trees = grow(&table, &seeds, Some((hiding, set)))?;
+            dense(&mut table).restore(overwritten);
+            Ok(trees)
+        })?,
+    };
     if let (Some(loan), Table::Dense(codes)) = (loan, table) {
         loan.put(codes);
     }
-    trees
+    Ok(trees)
+}
+
+fn dense<'a>(table: &'a mut Table) -> &'a mut Codes {
+    let Table::Dense(codes) = table else { unreachable!("a sparse X has no levels to hide") };
+    codes
 }
 
 fn grow_from<T: Send>(
@@ -60,7 +96,7 @@ fn grow_from<T: Send>(
     table: &Table,
     training: &Training,
     params: &Params,
-    seeds: &[u32],
+    (seeds, hidden): (&[u32], Option<(&Hiding, usize)>),
     plain: bool,
     finish: &(dyn Fn(Draft) -> Result<T> + Sync),
 ) -> Result<Vec<T>> {
@@ -86,7 +122,10 @@ fn grow_from<T: Send>(
     job.map_few(in_flight, trees, TreeWeights::default, |weights, (index, &seed)| {
         // Threads that have no tree of their own, as near the end, help with subtrees.
         let shared = job.threads() > 1 && (rationed || index + job.threads() >= seeds.len());
-        let mut draft = grow_tree(weights, seed, shared)?;
+        let mut draft = grow_tree(weights, seed, shared)?.finish(job, |row, column| {
+            let is_hidden = hidden.is_some_and(|(hiding, set)| hiding.hides(set, row, column));
+            if is_hidden { f32::NAN } else { training.x.get(row, column) }
+        })?;
         if params.ccp_alpha > 0.0 {
             draft = draft.pruned(training.task, params.criterion, params.ccp_alpha)?;
         }
@@ -108,7 +147,7 @@ fn tree_bytes(training: &Training) -> usize {
 }
 
 /// Grows the tree of a seed. The flag says whether other threads may help.
-type GrowTree<'a> = Box<dyn Fn(&mut TreeWeights, u32, bool) -> Result<Draft> + Sync + 'a>;
+type GrowTree<'a> = Box<dyn Fn(&mut TreeWeights, u32, bool) -> Result<Sketch> + Sync + 'a>;
 
 /// Picks the SIMD level once, so that the callers need not be compiled for each.
 fn tree_grower<'a>(
@@ -156,6 +195,6 @@ fn tree_grower_at<'a, S: Simd>(
             shared_rows: if shared { root.rows.len() / (32 * job.threads()) } else { usize::MAX },
         };
         let channels = class_starts.get(1).copied().unwrap_or(0);
-        grower.grow(root, channels, seed)?.finish(job, training.x)
+        grower.grow(root, channels, seed)
     })
 }

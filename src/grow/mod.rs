@@ -26,4 +26,5 @@ pub use cache::RankCache;
 pub(crate) use check::check;
 pub use draw::draw_order;
 pub use forest::grow_trees;
+pub(crate) use forest::grow_trees_hiding;
 pub use params::{Params, Splitter, Targets, Training, Weights};

@@ -6,7 +6,7 @@
 use crate::error::ensure;
 use crate::memory::reserve;
 use crate::model::{Draft, DraftNode, NODE_LIMIT, Numbering, round_down};
-use crate::{Job, Matrix, Result};
+use crate::{Job, Result};
 
 /// A split, and the rows on either side of its threshold.
 struct Gap {
@@ -86,11 +86,12 @@ impl Sketch {
     }
 
     /// Sets each threshold midway between its two rows, or past all numbers if one is NaN.
-    pub fn finish(mut self, job: &Job, x: &Matrix) -> Result<Draft> {
+    /// `value` reads a row and column as the tree saw them.
+    pub fn finish(mut self, job: &Job, value: impl Fn(usize, usize) -> f32) -> Result<Draft> {
         for Gap { node, neighbours } in self.gaps {
             job.check()?;
             let node = &mut self.draft.nodes[node as usize];
-            let [low, high] = neighbours.map(|row| x.get(row as usize, node.column as usize));
+            let [low, high] = neighbours.map(|row| value(row as usize, node.column as usize));
             let middle = (f64::from(low) + f64::from(high)) / 2.0;
             node.threshold = if middle.is_nan() { f32::INFINITY } else { round_down(middle) };
         }

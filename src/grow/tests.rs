@@ -118,7 +118,7 @@ impl Case {
             Matrix::from_rows(&x, self.columns).unwrap()
         };
         let training = Training { x, task: &task, targets, weights };
-        grow(job, &training, &self.params, &[self.seed as u32], plain, &Ok).unwrap()
+        grow(job, &training, &self.params, (&[self.seed as u32], None), plain, &Ok).unwrap()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Criterion, Task, Tree};
-use crate::encoding::{Encoding, Rows};
+use crate::encoding::{Encoding, Hiding, Rows};
 use crate::error::ensure;
 use crate::memory::zeroed;
 use crate::{Error, Job, Matrix, Result};
@@ -18,6 +18,8 @@ pub struct Forest {
     trees: Vec<Arc<Tree>>,
     /// None if the trees test the caller's columns as they are.
     encoding: Option<Arc<Encoding>>,
+    /// The levels that these very trees did not see. Only the forest that a fit returns knows them.
+    hiding: Option<Arc<Hiding>>,
     steps_per_row: usize,
     n_nodes: usize,
 }
@@ -46,7 +48,16 @@ impl Forest {
         );
         let steps_per_row = trees.iter().map(|tree| tree.usual_depth() as usize + 4).sum();
         let n_nodes = trees.iter().map(|tree| tree.n_nodes()).sum();
-        Ok(Self { n_features, task, criterion, trees, encoding: None, steps_per_row, n_nodes })
+        Ok(Self {
+            n_features,
+            task,
+            criterion,
+            trees,
+            encoding: None,
+            hiding: None,
+            steps_per_row,
+            n_nodes,
+        })
     }
 
     /// The same trees, as tests of the columns that `encoding` makes.
@@ -55,9 +66,27 @@ impl Forest {
         Ok(Self { encoding: Some(encoding), ..self })
     }
 
+    pub(crate) fn with_hiding(self, hiding: Option<Hiding>) -> Self {
+        Self { hiding: hiding.map(Arc::new), ..self }
+    }
+
+    /// Calls `make` with the positions of some trees, and the encoded training table `x` as those
+    /// trees saw it while they grew. `make` returns an item per tree, and this returns them all.
+    pub fn as_grown<T>(
+        &self,
+        x: &Matrix,
+        mut make: impl FnMut(&[usize], &Matrix) -> Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        let n_trees = self.trees.len();
+        let (Some(hiding), Some(encoding)) = (&self.hiding, self.encoding()) else {
+            return make(&Vec::from_iter(0..n_trees), x);
+        };
+        hiding.by_set(n_trees, |set, trees| make(trees, &hiding.view(encoding, x, set)))
+    }
+
     /// The same trees, for a table that has been encoded already.
     pub fn without_encoding(&self) -> Self {
-        Self { encoding: None, ..self.clone() }
+        Self { encoding: None, hiding: None, ..self.clone() }
     }
 
     /// A forest of other trees, for the same columns and targets as this one.
@@ -97,7 +126,7 @@ impl Forest {
         self.encode_as(x, Rows::New)
     }
 
-    /// The encoded columns of the training table as the trees saw them, for out-of-bag work.
+    /// The encoded columns of the training table with no level hidden, for out-of-bag work.
     /// `groups` are those of the fit, one per row.
     pub fn encode_training<'a>(
         &'a self,

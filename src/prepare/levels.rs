@@ -3,9 +3,9 @@
 //! Codes let a tree single out any level, and scores let it split thousands at once. A score that
 //! held much of a row's own target would leak it, so rare levels are scored fold by fold.
 
-use super::Categories;
+use super::{Categories, hiding};
 use crate::bag::check_weights;
-use crate::encoding::{FOLDS, Fold, Levels, Step, Transform, level_slot};
+use crate::encoding::{FOLDS, Fold, HiddenLevels, Levels, Step, Transform, level_slot};
 use crate::error::ensure;
 use crate::grow::{Targets, Training};
 use crate::hash::{mix, placed};
@@ -20,7 +20,15 @@ const SPARE_CODES: usize = 1 << 24;
 const STANDARD_ERRORS: f64 = 2.0;
 const POWER_ITERATIONS: usize = 12;
 
-/// The step of each column's codes, and that of its scores where they can add something.
+/// What is learned about one category.
+pub(super) struct Views {
+    pub codes: Step,
+    /// Only where they can add something.
+    pub scores: Option<Step>,
+    pub hidden: Option<HiddenLevels>,
+}
+
+/// The views of each category.
 ///
 /// The codes of each of `sources` are in the column of X that `inputs` gives. A companion of one
 /// level has no steps, since its source has a view without them.
@@ -29,22 +37,25 @@ pub(super) fn learn(
     training: &Training,
     categories: &Categories,
     (sources, inputs): (&[usize], &[usize]),
-) -> Result<Vec<(Step, Option<Step>)>> {
+) -> Result<Vec<Views>> {
     if inputs.is_empty() {
         return Ok(Vec::new());
     }
     let mut sample = Sample::new(training, categories)?;
-    let columns =
-        job.map(inputs.iter(), || (), |(), &input| Column::new(training.x, input, &sample))?;
+    let read = |(): &mut (), (&source, &input)| Column::new(training.x, source, input, &sample);
+    let mut columns = job.map(sources.iter().zip(inputs), || (), read)?;
+    columns.retain(|column| column.varies() || column.input == column.source);
     sample.n_columns = columns.iter().filter(|column| column.varies()).count();
-    let columns = columns.into_iter().zip(sources.iter().zip(inputs));
+    let hidden = if categories.hide_levels && sample.n_columns > 0 {
+        hiding::plan(job, (training.x, &sample.rows), &columns, categories.seed.into())?
+    } else {
+        columns.iter().map(|_| None).collect()
+    };
     job.map(
-        columns
-            .filter(|(column, (source, input))| source == input || column.varies())
-            .collect::<Vec<_>>()
-            .into_iter(),
+        columns.into_iter().zip(hidden),
         || (),
-        |(), (column, (&source, &input))| {
+        |(), (column, hidden)| {
+            let Column { source, input, .. } = column;
             let seed = placed(source, categories.seed.into());
             let step = |levels: Levels| Step {
                 input,
@@ -54,8 +65,11 @@ pub(super) fn learn(
             let scored = !categories.unsupervised
                 && sample.rows.len() as f64 >= FREQUENT
                 && (3..sample.rows.len()).contains(&column.seen.len());
-            let scores = scored.then(|| column.scores(job, &sample, seed)).transpose()?;
-            Ok((step(column.codes(seed)), scores.map(step)))
+            let mut scores = scored.then(|| column.scores(job, &sample, seed)).transpose()?;
+            if let (Some(scores), Some(_)) = (&mut scores, &hidden) {
+                column.blank_unseen(scores);
+            }
+            Ok(Views { codes: step(column.codes(seed)), scores: scores.map(step), hidden })
         },
     )
 }
@@ -219,7 +233,11 @@ impl Tally {
 }
 
 /// One categorical column.
-struct Column {
+pub(super) struct Column {
+    /// Its feature.
+    pub source: usize,
+    /// Its place in X.
+    pub input: usize,
     /// Each row's place in a table of levels.
     slots: Vec<u32>,
     /// The weight in each place.
@@ -229,29 +247,44 @@ struct Column {
 }
 
 impl Column {
-    fn new(x: &Matrix, source: usize, sample: &Sample) -> Result<Self> {
+    fn new(x: &Matrix, source: usize, input: usize, sample: &Sample) -> Result<Self> {
         let limit = x.n_rows() + SPARE_CODES;
         let mut slots: Vec<u32> = zeroed(x.n_rows())?;
-        x.numbers(0..x.n_rows(), source, |row, code| {
+        x.numbers(0..x.n_rows(), input, |row, code| {
             slots[row] = level_slot(code.nearest).map_or(u32::MAX, |slot| slot as u32);
         });
         let last = slots.iter().copied().fold(0, u32::max) as usize;
         ensure!(
             last <= limit,
-            "column {source} of X is categorical, so it must hold whole numbers from 0 and below \
+            "column {input} of X is categorical, so it must hold whole numbers from 0 and below \
              {limit}, with NaN or -1 for a missing value"
         );
         let mut weights: Vec<f64> = zeroed(last + 1)?;
         slots.iter().zip(&sample.weights).for_each(|(&slot, w)| weights[slot as usize] += w);
         let seen = (0..=last).filter(|&slot| weights[slot] > 0.0).collect();
-        Ok(Self { slots, weights, seen })
+        Ok(Self { source, input, slots, weights, seen })
     }
 
-    fn varies(&self) -> bool {
+    pub fn slot(&self, row: u32) -> usize {
+        self.slots[row as usize] as usize
+    }
+
+    pub fn n_slots(&self) -> usize {
+        self.weights.len()
+    }
+
+    pub fn varies(&self) -> bool {
         self.seen.len() > 1
     }
 
-    /// An unseen level is NaN, which each split sends the way that most of its rows went.
+    /// Makes an unseen level NaN, as a hidden one is, in place of the score of an average level.
+    fn blank_unseen(&self, scores: &mut Levels) {
+        scores.unseen = f32::NAN;
+        let rows = scores.values.chunks_mut(scores.width).zip(&self.weights);
+        rows.filter(|&(_, &weight)| weight == 0.0).for_each(|(row, _)| row.fill(f32::NAN));
+    }
+
+    /// An unseen level is NaN. A split sends it after its hidden rows, or else after most rows.
     fn codes(&self, seed: u64) -> Levels {
         let mut order = self.seen.clone();
         order.sort_by_cached_key(|&slot| placed(slot, seed));
@@ -281,7 +314,7 @@ impl Column {
             sums.iter_mut().zip(&self.weights).for_each(|(sum, weight)| *sum /= weight + 5.0);
             let (mut next, mut total) = (vec![0.0; direction.len()], 0.0);
             for &row in &sample.rows {
-                let pull = sample.weights[row as usize] * sums[self.slots[row as usize] as usize];
+                let pull = sample.weights[row as usize] * sums[self.slot(row)];
                 sample.outcomes.visit(row as usize, |channel, y| next[channel] += pull * y);
                 total += pull;
             }

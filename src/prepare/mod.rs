@@ -1,13 +1,18 @@
 //! From a table as the caller holds it to a forest: learns an encoding, and grows trees on it.
 
+mod hiding;
 mod levels;
 mod precise;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::encoding::{Encoding, Rows, Step, Transform, check_companions};
+use levels::Views;
+
+use crate::encoding::{Encoding, Hiding, Rows, Step, Transform, check_companions};
 use crate::error::ensure;
 use crate::grow::{self, Params, Training};
+use crate::hash::mix;
 use crate::matrix::{Strided, Watch};
 use crate::memory::zeroed;
 use crate::model::{Forest, Tree};
@@ -23,13 +28,16 @@ pub struct Categories<'a> {
     pub companions: &'a [usize],
     /// Whether to leave the targets unused, and only shuffle the codes.
     pub unsupervised: bool,
+    /// Whether trees see some rows without their level, to learn what to do with an unseen one.
+    pub hide_levels: bool,
     /// How much each row counts towards its level's score.
     pub weights: Option<&'a [f64]>,
     /// Each row's group. A group is never split between folds.
     pub groups: Option<&'a [u32]>,
     /// Orders the codes and deals the folds.
     pub seed: u32,
-    /// The place of the first new tree in the whole forest, which decides the trees' folds.
+    /// The place of the first new tree in the whole forest, which decides the trees' folds
+    /// and hidden rows.
     pub first_tree: usize,
 }
 
@@ -42,28 +50,34 @@ pub fn fit(
     seeds: &[u32],
 ) -> Result<Forest> {
     let watch = Watch::new(job, training.x)?;
-    let grow = |x: &Matrix, params: &Params| {
+    let grow = |x: &Matrix, params: &Params, hiding: Option<&Hiding>| {
         let pack = |draft| {
             watch.glance()?;
             Tree::pack(job, &draft, x.n_columns(), training.task).map(Arc::new)
         };
-        let trees = grow::grow_trees(job, &Training { x, ..*training }, params, seeds, pack)?;
+        let trees = grow::grow_trees_hiding(
+            job,
+            &Training { x, ..*training },
+            params,
+            (seeds, hiding),
+            pack,
+        )?;
         watch.verify(job).map(|()| trees)
     };
     let forest =
         |n_columns, trees| Forest::new(n_columns, training.task.clone(), params.criterion, trees);
-    let Some(encoding) = learn(job, training, categories, params)? else {
-        return forest(training.x.n_columns(), grow(&training.x.clone().cast()?, params)?);
+    let Some((encoding, hiding)) = learn(job, training, categories, params)? else {
+        return forest(training.x.n_columns(), grow(&training.x.clone().cast()?, params, None)?);
     };
 
     let (steps, kind) = (encoding.steps(), Rows::Training { groups: categories.groups });
     let further = steps[encoding.n_sources()..].iter().map(|step| step.source as u32);
     let params = Params { further_views: further.collect(), ..params.clone() };
     let trees = if training.x.sparse().is_some() {
-        grow(&encoding.view(training.x.clone(), kind)?, &params)?
+        grow(&encoding.view(training.x.clone(), kind)?, &params, None)?
     } else {
         let computed = compute(job, training.x, steps, kind)?;
-        grow(&side_by_side(training.x, &computed)?, &params)?
+        grow(&side_by_side(training.x, &computed)?, &params, hiding.as_ref())?
     };
 
     let trimmed = precise::keep_used_cuts(job, steps, &trees)?;
@@ -80,16 +94,16 @@ pub fn fit(
             Tree::remapped(&tree, &columns, encoding.n_columns())
         },
     )?;
-    forest(encoding.n_columns(), trees)?.with_encoding(encoding.into())
+    Ok(forest(encoding.n_columns(), trees)?.with_encoding(encoding.into())?.with_hiding(hiding))
 }
 
-/// The encoding, unless casting every column will do.
+/// The encoding and what is to be hidden of it, unless casting every column will do.
 fn learn(
     job: &Job,
     training: &Training,
     categories: &Categories,
     params: &Params,
-) -> Result<Option<Encoding>> {
+) -> Result<Option<(Encoding, Option<Hiding>)>> {
     let (x, companions) = (training.x, categories.companions);
     let n_sources = x.n_columns().saturating_sub(companions.len());
     check_companions(n_sources, companions)?;
@@ -111,14 +125,17 @@ fn learn(
         return Ok(None);
     }
     grow::check(training, params, n_sources)?;
-    let mut further = Vec::new();
-    for (codes, scores) in levels::learn(job, training, categories, (&sources, &inputs))? {
+    let (mut further, mut hidden_of) = (Vec::new(), HashMap::new());
+    for Views { codes, scores, hidden } in
+        levels::learn(job, training, categories, (&sources, &inputs))?
+    {
         let column = codes.source;
         ensure!(
             params.monotonic.get(column).is_none_or(|&direction| direction == 0),
             "Categorical features cannot have monotonic constraints: column {column} of X has \
              levels without an order."
         );
+        hidden_of.extend(hidden.map(|hidden| (codes.input, Arc::new(hidden))));
         if codes.reads_companion() { &mut further } else { &mut learned }.push(codes);
         further.extend(scores);
     }
@@ -129,7 +146,12 @@ fn learn(
         steps[source] = step;
     }
     steps.extend(further);
-    Encoding::new(n_sources, companions.to_vec(), steps).map(Some)
+    let hiding = (!hidden_of.is_empty()).then(|| Hiding {
+        seed: mix(categories.seed.into()),
+        first_tree: categories.first_tree,
+        steps: steps.iter().map(|step| hidden_of.get(&step.input).cloned()).collect(),
+    });
+    Ok(Some((Encoding::new(n_sources, companions.to_vec(), steps)?, hiding)))
 }
 
 /// The one training column of each step that is more than a cast.

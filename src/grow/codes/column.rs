@@ -57,10 +57,11 @@ pub(super) struct CodedColumn {
 
 impl CodedColumn {
     /// Codes column number `column`, using up `values`: as ranks, unless cuts are random.
+    /// Code 0 is kept for NaN if the column has any, or is `hideable` and so may get some.
     #[inline(always)]
     pub fn new(
         job: &Job,
-        column: usize,
+        (column, hideable): (usize, bool),
         values: &mut [f32],
         splitter: Splitter,
         ranker: &mut Ranker,
@@ -71,11 +72,16 @@ impl CodedColumn {
         {
             return Err(infinity_error(row, column));
         }
-        let has_missing = magnitude > f32::INFINITY.to_bits();
+        let has_nan = magnitude > f32::INFINITY.to_bits();
+        let has_missing = has_nan || hideable;
         let (codes, largest, scale) = match splitter {
             Splitter::Best => {
                 let keys = recode(values, ordered_key);
-                let largest = ranker.rank(job, keys)?;
+                let mut largest = ranker.rank(job, keys)?;
+                if hideable && !has_nan {
+                    keys.iter_mut().for_each(|rank| *rank += 1);
+                    largest += 1;
+                }
                 (keys, largest, Scale::default())
             }
             Splitter::Random => {

@@ -6,6 +6,7 @@
 
 mod column;
 mod gather;
+mod hide;
 mod rank;
 
 use column::CodedColumn;
@@ -107,8 +108,9 @@ pub(super) struct Codes {
 }
 
 impl Codes {
-    pub fn new(job: &Job, x: &Matrix, params: &Params) -> Result<Self> {
-        let mut columns = code_columns(job, x, params.splitter)?;
+    /// Keeps a code for NaN in the columns that are `hideable`, even if they have none.
+    pub fn new(job: &Job, x: &Matrix, params: &Params, hideable: &[bool]) -> Result<Self> {
+        let mut columns = code_columns(job, x, params.splitter, hideable)?;
         let n_features = (columns.len() - params.further_views.len()) as u32;
         let features: Vec<_> =
             (0..n_features).chain(params.further_views.iter().copied()).collect();
@@ -130,7 +132,11 @@ impl Codes {
             let view = |flags| View { offset, format: format | flags, column: index as u32 };
             if column.has_missing {
                 views.push(view(View::HAS_MISSING | View::MISSING_LAST));
-                views.push(view(View::HAS_MISSING));
+                // Hidden rows are a random sample, so no side of a cut suits them better than the other.
+                // With one view the search takes half as long, and sets them apart sooner.
+                if hideable.get(index) != Some(&true) {
+                    views.push(view(View::HAS_MISSING));
+                }
             } else {
                 views.push(view(0));
             }
@@ -179,7 +185,12 @@ impl Codes {
 }
 
 /// Reads several columns per pass over `x`, since it is usually stored by rows.
-fn code_columns(job: &Job, x: &Matrix, splitter: Splitter) -> Result<Vec<CodedColumn>> {
+fn code_columns(
+    job: &Job,
+    x: &Matrix,
+    splitter: Splitter,
+    hideable: &[bool],
+) -> Result<Vec<CodedColumn>> {
     const TILE_VALUES: usize = 1 << 22;
     const ROWS_PER_READ: usize = 1 << 16;
     let (n_rows, n_columns) = (x.n_rows(), x.n_columns());
@@ -201,6 +212,7 @@ fn code_columns(job: &Job, x: &Matrix, splitter: Splitter) -> Result<Vec<CodedCo
         }
         let code = |(column, values)| {
             job.check()?;
+            let column = (column, hideable.get(column) == Some(&true));
             dispatch!(job.simd(), _simd => CodedColumn::new(job, column, values, splitter, ranker))
         };
         columns.zip(values.chunks_exact_mut(n_rows)).map(code).collect::<Result<Vec<_>>>()

@@ -24,6 +24,9 @@ pub(in crate::grow) struct Order {
 impl Order {
     pub fn new(job: &Job, codes: &Codes, n_rows: usize) -> Result<Option<Self>> {
         let Some(&[view]) = codes.single_views() else { return Ok(None) };
+        if view.has_missing() {
+            return Ok(None);
+        }
         let entry = |id: usize| Entry::new(codes.key(view, &Row::blank(id as u32)), id);
         let mut entries = collect((0..n_rows).map(entry))?;
         sort_entries(job, &mut entries)?;

@@ -1,0 +1,96 @@
+//! Which levels are hidden from which trees, so that they learn what to do with an unseen one.
+//!
+//! A tree prefers a level to any other column that tells the same story, and would be lost when the
+//! level is new. So while it grows, some rows have NaN in place of their level. An unseen level is
+//! NaN too, and follows those rows to splits on the other columns.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Encoding, FOLDS};
+use crate::hash::placed;
+use crate::matrix::Computed;
+use crate::{Matrix, Result};
+
+/// The trees take turns among this many sets of hidden rows.
+const SETS: usize = FOLDS;
+
+/// The rows that lose their level in one category.
+#[derive(Debug)]
+pub(crate) struct HiddenLevels {
+    /// The chance that a row does, in any one set.
+    pub share: f64,
+    /// Differs from category to category.
+    pub seed: u64,
+    /// One row of each level, in rising order. They are never hidden, so no level is lost.
+    pub spared: Vec<u32>,
+}
+
+/// What one fit hides.
+#[derive(Debug)]
+pub(crate) struct Hiding {
+    /// Shared by all categories.
+    pub seed: u64,
+    /// The place of the fit's first tree in the whole forest.
+    pub first_tree: usize,
+    /// For each step of the encoding, which is one column while trees grow.
+    pub steps: Vec<Option<Arc<HiddenLevels>>>,
+}
+
+impl Hiding {
+    /// Whether the trees of `set` see NaN for `row` in the columns of `step`.
+    ///
+    /// Levels are new one column at a time, or in several at once. So half of the hidden rows are
+    /// drawn for each category, and the other half for all of them together.
+    #[inline]
+    pub fn hides(&self, set: usize, row: usize, step: usize) -> bool {
+        let Some(levels) = &self.steps[step] else { return false };
+        let half = (levels.share / 2.0 * f64::from(u32::MAX)) as u32;
+        // Each set starts at another point of one circle, so that the sets seldom share rows.
+        let start = u32::MAX / SETS as u32 * set as u32;
+        let drawn = |seed| (placed(row, seed) as u32).wrapping_sub(start) < half;
+        (drawn(self.seed) || drawn(levels.seed))
+            && levels.spared.binary_search(&(row as u32)).is_err()
+    }
+
+    /// Calls `make` with each set and the positions of its trees among the fit's `n_trees`.
+    /// `make` returns an item per tree, and this returns them all in the order of the trees.
+    pub fn by_set<T>(
+        &self,
+        n_trees: usize,
+        mut make: impl FnMut(usize, &[usize]) -> Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        for first in 0..SETS.min(n_trees) {
+            let trees: Vec<_> = (first..n_trees).step_by(SETS).collect();
+            let set = self.first_tree.wrapping_add(first) % SETS;
+            items.extend(trees.iter().copied().zip(make(set, &trees)?));
+        }
+        items.sort_by_key(|&(tree, _)| tree);
+        Ok(items.into_iter().map(|(_, item)| item).collect())
+    }
+
+    /// The training table `x`, as `encoding` made it, with NaN where `set` hides a level.
+    pub fn view<'a>(&'a self, encoding: &'a Encoding, x: &'a Matrix, set: usize) -> Matrix<'a> {
+        Matrix::computed([x.n_rows(), x.n_columns()], View { hiding: self, encoding, x, set })
+    }
+}
+
+#[derive(Debug)]
+struct View<'a> {
+    hiding: &'a Hiding,
+    encoding: &'a Encoding,
+    x: &'a Matrix<'a>,
+    set: usize,
+}
+
+impl Computed for View<'_> {
+    fn read(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [f32], steps: [usize; 2]) {
+        self.x.read(rows.clone(), columns.clone(), out, steps);
+        for (across, &step) in self.encoding.owners[columns].iter().enumerate() {
+            for row in rows.clone().filter(|&row| self.hiding.hides(self.set, row, step)) {
+                out[(row - rows.start) * steps[0] + across * steps[1]] = f32::NAN;
+            }
+        }
+    }
+}
