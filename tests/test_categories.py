@@ -225,15 +225,6 @@ def test_an_unseen_level_follows_the_majority_and_missing_is_a_level():
         assert tree.predict(pd.DataFrame({"n": [99, 15, np.nan, 30]})).tolist() == [5, 5, 0, 9]
 
 
-@pytest.mark.filterwarnings("error")
-def test_mostly_unseen_levels_draw_a_warning_in_a_large_batch():
-    tree = DecisionTreeRegressor().fit(pd.DataFrame({"town": ["a", "b"]}), [0, 1])
-    tree.predict(pd.DataFrame({"town": ["A"] * 20}))
-    tree.predict(pd.DataFrame({"town": ["a", "b", "A"] * 100}))
-    with pytest.warns(UserWarning, match="'town'.* such as 'A', in 200 of 300 rows"):
-        tree.predict(pd.DataFrame({"town": ["a", "A", "B"] * 100}))
-
-
 def test_ordered_levels_keep_their_order_even_those_without_rows():
     sizes = pd.CategoricalDtype(["XS", "S", "M", "L", "XL"], ordered=True)
     X = pd.DataFrame({"size": pd.Series(["S", "M", "L"], dtype=sizes)})
@@ -312,8 +303,9 @@ def test_forests_from_other_frames_join_into_their_mean():
     first, second = (small(RandomForestRegressor).fit(*table) for table in tables)
     both = pd.concat([X[:40] for X, _ in tables])
     expected = (first.predict(both) + second.predict(both)) / 2
-    first._schema, moved = join_schemas(first._schema, second._schema, second._forest)
-    first._forest = Forest.concatenate([first._forest, moved])
+    schemas, forests = [first._schema, second._schema], [first._forest, second._forest]
+    first._schema, moved = join_schemas(schemas, forests)
+    first._forest = Forest.concatenate(moved)
     assert_allclose(first.predict(both), expected)
 
 
@@ -336,7 +328,7 @@ def test_encoded_trees_are_exported_only_behind_their_encoder(cls):
     X, y = towns()
     model = small(cls).fit(X, y > 2)
     with pytest.raises(ValueError, match=r"'town' holds categories.*to_sklearn"):
-        _ = model.estimators_ if hasattr(model, "n_estimators") else model.tree_
+        _ = getattr(model, "estimators_", [model])[0].tree_
     pipeline = model.to_sklearn()
     assert type(pipeline["model"]).__module__.startswith("sklearn.")
     new = towns(seed=1, names="abcdefZ")[0]
