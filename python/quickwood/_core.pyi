@@ -135,6 +135,7 @@ class Categorical:
         weights: ArrayLike | None = None,
         seed: int = 0,
         supervised: bool = True,
+        hide_levels: bool = True,
     ) -> Self: ...
 
 @final

@@ -46,15 +46,37 @@ impl Forest {
         y: &[f64],
         membership: Membership,
     ) -> Result<Self> {
+        self.check_shapes(x, y.len(), self.task().outputs())?;
+        if let Membership::Drawn(bagging) = membership {
+            self.check_bagging(x, bagging)?;
+        }
+        self.with_trees(self.as_grown(x, |trees, x| {
+            let seeds: Vec<_>;
+            let membership = match membership {
+                Membership::Drawn(all) => {
+                    seeds = trees.iter().map(|&tree| all.seeds[tree]).collect();
+                    Membership::Drawn(Bagging { seeds: &seeds, ..all })
+                }
+                Membership::All(_) => membership,
+            };
+            let part = self.select(trees.iter().copied())?;
+            Ok(part.gather_leaf_targets(job, x, y, membership)?.trees().to_vec())
+        })?)
+    }
+
+    /// As [`Self::with_leaf_targets`], for trees that all saw `x` as it is.
+    fn gather_leaf_targets(
+        &self,
+        job: &Job,
+        x: &Matrix,
+        y: &[f64],
+        membership: Membership,
+    ) -> Result<Self> {
         let (n_rows, outputs, n_trees) = (x.n_rows(), self.task().outputs(), self.trees().len());
-        self.check_shapes(x, y.len(), outputs)?;
         ensure!(y.iter().all(|target| target.is_finite()), "y must be finite");
         let factors = match membership {
             Membership::All(weights) => weights,
-            Membership::Drawn(bagging) => {
-                self.check_bagging(x, bagging)?;
-                bagging.bootstrap.row_weights()
-            }
+            Membership::Drawn(bagging) => bagging.bootstrap.row_weights(),
         };
         factors.map_or(Ok(()), |weights| check_weights(weights, n_rows))?;
         let (mut forest, at_once) = (self.clone(), TREES_AT_ONCE.max(job.threads()));

@@ -143,9 +143,14 @@ class Estimator(Stateful):
         columns, companions = category_columns(self._schema), companion_columns(self._schema)
         if not columns and not companions:
             return None
-        supervised = isinstance(self, Classifier | Regressor)
         return Categorical(
-            columns, companions=companions, weights=weights, seed=seed, supervised=supervised
+            columns,
+            companions=companions,
+            weights=weights,
+            seed=seed,
+            supervised=isinstance(self, Classifier | Regressor),
+            # People read a single tree, so it sees the level of every row.
+            hide_levels=hasattr(self, "n_estimators"),
         )
 
     @property
