@@ -214,6 +214,7 @@ NUMERALS = [str(n / 4) for n in range(60)]
         ),
         ([5, 3, 2], pd.CategoricalDtype([5, 3, 2], ordered=True), [1, 2, 2.5, 4, 5, 6, np.nan]),
         ([2, 3, 5], pd.CategoricalDtype([2, 3, 5], ordered=True), [1, 2, 2.5, 4, 5, 6, np.nan]),
+        (np.float32([0.1, 0.35]).tolist(), "category", [0.1, 0.35, np.float32(0.1), 0.2]),
         ([True, False], "category", [True, False, np.nan]),
         (
             [*NUMERALS, "?", "<1", "01", None],

@@ -1,6 +1,7 @@
 """Text means the same however a person, a file or a reader of files has spelled it."""
 
 import datetime as dt
+import io
 import unicodedata
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -112,7 +113,9 @@ def test_a_mark_among_numerals_costs_no_accuracy(cls, spell, share):
     y, is_mark = np.log(x) + rng.normal(0, 0.2, 1500), np.arange(1500) % round(1 / share) == 0
     text = np.where(is_mark, rng.choice(["?", "-", "n.d."], 1500), list(map(spell, x.tolist())))
     scores = [
-        small(cls, n_estimators=30).fit(X[:1000], y[:1000]).score(X[1000:], y[1000:])
+        small(cls, n_estimators=30, handle_unknown="ignore")
+        .fit(X[:1000], y[:1000])
+        .score(X[1000:], y[1000:])
         for X in (frame(text), frame(pd.to_numeric(text, errors="coerce"), float))
     ]
     assert scores[0] > scores[1] - 0.01 > 0.7
@@ -189,6 +192,13 @@ def test_a_mark_among_dates_leaves_their_order():
                 "%B %d, %Y",
                 "%a %d %b %y",
                 "%Y/%m/%d",
+                "%Y-%m-%dT%H",
+                "%Y%m%d_%H%M%S",
+                "%d/%b/%Y:%H:%M:%S +0000",
+                "%Y:%m:%d %H:%M:%S",
+                "%d%b%Y:%H:%M:%S",
+                "%B %d, %Y at %I:%M %p",
+                "%Y-%d-%m",
             )
         ),
         lambda k: f"{997 * k:,}",
@@ -197,6 +207,10 @@ def test_a_mark_among_dates_leaves_their_order():
         lambda k: f"{k},5",
         lambda k: f"${k}.99",
         lambda k: f"{k}%",
+        lambda k: f"Rs. {k},95,280",
+        lambda k: f"{900 + k} sq. ft.",
+        lambda k: f"{k}{'KMG'[k % 3]}B",
+        lambda k: f"{k // 6}h {k % 6}m",
         lambda k: f"{1400 + k} kg",
         lambda k: f"{k} {['g', 'kg', 'lb'][k % 3]}",
         lambda k: f"{k / 10}K",
@@ -220,6 +234,14 @@ def test_dates_and_numbers_in_a_local_format_are_refused_unless_declared(spell):
         lambda k: f"10.0.{k}.{k % 7}",
         lambda k: f"1.{k // 5}.{k % 5}",
         lambda k: f"N{k}AA",
+        lambda k: f"Market {10 + k}",
+        lambda k: f"{10 + k % 9}:{10333 + k}:A:G",
+        lambda k: f"20-45-{10 + k}",
+        lambda k: f"{1000 + k}-10-50",
+        lambda k: f"192.168.{k}.100",
+        lambda k: f"{4 + k}th street",
+        lambda k: f"{1000 + k} {chr(65 + k % 26)}B",
+        lambda k: f"{2000 + k % 20}-{1 + k % 20:02}",
         lambda k: f"{k % 3} months",
         lambda k: f"{k} {['Elm', 'Oak', 'Ash'][k % 3]} Street",
     ],
@@ -237,6 +259,44 @@ def test_a_formatted_number_never_passes_for_a_mark(marks, given):
         model.predict(frame([given]))
 
 
+@pytest.mark.parametrize("values", [[str(n / 7) for n in range(300)], list(DAYS.astype(str))])
+def test_a_mark_at_fit_does_not_let_anything_pass_later(values):
+    model = numbering([*values, "?"], copies=1)
+    model.predict(frame(["?"]))
+    with pytest.warns(UserWarning, match="'1.5 kg'.* count as missing"):
+        model.predict(frame(["1.5 kg"]))
+    for changed in ["2024-01-01T00:00Z"], [f"{n} kg" for n in range(30)] + values[:1]:
+        with pytest.raises(ValueError, match=r"'x' of X: it held .* at fit"):
+            model.predict(frame(changed))
+    with pytest.raises(ValueError, match="'junk'"):
+        model.set_params(handle_unknown="error").predict(frame(["junk"]))
+
+
+@pytest.mark.parametrize("mark", ["5more", "3 or more", "12A", "12E345"])
+def test_a_mark_may_begin_like_a_number(mark):
+    assert predicted(numbering([*map(str, range(20)), mark]), [mark, 3]) == [20, 3]
+    with pytest.warns(UserWarning, match=mark):
+        numbering(["0", "1", "2"]).predict(frame([mark]))
+
+
+@pytest.mark.parametrize("marks", [[], ["?"]])
+def test_a_rounded_zero_is_one_number_with_either_sign(marks):
+    numerals = [f"{n / 30:.1f}" for n in range(-30, 30)]
+    model = DecisionTreeRegressor().fit(
+        frame(numerals + marks), [*map(float, numerals), *[9] * len(marks)]
+    )
+    assert "-0.0" in numerals and predicted(model, [0.0, "-0.0"]) == [0, 0]
+
+
+def test_a_warm_start_learns_new_marks_and_keeps_identifiers_out():
+    first = frame(map(str, range(100))).assign(mail=[f"{n}@a.org" for n in range(100)])
+    later = frame(["?", "<1", "5", "6"] * 10).assign(mail=[f"{n}@b.org" for n in range(40)])
+    model = RandomForestRegressor(1, warm_start=True, random_state=0).fit(first, np.zeros(100))
+    model.set_params(n_estimators=50).fit(later, [100, -100, 0, 0] * 10)
+    assert_allclose(model.predict(later[:3]), [100, -100, 0], atol=15)
+    assert [levels.tolist() for levels in model.categories_] == [["<1", "?", "5", "6"], []]
+
+
 def test_times_with_and_without_a_zone_do_not_mix():
     with pytest.raises(ValueError, match=r"'x'.* with and without a time zone"):
         numbering([*DAYS.astype(str), *UTC.astype(str)])
@@ -249,6 +309,14 @@ def test_a_level_that_pandas_reads_as_missing():
     with pytest.warns(UserWarning, match="'x'.* taken for the level 'NA'"):
         assert predicted(model, [None, "EU"]) == [1, 0]
     assert predicted(numbering(["EU", "NA", None]), ["EU", "NA", None, "null"]) == [0, 1, 2, 2]
+
+
+def test_a_level_that_pandas_has_merged_with_real_gaps_is_refused():
+    model = DecisionTreeRegressor().fit(frame(["brick", "None", None] * 30), [0, 1, 2] * 30)
+    with pytest.raises(ValueError, match=r"'x' of X: it lacks the level 'None'.*keep_default_na"):
+        model.predict(frame(["brick", None, None] * 30))
+    for meant in ["brick", "brick", None], [None], ["None", None, None]:
+        model.predict(frame(meant * 30))
 
 
 @pytest.mark.parametrize("scale", [0, 2])
@@ -282,7 +350,10 @@ def test_an_unseen_level_draws_what_handle_unknown_says(n_rows):
 
 def test_new_levels_are_no_surprise_where_some_were_rare():
     model = DecisionTreeRegressor().fit(frame(["oak"] * 100 + ["elm"]), range(101))
-    model.predict(frame(["fir"] * 200))
+    model.predict(frame(["fir"] * 10 + ["oak"] * 10))
+    with pytest.warns(UserWarning, match="'fir'"):
+        model.predict(frame(["fir"] * 200))
+    numbering([f"batch {n}" for n in range(150)], copies=15).predict(frame(["new"] * 200))
     with pytest.raises(ValueError, match="'fir'"):
         model.set_params(handle_unknown="error").predict(frame(["fir"]))
 
@@ -306,7 +377,7 @@ def test_a_new_ordered_number_is_placed_by_its_value_with_a_warning():
 @pytest.mark.parametrize("dtype", [object, "category"])
 def test_identifiers_stay_out_of_the_model(dtype, tmp_path):
     rng = np.random.default_rng(0)
-    names = [f"person{n}@example.org" for n in range(480)] + ["shared"] * 10 + [None] * 10
+    names = [f"person{n}@example.org" for n in range(390)] + ["shared"] * 100 + [None] * 10
     X = frame(names, dtype).assign(z=rng.normal(size=500))
     y = X["z"] + 5 * X["x"].isna()
     model = small(RandomForestRegressor, handle_unknown="error").fit(X, y)
@@ -322,7 +393,7 @@ LABELS = [
     [2021, 2022, 2023],
     [0, 1, 2],
     [("a", 1), ("a", 2), ("b", 1)],
-    list(pd.date_range("2024-01-01", periods=3)),
+    list(pd.date_range("2024-01-01", periods=3, freq="h")),
     [0.5, 1.0, 1.5],
 ]
 
@@ -334,6 +405,11 @@ def test_columns_with_any_labels_must_come_in_order(labels, tmp_path):
     model = quickwood.load(tmp_path / "model")
     with pytest.raises(ValueError, match=r"(?s)same order.*X\[X_train.columns\]"):
         model.predict(X.iloc[:, ::-1])
+    if X.columns.nlevels == 1:
+        from_file = pd.read_csv(io.StringIO(X.to_csv(index=False)))
+        assert_array_equal(model.predict(from_file), model.predict(X))
+        with pytest.raises(ValueError, match="feature names should match"):
+            model.predict(from_file.iloc[:, ::-1])
     assert not hasattr(model, "feature_names_in_")
     for unlabelled in X.to_numpy(), pd.DataFrame(X.to_numpy()):
         assert_array_equal(model.predict(unlabelled), model.predict(X))

@@ -248,8 +248,8 @@ class BaseForest(Estimator):
     def estimators_(self) -> list[Any]:
         """The trees as estimators, built on first use.
 
-        Editing this list or its trees changes the forest. So does assigning a list of fitted
-        trees: ours, or scikit-learn's, which are copied.
+        Until the next fit, editing this list or its trees changes the forest. So does assigning
+        a list of fitted trees: ours, or scikit-learn's, which are copied.
         """
         if self._members is None:
             self._watch([self._make_member(index) for index in range(len(self))])

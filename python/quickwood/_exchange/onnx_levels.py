@@ -35,9 +35,13 @@ def level_type(levels: Levels, name: str) -> type[Any]:
 
 def level_codes(graph: Graph, values: str, dtype: type[Any], levels: Levels) -> str:
     """Return the code of each value, as the core would get it."""
-    codes: dict[Any, int] = {v: code for code, v in enumerate(levels.values) if v is not None}
     if dtype is np.object_:
         return _look_up(graph, values, dtype, _text_codes(levels), levels.other)
+    # A fraction may have been float32 at fit and be float64 now, or the reverse.
+    singles = [np.float32(v) for v in levels.known() if type(v) is float and abs(v) < 2**20]
+    twins = _matches(levels, [text for v in singles for text in (str(v), str(float(v)))])
+    codes: dict[Any, int] = {float(text): code for text, code in twins.items()}
+    codes |= {level: code for code, level in enumerate(levels.values) if level is not None}
     missing = MISSING_INTEGER if dtype is np.int64 else np.nan
     return _look_up(graph, values, dtype, codes | {missing: MISSING}, levels.other)
 
@@ -76,7 +80,8 @@ def numerals_and_codes(graph: Graph, texts: str, levels: Levels) -> tuple[str, s
 
 def _text_codes(levels: Levels) -> dict[str, int]:
     texts = [level for level in levels.known() if isinstance(level, str)]
-    missing = MISSING if levels.gap is None else levels.values.index(levels.gap)
+    is_taken_for_gap = levels.gap is not None and levels.most_missing == 0
+    missing = levels.values.index(levels.gap) if is_taken_for_gap else MISSING
     # onnxruntime makes text of any object, so None arrives as "None" and NaN as "nan".
     codes = dict.fromkeys([*sorted(GAPS), MISSING_TEXT], missing)
     return codes | _matches(levels, [form for text in texts for form in _time_forms(text)] + texts)

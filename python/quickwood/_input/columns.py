@@ -52,6 +52,11 @@ class Labels(NamedTuple):
             return np.ones(len(self.values), np.intp)
         return np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.values) + 1)[1:]
 
+    def keeping(self, kept: Array) -> "Labels":
+        """Return the same rows, with a gap in place of each value that is not ``kept``."""
+        pairs = zip(self.values, kept.tolist(), strict=True)
+        return self._replace(values=[value if is_kept else None for value, is_kept in pairs])
+
     def used(self) -> "Labels":
         """Return the same rows, without the values that none of them has."""
         if self.codes is None or (counts := self.counts()).all():

@@ -16,8 +16,9 @@ from sklearn.utils.validation import check_array
 
 from quickwood._core import Bootstrap
 from quickwood._input.arrays import as_given
+from quickwood._input.codes import Unknowns
 from quickwood._input.columns import Column, from_array, masked
-from quickwood._input.fields import NUMBERS, Unknowns
+from quickwood._input.fields import NUMBERS
 from quickwood._input.frames import Frame, open_frame
 from quickwood._input.learn import extend_field, learn_field
 from quickwood._input.names import NAME_ATTRIBUTES, check_names, given_names, learn_names

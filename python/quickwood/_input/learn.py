@@ -8,8 +8,9 @@ import numpy as np
 
 from quickwood._input.columns import Column, Labels, Masked, Zoned, finest_unit, is_empty
 from quickwood._input.fields import MANY_VALUES, NUMBERS, Field, describe
-from quickwood._input.levels import Levels, extend, learn_levels
-from quickwood._input.text import could_be_number_or_time, formatted, measures, parse_number
+from quickwood._input.formats import could_be_number_or_time, formatted, measures
+from quickwood._input.levels import UNSEEN, Levels, extend, learn_levels, unite
+from quickwood._input.text import parse_number, split_time
 from quickwood._input.values import (
     Kind,
     as_labels,
@@ -48,7 +49,7 @@ def learn_field(column: Column, categorical: bool | None, name: object) -> tuple
         if is_empty(read):
             return _as_category(labels)
         if is_text and _merges_numerals(labels, read):
-            return _learn_text(labels)
+            return _with_levels(labels, "numbers")
     if isinstance(read, np.ndarray):
         _warn_of_rounded(labels, read, name)
     field = _field_of(read)
@@ -57,15 +58,15 @@ def learn_field(column: Column, categorical: bool | None, name: object) -> tuple
 
 def extend_field(field: Field, column: Column) -> Field:
     """Return ``field`` with the column's new levels added. Those that it has keep their codes."""
-    if field.levels is None or field.kind == "ordered categories":
-        return field
-    labels = as_labels(column).used()._replace(ordered=False)
-    if field.has_companion:
-        found = _levels_beside(labels, list(map(kind_of_value, labels.values)), field.kind)
-    else:
-        found = learn_levels(labels)
+    if field.kind == "categories" and field.levels is not None:
+        labels = as_labels(column).used()._replace(ordered=False)
         field.levels.check_form(labels)
-    return replace(field, levels=extend(field.levels, found))
+        found = learn_levels(labels, is_identifier=field.levels.other != UNSEEN)
+    elif field.has_companion or (field.takes_marks and isinstance(interpret(column), Labels)):
+        found = _levels_beside(as_labels(column).used()._replace(ordered=False), field.kind)
+    else:
+        return field
+    return replace(field, levels=extend(field.levels or Levels(), found))
 
 
 def _field_of(column: Column) -> Field:
@@ -90,40 +91,62 @@ def _learn_text(labels: Labels) -> tuple[Field, Column]:
     suspects = [v for v in distinct if not isinstance(v, str) or could_be_number_or_time(v)]
     if not are_most(len(suspects)):
         return _as_category(labels)
-    kind_of = dict(zip(suspects, map(kind_of_value, suspects), strict=True))
-    counts = Counter(kind for kind in kind_of.values() if kind not in (None, "categories"))
+    kinds = list(map(kind_of_value, suspects))
+    counts = Counter(kind for kind in kinds if kind not in (None, "categories"))
     kind, n_read = max(sorted(counts.items()), key=lambda item: item[1], default=("numbers", 0))
-    others = [v for v, found in kind_of.items() if found == "categories" and isinstance(v, str)]
-    ambiguous = formatted(others)
-    if ambiguous and are_most(len(ambiguous) + n_read):
+    others = _words(suspects, kinds)
+    if (ambiguous := formatted(others)) and are_most(len(ambiguous) + n_read):
         raise _unparsed(min(ambiguous))
     if len(ambiguous := measures(others)) >= MANY_VALUES and are_most(len(ambiguous) + n_read):
         raise _unparsed(min(ambiguous))
     if counts["times"] and counts["zoned times"] and are_most(counts.total()):
         raise ValueError("it mixes times with and without a time zone. Give them all one, or none.")
-    if not are_most(n_read):
-        return _as_category(labels)
-    kinds = [kind_of.get(value) or kind_of_value(value) for value in labels.values]
-    kept = [v if found == kind else None for v, found in zip(labels.values, kinds, strict=True)]
-    read = interpret(labels._replace(values=kept))
-    levels = _levels_beside(labels, kinds, kind)
-    return replace(_field_of(read), levels=levels, takes_marks=True), labels
+    # If "2013-14" is among them, then "2011-12" is a season too, and not December.
+    are_seasons = kind == "times" and any(len(text) == 7 and split_time(text) for text in others)
+    return (
+        _with_levels(labels, kind) if are_most(n_read) and not are_seasons else _as_category(labels)
+    )
 
 
-def _levels_beside(labels: Labels, kinds: list[Kind | None], kind: Kind) -> Levels:
-    """Return the levels of a column that is mostly of this ``kind``, in which "NA" is a gap.
+def _words(values: list[Any], kinds: list[Kind | None]) -> list[str]:
+    """Return the texts that spell no number, time or gap."""
+    pairs = zip(values, kinds, strict=True)
+    return [value for value, kind in pairs if kind == "categories" and isinstance(value, str)]
+
+
+def _with_levels(labels: Labels, kind: Kind) -> tuple[Field, Column]:
+    """Return numbers or times that are a category too."""
+    field = Field(kind, _levels_beside(labels, kind), takes_marks=True)
+    if kind == "numbers":
+        return field, labels
+    is_time = np.array([kind_of_value(value) == kind for value in labels.values])
+    return replace(field, unit=_field_of(interpret(labels.keeping(is_time))).unit), labels
+
+
+def _levels_beside(labels: Labels, kind: Kind) -> Levels:
+    """Return the levels of a column that is mostly of this ``kind``: its marks, and its numerals.
 
     A numeral may be a code, and so is a level too. All times share one level.
     """
-    dropped = (None,) if kind == "numbers" else (None, kind)
-    values = [
-        None if k in dropped else value for value, k in zip(labels.values, kinds, strict=True)
-    ]
-    is_number = np.array([found in (kind, None) for found in kinds], bool)
-    levels = learn_levels(labels._replace(values=values), is_number)
-    if kind == "numbers" or None in levels.values:
-        return levels
-    return replace(levels, values=[*levels.values, None])
+    kinds = list(map(kind_of_value, labels.values))
+    if ambiguous := formatted(_words(labels.values, kinds)):
+        raise _unparsed(min(ambiguous))
+    marks = learn_levels(labels.keeping(np.array([found not in (kind, None) for found in kinds])))
+    others = Levels([None])
+    if kind == "numbers":
+        unsigned = labels._replace(values=list(map(_without_sign_of_zero, labels.values)))
+        others = learn_levels(unsigned.keeping(np.array([found == kind for found in kinds])))
+    # Among measurements a new mark is always news. Among many codes it need not be.
+    rare_share = (
+        marks.rare_share if len(marks.values) >= MANY_VALUES or marks.other != UNSEEN else 0.0
+    )
+    return replace(unite([marks, others])[0], rare_share=rare_share)
+
+
+def _without_sign_of_zero(value: Any) -> Any:
+    """Rounding makes "-0.0" of a small number, which is no code of its own."""
+    is_signed = isinstance(value, str) and value.startswith("-0") and parse_number(value) == 0
+    return value[1:] if is_signed else value
 
 
 def _unparsed(example: str) -> ValueError:
@@ -141,7 +164,9 @@ def _merges_numerals(labels: Labels, read: Column) -> bool:
     numbers = read.values[~read.missing] if isinstance(read, Masked) else np.asarray(read)
     if len(np.unique(numbers)) >= len(labels.values):
         return False
-    texts = {value.strip() for value in labels.values if isinstance(value, str)}
+    texts = {
+        _without_sign_of_zero(value.strip()) for value in labels.values if isinstance(value, str)
+    }
     spelled: list[Any] = [number for number in map(parse_number, texts) if number == number]
     return len(set(spelled)) < len(spelled)
 

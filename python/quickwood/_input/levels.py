@@ -31,12 +31,14 @@ class Levels:
 
     values: list[Level | None] = field(default_factory=list)
     """The core knows each by its position here. In an identifier, None stands for all others."""
-    is_complete: bool = True
-    """Whether all were frequent, so that a new one is more likely a mistake than news."""
+    rare_share: float | None = 0.0
+    """The share of the rows that held a level which was not frequent. None for an identifier."""
     are_numbers: bool = False
     """Whether all are numbers, those that an identifier leaves out too."""
     gap: str | None = None
-    """A level like "NA" that a missing value is taken for, since the column had none."""
+    """A level like "NA", which pandas reads from a file as a missing value."""
+    most_missing: float = 0.0
+    """A greater share of missing values suggests that it has done so. 0 if there were none."""
     exact_only: bool = False
     """Of a model from format 1, in which a value matches only a level that it equals."""
 
@@ -137,29 +139,35 @@ class Levels:
         return places
 
 
-def learn_levels(labels: Labels, is_number: Array | None = None) -> Levels:
+def learn_levels(labels: Labels, *, is_identifier: bool = False) -> Levels:
     """Return the levels of a column: sorted, or as declared if they have an order.
 
-    ``is_number`` marks the values whose rarity says nothing of whether more are to come.
+    ``is_identifier`` says that the column is known to be one.
     """
-    rows = _rows_by_level(labels if labels.ordered else labels.used())
-    sizes = np.fromiter(rows.values(), np.intp, len(rows))
-    values = list(rows)
+    rows, n_rows = _rows_by_level(labels if labels.ordered else labels.used()), n_rows_of(labels)
+    sizes, values = np.fromiter(rows.values(), np.intp, len(rows)), list(rows)
+    is_identifier = not labels.ordered and (is_identifier or _are_mostly_unique(sizes))
+    if is_identifier:
+        values = list(compress(values, sizes > 1))
     if not labels.ordered:
-        n_once = np.count_nonzero(sizes == 1)
-        is_identifier = n_once >= _IDENTIFIER_ROWS and n_once > _IDENTIFIER_SHARE * sizes.sum()
-        if is_identifier:
-            values = list(compress(values, sizes > 1))
         values.sort(key=None if len(set(map(type, values))) == 1 else _by_type)
-        values += [None] * int(is_identifier)
-    gaps = GAPS & rows.keys() if sizes.sum() == n_rows_of(labels) else set()
-    judged = sizes if is_number is None else labels.counts()[~is_number]
-    frequent = np.clip(n_rows_of(labels) / 20, *_FREQUENT_ROWS)
-    return Levels(
-        values,
-        is_complete=bool(rows) and bool((judged[judged > 0] >= frequent).all()),
+    rare = sizes[sizes < np.clip(n_rows / 20, *_FREQUENT_ROWS)]
+    levels = Levels(
+        values + [None] * is_identifier,
+        rare_share=None if is_identifier else int(rare.sum()) / n_rows if rows else 1.0,
         are_numbers=_forms(rows) == {"numbers"},
-        gap=next(iter(gaps)) if len(gaps) == 1 and gaps <= set(values) else None,
+    )
+    if not (gaps := sorted(GAPS.intersection(values))):
+        return levels
+    gap, n_missing = max(gaps, key=rows.__getitem__), n_rows - int(sizes.sum())
+    return replace(levels, gap=gap, most_missing=n_missing and (n_missing + rows[gap] / 2) / n_rows)
+
+
+def _are_mostly_unique(sizes: Array) -> bool:
+    """The commonest level is left out of the count, since it may be a word for "unknown"."""
+    n_once = np.count_nonzero(sizes == 1)
+    return bool(
+        n_once >= _IDENTIFIER_ROWS and n_once > _IDENTIFIER_SHARE * (sizes.sum() - sizes.max())
     )
 
 
@@ -187,12 +195,13 @@ def unite(parts: Sequence[Levels]) -> tuple[Levels, list[list[int]]]:
         for part in parts
     ]
     filled = [part for part in parts if part.values] or parts
-    gaps = {part.gap for part in filled}
+    gaps, shares = {part.gap for part in filled}, [part.rare_share for part in filled]
     united = Levels(
         list(code_of),
-        is_complete=all(part.is_complete for part in filled),
+        rare_share=None if None in shares else max(share or 0.0 for share in shares),
         are_numbers=all(part.are_numbers for part in filled),
         gap=gaps.pop() if len(gaps) == 1 else None,
+        most_missing=max(part.most_missing for part in filled),
         exact_only=exact_only,
     )
     return united, codes

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from quickwood._input.text import reading
 from quickwood._input.values import as_level
 from quickwood._warn import warn
 
@@ -41,7 +42,7 @@ def column_names(estimator: Any) -> list[str]:
 
 def positions_of(estimator: Any, names: Sequence[Any], parameter: str) -> list[int]:
     """Return where the columns are that ``parameter`` names."""
-    if (known := given_names(estimator)) is None:
+    if (known := given_names(estimator) or estimator._labels) is None:
         raise ValueError(f"{parameter} holds names, but the columns of X have none.")
     position_of, wanted = {name: index for index, name in enumerate(known)}, _as_text(names)
     if unknown := sorted(set(wanted) - position_of.keys()):
@@ -60,11 +61,18 @@ def check_names(estimator: Any, labels: list[Any] | None) -> None:
         return
     has_names = labels is not None and _are_names(labels)
     if labels is not None and fitted is not None:
-        if (found := _as_text(labels)) == fitted:
+        found = ours = _as_text(labels)
+        theirs = fitted
+        if has_names != (names is not None):
+            # A file gives labels back as text, in its own spelling of a number or a date.
+            ours, theirs = (
+                [str(as_level(reading(text))) for text in side] for side in (found, fitted)
+            )
+        if ours == theirs:
             return
         are_given = not _are_positions(found) and not _are_positions(fitted)
         are_alike = has_names == (names is not None) and (has_names or are_given)
-        if are_alike or sorted(found) == sorted(fitted):
+        if are_alike or sorted(ours) == sorted(theirs):
             raise _mismatch(fitted, found)
     owner = type(estimator).__name__
     if has_names:
@@ -94,7 +102,7 @@ def _are_positions(labels: list[str]) -> bool:
 
 
 def _as_text(labels: Sequence[Any]) -> list[str]:
-    """Return labels as a CSV file would hold them, whichever type of number or date they are."""
+    """Return labels as text, which is the same whichever type of number or date they are."""
     if set(map(type, labels)) <= {str, int}:
         return list(map(str, labels))
     return [

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from numbers import Real
 from typing import Any, TypeAlias, get_args
 
 import numpy as np
@@ -71,6 +72,8 @@ def _is_valid_field(field: Field) -> bool:
     return (
         all(isinstance(level, allowed) for level in levels.known())
         and len(set(levels.values)) == len(levels.values)
+        and isinstance(levels.rare_share, Real | None)
+        and isinstance(levels.most_missing, Real)
         and (levels.gap is None or levels.gap in levels.values)
         and (field.kind != "ordered categories" or None not in levels.values)
     )

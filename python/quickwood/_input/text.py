@@ -1,10 +1,8 @@
-"""What a piece of text spells: a gap, a number, a time, or something that only looks like one."""
+"""What a piece of text spells: a gap, a number or a time."""
 
 import math
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -21,37 +19,6 @@ _ISO = re.compile(
     rf"|(?P<moment>\d{{4}}-\d\d-\d\d[T ]{_CLOCK}) ?(?P<zone>Z|UTC|[-+]\d\d(?::?\d\d)?)?",
     re.ASCII,
 )
-
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
-_DAY = r"\d\d?(?:st|nd|rd|th)?"
-_YEAR = r"(?:\d{4}|'?\d\d)"
-_TIME = r"\d\d?:\d\d.*"
-_DATES = (
-    rf"\d\d?[-/]\d\d?[-/]{_YEAR}",
-    r"\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d",
-    r"(?!0000|9999)\d{4}[-/.]\d\d?[-/.]\d\d?",  # Those two years stand for no date.
-    r"\d\d?/(?:19|20)\d\d|(?:19|20)\d\d/\d\d?|\d{8}T\d{4,6}Z?",
-    r"(?:19|20)\d\d[- ]?(?:Q\d|W\d\d)|Q\d[- ]\d{4}|\d{4}年\d\d?月(?:\d\d?日)?",
-    rf"(?:{_DAY}\.?[-/ ]?)?{_MONTH},?[-/ ]?{_YEAR}",
-    rf"{_MONTH}[-/ ]{_DAY},?[-/ ]{_YEAR}|\d{{4}}[-/ ]{_MONTH}(?:[-/ ]{_DAY})?",
-)
-_DATE = re.compile(
-    rf"(?:{_WEEKDAY})?(?:{'|'.join(_DATES)})(?:,?[T ]{_TIME})?|(?:-?\d+ days?,? \+?)?{_TIME}",
-    re.IGNORECASE,
-)
-_AMOUNT = r"(?:\d{1,3}(?:[,.'’\s]\d{2,3})*[,.'’\s]\d{3}|\d+)(?:[.,]\d+)?|[.,]\d+"  # noqa: RUF001
-_SIGN = r"[-+(\N{MINUS SIGN}]?"
-_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CHF)"
-_NUMBER = re.compile(rf"{_SIGN}\s*{_CURRENCY}?\s*{_SIGN}(?:{_AMOUNT})\s*(?:%|{_CURRENCY})?[-)]?")
-_UNIT = r"(?:°|[^\W\d_])[^\d\s]{0,11}[23]?(?: [a-z]{1,6})?"
-_MEASURE = re.compile(rf"{_SIGN}{_CURRENCY}?(?:{_AMOUNT})(\s?{_UNIT})")
-could_be_number_or_time = re.compile(
-    rf"\W*(?:{_CURRENCY}\W*)?\d|(?i:{_WEEKDAY}|Q\d|{_MONTH}\W?\d)"
-).match
-"""A quick test of how text begins, which passes all that the other patterns could match."""
-_LONGEST = 60
-"""No longer text is a date or a number, and the patterns could be slow to find that out."""
 
 _INVISIBLE = " \0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 _ZERO_DECIMAL = re.compile(r"(?<![\d.])(\d+)\.0(?![\d.])")
@@ -79,6 +46,8 @@ def parse_number(text: str | bytes) -> int | float | None:
         number = float(text)
     except ValueError:
         return None
+    if math.isinf(number) and text[-1].isdigit() and not text.lstrip("+-").isdecimal():
+        return None  # A code such as "12E345".
     return int(text) if 2**53 <= abs(number) < math.inf and text[1:].isdecimal() else number
 
 
@@ -110,8 +79,8 @@ def parse_time(text: str) -> tuple[IsoTime, np.datetime64] | None:
 def reading(text: str) -> str | int | float:
     """Return what is left of ``text`` without its spelling: texts that read the same mean the same.
 
-    That is the number of a numeral, and one form of an ISO 8601 time. Other
-    text is trimmed, normalised and case-folded, and whole numbers in it lose their ".0".
+    That is the number of a numeral, and one form of an ISO 8601 time. Other text is trimmed,
+    normalised and case-folded, and whole numbers in it lose their ".0".
     """
     if not text.isascii():
         text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
@@ -125,28 +94,3 @@ def reading(text: str) -> str | int | float:
                 return f"{instant - np.datetime64(0, 'us')}"
             return f"{instant}{'z' if time.kind == 'zoned times' else ''}"
     return _ZERO_DECIMAL.sub(r"\1", text) if ".0" in text else text
-
-
-def formatted(texts: Iterable[str]) -> list[str]:
-    """Return those that are dates or numbers in some local format, like 03/04/26 or $1,234.
-
-    Plain numerals and ISO 8601 times must have been left out.
-    """
-    return [text for text in _short(texts) if _DATE.fullmatch(text) or _NUMBER.fullmatch(text)]
-
-
-def measures(texts: Iterable[str]) -> list[str]:
-    """Return those that are numbers with a unit, like 12 kg or 3.5K.
-
-    Codes such as the seats 12A to 12F look the same. So a unit is the commonest ending, or one
-    word in lower case after a space.
-    """
-    found = list(filter(None, map(_MEASURE.fullmatch, _short(texts))))
-    endings = Counter(match[1] for match in found)
-    units = {end for end in endings if end.islower() and end[0] == " " and end.count(" ") == 1}
-    units.add(max(sorted(endings), key=endings.__getitem__, default=""))
-    return [match.string for match in found if match[1] in units]
-
-
-def _short(texts: Iterable[str]) -> Iterator[str]:
-    return (text.strip() for text in texts if len(text) <= _LONGEST)
