@@ -62,7 +62,7 @@ def sections_of(data):
 def sealed(sections):
     fields = [field for name, body in sections.items() for field in (name.encode(), body)]
     body = b"".join(struct.pack("<Q", len(field)) + field for field in fields)
-    data = b"\x89QWOOD\r\n" + struct.pack("<IQ", 1, len(body) + 24) + body
+    data = b"\x89QWOOD\r\n" + struct.pack("<IQ", 2, len(body) + 24) + body
     return data + struct.pack("<I", zlib.crc32(data))
 
 

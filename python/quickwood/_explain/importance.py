@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from quickwood import _core
 from quickwood._explain import plots
-from quickwood._explain.model import feature_names
 from quickwood._explain.shuffles import score_shuffles
+from quickwood._input.names import column_names
 from quickwood._oob.scoring import Scorer
 from quickwood._optional import data_frame
 from quickwood._progress import progress_bar
@@ -102,7 +102,7 @@ def oob_importance(
     """
     forest = bagged_forest(forest)
     rows = training_rows(forest, X, y)
-    names, group_of = _number_groups(feature_names(forest), feature_groups)
+    names, group_of = _number_groups(column_names(forest), feature_groups)
     if scoring is not None and method != "permutation":
         raise ValueError(f'scoring is for method="permutation", not {method!r}.')
     with progress_bar(verbose, rows.trees.n_trees, "tree") as progress:

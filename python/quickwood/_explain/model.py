@@ -3,7 +3,6 @@
 from typing import Any
 
 from quickwood._estimators.base import Estimator
-from quickwood._input.names import column_names
 from quickwood._state import Stateful
 
 
@@ -17,6 +16,3 @@ def explained(model: Any) -> Estimator:
         )
     estimator: Estimator = model._predictor()
     return estimator
-
-
-feature_names = column_names

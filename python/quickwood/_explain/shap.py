@@ -10,7 +10,8 @@ from quickwood import _core
 from quickwood._estimators.embedding import RandomTreesEmbedding
 from quickwood._explain import plots
 from quickwood._explain.cells import Cells
-from quickwood._explain.model import explained, feature_names
+from quickwood._explain.model import explained
+from quickwood._input.names import column_names
 from quickwood._optional import import_extra
 from quickwood._progress import progress_bar
 from quickwood._types import Floats, Table
@@ -144,4 +145,4 @@ def shap_values(forest: Any, X: Table, *, verbose: int = 0) -> ShapValues:
         explains = "vote share" if trees.voting == "hard" else "probability"
     elif trees.n_outputs == 1:
         values, base, outputs = values[..., 0], base[:, 0], None
-    return ShapValues(values, base, feature_names(forest), outputs, explains, cells)
+    return ShapValues(values, base, column_names(forest), outputs, explains, cells)

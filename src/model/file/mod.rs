@@ -14,7 +14,7 @@ use crate::error::ensure;
 use crate::{Job, Result};
 
 /// The newest format that this release reads, and the one that it writes.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// The high byte and line ending show up a transfer as text.
 const MAGIC: &[u8; 8] = b"\x89QWOOD\r\n";
