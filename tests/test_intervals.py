@@ -174,3 +174,28 @@ def test_rows_like_the_training_rows_draw_no_warning(seed):
     model = forest(n_estimators=10).fit(X[:500], rng.normal(size=500))
     model.predict_interval(X[500:])
     model.predict_interval(X[500:].astype({"tenths": np.float32}))
+
+
+def test_new_levels_draw_a_warning_unless_the_calibration_had_them():
+    rng = np.random.default_rng(0)
+    day = np.arange(200).repeat(15)
+    X = pd.DataFrame({"x": rng.normal(size=3000), "batch": [f"b{n}" for n in day]})
+    y = 2 * rng.normal(size=200)[day] + X["x"].to_numpy() + rng.normal(0, 0.5, 3000)
+    model = forest().fit(X[:2250], y[:2250])
+    model.predict_interval(X[:2250])
+    for rows in X[2250:], X[-1:]:
+        with pytest.warns(UserWarning, match="'batch' of X has unseen levels.*groups"):
+            model.predict_interval(rows)
+    model.fit(X[:2250], y[:2250], groups=X["batch"][:2250])
+    assert inside(model.predict_interval(X[2250:]), y[2250:]).mean() > 0.84
+    # Many levels are seen once, so out-of-bag rows had unseen ones too.
+    X["batch"] = [f"b{n}" for n in rng.integers(0, 2500, 3000)]
+    model.fit(X[:2250], y[:2250]).predict_interval(X[2250:])
+
+
+def test_numerals_with_a_mark_have_a_range_too():
+    X = pd.DataFrame({"lab": [*map(str, range(199)), "?"], "z": 0})
+    model = forest().fit(X, np.arange(200))
+    model.predict_interval(X)
+    with pytest.warns(UserWarning, match="range in column 'lab'"):
+        model.predict_interval(X[:1].assign(lab="900"))

@@ -142,3 +142,17 @@ def test_what_is_no_list_of_fitted_forests_is_refused():
     for other in DecisionTreeRegressor(), sklearn.ensemble.RandomForestRegressor(2):
         with pytest.raises(TypeError, match="item 1 is a"):
             merge([forest, other.fit(X, Y)])
+
+
+def test_an_identifiers_trees_answer_as_before_once_other_levels_are_known():
+    mails = [f"{n}@a.org" for n in range(100)] + ["none"] * 100
+    tables = [pd.DataFrame({"mail": m}) for m in (mails, ["r@b.org", "none"] * 100)]
+    first, second = (
+        RandomForestRegressor(8, random_state=0, warm_start=True).fit(X, X["mail"] != "none")
+        for X in tables
+    )
+    row = tables[1][:1]
+    leaves = first.apply(row)
+    assert merge([first, second]).predict(row) == merge([second, first]).predict(row) == 1
+    first.set_params(n_estimators=9).fit(tables[1], tables[1]["mail"] != "none")
+    assert_array_equal(first.apply(row)[:, :8], leaves)

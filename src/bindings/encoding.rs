@@ -6,7 +6,7 @@ use pyo3::types::PyDict;
 
 use super::arrays::{Array, Contiguous, shaped};
 use super::forest::Forest;
-use crate::encoding::{Encoding, Precision, Rows, Shift, Step, Transform};
+use crate::encoding::{Encoding, Pool, Precision, Rows, Shift, Step, Transform};
 use crate::prepare::Categories;
 use crate::{Result, model};
 
@@ -103,9 +103,14 @@ impl Forest {
     }
 
     /// The same model where level `i` of the feature `column` now has the code `codes[i]`.
-    fn recoded(&self, column: usize, codes: Vec<u32>) -> Result<Self> {
+    ///
+    /// `pool` is a new code and the number of new codes. The model treats every code below that
+    /// number which is not in `codes` as it treats that one.
+    #[pyo3(signature = (column, codes, pool=None))]
+    fn recoded(&self, column: usize, codes: Vec<u32>, pool: Option<(u32, u32)>) -> Result<Self> {
+        let pool = pool.map(|(code, n_codes)| Pool { code, n_codes });
         let identity = Encoding::identity(self.model.n_sources());
-        let encoding = self.model.encoding().unwrap_or(&identity).recoded(column, &codes)?;
+        let encoding = self.model.encoding().unwrap_or(&identity).recoded(column, &codes, pool)?;
         Self::new(self.model.clone().with_encoding(encoding.into())?, self.voting)
     }
 }

@@ -13,7 +13,7 @@ mod view;
 use std::collections::{BTreeSet, HashMap};
 
 pub(crate) use hiding::{HiddenLevels, Hiding};
-pub use transform::{FOLDS, Levels, Shift, Stairs, Transform};
+pub use transform::{FOLDS, Levels, Pool, Shift, Stairs, Transform};
 pub(crate) use transform::{Fold, level_slot};
 pub use view::Rows;
 
@@ -166,12 +166,12 @@ impl Encoding {
     }
 
     /// The same encoding for a categorical `source` whose level `i` now has code `codes[i]`.
-    pub fn recoded(&self, source: usize, codes: &[u32]) -> Result<Self> {
+    pub fn recoded(&self, source: usize, codes: &[u32], pool: Option<Pool>) -> Result<Self> {
         let mut steps = self.steps.clone();
         let mut found = self.companions.contains(&source);
         for step in steps.iter_mut().filter(|step| step.source == source) {
             if let Transform::Levels(levels) = &mut step.transform {
-                *levels = levels.recoded(codes)?.into();
+                *levels = levels.recoded(codes, pool)?.into();
                 found = true;
             }
         }

@@ -1,13 +1,13 @@
 //! What a step makes of one value. Each transform is plain data, so that it can be exported.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use crate::Result;
 use crate::error::ensure;
 use crate::hash::{mix, placed};
 use crate::matrix::Number;
-use crate::memory::zeroed;
+use crate::memory::{announce, zeroed};
 
 /// The scores of a rare level: each leaves out one fold of the training rows.
 pub const FOLDS: usize = 5;
@@ -171,6 +171,15 @@ pub struct Levels {
     pub seed: u32,
 }
 
+/// A level that stands for every value which its forest has no other level for.
+#[derive(Clone, Copy, Debug)]
+pub struct Pool {
+    /// Its code among the new ones.
+    pub code: u32,
+    /// How many new codes there are. Those that are new to the forest join the pool.
+    pub n_codes: u32,
+}
+
 impl PartialEq for Levels {
     /// By bits, since NaN is among the values.
     fn eq(&self, other: &Self) -> bool {
@@ -232,9 +241,16 @@ impl Levels {
         Ok(values)
     }
 
-    pub(super) fn recoded(&self, codes: &[u32]) -> Result<Self> {
+    pub(super) fn recoded(&self, codes: &[u32], pool: Option<Pool>) -> Result<Self> {
         ensure!(codes.len() >= self.n_codes(), "every level needs a new code");
-        let rows: BTreeMap<_, _> = self.rows().map(|(code, row)| (codes[code], row)).collect();
+        let mut rows: BTreeMap<_, _> = self.rows().map(|(code, row)| (codes[code], row)).collect();
+        if let Some(Pool { code, n_codes }) = pool
+            && let Some(&pooled) = rows.get(&code)
+        {
+            announce::<[usize; 4]>(n_codes as usize)?;
+            let taken: HashSet<_> = codes.iter().collect();
+            rows.extend((0..n_codes).filter(|new| !taken.contains(new)).map(|new| (new, pooled)));
+        }
         let values = self.values[..self.width].iter().chain(rows.values().copied().flatten());
         let codes = Some(rows.keys().copied().collect());
         let listed = Self { codes, values: values.copied().collect(), ..*self };

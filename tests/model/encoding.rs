@@ -40,7 +40,7 @@ static WITH_COMPANION: LazyLock<Forest> = LazyLock::new(|| {
         table().chunks(4).flat_map(|row| [row[0], row[2], row[3], row[1]]).collect();
     let forest = fit(&values, &Categories { companions: &[0], ..Categories::default() });
     let codes: Vec<_> = (0..9).map(|level| 100 * level).collect();
-    let encoding = forest.encoding().unwrap().recoded(0, &codes).unwrap();
+    let encoding = forest.encoding().unwrap().recoded(0, &codes, None).unwrap();
     forest.with_encoding(encoding.into()).unwrap()
 });
 

@@ -16,7 +16,7 @@ from quickwood._input.features import (
     indicator_matrix,
     learn_features,
 )
-from quickwood._input.schema import changes_columns
+from quickwood._input.schema import changes_columns, on_extended_schema
 from quickwood._input.targets import Targets
 from quickwood._oob.bags import Bags
 from quickwood._parameters import (
@@ -167,7 +167,8 @@ class BaseForest(Estimator):
                     f"warm_start needs the classes that the existing trees were fitted on, {old}, "
                     f"but y has {new}."
                 )
-        self._forest, self._tree_seeds = earlier._fitted(), earlier._tree_seeds
+        self._forest = on_extended_schema(earlier._fitted(), earlier._schema, self._schema)
+        self._tree_seeds = earlier._tree_seeds
         self._settings, self._bags = earlier._settings, earlier._bags
 
     def _tree_settings(self) -> dict[str, Any]:

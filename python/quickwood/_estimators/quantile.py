@@ -12,10 +12,12 @@ from quickwood._core import Bootstrap, Forest
 from quickwood._estimators.docs import documented
 from quickwood._estimators.forests import ForestRegressor
 from quickwood._estimators.trees import DecisionTreeRegressor, ExtraTreeRegressor
+from quickwood._input.schema import category_columns
 from quickwood._input.targets import Targets
 from quickwood._oob.attributes import TrainingRows, is_lopsided
 from quickwood._oob.format1_intervals import Format1Calibration
 from quickwood._oob.intervals import Calibration
+from quickwood._oob.new_levels import NewLevelWatch, expected_new_shares
 from quickwood._oob.ranges import RangeWatch, learn_ranges
 from quickwood._parameters import Rule, options
 from quickwood._state import is_array, require
@@ -54,6 +56,7 @@ class QuantileForest(RegressorMixin, ForestRegressor):
     _learned: ClassVar[frozenset[str]] = ForestRegressor._learned | {
         "_calibration",
         "_ranges",
+        "_new_level_shares",
         "_oob_of_mean",
     }
 
@@ -62,6 +65,8 @@ class QuantileForest(RegressorMixin, ForestRegressor):
     """The fields of a ``Calibration`` or a ``Format1Calibration``."""
     _ranges: Floats | None = None
     """The result of ``learn_ranges``."""
+    _new_level_shares: dict[int, float] | None = None
+    """The result of ``expected_new_shares``."""
     _oob_of_mean = False
     """Set in a forest from format 1, whose out-of-bag figures described the mean."""
 
@@ -117,6 +122,7 @@ class QuantileForest(RegressorMixin, ForestRegressor):
             self._calibration = calibration._asdict()
             counted = None if rows.sample_weight is None else rows.sample_weight > 0
             self._ranges = learn_ranges(rows.X, self._schema, counted)
+            self._new_level_shares = expected_new_shares(rows.X, self._schema, rows.bags.groups)
 
     def _calibrated(self) -> Calibration | Format1Calibration | None:
         if (fields := self._calibration) is None:
@@ -134,6 +140,9 @@ class QuantileForest(RegressorMixin, ForestRegressor):
             require(calibration.is_valid(forest.n_outputs), "calibration")
         if self._ranges is not None:
             require(is_array(self._ranges, "f", 4, forest.n_features), "table of ranges")
+        shares, columns = self._new_level_shares or {}, category_columns(self._schema)
+        are_shares = all(c in columns and type(share) is float for c, share in shares.items())
+        require(are_shares, "share of new levels")
 
     def predict(self, X: Table, quantiles: Quantiles | None = None) -> Floats:
         """Return quantiles of the training targets that share leaves with each row.
@@ -173,7 +182,8 @@ class QuantileForest(RegressorMixin, ForestRegressor):
 
         It is wider where the data is noisier. Of new rows that are like the training rows, about
         the share ``coverage`` fall inside; after a fit with groups, of rows from new groups.
-        It always holds the row's median. Rows beyond a column's training range draw a warning.
+        It always holds the row's median. Rows beyond a column's training range, or many with
+        an unseen level, draw a warning.
 
         Returns
         -------
@@ -195,18 +205,20 @@ class QuantileForest(RegressorMixin, ForestRegressor):
                 f"Intervals are calibrated on out-of-bag rows, and this forest has few: {cause}. "
                 "predict(X, quantiles=[0.05, 0.95]) gives an uncalibrated interval."
             )
-        watch = (
-            None if self._ranges is None else RangeWatch(self._ranges, self._schema, bags.n_rows)
-        )
+        watches: list[RangeWatch | NewLevelWatch] = []
+        if self._ranges is not None:
+            watches.append(RangeWatch(self._ranges, self._schema, bags.n_rows))
+        if self._new_level_shares:
+            watches.append(NewLevelWatch(self._new_level_shares))
 
         def intervals(forest: Forest, X: Table, n_jobs: int | None) -> Floats:
             ends = calibration.intervals(forest, X, n_jobs, coverage)
-            if watch is not None:
+            for watch in watches:
                 watch.add(X)
             return ends
 
         ends: Floats = self._run(intervals, X, decodes=True)
-        if watch is not None:
+        for watch in watches:
             watch.report(self)
         return ends[:, 0] if self.n_outputs_ == 1 else ends
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from quickwood._core import Forest
 from quickwood._input.fields import NUMBERS, Field
-from quickwood._input.levels import Levels, unite
+from quickwood._input.levels import UNSEEN, Levels, unite
 from quickwood._input.names import positions_of
 from quickwood._input.values import Kind, Level
 from quickwood._types import Array
@@ -104,9 +104,23 @@ def join_schemas(schemas: Sequence[Schema], forests: list[Forest]) -> tuple[Sche
         if with_levels and first.kind != "ordered categories":
             levels, codes = unite(list(with_levels.values()))
             joined[column] = replace(joined[column], levels=levels)
-            for at, new_codes in zip(with_levels, codes, strict=True):
-                forests[at] = forests[at].recoded(column, new_codes)
+            for (at, own), new_codes in zip(with_levels.items(), codes, strict=True):
+                forests[at] = forests[at].recoded(column, new_codes, _pool(own, levels))
     return joined, forests
+
+
+def on_extended_schema(forest: Forest, own: Schema, extended: Schema) -> Forest:
+    """Return ``forest``, which has the schema ``own``, for one that has further levels."""
+    for column, field in own.items():
+        before, after = field.levels, extended[column].levels
+        if before and after and before.values != after.values and (pool := _pool(before, after)):
+            forest = forest.recoded(column, range(len(before.values)), pool)
+    return forest
+
+
+def _pool(own: Levels, united: Levels) -> tuple[int, int] | None:
+    """An identifier's trees must go on taking the levels of other forests for any other value."""
+    return None if own.other == UNSEEN else (united.other, len(united.values))
 
 
 def check_joinable(first: Schema, second: Schema) -> None:

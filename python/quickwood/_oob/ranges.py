@@ -32,7 +32,8 @@ _TIMES = ("times", "zoned times")
 def learn_ranges(X: Table, schema: Schema, counted: Array | None) -> Floats | None:
     """Return, for each column: the lower margin's end, both edges, and the upper margin's end.
 
-    They are NaN for categories and empty columns. Only ``counted`` rows count, if it is given.
+    They are NaN for unordered categories and empty columns.
+    Only ``counted`` rows count, if it is given.
     """
     if issparse(X):
         return None
@@ -48,7 +49,8 @@ def learn_ranges(X: Table, schema: Schema, counted: Array | None) -> Floats | No
         ranges[:, first : first + step] = 2 * low - above_low, low, high, 2 * high - below_high
     slack = _ROUNDING * np.abs(ranges)
     for column, field in schema.items():
-        slack[:, column] = 0 if field.kind in (*_TIMES, "durations") else np.nan
+        if field.kind != "numbers":
+            slack[:, column] = np.nan if field.kind == "categories" else 0
     ranges[:2] -= slack[:2]
     ranges[2:] += slack[2:]
     return ranges
@@ -108,7 +110,7 @@ def _numbers(X: Table, columns: slice) -> Array:
     """Return some columns of a dense table as one matrix, with NaN for what is missing."""
     if isinstance(X, np.ndarray):
         return X[:, columns]
-    return np.array([_floats(block) for block in X[columns]], float).T
+    return np.array([_floats(block) for block in X[: X.shape[1]][columns]], float).T
 
 
 def _floats(block: Any) -> Any:
