@@ -524,3 +524,40 @@ def test_a_collection_without_rows_is_named(client):
 def test_a_search_predicts_with_its_best_forest(client):
     search = quickwood.GridSearchOOB(forest(), {"max_depth": [1, 4]}).fit(X, LABELS)
     assert_array_equal(qd.predict(search, da.from_array(X, 500)).compute(), search.predict(X))
+
+
+ISO_DAYS = [f"2024-{1 + n // 28:02}-{1 + n % 28:02}" for n in range(100)]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["042", "7"] * 100 + ["42", "7"] * 100,
+        ["12"] * 100 + ["2020-01-01"] * 100 + ["oak", "elm"] * 100,
+        [f"{n % 12} kg" for n in range(100)] + [f"word {n % 30}" for n in range(300)],
+        [None] * 100 + ISO_DAYS * 3,
+        [None] * 100 + [str(n % 50) for n in range(300)],
+        [str(n % 50) for n in range(396)] + ["?"] * 4,
+        [f"{n}@example.org" if n % 4 == 0 else None for n in range(400)],
+    ],
+)
+def test_shards_read_text_as_a_local_fit_does(client, values):
+    rows = pd.DataFrame({"v": pd.Series(values, dtype=object)})
+    y = pd.Series(pd.factorize(rows["v"])[0] % 3)
+    local = forest(RandomForestRegressor).fit(rows, y)
+    lazy = dd.from_pandas(rows, 4), dd.from_pandas(y, 4)
+    sharded = qd.fit(forest(RandomForestRegressor), *lazy, shard=4)
+    assert sharded._schema[0].kind == local._schema[0].kind
+    assert [set(found) for found in sharded.categories_] == list(map(set, local.categories_))
+
+
+def test_shards_refuse_dates_of_which_each_partition_has_few(client):
+    rows = dd.from_pandas(pd.DataFrame({"v": [f"03/{1 + n // 10:02}/26" for n in range(280)]}), 4)
+    with pytest.raises(ValueError, match=r"Column 'v' of X: .*Parse them"):
+        qd.fit(forest(RandomForestRegressor), rows, np.arange(280), shard=2)
+
+
+def test_several_default_quantiles_are_predicted_as_columns(client):
+    model = forest(RandomForestQuantileRegressor, default_quantiles=[0.1, 0.9]).fit(X, VALUES)
+    assert_array_equal(qd.predict(model, da.from_array(X, (500, 5))).compute(), model.predict(X))
+    assert list(qd.predict(model, dd.from_array(X)).compute()) == [0.1, 0.9]

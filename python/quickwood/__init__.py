@@ -65,8 +65,8 @@ else:
     __all__ = list(_HOMES)
 
     def __getattr__(name: str) -> object:
-        if name == "dask":
-            return import_module("quickwood.dask")
+        if name in ("core", "dask"):
+            return import_module(f"quickwood.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'quickwood' has no attribute {name!r}")
         globals()[name] = value = getattr(import_module(f"quickwood.{_HOMES[name]}"), name)

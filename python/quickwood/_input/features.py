@@ -63,8 +63,11 @@ class SparseCategoriesError(ValueError, NotImplementedError):
         )
 
 
-def learn_features(estimator: Any, X: Table) -> Table:
-    """Return X for the core, and set the attributes that describe its columns."""
+def open_training_table(estimator: Any, X: Table) -> tuple[Table, Array | None]:
+    """Record the number and labels of the columns, and return X with its categorical mask.
+
+    X comes back as a ``Frame``, unless the core can take it as it is.
+    """
     X, labels = _open(estimator, X, ("csc", "csr"))
     n_columns = estimator.n_features_in_ = _width(X)
     # The core checks these too, but by then X has been read, and y and the weights copied.
@@ -74,13 +77,17 @@ def learn_features(estimator: Any, X: Table) -> Table:
             raise ValueError(f"X must have 1 to {limit} {axis}, not {size}.")
     learn_names(estimator, labels)
     mask = categorical_mask(estimator)
+    return X if isinstance(X, Frame) or mask is None or not mask.any() else _split(X), mask
+
+
+def learn_features(estimator: Any, X: Table) -> Table:
+    """Return X for the core, and set the attributes that describe its columns."""
+    X, mask = open_training_table(estimator, X)
     if not isinstance(X, Frame):
-        if mask is None or not mask.any():
-            return X
-        X = _split(X)
+        return X
     schema, blocks, companions = {}, [], []
     for index, (name, native) in enumerate(zip(X.names, X.columns, strict=True)):
-        with _naming(name):
+        with naming_column(name):
             categorical = None if mask is None else bool(mask[index])
             field, column = learn_field(X.read(native, True), categorical, name)
             blocks.append(field.convert(column, Unknowns(name, "ignore")))
@@ -108,7 +115,7 @@ def extend_features(estimator: Any, earlier: Any, X: Table) -> Table:
         return X
     schema = dict(earlier._schema)
     for index, field in schema.items():
-        with _naming(X.names[index]):
+        with naming_column(X.names[index]):
             schema[index] = extend_field(field, X.read(X.columns[index], True))
     if schema:
         estimator._schema = schema
@@ -222,7 +229,8 @@ def convert_frame(frame: Frame, schema: Schema, handle_unknown: str) -> Blocks:
 
 
 @contextmanager
-def _naming(name: object) -> Iterator[None]:
+def naming_column(name: object) -> Iterator[None]:
+    """Say which column an error in reading it is about."""
     try:
         yield
     except _READING_ERRORS as error:

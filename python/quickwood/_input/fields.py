@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,11 @@ class Field:
     def has_companion(self) -> bool:
         """Whether the core takes the codes of the levels as a further column."""
         return self.levels is not None and not self.kind.endswith("categories")
+
+    @property
+    def order(self) -> list[Any] | None:
+        """The levels, if their order is a part of the meaning."""
+        return self.levels.values if self.levels and self.kind == "ordered categories" else None
 
     def convert(self, column: Column, unknowns: Unknowns) -> Array | Masked:
         """Return the column as the core takes it."""

@@ -126,45 +126,13 @@ def _pool(own: Levels, united: Levels) -> tuple[int, int] | None:
 def check_joinable(first: Schema, second: Schema) -> None:
     """Raise unless each column means the same in both, apart from which levels it has."""
     for column in sorted(first.keys() | second.keys()):
-        _check_alike(column, first.get(column, NUMBERS), second.get(column, NUMBERS))
-
-
-def _check_alike(column: int, ours: Field, theirs: Field) -> None:
-    def order(field: Field) -> object:
-        return field.levels.values if field.levels and field.kind == "ordered categories" else None
-
-    if ours.kind != theirs.kind:
-        raise ValueError(f"column {column} holds {ours.kind} in one and {theirs.kind} in another")
-    if (ours.unit, order(ours)) != (theirs.unit, order(theirs)):
-        raise ValueError(f"the {ours.kind} of column {column} differ in their order or unit")
-
-
-def without_levels(schema: Schema) -> Schema:
-    """Return a schema for ``extend_features`` to add levels to. Ordered levels stay."""
-    return {
-        column: field
-        if field.levels is None or field.kind == "ordered categories"
-        else replace(field, levels=Levels())
-        for column, field in schema.items()
-    }
-
-
-def common_schema(schemas: Sequence[Schema]) -> Schema:
-    """Return a schema that reads every block of a table, given what each showed alone.
-
-    A block may hold none of the numerals or dates of a column of text, or none of its other values.
-    """
-    common = {}
-    for column in sorted({column for schema in schemas for column in schema}):
-        parts = [schema[column] for schema in schemas if column in schema]
-        field = min(parts, key=lambda part: (not part.takes_marks, part.unit != "ns"))
-        for other in parts:
-            if not (field.takes_marks and other.kind == "categories"):
-                _check_alike(column, field, replace(other, unit=field.unit))
-        if field.levels is None and any(part.levels is not None for part in parts):
-            field = replace(field, levels=Levels())
-        common[column] = field
-    return common
+        ours, theirs = first.get(column, NUMBERS), second.get(column, NUMBERS)
+        if ours.kind != theirs.kind:
+            raise ValueError(
+                f"column {column} holds {ours.kind} in one and {theirs.kind} in another"
+            )
+        if (ours.unit, ours.order) != (theirs.unit, theirs.order):
+            raise ValueError(f"the {ours.kind} of column {column} differ in their order or unit")
 
 
 def categorical_mask(estimator: Any) -> Array | None:

@@ -16,9 +16,9 @@ def predict(model: Any, X: Any, *, method: Literal["predict", "predict_proba"] =
     """Return a model's predictions for a Dask array or frame, without computing them yet.
 
     An array gives an array with the same blocks of rows. A frame gives a series with the same
-    index, or a frame if there is a column for each class or output. The model is sent to the
-    current client's cluster once, however many partitions there are and however often they are
-    computed. Without a client, any of Dask's schedulers will do.
+    index, or a frame if there is a column for each class, output or quantile. The model is sent
+    to the current client's cluster once, however many partitions there are and however often they
+    are computed. Without a client, any of Dask's schedulers will do.
     """
     model = model._predictor() if isinstance(model, Stateful) else model
     if not isinstance(model, Classifier | Regressor):
@@ -48,6 +48,12 @@ def _outputs(model: Estimator, method: str) -> tuple[np.dtype[Any], list[Any] | 
     classes = model._classes()
     if method == "predict":
         dtype = np.result_type(*classes) if classes else np.dtype(np.float64)
+        if np.size(quantiles := getattr(model, "default_quantiles", 0.5)) > 1:
+            if model.n_outputs_ > 1:
+                raise ValueError(
+                    "Several default_quantiles of several outputs do not fit in a table."
+                )
+            return dtype, np.ravel(quantiles).tolist()
         return dtype, list(range(model.n_outputs_)) if model.n_outputs_ > 1 else None
     if method != "predict_proba" or classes is None or len(classes) > 1:
         raise ValueError(

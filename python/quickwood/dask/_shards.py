@@ -14,12 +14,10 @@ from quickwood._estimators.base import Classifier
 from quickwood._estimators.ensemble import BaseForest
 from quickwood._exchange.merge import merge
 from quickwood._input.arrays import unwrap
-from quickwood._input.features import learn_features
-from quickwood._input.names import NAME_ATTRIBUTES
-from quickwood._input.schema import Schema, common_schema, without_levels
 from quickwood._input.targets import check_targets, factorize
 from quickwood._parameters import draw_seeds
 from quickwood._types import Array
+from quickwood.dask._columns import ColumnSurvey, adopt_columns, survey_columns
 from quickwood.dask._memory import Room, check_room, guess_saved_tree, measure_rooms
 from quickwood.dask._parts import Block, Extent, has_rows, stack, take, total
 from quickwood.dask._read import Partitions
@@ -123,38 +121,24 @@ def _shard_count(
 class _Survey(NamedTuple):
     """What one block shows of the columns and the classes."""
 
-    columns: dict[str, Any]
-    """``n_features_in_`` and the labels of the columns, if any."""
-    schema: Schema
+    columns: ColumnSurvey
     classes: list[Array] | None
 
 
 @keeping_warnings
 def _survey(blank: BaseForest, block: Block) -> _Survey:
     probe, classes = altered(blank), None
-    n_rows = learn_features(probe, block["X"]).shape[0]
+    columns, n_rows = survey_columns(probe, block["X"]), block["X"].shape[0]
     if isinstance(probe, Classifier):
         probe._encode_targets(check_targets(block.get("y"), n_rows, type(probe).__name__))
         classes = probe._classes()
-    names = vars(probe).keys() & {"n_features_in_", *NAME_ATTRIBUTES}
-    return _Survey(
-        {name: getattr(probe, name) for name in names}, without_levels(probe._schema), classes
-    )
+    return _Survey(columns, classes)
 
 
 def _template(blank: BaseForest, surveys: list[_Survey]) -> BaseForest:
-    """Return an estimator without trees that has the columns and classes of all the blocks.
-
-    A block may lack a class, and a column of text may hold only numerals or nulls in it.
-    """
-    try:
-        schema = common_schema([survey.schema for survey in surveys])
-    except ValueError as error:
-        raise ValueError(
-            f"The partitions of X disagree: {error}. Give it one type, with known categories if "
-            "they are ordered."
-        ) from None
-    template = altered(blank, _schema=schema, **surveys[0].columns)
+    """Return an estimator without trees that has the columns and classes of all the blocks."""
+    template = altered(blank)
+    adopt_columns(template, [survey.columns for survey in surveys])
     if isinstance(template, Classifier):
         outputs = zip(*(survey.classes or [] for survey in surveys), strict=True)
         template._set_classes([factorize(np.concatenate(found))[0] for found in outputs])
