@@ -4,6 +4,8 @@
 //! where columns have few values, equal rows are ordinary, and new rows will equal them too. So
 //! rows that are equal in X and y are copies only if chance would not make them: if a table of as
 //! many rows, with each column drawn on its own, would hold that row less than [`CHANCE`] times.
+//! Columns that depend on each other beat those odds without any copying. The targets of equal
+//! rows give that away, or else the sizes of their sets do.
 
 use std::cell::OnceCell;
 use std::iter::zip;
@@ -18,15 +20,20 @@ use crate::{Job, Matrix, Result};
 const CHANCE: f64 = 0.01;
 /// A column is continuous if at least this share of the rows hold a value that no other does.
 const CONTINUOUS: f64 = 0.25;
-/// A value that more than this share of the rows hold is common, even in a continuous column.
-const COMMON: f64 = 0.05;
-/// Columns depend on each other if more than this share of the rows that are equal in X against
-/// the odds cannot all be copies, because their targets differ.
+/// Columns depend on each other if rows that are equal in X against the odds differ in y more than
+/// this share as often as any rows do. Copies never differ.
 const DEPENDENT: f64 = 0.1;
+/// Most distinct rows of a discrete table occur at least this often.
+const OFTEN: usize = 5;
+/// A mode of the data has at least this many rows...
+const MODE_ROWS: usize = 10;
+/// ...and at most this many sets, itself included, are half as large or more.
+const MODES: usize = 5;
 /// Values read at a time.
 const TILE: usize = 1 << 15;
 
 /// Rows that are equal in X and y.
+#[derive(Clone, Copy)]
 struct Set<'a> {
     /// In rising order.
     rows: &'a [Hashed],
@@ -61,6 +68,10 @@ pub fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Option<Vec
             sets.push(Set { rows, same_x: same_x.len() });
         }
     }
+    if is_discrete(&sets, n_rows)? {
+        return Ok(None);
+    }
+    let sets = without_modes(&sets, &y, n_rows)?;
     if sets.is_empty() {
         return Ok(None);
     }
@@ -84,14 +95,16 @@ pub fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Option<Vec
     })?;
 
     let is_unlikely = |rows: usize, log_share: f64| rows as f64 * libm::exp(log_share) < CHANCE;
-    let (mut unlikely, mut differing) = (0, 0);
-    for (set, _) in zip(&sets, &x_logs).filter(|&(_, &log)| is_unlikely(n_rows, log)) {
-        unlikely += set.rows.len();
-        differing += if set.same_x > set.rows.len() { set.rows.len() } else { 0 };
+    let (mut expected, mut differing) = (0.0, 0.0);
+    for (set, (&x_log, y_log)) in zip(&sets, zip(&x_logs, &y_logs)) {
+        if is_unlikely(n_rows, x_log) {
+            expected += 1.0 - libm::exp(y_log * (set.same_x - 1) as f64);
+            differing += f64::from(set.same_x > set.rows.len());
+        }
     }
     // A town and its coordinates, say, are far likelier together than their shares suggest. The
     // chance of an equal X is then taken as it is found, and only an equal y can be unlikely.
-    let dependent = differing as f64 > DEPENDENT * unlikely as f64;
+    let dependent = differing > DEPENDENT * expected;
     let (mut firsts, mut found) = (collect(0..n_rows as u32)?, false);
     for (set, (x_log, y_log)) in zip(&sets, zip(x_logs, y_logs)) {
         if is_unlikely(n_rows, x_log + y_log) && (!dependent || is_unlikely(set.same_x, y_log)) {
@@ -100,6 +113,47 @@ pub fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Option<Vec
         }
     }
     Ok(found.then_some(firsts))
+}
+
+/// Whether the table draws again and again on a short list of rows, as new rows then will.
+///
+/// Joins make small sets, oversampling leaves most distinct rows single, and repeating a table
+/// makes sets of one size. Sets that each have their own target may be measurements, however large.
+fn is_discrete(sets: &[Set], n_rows: usize) -> Result<bool> {
+    let sizes = || sets.iter().map(|set| set.rows.len());
+    let singles = n_rows - sizes().sum::<usize>();
+    let distinct = sets.len() + singles;
+    if 2 * sizes().filter(|&size| size >= OFTEN).count() <= distinct {
+        return Ok(false);
+    }
+    let mean = n_rows as f64 / distinct as f64;
+    let squares = singles as f64 + sizes().map(|size| size as f64 * size as f64).sum::<f64>();
+    // Counts of independent draws have a variance of at least their mean.
+    let uneven = squares / distinct as f64 - mean * mean >= mean / 2.0;
+    let mut targets = collect(sets.iter().map(|set| set.rows[0].y))?;
+    targets.sort_unstable();
+    let own_targets = targets.chunk_by(|a, b| a == b).filter(|same| same.len() == 1).count();
+    Ok(uneven && 2 * own_targets < sets.len())
+}
+
+/// Leaves out the few rows that are far more frequent than the rest, such as that of an idle account.
+fn without_modes<'a>(sets: &[Set<'a>], y: &Outputs, n_rows: usize) -> Result<Vec<Set<'a>>> {
+    let mut kept = collect(sets.iter().copied())?;
+    let mut sizes = collect(sets.iter().map(|set| set.rows.len()))?;
+    sizes.sort_unstable();
+    let runner_up = sizes.iter().nth_back(MODES).unwrap_or(&0);
+    let is_large = |set: &Set| set.rows.len() >= MODE_ROWS.max(2 * runner_up + 1);
+    // Oversampling a tiny class also makes a few large sets, but then they are the whole class.
+    let is_oversampled = |set: &Set| {
+        let class = set.rows[0].y;
+        let large = sets.iter().filter(|set| is_large(set) && set.rows[0].y == class);
+        let held: usize = large.map(|set| set.rows.len()).sum();
+        matches!(y.targets, Targets::Classes(_))
+            && held > set.rows.len()
+            && held == (0..n_rows).filter(|&row| y.hash(row) == class).count()
+    };
+    kept.retain(|set| !is_large(set) || is_oversampled(set));
+    Ok(kept)
 }
 
 /// The targets, as a table.
@@ -230,7 +284,7 @@ fn log_shares(
             let (count, log) = (holders.len(), OnceCell::new());
             for set in holders.iter().filter_map(|&(_, row)| set_of[row as usize]) {
                 // However often a measurement was copied, it is no likelier for that.
-                let copied = count == sets[set as usize].rows.len() && share(count) <= COMMON;
+                let copied = count == sets[set as usize].rows.len();
                 let count = if continuous && copied { 2 } else { count };
                 reserve(&mut changes, 1)?;
                 changes.push((set, log.get_or_init(|| libm::log(share(count))) - zero));

@@ -74,6 +74,104 @@ def test_ordinary_equal_rows_are_not_copies():
     assert find_copies(spending[:, 1:], spending[:, 0]) is None
 
 
+@pytest.mark.parametrize("shares", [[0.02], [0.3], [0.55], [0.2, 0.05, 0.05]])
+def test_a_few_frequent_rows_are_modes_and_hide_no_copies(shares):
+    rng = np.random.default_rng(0)
+    modes = np.repeat(np.arange(len(shares)), np.multiply(shares, 1200).astype(int))
+    idle = np.r_[np.zeros((1, 4)), rng.random((2, 4))][modes]
+    for y, rest in (Y, 0.0), ((Y > 0).astype(np.uint32), 0):
+        table, y = np.r_[X, idle], np.r_[y, np.full(len(idle), rest, y.dtype)]
+        assert find_copies(table[600:], y[600:]) is None
+        assert_array_equal(find_copies(table, y), np.r_[TWICE, 1200 : len(y)])
+
+
+def test_idle_rows_count_in_a_score():
+    rng = np.random.default_rng(0)
+    table = rng.lognormal(size=(4000, 10))
+    y = table[:, 0] + 5 + rng.normal(0, 3, 4000)
+    idle = rng.random(4000) < 0.3
+    table[idle], y[idle] = 0, 0
+    forest = small(RandomForestRegressor, n_estimators=40).fit(table[:2000], y[:2000])
+    expected = oob_curve(forest, table[:2000], y[:2000]).score[-1]
+    assert expected == pytest.approx(forest.score(table[2000:], y[2000:]), abs=0.06)
+
+
+@pytest.mark.parametrize("rate", [0.0025, 0.01, 0.3])
+@pytest.mark.parametrize("n_shops", [100, 600])
+def test_visits_to_the_same_shops_are_not_copies_however_rare_a_sale(n_shops, rate):
+    rng = np.random.default_rng(0)
+    visits = rng.random((n_shops, 4))[rng.integers(0, n_shops, 2000)]
+    assert find_copies(visits, (rng.random(2000) < rate).astype(np.uint32)) is None
+
+
+@pytest.mark.parametrize("odds", [np.ones(60), 1 / np.arange(1, 61)])
+def test_a_table_drawn_from_a_short_list_of_rows_has_no_copies(odds):
+    rng = np.random.default_rng(0)
+    rows = rng.choice(60, 1000, p=odds / odds.sum())
+    templates = scipy.sparse.csr_array(1.0 * (rng.random((60, 200)) < 0.04))[rows]
+    forest = small(RandomForestClassifier, n_estimators="auto", oob_score=True)
+    assert forest.fit(templates, rows % 4).oob_score_ > 0.98
+
+
+@pytest.mark.parametrize(
+    ("times", "y"),
+    [
+        (np.full(600, 8), np.uint32(NOISE > 0)),
+        (1 + np.arange(600) % 6, np.uint32(NOISE > 0)),
+        (1 + np.arange(600) % 20, NOISE),
+        (np.where(np.arange(600) < 3, 200, 1), np.uint32(np.arange(600) < 3)),
+        (np.where(NOISE > 1.5, 15, 1), NOISE),
+    ],
+    ids=["repeated", "joined", "joined widely", "tiny class", "high targets"],
+)
+def test_large_sets_of_copies_are_found(times, y):
+    rows = np.repeat(np.arange(600), times)
+    assert_array_equal(find_copies(ONCE[rows], y[rows]), rows.searchsorted(rows))
+
+
+def test_a_group_for_each_row_says_that_equal_rows_are_separate_observations():
+    rows = np.r_[np.arange(600), np.repeat(np.arange(20), 15)]
+    table, y = ONCE[rows], NOISE[rows] > 0
+    forest = small(RandomForestClassifier, n_estimators=40, oob_score=True)
+    with pytest.warns(UserWarning, match=r"of the weight.*groups=np.arange\(len\(y\)\)"):
+        assert np.isnan(forest.fit(table, y).oob_score_)
+    forest.fit(table, y, groups=np.arange(len(y)))
+    assert_array_equal(forest.oob_decision_function_[600:].argmax(axis=1), y[600:])
+
+
+@pytest.mark.parametrize("by_weight", [False, True])
+def test_no_figure_silently_leaves_out_the_rows_in_which_y_varies(by_weight):
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(2000, 2))
+    high = table[:, 0] > 1.6
+    y, weights = table[:, 1] + 10 * high + rng.normal(0, 0.3, 2000), np.where(high, 7, 1)
+    if not by_weight:
+        table, y, weights = table.repeat(weights, 0), y.repeat(weights), None
+    forest = small(RandomForestQuantileRegressor, n_estimators=60, oob_score=True)
+    with pytest.warns(UserWarning, match="oob_score_ is NaN"):
+        assert np.isnan(forest.fit(table, y, weights).oob_score_)
+    for figure in oob_curve, oob_importance:
+        with pytest.raises(ValueError, match="would mislead"):
+            figure(forest, table, y)
+    with pytest.raises(ValueError, match="Intervals are calibrated"):
+        forest.predict_interval(table)
+    forest = small(RandomForestRegressor, n_estimators=60)
+    with pytest.raises(ValueError, match="No setting has"):
+        GridSearchOOB(forest, {"max_depth": [2]}).fit(table, y, sample_weight=weights)
+    with pytest.warns(UserWarning, match="only a part of the table"):
+        forest.set_params(n_estimators="auto").fit(table, y, weights)
+
+
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
+@pytest.mark.parametrize("n_trees", [1, 3, 10])
+def test_ordinary_weights_and_few_trees_keep_their_score_despite_outliers(n_trees):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        forest = small(RandomForestRegressor, n_estimators=n_trees, oob_score=True)
+        forest.fit(ONCE, rng.lognormal(0, 2, 600), rng.uniform(0.5, 1.5, 600))
+        assert np.isfinite(forest.oob_score_)
+
+
 def test_a_row_is_out_of_bag_only_if_its_copies_are():
     forest = small(RandomForestRegressor, n_estimators=100, oob_score=True).fit(X, Y)
     plain = small(RandomForestRegressor, n_estimators=100).fit(X, np.arange(1200))

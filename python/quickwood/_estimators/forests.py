@@ -22,7 +22,7 @@ from quickwood._estimators.trees import (
 from quickwood._input.targets import Targets, check_targets
 from quickwood._input.watch import watch
 from quickwood._input.weights import apply_class_weight, check_sample_weight
-from quickwood._oob.attributes import TrainingRows, check_oob_targets, oob_attributes
+from quickwood._oob.attributes import TrainingRows, check_oob_targets, lopsidedness, oob_attributes
 from quickwood._oob.bags import Bags, check_groups, plan_draws
 from quickwood._oob.scoring import is_scorer
 from quickwood._oob.tally import FEWEST_TREES, MOST_TREES, ErrorTally
@@ -161,8 +161,10 @@ class SupervisedForest(BaseForest):
                 self._sampling(), self.max_samples, targets.values, weights, groups
             )
             table = fingerprint(X, targets.values, self.n_jobs, precise)
+            # A group for each row says that equal rows are separate observations.
+            seek = groups is None or int(groups.max()) + 1 < n_rows
             bags = Bags(
-                n_rows, draws, weights, table, sample_weight, groups, strata, seek_copies=True
+                n_rows, draws, weights, table, sample_weight, groups, strata, seek_copies=seek
             )
         else:
             bags = Bags(n_rows)
@@ -199,6 +201,8 @@ class SupervisedForest(BaseForest):
         rows = TrainingRows(
             self._fitted(), X, targets, sample_weight, bags, bootstrap, self._tree_seeds
         )
+        if automatic and (flaw := lopsidedness(rows, self.n_jobs)):
+            warn(f'n_estimators="auto" could judge only a part of the table. {flaw}')
         return rows if wants_rows else None
 
     def _growing_sizes(self, tally: ErrorTally) -> Iterator[int]:

@@ -16,6 +16,14 @@ _WEIGHT_TO_ROWS = 0.75
 """Scored rows are too light if their share of the weight is under this times that of the rows."""
 _MANY_ROWS = 10
 """That holds once so many rows are left out: enough to be a kind of row, and not an outlier."""
+_LEAST_VARIANCE = 0.8
+"""The scored rows' targets must have this share of the variance of all targets..."""
+_STANDARD_ERRORS = 3
+"""...unless the others stand out by less than this, as a few outliers or rows lost by chance do."""
+_MANY_COPIES = 7
+"""A row that is present so often is out of bag for one tree in a thousand."""
+_MOST_COPIED = 0.2
+"""The share of the weight that may go unscored in such rows."""
 
 
 class TrainingRows(NamedTuple):
@@ -95,8 +103,8 @@ def lost_classes(missing: Array, counted: Array, targets: Targets, keep: float =
 def unfairness(rows: TrainingRows, missing: Array, keep: float = 0.5) -> str | None:
     """Say why the rows that are not ``missing`` cannot stand for all; None if they can.
 
-    They must hold the share ``keep`` of each class, and half of the weight that they would if no
-    rows were favoured.
+    They must hold the share ``keep`` of each class, or most of the variance of numbers, and half
+    of the weight that they would if no rows were favoured.
     """
     bags, counted = rows.bags, counted_rows(rows.targets, rows.sample_weight)
     if not (missing & counted).any():
@@ -105,9 +113,13 @@ def unfairness(rows: TrainingRows, missing: Array, keep: float = 0.5) -> str | N
         cure = (
             "X and y hold copies of rows, and a row is out of bag only if its copies are. Pass "
             'groups that keep copies together, or use sampling="balanced" in place of oversampling.'
+            " If equal rows are separate observations, pass groups=np.arange(len(y))."
         )
     elif rows.targets.classes is None:
-        cure = "Use more trees, a lower max_samples, or weights that differ less."
+        cure = (
+            "Use more trees, a lower max_samples, weights that differ less, or "
+            "groups=np.arange(len(y)), which draws all rows alike and weighs them in the trees."
+        )
     else:
         cure = (
             'Use more trees, a lower max_samples, or sampling="balanced" in place of heavy weights '
@@ -117,20 +129,53 @@ def unfairness(rows: TrainingRows, missing: Array, keep: float = 0.5) -> str | N
         return f"No row is ever out of bag. {cure}"
     if lost := lost_classes(missing, counted, rows.targets, keep):
         return f"Most rows of the classes {lost} are never out of bag. {cure}"
+    if not bags.favours_some_rows():
+        return None
     share = float(np.average(~missing, weights=rows.sample_weight))
     least = bags.usual_share(len(rows.seeds)) / 2
     if (missing & counted).sum() >= _MANY_ROWS:
         least = max(least, _WEIGHT_TO_ROWS * (1 - missing[counted].mean()))
-    if bags.favours_some_rows() and share < least:
+    if share < least or _copied_share(rows, missing) > _MOST_COPIED:
         return f"The rows that are ever out of bag hold only {share:.0%} of the weight. {cure}"
+    if rows.targets.classes is None and (kept := _kept_variance(rows, missing)) < _LEAST_VARIANCE:
+        return f"The rows that are ever out of bag have only {kept:.0%} of y's variance. {cure}"
     return None
 
 
-def is_lopsided(rows: TrainingRows, n_jobs: int | None) -> bool:
-    """Tell whether weights or copies keep too much of the table from ever being out of bag."""
+def _copied_share(rows: TrainingRows, missing: Array) -> float:
+    """Return the share of the weight that is ``missing`` in rows with many copies."""
+    if (copies := rows.bags.copies) is None:
+        return 0
+    many = np.bincount(copies)[copies] >= _MANY_COPIES
+    return float(np.average(missing & many, weights=rows.sample_weight))
+
+
+def _kept_variance(rows: TrainingRows, missing: Array) -> float:
+    """Return the least share of an output's variance that the other rows have, beyond chance."""
+    counted = counted_rows(rows.targets, rows.sample_weight)
+    weights = counted * 1.0 if rows.sample_weight is None else rows.sample_weight
+    weights, missing, least = weights[counted] / weights.max(), missing[counted], 1.0
+    for y in rows.targets.values[counted].T:
+        # Scaled, because fourth powers could overflow.
+        scaled = (y - y[0]) / (np.ptp(y) or 1)
+        squares = (scaled - np.average(scaled[~missing], weights=weights[~missing])) ** 2
+        kept = np.average(squares[~missing], weights=weights[~missing])
+        excess = (weights * (squares - kept))[missing]
+        if excess.sum() > _STANDARD_ERRORS * np.linalg.norm(excess):
+            least = min(least, float(kept / np.cov(scaled, aweights=weights, ddof=0)))
+    return least
+
+
+def lopsidedness(rows: TrainingRows, n_jobs: int | None) -> str | None:
+    """Say how weights or copies keep too much of the table from ever being out of bag, if so."""
     if not rows.bags.favours_some_rows():
-        return False
-    return unfairness(rows, rows.bootstrap.absences(rows.seeds, n_jobs) == 0) is not None
+        return None
+    return unfairness(rows, rows.bootstrap.absences(rows.seeds, n_jobs) == 0)
+
+
+def is_lopsided(rows: TrainingRows, n_jobs: int | None) -> bool:
+    """Tell whether the rows have any ``lopsidedness``."""
+    return lopsidedness(rows, n_jobs) is not None
 
 
 def check_absences(rows: TrainingRows, absences: Array) -> None:

@@ -129,7 +129,8 @@ class ErrorTally(Tally):
         if math.isnan(single):
             raise ValueError(
                 'n_estimators="auto" needs out-of-bag rows, and the trees leave none. If X and y '
-                "hold copies of rows, pass groups that keep those together."
+                "hold copies of rows, pass groups that keep those together, or "
+                "groups=np.arange(len(y)) if equal rows are separate observations."
             )
         variance = self.mean(self._norms(self.truth - np.average(self.truth, 0, self._weights)), 0)
         allowed = _TOLERANCE * (floor + _NEGLIGIBLE * variance)
