@@ -23,7 +23,7 @@ const CONTINUOUS: f64 = 0.25;
 /// Columns depend on each other if rows that are equal in X against the odds differ in y more than
 /// this share as often as any rows do. Copies never differ.
 const DEPENDENT: f64 = 0.1;
-/// Most distinct rows of a discrete table occur at least this often.
+/// Most distinct rows of a discrete table occur at least this often, or twice if it is narrow.
 const OFTEN: usize = 5;
 /// A mode of the data has at least this many rows...
 const MODE_ROWS: usize = 10;
@@ -68,9 +68,10 @@ pub fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Option<Vec
             sets.push(Set { rows, same_x: same_x.len() });
         }
     }
-    if is_discrete(&sets, n_rows)? {
+    if is_discrete(&sets, n_rows, OFTEN)? {
         return Ok(None);
     }
+    let repeats_unevenly = is_discrete(&sets, n_rows, 2)?;
     let sets = without_modes(&sets, &y, n_rows)?;
     if sets.is_empty() {
         return Ok(None);
@@ -95,6 +96,11 @@ pub fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Option<Vec
     })?;
 
     let is_unlikely = |rows: usize, log_share: f64| rows as f64 * libm::exp(log_share) < CHANCE;
+    // Where chance alone repeats X, a target that follows from X repeats with it.
+    let narrow = 2 * x_logs.iter().filter(|&&log| is_unlikely(n_rows, log)).count() < sets.len();
+    if narrow && repeats_unevenly {
+        return Ok(None);
+    }
     let (mut expected, mut differing) = (0.0, 0.0);
     for (set, (&x_log, y_log)) in zip(&sets, zip(&x_logs, &y_logs)) {
         if is_unlikely(n_rows, x_log) {
@@ -119,11 +125,11 @@ pub fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Option<Vec
 ///
 /// Joins make small sets, oversampling leaves most distinct rows single, and repeating a table
 /// makes sets of one size. Sets that each have their own target may be measurements, however large.
-fn is_discrete(sets: &[Set], n_rows: usize) -> Result<bool> {
+fn is_discrete(sets: &[Set], n_rows: usize, often: usize) -> Result<bool> {
     let sizes = || sets.iter().map(|set| set.rows.len());
     let singles = n_rows - sizes().sum::<usize>();
     let distinct = sets.len() + singles;
-    if 2 * sizes().filter(|&size| size >= OFTEN).count() <= distinct {
+    if 2 * sizes().filter(|&size| size >= often).count() <= distinct {
         return Ok(false);
     }
     let mean = n_rows as f64 / distinct as f64;

@@ -113,6 +113,14 @@ def test_a_table_drawn_from_a_short_list_of_rows_has_no_copies(odds):
     assert forest.fit(templates, rows % 4).oob_score_ > 0.98
 
 
+def test_a_class_that_follows_from_a_few_columns_makes_no_copies():
+    rng = np.random.default_rng(0)
+    airports = np.arange(300) % 100
+    routes = np.c_[np.arange(300) // 100, rng.random(100)[airports], rng.integers(0, 12, 300)]
+    flights = rng.integers(0, 300, 1000)
+    assert find_copies(routes[flights], np.uint32(airports[flights])) is None
+
+
 @pytest.mark.parametrize(
     ("times", "y"),
     [
