@@ -227,7 +227,7 @@ def test_copies_count_with_groups_and_weights(keywords):
 def test_a_model_from_before_copies_were_sought_keeps_its_figures():
     forest = small(RandomForestRegressor, n_estimators=30).fit(X, Y)
     state = pickle.loads(pickle.dumps(forest.__getstate__()))
-    del state["_bags"]["copies"], state["_bags"]["seek_copies"]
+    del state["_bags"]["copies"], state["_bags"]["seek_copies"], state["_bags"]["even_out"]
     forest.__setstate__(state | {"_format": 1})
     assert oob_curve(forest, X, Y).raw_score[-1] > 0.7
 

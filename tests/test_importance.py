@@ -31,31 +31,38 @@ def case(name):
 
 
 def out_of_bag(model, X, y, weights):
-    for member, bag in zip(model, model.estimators_samples_, strict=True):
-        rows = np.setdiff1d(np.flatnonzero(weights), bag)
+    """Each tree's rows. A row's weight is shared out among the trees that leave it out."""
+    absent = [np.setdiff1d(np.flatnonzero(weights), bag) for bag in model.estimators_samples_]
+    weights = weights / np.bincount(np.concatenate(absent), minlength=len(X)).clip(1)
+    for member, rows in zip(model, absent, strict=True):
         yield member.tree_, X[rows], y.reshape(len(X), -1)[rows], weights[rows]
 
 
 @pytest.mark.parametrize("name", ["number", "outputs", "classes", "labels"])
 def test_impurity_importance_is_its_definition(name):
     model, X, y, weights = case(name)
-    gains = np.array([confirmed_gains(*part) for part in out_of_bag(model, X, y, weights)])
+    parts = list(out_of_bag(model, X, y, weights))
+    gains = np.array([confirmed_gains(*part) for part in parts])
+    shares = [part[-1].sum() for part in parts]
     result = oob_importance(model, X, y, "impurity")
-    assert_allclose(result.importances_mean, gains.mean(axis=0), atol=1e-12)
-    assert_allclose(result.importances_std, gains.std(axis=0), atol=1e-12)
+    assert_allclose(result.importances_mean, np.average(gains, 0, shares), atol=1e-12)
+    variances = np.cov(np.c_[gains, gains[:, [1, 3]].sum(axis=1)].T, aweights=shares, ddof=0)
+    *alone, together = np.sqrt(variances.diagonal())
+    assert_allclose(result.importances_std, alone, atol=1e-12)
     grouped = oob_importance(model, X, y, "impurity", [[3, 1]])
-    assert_allclose(grouped.importances_std[1], gains[:, [1, 3]].sum(axis=1).std(), atol=1e-12)
+    assert_allclose(grouped.importances_std[1], together, atol=1e-12)
 
 
 @pytest.mark.parametrize("name", ["number", "outputs", "classes", "labels"])
 def test_permutation_importance_is_a_draw_from_all_permutations(name):
-    model, X, y, weights = case(name)
+    model, X, y, _ = case(name)
+    model, weights = model.fit(X, y), np.ones(len(X))
     groups = [[0], [1, 2], [3]]
     result = oob_importance(model, X, y, feature_groups=groups)
     for columns, found in zip(groups, result.importances_mean, strict=True):
         mean = variance = 0
-        for tree, rows, truth, counts in out_of_bag(model, X, y, weights):
-            terms = donor_rises(tree, rows, truth, columns) * counts[:, None] / counts.sum()
+        for tree, rows, truth, _ in out_of_bag(model, X, y, weights):
+            terms = donor_rises(tree, rows, truth, columns) / len(rows)
             # Hoeffding's mean and variance of a sum over a random permutation.
             centred = terms - terms.mean(axis=0) - terms.mean(axis=1)[:, None] + terms.mean()
             mean += terms.mean(axis=1).sum() / len(model)
@@ -202,6 +209,37 @@ def test_features_of_a_rare_class_lead_though_no_vote_changes(leaf, voting):
     model = small(RandomForestClassifier, n_estimators=30, min_samples_leaf=leaf, voting=voting)
     found = oob_importance(model.fit(X, y), X, y).importances_mean
     assert found[:2].min() > 3 * found[2:].max()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "impurity"}, {"scoring": "neg_mean_squared_error"}]
+)
+@pytest.mark.parametrize("by_weight", [False, True])
+def test_rows_that_are_seldom_out_of_bag_count_in_full(by_weight, options):
+    X = np.random.default_rng(0).normal(size=(2000, 2))
+    high = X[:, 0] > 1.5
+    y, weights = 10 * high + X[:, 1], np.where(high, 3, 1)
+    variances = np.cov([10 * high, X[:, 1]], aweights=weights).diagonal()
+    if not by_weight:
+        X, y, weights = X.repeat(weights, 0), y.repeat(weights), None
+    model = small(RandomForestRegressor, n_estimators=80, max_features=None).fit(X, y, weights)
+    # A shuffle costs twice the variance that a feature explains.
+    expected = variances * (1 if "method" in options else 2)
+    assert_allclose(oob_importance(model, X, y, **options).importances_mean, expected, rtol=0.15)
+
+
+def test_a_weighted_model_of_format_1_keeps_its_importances():
+    model, X, y, weights = case("number")
+    state = model.__getstate__()
+    del state["_bags"]["even_out"]
+    model.__setstate__(state | {"_format": 1})
+    absent = (np.setdiff1d(np.flatnonzero(weights), bag) for bag in model.estimators_samples_)
+    gains = [
+        confirmed_gains(member.tree_, X[rows], y[rows, None], weights[rows])
+        for member, rows in zip(model, absent, strict=True)
+    ]
+    found = oob_importance(model, X, y, "impurity").importances_mean
+    assert_allclose(found, np.mean(gains, axis=0), atol=1e-12)
 
 
 def brier(y, y_proba, sample_weight):

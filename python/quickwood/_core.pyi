@@ -66,6 +66,7 @@ def oob_importances(
     *,
     method: str = "permutation",
     sample_weight: ArrayLike | None = None,
+    donors: ArrayLike | None = None,
     n_jobs: int | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], int]: ...
@@ -78,6 +79,7 @@ def oob_shuffles(
     tree: int,
     *,
     sample_weight: ArrayLike | None = None,
+    donors: ArrayLike | None = None,
     n_jobs: int | None = None,
 ) -> tuple[NDArray[np.float64], NDArray[np.uint32], NDArray[np.uint32]]: ...
 def proximity(

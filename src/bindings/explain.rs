@@ -37,11 +37,13 @@ pub(super) fn shap_values<'py>(
 /// Each group of features' out-of-bag importance: mean, standard deviation and number of trees.
 ///
 /// X, `y` and `bags`, a `Bootstrap` and seeds, must be those of the fit. `feature_groups` numbers
-/// the group of each feature, from 0. `method` is "permutation" or "impurity".
+/// the group of each feature, from 0. `method` is "permutation" or "impurity". With `donors`, as
+/// many row numbers as X has rows, shuffles take their values from those rows, and trees count by
+/// the weight of their out-of-bag rows.
 #[pyfunction]
 #[pyo3(signature = (
     forest, X, y, bags, feature_groups, *, method="permutation", sample_weight=None,
-    n_jobs=None, progress=None,
+    donors=None, n_jobs=None, progress=None,
 ))]
 pub(super) fn oob_importances<'py>(
     forest: &Forest,
@@ -51,16 +53,22 @@ pub(super) fn oob_importances<'py>(
     feature_groups: &Bound<'py, PyAny>,
     method: &str,
     sample_weight: Option<&Bound<'py, PyAny>>,
+    donors: Option<&Bound<'py, PyAny>>,
     n_jobs: Option<isize>,
     progress: Option<Bound<'py, PyAny>>,
 ) -> PyResult<(Vector<'py, f64>, Vector<'py, f64>, usize)> {
     let (py, model, method) = (X.py(), &forest.model, Method::parse(method)?);
-    let found =
-        on_training(model, (X, y, bags), sample_weight, feature_groups, |training, groups| {
+    let found = on_training(
+        model,
+        (X, y, bags),
+        [sample_weight, donors],
+        feature_groups,
+        |training, groups| {
             let call =
                 Call { work: model.work(training.x.n_rows()).saturating_mul(8), n_jobs, progress };
             call.run(py, |job| model.oob_importances(job, training, groups, method))
-        })?;
+        },
+    )?;
     Ok((found.mean.into_pyarray(py), found.std.into_pyarray(py), found.n_trees))
 }
 
@@ -69,7 +77,9 @@ pub(super) fn oob_importances<'py>(
 /// Returns what each leaf predicts, by leaf and channel; a table of each out-of-bag row and its
 /// leaf; and a table of group, row and leaf, by rising group, wherever a shuffle changes the leaf.
 #[pyfunction]
-#[pyo3(signature = (forest, X, y, bags, feature_groups, tree, *, sample_weight=None, n_jobs=None))]
+#[pyo3(signature = (
+    forest, X, y, bags, feature_groups, tree, *, sample_weight=None, donors=None, n_jobs=None,
+))]
 pub(super) fn oob_shuffles<'py>(
     forest: &Forest,
     X: &Bound<'py, PyAny>,
@@ -78,14 +88,20 @@ pub(super) fn oob_shuffles<'py>(
     feature_groups: &Bound<'py, PyAny>,
     tree: usize,
     sample_weight: Option<&Bound<'py, PyAny>>,
+    donors: Option<&Bound<'py, PyAny>>,
     n_jobs: Option<isize>,
 ) -> PyResult<(Array<'py, f64>, Array<'py, u32>, Array<'py, u32>)> {
     let (py, model) = (X.py(), &forest.model);
-    let found =
-        on_training(model, (X, y, bags), sample_weight, feature_groups, |training, groups| {
+    let found = on_training(
+        model,
+        (X, y, bags),
+        [sample_weight, donors],
+        feature_groups,
+        |training, groups| {
             let call = Call::new(model.work(training.x.n_rows()), n_jobs);
             call.run(py, |job| model.oob_shuffles(job, training, groups, tree))
-        })?;
+        },
+    )?;
     let (Shuffles { predictions, leaves, moves }, width) = (found, model.task().channels());
     let shapes = [[predictions.len() / width, width], [leaves.len(), 2], [moves.len(), 3]];
     let moves = collect(moves.iter().map(|moved| [moved.group, moved.row, moved.summary]))?;
@@ -100,7 +116,7 @@ pub(super) fn oob_shuffles<'py>(
 fn on_training<'py, T>(
     model: &model::Forest,
     (X, y, bags): (&Bound<'py, PyAny>, &Bound<'py, PyAny>, Bags<'py>),
-    sample_weight: Option<&Bound<'py, PyAny>>,
+    [sample_weight, donors]: [Option<&Bound<'py, PyAny>>; 2],
     feature_groups: &Bound<'py, PyAny>,
     work: impl FnOnce(Training, &[u32]) -> PyResult<T>,
 ) -> PyResult<T> {
@@ -109,7 +125,9 @@ fn on_training<'py, T>(
     let feature_groups: Vec<u32> = Contiguous::new(feature_groups)?.values().to_vec();
     let x = model.encode_training(features.matrix()?, bootstrap.groups())?;
     let weights = weights.as_ref().map(Contiguous::values);
-    work(Training { x: &x, y: y.values(), weights, bootstrap, seeds }, &feature_groups)
+    let donors = Contiguous::optional(donors)?;
+    let donors = donors.as_ref().map(Contiguous::values);
+    work(Training { x: &x, y: y.values(), weights, donors, bootstrap, seeds }, &feature_groups)
 }
 
 /// The share of trees in which each row of X meets each of Y, or of X, in a leaf.

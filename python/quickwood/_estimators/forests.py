@@ -161,11 +161,9 @@ class SupervisedForest(BaseForest):
                 self._sampling(), self.max_samples, targets.values, weights, groups
             )
             table = fingerprint(X, targets.values, self.n_jobs, precise)
+            bags = Bags(n_rows, draws, weights, table, sample_weight, groups, strata, even_out=True)
             # A group for each row says that equal rows are separate observations.
-            seek = groups is None or int(groups.max()) + 1 < n_rows
-            bags = Bags(
-                n_rows, draws, weights, table, sample_weight, groups, strata, seek_copies=seek
-            )
+            bags = replace(bags, seek_copies=groups is None or int(groups.max()) + 1 < n_rows)
         else:
             bags = Bags(n_rows)
             options["sample_weight"] = weights

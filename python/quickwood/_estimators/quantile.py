@@ -196,8 +196,9 @@ class QuantileForest(RegressorMixin, ForestRegressor):
         if (calibration := self._calibrated()) is None:
             drawn = bags.draws is not None
             cause = (
-                "every tree drew every row, or rows or their copies that hold much of the weight, "
-                "which groups can prevent"
+                "every tree drew every row, or rows or their copies that hold much of the weight "
+                "or of y's variance. Pass groups that keep copies together, or "
+                "groups=np.arange(len(y)) if all rows are separate observations"
                 if drawn
                 else "it was fitted with bootstrap=False"
             )

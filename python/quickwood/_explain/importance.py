@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from quickwood import _core
 from quickwood._explain import plots
-from quickwood._explain.shuffles import score_shuffles
+from quickwood._explain.shuffles import evened_out, score_shuffles
 from quickwood._input.names import column_names
 from quickwood._oob.scoring import Scorer
 from quickwood._optional import data_frame
@@ -101,16 +101,18 @@ def oob_importance(
         ``to_frame()``. A group takes the place of its first column.
     """
     forest = bagged_forest(forest)
-    rows = training_rows(forest, X, y)
+    rows, donors = evened_out(training_rows(forest, X, y), forest.n_jobs)
     names, group_of = _number_groups(column_names(forest), feature_groups)
     if scoring is not None and method != "permutation":
         raise ValueError(f'scoring is for method="permutation", not {method!r}.')
     with progress_bar(verbose, rows.trees.n_trees, "tree") as progress:
         if scoring is not None:
             scorer = Scorer(scoring, rows.targets.classes, negate_losses=True)
-            falls = score_shuffles(rows, group_of, scorer, forest.n_jobs, progress)
+            mean, std, n_trees = score_shuffles(
+                rows, donors, group_of, scorer, forest.n_jobs, progress
+            )
             measure = f"Fall in out-of-bag {scorer.name} when shuffled"
-            return Importances(falls.mean(axis=0), falls.std(axis=0), names, len(falls), measure)
+            return Importances(mean, std, names, n_trees, measure)
         mean, std, n_trees = _core.oob_importances(
             rows.trees,
             rows.X,
@@ -119,6 +121,7 @@ def oob_importance(
             group_of,
             method=method,
             sample_weight=rows.sample_weight,
+            donors=donors,
             n_jobs=forest.n_jobs,
             progress=progress,
         )

@@ -35,10 +35,12 @@ class Bags:
     """For each row, the first row that it is a copy of, or itself, if the table has copies."""
     seek_copies: bool = False
     """Whether ``copies`` are yet to be looked for. A fit that has no use for them does not look."""
+    even_out: bool = False
+    """Whether importances make up for rows that are seldom out of bag. Format 1 did not."""
 
     def __eq__(self, other: object) -> bool:
         """Tell whether the same seed draws the same rows of the same table."""
-        names = vars(self).keys() - {"copies", "seek_copies"}
+        names = vars(self).keys() - {"copies", "seek_copies", "even_out"}
         return self is other or (
             isinstance(other, Bags)
             and all(np.array_equal(vars(self)[name], vars(other)[name]) for name in names)
@@ -56,6 +58,7 @@ class Bags:
         require(self.strata is None or is_array(self.strata, "u", None), "list of strata")
         require(self.copies is None or is_array(self.copies, "u", self.n_rows), "list of copies")
         require(isinstance(self.seek_copies, bool), "seek_copies")
+        require(isinstance(self.even_out, bool), "even_out")
         self.bootstrap()
 
     def with_copies(self, X: Table, y: Array, n_jobs: int | None) -> "Bags":

@@ -32,6 +32,10 @@ pub struct Training<'a> {
     pub y: &'a [f64],
     /// What each row counts for. Rows without weight are left out.
     pub weights: Option<&'a [f64]>,
+    /// For bags that leave some rows out more often than others, so that no single tree's rows
+    /// stand for the table: as many rows as it has, that do. Shuffles then take their values from
+    /// these, and trees count by the weight of their out-of-bag rows.
+    pub donors: Option<&'a [u32]>,
     /// The sampler of the fit.
     pub bootstrap: &'a Bootstrap,
     /// The seed of each tree.
@@ -53,6 +57,11 @@ impl Training<'_> {
         );
         ensure!(self.y.len() == n_rows * task.outputs(), "y must have each output of each row");
         ensure!(self.y.iter().all(|y| y.is_finite()), "y must be finite");
+        let are_rows = |all: &[u32]| all.iter().all(|&row| (row as usize) < n_rows);
+        ensure!(
+            self.donors.is_none_or(|all| all.len() == n_rows && are_rows(all)),
+            "donors must hold as many row numbers as X has rows"
+        );
         if let Task::Classification { classes } = task {
             let mut codes = self.y.iter().zip(classes.iter().cycle());
             ensure!(
@@ -151,7 +160,7 @@ impl Forest {
                 values.shares(summary).for_each(|(class, share)| shares[class as usize] = share);
             }
         }
-        let moves = permutation::moves(job, seed, &rows, &draft, &routes)?;
+        let moves = permutation::moves(job, &training, seed, &rows, &draft, &routes)?;
         Ok(Shuffles { predictions, leaves, moves })
     }
 
@@ -165,7 +174,7 @@ impl Forest {
         method: Method,
     ) -> Result<Importances> {
         let (rows, groups, n_groups) = self.prepare_routes(job, &training, groups)?;
-        let (mut spreads, mut n_trees) = (zeroed::<Spread>(n_groups)?, 0.0_f64);
+        let (mut spreads, mut n_trees, mut total) = (zeroed::<Spread>(n_groups)?, 0, 0.0_f64);
         let score = |routes: &mut Result<Routes>, index: usize| {
             let routes = routes.as_mut().map_err(|error| error.clone())?;
             let (mut draft, seed) = (self.trees()[index].to_draft(), training.seeds[index]);
@@ -182,22 +191,24 @@ impl Forest {
             };
             scores.iter_mut().for_each(|score| score.1 /= weight * self.task().outputs() as f64);
             job.advance(1);
-            Ok((weight > 0.0).then_some(scores))
+            let times = if training.donors.is_some() { weight } else { 1.0 };
+            Ok((weight > 0.0).then_some((scores, times)))
         };
         let new_routes = || Routes::new(training.x.n_rows(), n_groups);
         job.in_order(self.trees().len(), new_routes, score, |_, scores| {
-            n_trees += f64::from(u8::from(scores.is_some()));
-            for (group, score) in scores.into_iter().flatten() {
-                spreads[group as usize].add(score, 1.0);
+            let Some((scores, times)) = scores else { return };
+            (n_trees, total) = (n_trees + 1, total + times);
+            for (group, score) in scores {
+                spreads[group as usize].add(score, times);
             }
         })?;
-        ensure!(n_trees > 0.0, "no tree has an out-of-bag row");
+        ensure!(n_trees > 0, "no tree has an out-of-bag row");
         // A tree that never tests a group gives it nothing.
-        spreads.iter_mut().for_each(|spread| spread.add(0.0, n_trees - spread.count));
+        spreads.iter_mut().for_each(|spread| spread.add(0.0, total - spread.count));
         Ok(Importances {
             mean: spreads.iter().map(|spread| spread.mean).collect(),
-            std: spreads.iter().map(|spread| spread.root / n_trees.sqrt()).collect(),
-            n_trees: n_trees as usize,
+            std: spreads.iter().map(|spread| spread.root / total.sqrt()).collect(),
+            n_trees,
         })
     }
 }

@@ -99,13 +99,14 @@ pub(super) fn rises(
     let rise = |_, &Walk { node, row, .. }: &Walk| {
         training.weight(row) * (loss(row, node) - losses[row as usize])
     };
-    let donors = Donors::new(&routes.rows, seed);
+    let donors = Donors::new(training.donors.unwrap_or(&routes.rows), seed);
     with_tester!(table, tester => shuffle(job, routes, &nodes, donors, tester, rise))
 }
 
 /// Every change of leaf in the shuffles of [`rises`], by rising group.
 pub(super) fn moves(
     job: &Job,
+    training: &Training,
     seed: u32,
     table: &Rows,
     draft: &Draft,
@@ -118,7 +119,7 @@ pub(super) fn moves(
         moves.push(Move { group, row, summary: nodes[node as usize].test.summary });
         0.0
     };
-    let donors = Donors::new(&routes.rows, seed);
+    let donors = Donors::new(training.donors.unwrap_or(&routes.rows), seed);
     with_tester!(table, tester => shuffle(job, routes, &nodes, donors, tester, note))?;
     Ok(moves)
 }
@@ -254,8 +255,14 @@ mod tests {
             let (x, nodes) =
                 (Matrix::from_rows(&values, 5).unwrap(), random_nodes(&mut rng, 700, 5));
             let bootstrap = Bootstrap::new(n_rows, n_rows, None).unwrap();
-            let training =
-                Training { x: &x, y: &[], weights: None, bootstrap: &bootstrap, seeds: &[] };
+            let training = Training {
+                x: &x,
+                y: &[],
+                weights: None,
+                donors: None,
+                bootstrap: &bootstrap,
+                seeds: &[],
+            };
             let (table, mut routes) =
                 (Rows::new(&job, &x).unwrap(), Routes::new(n_rows, 4).unwrap());
             routes.trace(&job, &training, 0, &table, (&nodes, &groups)).unwrap();
