@@ -25,6 +25,8 @@ const CONTINUOUS: f64 = 0.25;
 const DEPENDENT: f64 = 0.1;
 /// Most distinct rows of a discrete table occur at least this often, or twice if it is narrow.
 const OFTEN: usize = 5;
+/// Unless it is narrow, its repeated rows have this many each on average, which few joins reach.
+const MEAN_REPEATS: usize = 10;
 /// A mode of the data has at least this many rows...
 const MODE_ROWS: usize = 10;
 /// ...and at most this many sets, itself included, are half as large or more.
@@ -68,7 +70,8 @@ pub fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Option<Vec
             sets.push(Set { rows, same_x: same_x.len() });
         }
     }
-    if is_discrete(&sets, n_rows, OFTEN)? {
+    let in_sets: usize = sets.iter().map(|set| set.rows.len()).sum();
+    if in_sets >= MEAN_REPEATS * sets.len() && is_discrete(&sets, n_rows, OFTEN)? {
         return Ok(None);
     }
     let repeats_unevenly = is_discrete(&sets, n_rows, 2)?;

@@ -290,3 +290,10 @@ def test_without_a_bootstrap_leaves_hold_the_rows_that_grew_them():
 def test_the_core_refuses_what_are_no_copies(copies):
     with pytest.raises(ValueError, match="copies must hold"):
         Bootstrap(3, copies=copies)
+
+
+def test_a_join_that_repeats_rows_unevenly_makes_copies():
+    rng = np.random.default_rng(0)
+    rows = np.arange(600).repeat(rng.integers(1, 11, 600))
+    table, classes = rng.normal(size=(600, 3))[rows], rng.integers(0, 2, 600, np.uint32)[rows]
+    assert_array_equal(find_copies(table, classes), rows.searchsorted(rows))
