@@ -85,6 +85,44 @@ def test_so_it_does_on_other_tables(table):
     assert shortfall(RandomForestRegressor, **table) < 0.02
 
 
+def score_on_second_half(X, y):
+    half = len(y) // 2
+    model = RandomForestRegressor(30, categorical_features=[0], random_state=0)
+    return model.fit(X[:half], y[:half]).score(X[half:], y[half:])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("stand_in", [False, True])
+@pytest.mark.parametrize(("common", "effect"), [(0, 10), (0, -10), (np.nan, 10)])
+@pytest.mark.parametrize(("share", "codes"), [(0.5, 500), (0.5, 5000), (0.9, 500)])
+def test_a_new_level_is_like_the_rare_ones(share, codes, common, effect, stand_in):
+    rng = np.random.default_rng(0)
+    is_rare, x = rng.random(4000) > share, rng.normal(size=4000)
+    level = np.where(is_rare, 1 + rng.integers(0, codes, 4000), common)
+    X = np.c_[level, x, rng.normal(is_rare * stand_in, 0.5)]
+    assert score_on_second_half(X, effect * is_rare + x) > 0.98
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("exponent", [1.0, 1.5])
+def test_so_it_is_where_levels_have_every_size(exponent):
+    rng, odds = np.random.default_rng(0), np.arange(1, 5001) ** -exponent
+    level, x = rng.choice(5000, 4000, p=odds / odds.sum()), rng.normal(size=4000)
+    assert score_on_second_half(np.c_[level, x], rng.normal(np.log1p(level) + x, 0.3)) > 0.91
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("messy", [False, True])
+def test_two_columns_can_stand_in_together(messy):
+    rng, batch = np.random.default_rng(0), np.arange(300).repeat(15)
+    heat, outside = rng.normal(size=300)[batch], rng.normal(0, 5, 4500)
+    X = np.c_[batch, outside + heat, outside]
+    if messy:
+        X = np.c_[X * [1, 1000, 0.001], np.ones(4500), np.where(outside > 0, np.nan, outside)]
+    # Either column alone shows next to nothing. A forest without the batches scores about 0.9.
+    assert score_on_second_half(X, rng.normal(2 * heat, 0.5)) > 0.78
+
+
 def fit(X, y, hide_levels=True, **settings):
     levels = Categorical([0], hide_levels=hide_levels)
     return Forest.fit(X, y, categorical=levels, **{"seeds": tree_seeds(0, 12)} | settings)
@@ -120,6 +158,12 @@ def test_a_leaf_has_the_targets_that_it_grew_from(splitter):
     levels = (np.arange(1000) + 0.5) / 1000
     quantiles = forest.with_leaf_targets(*batches(0)).predict_quantiles(X[:200], levels)
     assert_allclose(quantiles.mean(axis=(1, 2)), forest.predict(X[:200]), atol=0.01)
+
+
+def test_leaf_targets_may_come_from_more_rows_than_were_fitted():
+    X, y = batches(0)
+    forest = fit(X[:1000], y[:1000], bootstrap=False).with_leaf_targets(X, y)
+    assert np.corrcoef(forest.predict_quantiles(X, np.array([0.5])).ravel(), y)[0, 1] > 0.9
 
 
 def test_shared_ranks_threads_and_ranges_change_nothing():

@@ -10,27 +10,39 @@ use std::sync::Arc;
 use super::{Encoding, FOLDS};
 use crate::hash::placed;
 use crate::matrix::Computed;
+use crate::memory::zeroed;
 use crate::{Matrix, Result};
 
 /// The trees take turns among this many sets of hidden rows.
 const SETS: usize = FOLDS;
 
-/// The rows that lose their level in one category.
+/// The rows that lose their level in one category: a byte for each row, with a bit for each set.
 #[derive(Debug)]
-pub(crate) struct HiddenLevels {
-    /// The chance that a row does, in any one set.
-    pub share: f64,
-    /// Differs from category to category.
-    pub seed: u64,
-    /// One row of each level, in rising order. They are never hidden, so no level is lost.
-    pub spared: Vec<u32>,
+pub(crate) struct HiddenLevels(Vec<u8>);
+
+impl HiddenLevels {
+    /// Hides each row with about its `chance` in any one set.
+    ///
+    /// Levels are new one column at a time, or in several at once. So half of the hidden rows are
+    /// drawn with a seed of the category's own, and half with one that all categories share.
+    pub fn draw(n_rows: usize, seeds: [u64; 2], chance: impl Fn(usize) -> f64) -> Result<Self> {
+        let mut rows: Vec<u8> = zeroed(n_rows)?;
+        for (row, sets) in rows.iter_mut().enumerate() {
+            let half = (chance(row) / 2.0 * f64::from(u32::MAX)) as u32;
+            let lots = seeds.map(|seed| placed(row, seed) as u32);
+            for set in 0..SETS as u32 {
+                // Each set starts at another point of one circle, so that the sets seldom share rows.
+                let [a, b] = lots.map(|lot| lot.wrapping_sub(u32::MAX / SETS as u32 * set));
+                *sets |= u8::from(a.min(b) < half) << set;
+            }
+        }
+        Ok(Self(rows))
+    }
 }
 
 /// What one fit hides.
 #[derive(Debug)]
 pub(crate) struct Hiding {
-    /// Shared by all categories.
-    pub seed: u64,
     /// The place of the fit's first tree in the whole forest.
     pub first_tree: usize,
     /// For each step of the encoding, which is one column while trees grow.
@@ -39,18 +51,11 @@ pub(crate) struct Hiding {
 
 impl Hiding {
     /// Whether the trees of `set` see NaN for `row` in the columns of `step`.
-    ///
-    /// Levels are new one column at a time, or in several at once. So half of the hidden rows are
-    /// drawn for each category, and the other half for all of them together.
     #[inline]
     pub fn hides(&self, set: usize, row: usize, step: usize) -> bool {
-        let Some(levels) = &self.steps[step] else { return false };
-        let half = (levels.share / 2.0 * f64::from(u32::MAX)) as u32;
-        // Each set starts at another point of one circle, so that the sets seldom share rows.
-        let start = u32::MAX / SETS as u32 * set as u32;
-        let drawn = |seed| (placed(row, seed) as u32).wrapping_sub(start) < half;
-        (drawn(self.seed) || drawn(levels.seed))
-            && levels.spared.binary_search(&(row as u32)).is_err()
+        // Leaf targets may come from a longer table than the one that was fitted.
+        let sets = self.steps[step].as_ref().and_then(|levels| levels.0.get(row));
+        sets.is_some_and(|sets| sets >> set & 1 == 1)
     }
 
     /// Calls `make` with each set and the positions of its trees among the fit's `n_trees`.

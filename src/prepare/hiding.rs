@@ -1,4 +1,4 @@
-//! How many of a category's levels to hide from the trees. See [`crate::encoding::Hiding`].
+//! Which rows of a category to hide from the trees. See [`crate::encoding::Hiding`].
 //!
 //! Where another column can stand in for the category, as a temperature can for a batch, trees need
 //! many hidden rows to learn its use, and lose little by them. Where none can, they need only a few
@@ -6,9 +6,9 @@
 
 use super::levels::Column;
 use crate::encoding::HiddenLevels;
-use crate::hash::placed;
+use crate::hash::{mix, placed};
 use crate::memory::zeroed;
-use crate::{Job, Matrix, Result};
+use crate::{Job, Result};
 
 /// The share that is hidden given a good stand-in, in a table of up to `SMALL_TABLE` rows.
 const LARGEST_SHARE: f64 = 0.4;
@@ -20,88 +20,55 @@ const LEAST_PART: f64 = 1.0 / 6.0;
 const FEW_CATEGORIES: f64 = 3.0;
 /// Fewer hidden rows than this would teach a tree nothing, so none are hidden.
 const FEWEST_HIDDEN: f64 = 16.0;
+/// A level of at most this many rows is rare.
+const RARE_LEVEL: f64 = 10.0;
+/// The highest chance that a row is hidden, so that most trees still learn its level.
+const HIGHEST_CHANCE: f64 = 0.5;
 
-/// About this many rows are looked at for a stand-in.
-const PROBED_ROWS: u64 = 1 << 14;
-/// The most comparisons that are made in each column.
-const COMPARISONS: usize = 512;
-/// A stand-in wins this many standard errors more comparisons than it loses.
-const STANDARD_ERRORS: f64 = 3.0;
-/// In a good stand-in, wins exceed losses by this share of the comparisons.
-const GOOD_LEAD: f64 = 0.4;
-/// In a wider table, comparing every category with every column would be slow. Among so many
-/// columns, a good stand-in is taken for granted.
-const MOST_COMPARED_COLUMNS: usize = 128;
-
-/// What to hide of each of `columns`. `rows` are those of `x` that have any weight.
+/// What to hide of each of `columns`, given the grades of their `stand_ins`. `rows` are those of
+/// the table's `n_rows` that have any weight.
 pub(super) fn plan(
     job: &Job,
-    (x, rows): (&Matrix, &[u32]),
-    columns: &[Column],
+    (n_rows, rows): (usize, &[u32]),
+    (columns, stand_ins): (&[Column], &[f64]),
     seed: u64,
 ) -> Result<Vec<Option<HiddenLevels>>> {
-    let lot = |row: &u32| placed(*row as usize, seed);
-    let limit = (u64::MAX / rows.len() as u64).saturating_mul(PROBED_ROWS);
-    let mut probed: Vec<_> = rows.iter().copied().filter(|row| lot(row) <= limit).collect();
-    probed.sort_by_cached_key(lot);
-    let stand_ins = job.map(columns.iter(), || (), |(), column| stand_in(x, &probed, column))?;
-
     let for_size = LARGEST_SHARE * (SMALL_TABLE / rows.len() as f64).min(1.0).sqrt().sqrt();
     let for_number = (FEW_CATEGORIES / stand_ins.iter().sum::<f64>().max(FEW_CATEGORIES)).sqrt();
-    let plan = |(): &mut (), (column, stand_in): (&Column, f64)| {
+    let plan = |(): &mut (), (column, stand_in): (&Column, &f64)| {
         let share = for_size * (stand_in * for_number).max(LEAST_PART);
-        let mut met: Vec<bool> = zeroed(column.n_slots())?;
-        let is_first = |row: &u32| !std::mem::replace(&mut met[column.slot(*row)], true);
-        let mut spared: Vec<_> = rows.iter().copied().filter(is_first).collect();
-        spared.sort_unstable();
-        let hides = column.varies() && share * (rows.len() - spared.len()) as f64 >= FEWEST_HIDDEN;
-        Ok(hides.then(|| HiddenLevels { share, seed: placed(column.source, !seed), spared }))
+        // No tree can lean on a level of one row, so only the further rows of a level count here.
+        let repeats = rows.len() - column.n_levels();
+        if !column.varies() || share * (repeats as f64) < FEWEST_HIDDEN {
+            return Ok(None);
+        }
+        let chances = chances(column, rows, share)?;
+        let seeds = [placed(column.source, !seed), mix(seed)];
+        HiddenLevels::draw(n_rows, seeds, |row| chances[column.slot(row as u32)]).map(Some)
     };
     job.map(columns.iter().zip(stand_ins), || (), plan)
 }
 
-/// How well the best other column of `x` can stand in for a category, from 0 to 1.
+/// The chance that a row is hidden, for each slot of `column`. At most `share` of `rows` are.
 ///
-/// This is a sign test on rows in random order. A column wins a comparison if a row's value lies
-/// nearer to that of a row of its own level than to that of a row of another level.
-fn stand_in(x: &Matrix, probed: &[u32], column: &Column) -> Result<f64> {
-    if x.n_columns() > MOST_COMPARED_COLUMNS {
-        return Ok(column.varies().into());
+/// Hidden rows must look like those of a new level. Where most levels are rare, new ones turn up
+/// all the time and are like the rare ones: a new referrer is not like "direct". So each level up
+/// to the median size gives the same number of hidden rows, and a larger one gives far fewer.
+/// Elsewhere a new level is a change in the data, and any row is as good an example as another.
+fn chances(column: &Column, rows: &[u32], share: f64) -> Result<Vec<f64>> {
+    let mut by_slot: Vec<f64> = zeroed(column.n_slots())?;
+    rows.iter().for_each(|&row| by_slot[column.slot(row)] += 1.0);
+    let mut sizes: Vec<_> = by_slot.iter().copied().filter(|&size| size > 0.0).collect();
+    sizes.sort_unstable_by(f64::total_cmp);
+    let median = sizes[sizes.len() / 2];
+    if median > RARE_LEVEL {
+        by_slot.fill(share);
+        return Ok(by_slot);
     }
-    // The latest row of each level, plus 1, or 0 if it has had none.
-    let mut latest: Vec<u32> = zeroed(column.n_slots())?;
-    let triples = probed.windows(2).filter_map(|pair| {
-        let (stranger, row, slot) = (pair[0], pair[1], column.slot(pair[1]));
-        let mate = std::mem::replace(&mut latest[slot], row + 1).checked_sub(1)?;
-        (column.slot(stranger) != slot).then_some([row, mate, stranger].map(|row| row as usize))
-    });
-    let triples: Vec<_> = triples.take(COMPARISONS).collect();
-    let (mut values, mut best) = (Vec::new(), 0.0f64);
-    for other in (0..x.n_columns()).filter(|&other| other != column.input) {
-        values.clear();
-        x.numbers(triples.iter().flatten().copied(), other, |_, value| values.push(value.nearest));
-        let (mut wins, mut losses) = (0, 0);
-        for &[row, mate, stranger] in values.as_chunks().0 {
-            let (near, far) = (distance(row, mate), distance(row, stranger));
-            wins += i32::from(near < far);
-            losses += i32::from(near > far);
-        }
-        let lead = f64::from(wins - losses);
-        if lead > STANDARD_ERRORS * f64::from(wins + losses).sqrt() {
-            best = best.max(lead / triples.len() as f64 / GOOD_LEAD);
-        }
-        if best >= 1.0 {
-            return Ok(1.0);
-        }
+    let part = |size: f64| (median * median / (size * size)).min(1.0);
+    let quota = share * rows.len() as f64 / sizes.into_iter().map(part).sum::<f64>();
+    for slot in by_slot.iter_mut().filter(|size| **size > 0.0) {
+        *slot = (quota * part(*slot) / *slot).min(HIGHEST_CHANCE);
     }
-    Ok(best)
-}
-
-/// A missing value is like another missing value, and unlike any number.
-fn distance(a: f64, b: f64) -> f64 {
-    match (a.is_nan(), b.is_nan()) {
-        (false, false) => (a - b).abs(),
-        (true, true) => 0.0,
-        _ => f64::INFINITY,
-    }
+    Ok(by_slot)
 }

@@ -3,7 +3,7 @@
 //! Codes let a tree single out any level, and scores let it split thousands at once. A score that
 //! held much of a row's own target would leak it, so rare levels are scored fold by fold.
 
-use super::{Categories, hiding};
+use super::{Categories, hiding, stand_in};
 use crate::bag::check_weights;
 use crate::encoding::{FOLDS, Fold, HiddenLevels, Levels, Step, Transform, level_slot};
 use crate::error::ensure;
@@ -47,7 +47,10 @@ pub(super) fn learn(
     columns.retain(|column| column.varies() || column.input == column.source);
     sample.n_columns = columns.iter().filter(|column| column.varies()).count();
     let hidden = if categories.hide_levels && sample.n_columns > 0 {
-        hiding::plan(job, (training.x, &sample.rows), &columns, categories.seed.into())?
+        let (x, rows, seed) = (training.x, &sample.rows[..], categories.seed.into());
+        let target = |row| sample.outcomes.as_number(row);
+        let stand_ins = stand_in::grades(job, (x, rows), target, &columns, seed)?;
+        hiding::plan(job, (x.n_rows(), rows), (&columns, &stand_ins), seed)?
     } else {
         columns.iter().map(|_| None).collect()
     };
@@ -99,6 +102,13 @@ enum Outcomes<'a> {
 }
 
 impl Outcomes<'_> {
+    /// A row's channels in one number. Each has another weight, so that classes differ.
+    fn as_number(&self, row: usize) -> f64 {
+        let mut sum = 0.0;
+        self.visit(row, |channel, y| sum += (channel + 1) as f64 * y);
+        sum
+    }
+
     #[inline(always)]
     fn visit(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
         match self {
@@ -271,6 +281,10 @@ impl Column {
 
     pub fn n_slots(&self) -> usize {
         self.weights.len()
+    }
+
+    pub fn n_levels(&self) -> usize {
+        self.seen.len()
     }
 
     pub fn varies(&self) -> bool {

@@ -1,8 +1,10 @@
 //! From a table as the caller holds it to a forest: learns an encoding, and grows trees on it.
 
+mod blend;
 mod hiding;
 mod levels;
 mod precise;
+mod stand_in;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,7 +14,6 @@ use levels::Views;
 use crate::encoding::{Encoding, Hiding, Rows, Step, Transform, check_companions};
 use crate::error::ensure;
 use crate::grow::{self, Params, Training};
-use crate::hash::mix;
 use crate::matrix::{Strided, Watch};
 use crate::memory::zeroed;
 use crate::model::{Forest, Tree};
@@ -147,7 +148,6 @@ fn learn(
     }
     steps.extend(further);
     let hiding = (!hidden_of.is_empty()).then(|| Hiding {
-        seed: mix(categories.seed.into()),
         first_tree: categories.first_tree,
         steps: steps.iter().map(|step| hidden_of.get(&step.input).cloned()).collect(),
     });

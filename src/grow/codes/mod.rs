@@ -132,7 +132,7 @@ impl Codes {
             let view = |flags| View { offset, format: format | flags, column: index as u32 };
             if column.has_missing {
                 views.push(view(View::HAS_MISSING | View::MISSING_LAST));
-                // Hidden rows are a random sample, so no side of a cut suits them better than the other.
+                // Hidden rows come from many levels, so neither side of a cut suits them all.
                 // With one view the search takes half as long, and sets them apart sooner.
                 if hideable.get(index) != Some(&true) {
                     views.push(view(View::HAS_MISSING));
