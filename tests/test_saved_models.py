@@ -1,20 +1,20 @@
-"""The files and pickles of format 1 in `saved` open, and behave as they did when they were made."""
+"""The files and pickles of each format in `saved` open, and behave as they did when they were made."""
 
 import json
 import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import quickwood
 from quickwood.core import Forest
-from saved.make import FOLDER, behaviour, values
+from saved.make import FOLDER, STRANGE, behaviour, values
 
 EXPECTED = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}
 
 
-@pytest.mark.filterwarnings("ignore:Column .* of X holds values that were not seen")
+@pytest.mark.filterwarnings("ignore:Column .* of X", "ignore:X lies beyond")
 @pytest.mark.parametrize("suffix", ["qw", "pickle"])
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_saved_model_behaves_as_it_did(name, suffix):
@@ -40,6 +40,11 @@ def test_every_estimator_has_a_saved_model():
 def test_every_kind_of_encoding_has_a_saved_model():
     steps = Forest.load(FOLDER / "frame_regressor.qw").encoding
     assert {step["kind"] for step in steps} == {"cast", "shift", "stairs", "levels"}
+
+
+def test_the_encoder_of_an_exported_pipeline():
+    encoder, expected = pickle.loads((FOLDER / "encoder_2.pickle").read_bytes())
+    assert_array_equal(encoder.transform(STRANGE), expected)
 
 
 def test_every_form_of_value():

@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import sklearn.ensemble
+from sklearn.metrics import max_error
 
 import quickwood as qw
 
@@ -39,6 +40,8 @@ FRAME = pd.DataFrame(
     }
 )
 
+YEARS = pd.DataFrame(X, columns=[2021, 2022, 2023])
+WITH_COPIES = np.r_[X, X[1:4]], np.r_[Y, Y[1:4]]
 LONG = np.arange(200)
 TEXT = pd.DataFrame(
     {
@@ -102,13 +105,25 @@ def models():
     yield "extra_quantile", quantile.fit(X, np.c_[Y, B], 0.1 + A / 7)
     grid = [{"max_depth": [1, 2]}, {"max_features": ["sqrt"]}]
     yield "search", qw.GridSearchOOB(qw.RandomForestRegressor(**many), grid, "r2").fit(X, Y)
-    with warnings.catch_warnings(action="ignore"):
-        yield "text", qw.RandomForestQuantileRegressor(6, random_state=0).fit(TEXT, TEXT_Y)
+    yield "text", qw.RandomForestQuantileRegressor(6, random_state=0).fit(TEXT, TEXT_Y)
+    # Those above were saved in format 1, and those below in format 2.
+    quantile = qw.RandomForestQuantileRegressor(**many, default_quantiles=0.7)
+    yield "text_2", quantile.set_params(handle_unknown="ignore").fit(TEXT, TEXT_Y)
+    shards = [
+        qw.ExtraTreesRegressor(1, max_depth=2, random_state=at, handle_unknown="ignore").fit(
+            TEXT.assign(tree=TEXT["tree"] + "!" * at), TEXT_Y
+        )
+        for at in range(12)
+    ]
+    yield "text_merged_2", qw.merge(shards)
+    yield "copies_2", qw.RandomForestRegressor(**many, oob_score=True).fit(*WITH_COPIES)
+    yield "years_2", qw.DecisionTreeRegressor(max_depth=2, monotonic_cst={2021: 1}).fit(YEARS, Y)
+    yield "search_2", qw.GridSearchOOB(qw.RandomForestRegressor(**many), grid, max_error).fit(X, Y)
 
 
 def behaviour(name, model):
     """What the model must go on giving, in JSON's types."""
-    rows = (FRAME if name.startswith("frame") else X)[::4]
+    rows = {"frame": FRAME, "years": YEARS}.get(name.split("_")[0], X)[::4]
     if name.startswith("text"):
         rows = pd.concat([STRANGE, TEXT[:6]]).astype({"size": STRANGE["size"].dtype})
     forest = getattr(model, "best_estimator_", model)
@@ -120,13 +135,15 @@ def behaviour(name, model):
         results["labels"] = model.predict(rows).astype(str)
     elif hasattr(model, "predict"):
         results["predictions"] = model.predict(rows)
-    if name.startswith(("quantile", "text")):
+    if name in ("quantile", "text", "text_2"):
         results["intervals"] = model.predict_interval(rows, 0.8)
     if name in ("classifier", "regressor", "grouped"):
         results["first bag"] = model.estimators_samples_[0]
     if name == "regressor":
         results["curve"] = qw.oob_curve(model, X, Y).score[-1]
-    if name.startswith("text"):
+    if name == "copies_2":
+        results["curve"] = qw.oob_curve(model, *WITH_COPIES).score[-1]
+    if name in ("text", "text_2"):
         results["importances out of bag"] = qw.oob_importance(model, TEXT, TEXT_Y).importances_mean
     if name == "frame_regressor":
         results["curve"] = qw.oob_curve(model, FRAME, Y).score[-1]
@@ -135,12 +152,22 @@ def behaviour(name, model):
 
 def main():
     warnings.simplefilter("error")
+    for expected in (
+        "A model file holds",
+        "Column .* of X has unseen",
+        "X lies beyond",
+        "Some inputs",
+    ):
+        warnings.filterwarnings("ignore", expected)
     for name, model in models():
         if not (path := FOLDER / f"{name}.qw").exists():
             qw.save(model, path)
             # NumPy 1 cannot read the arrays that NumPy 2 writes in protocol 5.
             path.with_suffix(".pickle").write_bytes(pickle.dumps(model, protocol=4))
             path.with_suffix(".json").write_text(json.dumps(behaviour(name, model)) + "\n")
+    if not (path := FOLDER / "encoder_2.pickle").exists():
+        encoder = qw.load(FOLDER / "text_merged_2.qw").to_sklearn()["encode"]
+        path.write_bytes(pickle.dumps((encoder, encoder.transform(STRANGE)), protocol=4))
     if not (path := FOLDER / "values.qw").exists():
         model = qw.DecisionTreeRegressor(max_depth=1, random_state=np.random.RandomState(0))
         model.fit(X, Y).random_state.seed(1)
