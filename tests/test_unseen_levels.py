@@ -144,6 +144,17 @@ def test_a_lookup_table_comes_out_right(levels, copies):
     assert_allclose(fit(X, y, bootstrap=False).predict(X), y)
 
 
+@pytest.mark.parametrize(("levels", "blur"), [(3, 1e6), (10, 1), (30, 1e6)])
+def test_so_it_does_beside_another_column(levels, blur):
+    rng = np.random.default_rng(0)
+    level = np.arange(1200) % levels
+    X = np.c_[level, rng.normal(level, blur)]
+    forest = RandomForestRegressor(20, categorical_features=[0], random_state=0)
+    forest.fit(X[:600], 10 * level[:600])
+    assert np.abs(forest.predict(X[600:]) - 10 * level[600:]).mean() < 0.01 * (levels > 10) + 1e-9
+    assert forest.feature_importances_[0] > 0.99
+
+
 def test_a_single_tree_sees_every_level():
     X, y = batches(0)
     X[:, 0] = X[:, 3] > 0

@@ -7,7 +7,7 @@
 use super::levels::Column;
 use crate::encoding::HiddenLevels;
 use crate::hash::{mix, placed};
-use crate::memory::zeroed;
+use crate::memory::{collect, zeroed};
 use crate::{Job, Result};
 
 /// The share that is hidden given a good stand-in, in a table of up to `SMALL_TABLE` rows.
@@ -20,17 +20,20 @@ const LEAST_PART: f64 = 1.0 / 6.0;
 const FEW_CATEGORIES: f64 = 3.0;
 /// Fewer hidden rows than this would teach a tree nothing, so none are hidden.
 const FEWEST_HIDDEN: f64 = 16.0;
+/// A target that so few levels decide is a lookup table, even if the category has a stand-in.
+const LOOKUP_LEVELS: usize = 10;
 /// A level of at most this many rows is rare.
 const RARE_LEVEL: f64 = 10.0;
 /// The highest chance that a row is hidden, so that most trees still learn its level.
 const HIGHEST_CHANCE: f64 = 0.5;
 
 /// What to hide of each of `columns`, given the grades of their `stand_ins`. `rows` are those of
-/// the table's `n_rows` that have any weight.
+/// the table's `n_rows` that have any weight, and `target` gives a row's target as one number.
 pub(super) fn plan(
     job: &Job,
     (n_rows, rows): (usize, &[u32]),
     (columns, stand_ins): (&[Column], &[f64]),
+    target: impl Fn(usize) -> f64 + Sync,
     seed: u64,
 ) -> Result<Vec<Option<HiddenLevels>>> {
     let for_size = LARGEST_SHARE * (SMALL_TABLE / rows.len() as f64).min(1.0).sqrt().sqrt();
@@ -42,11 +45,26 @@ pub(super) fn plan(
         if !column.varies() || share * (repeats as f64) < FEWEST_HIDDEN {
             return Ok(None);
         }
+        // Users check a forest on such tables, and hidden rows would blur its exact answers.
+        if (*stand_in == 0.0 || column.n_levels() <= LOOKUP_LEVELS)
+            && decides(column, rows, &target)?
+        {
+            return Ok(None);
+        }
         let chances = chances(column, rows, share)?;
         let seeds = [placed(column.source, !seed), mix(seed)];
         HiddenLevels::draw(n_rows, seeds, |row| chances[column.slot(row as u32)]).map(Some)
     };
     job.map(columns.iter().zip(stand_ins), || (), plan)
+}
+
+/// Whether all rows of a level have the same target.
+fn decides(column: &Column, rows: &[u32], target: impl Fn(usize) -> f64) -> Result<bool> {
+    let mut by_slot = collect(std::iter::repeat_n(None, column.n_slots()))?;
+    Ok(rows.iter().all(|&row| {
+        let own = target(row as usize);
+        *by_slot[column.slot(row)].get_or_insert(own) == own
+    }))
 }
 
 /// The chance that a row is hidden, for each slot of `column`. At most `share` of `rows` are.

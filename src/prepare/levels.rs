@@ -50,7 +50,7 @@ pub(super) fn learn(
         let (x, rows, seed) = (training.x, &sample.rows[..], categories.seed.into());
         let target = |row| sample.outcomes.as_number(row);
         let stand_ins = stand_in::grades(job, (x, rows), target, &columns, seed)?;
-        hiding::plan(job, (x.n_rows(), rows), (&columns, &stand_ins), seed)?
+        hiding::plan(job, (x.n_rows(), rows), (&columns, &stand_ins), target, seed)?
     } else {
         columns.iter().map(|_| None).collect()
     };
