@@ -144,7 +144,7 @@ def test_an_edit_that_breaks_the_tree_raises_until_it_is_undone():
     before, column = tree.predict(X), tree.tree_.feature[0]
     tree.tree_.feature[0] = 99
     for _ in range(2):
-        with pytest.raises(ValueError):
+        with pytest.raises(ValueError, match="tree_ has been edited"):
             tree.predict(X)
     tree.tree_.feature[0] = column
     assert_array_equal(tree.predict(X), before)

@@ -234,6 +234,8 @@ def test_dates_and_numbers_in_a_local_format_are_refused_unless_declared(spell):
         lambda k: f"10.0.{k}.{k % 7}",
         lambda k: f"1.{k // 5}.{k % 5}",
         lambda k: f"N{k}AA",
+        lambda k: f"1.0.{10 + k}",
+        lambda k: f"+44 207 946 {100 + k}",
         lambda k: f"Market {10 + k}",
         lambda k: f"{10 + k % 9}:{10333 + k}:A:G",
         lambda k: f"20-45-{10 + k}",

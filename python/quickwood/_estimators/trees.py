@@ -153,7 +153,10 @@ class BaseTree(Estimator):
         if self._may_be_edited and (nodes := self._nodes) is not None:
             is_held = nodes.is_held()
             if (checksum := nodes.current_checksum()) != nodes.checksum:
-                self._take_nodes(nodes.tree)
+                try:
+                    self._take_nodes(nodes.tree)
+                except ValueError as error:
+                    raise ValueError(f"tree_ has been edited, and is invalid: {error}") from error
                 nodes.checksum = checksum
             self._may_be_edited = is_held
         return super()._fitted()

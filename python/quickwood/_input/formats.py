@@ -9,8 +9,8 @@ _MONTH_NAME = (
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
 )
 _WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?,? "
-_DAY = r"(?:[0-2]?\d|3[01])"
-_MONTH = r"(?:0?\d|1[0-2])"
+_DAY = r"(?:0?[1-9]|[12]\d|3[01])"
+_MONTH = r"(?:0?[1-9]|1[0-2])"
 _YEAR = r"(?:1[6-9]|2[01])\d\d"
 _ANY_YEAR = rf"(?:{_YEAR}|'?\d\d)"
 _NTH = rf"{_DAY}(?:st|nd|rd|th|\.)?"
@@ -37,7 +37,7 @@ _GROUPED = (
     r"\d{1,3}(?:['\N{RIGHT SINGLE QUOTATION MARK}\s]\d{3})+(?:[.,]\d+)?",
 )
 _AMOUNT = rf"(?:{'|'.join(_GROUPED)}|\d+(?:[.,]\d+)?|[.,]\d+)"
-_SIGN = r"[-+(\N{MINUS SIGN}]?"
+_SIGN = r"(?!\+\d+ \d)[-+(\N{MINUS SIGN}]?"  # "+44 207 946 000" is a telephone number.
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|Rs\.?|Rp|kr\.?)"
 _NUMBER = re.compile(rf"{_SIGN}\s*{_CURRENCY}?\s*{_SIGN}{_AMOUNT}\s*(?:%|{_CURRENCY})?[-)]?")
 # Most single letters end codes, such as the seat 12A, and "th" ends the name of a street.
