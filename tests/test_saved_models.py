@@ -1,4 +1,4 @@
-"""The files and pickles of each format in `saved` open, and behave as they did when they were made."""
+"""The files and pickles in `saved`, of each format, open and behave as they did when made."""
 
 import json
 import pickle
