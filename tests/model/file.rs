@@ -114,7 +114,7 @@ fn errors_name_the_cause() {
     for place in 1..bytes.len() {
         assert!(complaint(&bytes[..place]).contains("truncated"));
         let mut damaged = bytes.clone();
-        damaged[place] ^= 2;
+        damaged[place] ^= 4;
         let cause = match place {
             ..8 => "not a quickwood model",
             8..12 => "newer release",
