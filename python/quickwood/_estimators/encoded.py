@@ -1,12 +1,11 @@
 """Shows a model whose trees test encoded columns to tools that expect trees on X itself."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from quickwood._core import Forest
-from quickwood._input.columns import EXACT_INTEGERS, from_array
+from quickwood._input.columns import from_array
 from quickwood._input.features import convert_frame
 from quickwood._input.frames import Frame
 from quickwood._input.names import column_names
@@ -70,16 +69,3 @@ def recursive_dependence(model: Any, grid: Array, features: Array) -> Floats:
     for index in range(trees.n_trees):
         export_tree(trees, index).compute_partial_dependence(points, columns, total)
     return total / trees.n_trees  # type: ignore[no-any-return]
-
-
-def whole_cuts(step: dict[str, Any]) -> list[int]:
-    """Return a step's cuts rounded down, which changes no comparison with an integer."""
-    cuts = zip(step["cuts"].tolist(), step["cut_rests"].tolist(), strict=True)
-    return [math.floor(cut) + rest for cut, rest in cuts]
-
-
-def are_floats(levels: list[Any]) -> bool:
-    """Tell whether float64 holds every level exactly."""
-    return all(
-        type(n) in (float, bool) or (type(n) is int and abs(n) <= EXACT_INTEGERS) for n in levels
-    )

@@ -14,7 +14,7 @@ from quickwood._estimators.forests import ForestRegressor
 from quickwood._estimators.trees import DecisionTreeRegressor, ExtraTreeRegressor
 from quickwood._input.schema import category_columns
 from quickwood._input.targets import Targets
-from quickwood._oob.attributes import TrainingRows, is_lopsided
+from quickwood._oob.attributes import TrainingRows, lopsidedness
 from quickwood._oob.format1_intervals import Format1Calibration
 from quickwood._oob.intervals import Calibration
 from quickwood._oob.new_levels import NewLevelWatch, expected_new_shares
@@ -116,7 +116,7 @@ class QuantileForest(RegressorMixin, ForestRegressor):
 
     def _learn_from_oob(self, rows: TrainingRows) -> None:
         super()._learn_from_oob(rows)
-        if is_lopsided(rows, self.n_jobs):
+        if lopsidedness(rows, self.n_jobs):
             return
         if calibration := Calibration.learn(rows, self.n_jobs):
             self._calibration = calibration._asdict()

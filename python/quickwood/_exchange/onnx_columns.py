@@ -1,11 +1,12 @@
 """A model's inputs, and the steps that encode them, as ONNX nodes with the same arithmetic."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from quickwood._estimators.base import Estimator
-from quickwood._estimators.encoded import encoding_steps, whole_cuts
+from quickwood._estimators.encoded import encoding_steps
 from quickwood._exchange.onnx_graph import Graph
 from quickwood._exchange.onnx_levels import (
     MISSING_INTEGER,
@@ -62,6 +63,12 @@ def _input_type(field: Field, needs_integers: bool, name: str) -> type[Any]:
 def _describe(field: Field) -> str:
     epoch = " since 1970" if field.kind.endswith("times") else ""
     return f"{field.kind}, in {field.unit}{epoch}" if field.unit else field.kind
+
+
+def _whole_cuts(step: dict[str, Any]) -> list[int]:
+    """Return a step's cuts rounded down, which changes no comparison with an integer."""
+    cuts = zip(step["cuts"].tolist(), step["cut_rests"].tolist(), strict=True)
+    return [math.floor(cut) + rest for cut, rest in cuts]
 
 
 class _Source:
@@ -124,7 +131,7 @@ class _Source:
         add, cuts, rests = self.graph.add, step["cuts"], step["cut_rests"]
         # Each cut is rounded down to the input's type, which changes no comparison.
         if self.is_integer:
-            most, floors = 2**63 - 1, whole_cuts(step)
+            most, floors = 2**63 - 1, _whole_cuts(step)
             cuts = np.array([min(max(cut, -most - 1), most) for cut in floors] + [most], np.int64)
         else:
             cuts = np.append(np.where(rests < 0, np.nextafter(cuts, -np.inf), cuts), np.inf)

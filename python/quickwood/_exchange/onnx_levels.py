@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from quickwood._estimators.encoded import are_floats
 from quickwood._exchange.onnx_graph import Graph
-from quickwood._input.columns import Labels
+from quickwood._input.columns import EXACT_INTEGERS, Labels
 from quickwood._input.levels import MISSING, UNSEEN, Levels
 from quickwood._input.text import GAPS, parse_number, parse_time
 
@@ -23,13 +22,20 @@ def level_type(levels: Levels, name: str) -> type[Any]:
     known = levels.known()
     if not levels.are_numbers and all(isinstance(v, str) and v != MISSING_TEXT for v in known):
         return np.object_
-    if are_floats(known):
+    if _are_floats(known):
         return np.float64
     if all(type(n) is int and abs(n) < 2**63 for n in known):
         return np.int64
     raise ValueError(
         f"ONNX cannot express the levels of column {name!r}. They must be all text (other than "
         f"{MISSING_TEXT!r}), all float64 or all int64."
+    )
+
+
+def _are_floats(levels: list[Any]) -> bool:
+    """Tell whether float64 holds every level exactly."""
+    return all(
+        type(n) in (float, bool) or (type(n) is int and abs(n) <= EXACT_INTEGERS) for n in levels
     )
 
 

@@ -1,12 +1,10 @@
 """The explained rows as plots need them: numbers to place and colour, and values to print."""
 
-from typing import Any
-
 import narwhals as nw
 import numpy as np
 from scipy.sparse import issparse
 
-from quickwood._input.columns import Masked, is_null
+from quickwood._input.columns import is_null
 from quickwood._input.features import Blocks
 from quickwood._input.schema import Schema
 from quickwood._types import Array, Floats, Table
@@ -19,13 +17,13 @@ _SECONDS_A_DAY = 86_400
 class Cells:
     """A copy of X, so that plots show it as it was, whatever the caller does to it later."""
 
-    def __init__(self, X: Table, rows: Table, schema: Schema, n_columns: int) -> None:
+    def __init__(self, X: Table, rows: Table, schema: Schema) -> None:
         """``rows`` is X as the core takes it from a model that has ``schema``."""
         self.X = X.copy() if hasattr(X, "copy") else X
         self.kinds = {column: field.kind for column, field in schema.items()}
         self._read = None
         if isinstance(rows, Blocks):
-            self._read = np.column_stack(list(map(_as_floats, rows[:n_columns])))
+            self._read = rows.as_floats()
             for column, field in schema.items():
                 if field.unit:
                     # Days since 1970 are what matplotlib takes for dates.
@@ -86,9 +84,3 @@ class Cells:
             # As one array, integer levels and times would be cast to their neighbours' floats.
             return np.column_stack([np.fromiter(c.to_list(), object) for c in frame.iter_columns()])
         return np.array(X, dtype=object)
-
-
-def _as_floats(block: Any) -> Floats:
-    if isinstance(block, Masked):
-        return np.where(block.missing, np.nan, block.values)
-    return np.asarray(block, np.float64)

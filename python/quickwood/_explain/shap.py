@@ -133,7 +133,7 @@ def shap_values(forest: Any, X: Table, *, verbose: int = 0) -> ShapValues:
         with progress_bar(verbose, rows.shape[0], "row") as progress:
             by_row = None if progress is None else lambda done: progress(done // trees.n_trees)
             found = _core.shap_values(trees, rows, n_jobs, by_row)
-        return found, Cells(X, rows, forest._schema, forest.n_features_in_)
+        return found, Cells(X, rows, forest._schema)
 
     trees, ((values, base), cells) = forest._fitted(), forest._run_at_once(explain, X)
     base = np.tile(base, (len(values), 1))

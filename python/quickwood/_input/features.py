@@ -17,13 +17,13 @@ from sklearn.utils.validation import check_array
 from quickwood._core import Bootstrap
 from quickwood._input.arrays import as_given
 from quickwood._input.codes import Unknowns
-from quickwood._input.columns import Column, from_array, masked
+from quickwood._input.columns import Column, Masked, from_array, masked
 from quickwood._input.fields import NUMBERS
 from quickwood._input.frames import Frame, open_frame
 from quickwood._input.learn import extend_field, learn_field
 from quickwood._input.names import NAME_ATTRIBUTES, check_names, given_names, learn_names
 from quickwood._input.schema import Schema, categorical_mask, changes_columns
-from quickwood._types import Array, Sparse, Table
+from quickwood._types import Array, Floats, Sparse, Table
 
 COLUMN_ATTRIBUTES = NAME_ATTRIBUTES | {"n_features_in_", "_schema"}
 """What a fit learns of the columns of X."""
@@ -51,6 +51,14 @@ class Blocks(tuple[Any, ...]):
         """The rows and columns of X."""
         first = self[0]
         return len(first[0] if isinstance(first, tuple) else first), len(self) - self.n_companions
+
+    def as_floats(self, columns: slice = slice(None)) -> Floats:
+        """Return columns of X as one new float64 matrix, with NaN for what is missing."""
+        floats = [
+            np.where(block.missing, np.nan, block.values) if isinstance(block, Masked) else block
+            for block in self[: self.shape[1]][columns]
+        ]
+        return np.array(floats, np.float64).T
 
 
 class SparseCategoriesError(ValueError, NotImplementedError):

@@ -63,7 +63,8 @@ def extend_field(field: Field, column: Column) -> Field:
         field.levels.check_form(labels)
         found = learn_levels(labels, is_identifier=field.levels.other != UNSEEN)
     elif field.has_companion or (field.takes_marks and isinstance(interpret(column), Labels)):
-        found = _levels_beside(as_labels(column).used()._replace(ordered=False), field.kind)
+        labels = as_labels(column).used()._replace(ordered=False)
+        found = _levels_beside(labels, list(map(kind_of_value, labels.values)), field.kind)
     else:
         return field
     return replace(field, levels=extend(field.levels or Levels(), found))
@@ -116,19 +117,20 @@ def _words(values: list[Any], kinds: list[Kind | None]) -> list[str]:
 
 def _with_levels(labels: Labels, kind: Kind) -> tuple[Field, Column]:
     """Return numbers or times that are a category too."""
-    field = Field(kind, _levels_beside(labels, kind), takes_marks=True)
+    kinds = list(map(kind_of_value, labels.values))
+    field = Field(kind, _levels_beside(labels, kinds, kind), takes_marks=True)
     if kind == "numbers":
         return field, labels
-    is_time = np.array([kind_of_value(value) == kind for value in labels.values])
+    is_time = np.array([found == kind for found in kinds])
     return replace(field, unit=_field_of(interpret(labels.keeping(is_time))).unit), labels
 
 
-def _levels_beside(labels: Labels, kind: Kind) -> Levels:
+def _levels_beside(labels: Labels, kinds: list[Kind | None], kind: Kind) -> Levels:
     """Return the levels of a column that is mostly of this ``kind``: its marks, and its numerals.
 
-    A numeral may be a code, and so is a level too. All times share one level.
+    A numeral may be a code, and so is a level too. All times share one level. ``kinds`` has the
+    kind of each value.
     """
-    kinds = list(map(kind_of_value, labels.values))
     if ambiguous := formatted(_words(labels.values, kinds)):
         raise _unparsed(min(ambiguous))
     marks = learn_levels(labels.keeping(np.array([found not in (kind, None) for found in kinds])))

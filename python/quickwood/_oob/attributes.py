@@ -173,11 +173,6 @@ def lopsidedness(rows: TrainingRows, n_jobs: int | None) -> str | None:
     return unfairness(rows, rows.bootstrap.absences(rows.seeds, n_jobs) == 0)
 
 
-def is_lopsided(rows: TrainingRows, n_jobs: int | None) -> bool:
-    """Tell whether the rows have any ``lopsidedness``."""
-    return lopsidedness(rows, n_jobs) is not None
-
-
 def check_absences(rows: TrainingRows, absences: Array) -> None:
     """Refuse bags whose out-of-bag rows cannot stand for all rows."""
     missing = absences == 0

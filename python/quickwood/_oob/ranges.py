@@ -108,13 +108,5 @@ class RangeWatch:
 
 def _numbers(X: Table, columns: slice) -> Array:
     """Return some columns of a dense table as one matrix, with NaN for what is missing."""
-    if isinstance(X, np.ndarray):
-        return X[:, columns]
-    return np.array([_floats(block) for block in X[: X.shape[1]][columns]], float).T
-
-
-def _floats(block: Any) -> Any:
-    if not isinstance(block, tuple):
-        return block
-    values, missing = block
-    return np.where(missing, np.nan, values)
+    numbers: Array = X[:, columns] if isinstance(X, np.ndarray) else X.as_floats(columns)
+    return numbers
