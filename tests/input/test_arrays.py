@@ -184,3 +184,25 @@ def test_long_float32_rows_predict_as_a_converted_copy():
     X[20, 7] = -np.inf
     with pytest.raises(ValueError, match=r"infinity.*row 20, column 7"):
         model.predict(X)
+
+
+def read_only(X):
+    for array in (X.data, X.indices, X.indptr) if scipy.sparse.issparse(X) else (X,):
+        array.flags.writeable = False
+    return X
+
+
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.asfortranarray, lambda X: X.astype(">f8"), scipy.sparse.csc_array]
+)
+@pytest.mark.parametrize("missing", [False, True])
+def test_read_only_and_strided_arrays(form, missing):
+    X = np.random.default_rng(0).random((60, 6))[::-2, ::2]
+    y = X[:, 0] > 0.5
+    if missing:
+        X, y = np.float32([1, 2, np.nan, 8, 9, np.nan])[:, None], [0, 0, 1, 1, 1, 1]
+
+    def shares(X):
+        return RandomForestClassifier(5, random_state=0).fit(X, y).predict_proba(X)
+
+    assert_array_equal(shares(read_only(form(X))), shares(X.copy()))

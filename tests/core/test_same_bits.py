@@ -7,6 +7,7 @@ import pytest
 
 import quickwood
 import quickwood.core
+from estimators import FORESTS, output, small, table
 from problems import COLUMNS, CRITERIA, Problem
 from reference.tree import ARRAYS
 
@@ -65,3 +66,21 @@ def test_simd_level(expected, level, monkeypatch):
     except ValueError as unsupported:
         pytest.skip(str(unsupported))
     assert digests(n_jobs=2) == expected
+
+
+def test_threads_change_no_bit():
+    rng = np.random.default_rng(0)
+    X, y = rng.random((200, 3)), rng.random(200)
+    models = (
+        quickwood.RandomForestRegressor(30, n_jobs=n, random_state=0).fit(X, y)
+        for n in (1, 2, 3, 8)
+    )
+    assert len({model.predict(np.tile(X, (50, 1))).tobytes() for model in models}) == 1
+
+
+@pytest.mark.parametrize("cls", FORESTS)
+def test_results_do_not_depend_on_the_thread_count(cls):
+    X, y = table(4000)
+    models = [small(cls, n_jobs=n_jobs).fit(X, y.round()) for n_jobs in (1, 2, 5)]
+    assert len({output(model, X).tobytes() for model in models}) == 1
+    assert len({model.feature_importances_.tobytes() for model in models}) == 1

@@ -224,3 +224,23 @@ def test_threads_at_the_edge_of_a_memory_cap_do_not_abort(megabytes):
     command = [sys.executable, "-c", AT_THE_EDGE, repr(megabytes)]
     child = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
     assert child.returncode == 0, child.stderr
+
+
+FITS = """
+import resource, numpy as np
+from quickwood import RandomForestClassifier
+X = np.random.default_rng(0).random((300, 8))
+def peak_after(fits):
+    for _ in range(fits):
+        RandomForestClassifier(8, n_jobs=2).fit(X, X[:, 0] * 5 // 1).predict(X)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+print(peak_after(100), peak_after(1000))
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no resource module")
+def test_a_thousand_fits_do_not_grow_the_process():
+    # In a process of its own, whose peak no earlier test has raised.
+    output = subprocess.run([sys.executable, "-c", FITS], capture_output=True, check=True).stdout
+    before, after = map(int, output.split())
+    assert after < 1.01 * before

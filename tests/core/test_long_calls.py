@@ -3,6 +3,7 @@
 import copy
 import multiprocessing
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ import pytest
 from numpy.testing import assert_equal
 
 import quickwood
-from estimators import table
+from estimators import fitted, table
 from quickwood import GridSearchOOB, RandomForestQuantileRegressor, RandomForestRegressor
 from quickwood.core import Bootstrap, Forest, tree_seeds
 
@@ -155,3 +156,30 @@ def test_a_child_forked_during_a_call_can_make_it_too(cls, many, call, tmp_path)
     child.join(60)
     child.kill()
     assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("method", ["fit", "predict"])
+def test_long_calls_release_the_gil(method):
+    X, y = table(4000)
+    seeds = tree_seeds(0, 20)
+    forest = Forest.fit(X, y, seeds=seeds)
+    calls = {"fit": lambda: Forest.fit(X, y, seeds=seeds), "predict": lambda: forest.predict(X)}
+    go, ran = threading.Event(), threading.Event()
+    other = threading.Thread(target=lambda: go.wait() and ran.set())
+    interval = sys.getswitchinterval()
+    # The interpreter now never takes the GIL away, so `other` runs only if the call gives it up.
+    sys.setswitchinterval(1000)
+    try:
+        other.start()
+        go.set()
+        assert any(calls[method]() is not None and ran.is_set() for _ in range(1000))
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
+
+
+@pytest.mark.parametrize("verbose", [0, 1])
+def test_verbose_shows_a_bar(capsys, verbose):
+    fitted(RandomForestRegressor, verbose=verbose)
+    shown = capsys.readouterr().err
+    assert "8/8" in shown if verbose else shown == ""

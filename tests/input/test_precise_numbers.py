@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.datasets import make_friedman1
 
-from estimators import small
+from estimators import assert_separated, small
 from quickwood import (
     DecisionTreeRegressor,
     ExtraTreeRegressor,
@@ -193,3 +193,17 @@ def test_ordinary_columns_of_the_training_table_may_come_as_float32():
     X = pd.DataFrame({"stamp": 1_750_000_000 + np.arange(40), "x": rng.random(40)})
     model = RandomForestRegressor(20).fit(X, X["x"])
     oob_curve(model, X.astype({"stamp": float, "x": np.float32}), X["x"])
+
+
+def test_large_integers():
+    assert_separated([20250311, 20250312, 20250313, 20250314], [0, 1, 0, 1])
+    assert_separated(1_750_000_000 + np.arange(40), np.arange(40) >= 20)
+
+
+def test_tiny_features():
+    assert_separated(np.arange(6) * 1e-9, [0, 0, 0, 1, 1, 1])
+
+
+def test_midpoints_do_not_overflow():
+    assert_separated(np.float32([2e38, 3e38]), [0, 1])
+    assert_separated([1e308, 1.6e308], [0, 1])

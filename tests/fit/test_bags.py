@@ -127,3 +127,11 @@ def test_balancing_ignores_a_class_without_weight():
     model.fit(X, y, sample_weight=y != 1)
     assert_allclose(model[0].tree_.value[0, 0], [0.5, 0, 0.5])
     assert_allclose(model[0].tree_.weighted_n_node_samples[0], np.sum(y != 1))
+
+
+def test_rows_of_no_weight_are_never_drawn():
+    y = np.arange(10.0)
+    model, X = RandomForestRegressor(20, random_state=0), y[:, None]
+    assert_array_equal(model.fit(X, y, np.eye(10)[7]).predict(X), np.full(10, 7))
+    with pytest.raises(ValueError, match="weight"):
+        model.fit(X, y, np.zeros(10))

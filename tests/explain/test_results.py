@@ -18,6 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from estimators import small, table
 from quickwood import RandomForestClassifier, RandomForestRegressor, oob_importance, shap_values
+from quickwood._optional import axes
 
 plt.switch_backend("agg")
 
@@ -186,8 +187,14 @@ def test_shap_draws_its_own_plots():
 
 
 def test_the_example_draws_the_pictures_of_the_manual(tmp_path, monkeypatch):
-    root = Path(__file__).parents[1]
+    root = Path(__file__).parents[2]
     monkeypatch.setattr(sys, "argv", ["explain.py", str(tmp_path)])
     runpy.run_path(str(root / "examples" / "explain.py"))
     page = (root / "docs" / "explaining.md").read_text(encoding="utf-8")
     assert [f"(images/{path.name})" in page for path in tmp_path.iterdir()] == [True] * 3
+
+
+def test_a_missing_extra_names_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match=r'pip install "\.\[plot\]"'):
+        axes(None)

@@ -1,9 +1,11 @@
 """A row with an unseen level is predicted about as well as by a forest that lacks the column."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from estimators import one_tree
 from quickwood import (
     DecisionTreeRegressor,
     ExtraTreesClassifier,
@@ -184,3 +186,17 @@ def test_shared_ranks_threads_and_ranges_change_nothing():
         assert fit(X, y, hides, n_jobs=3, ranks=ranks).to_bytes() == expected
     part = fit(X, y, seeds=tree_seeds(0, 12)[3:7], first_tree=3)
     assert_array_equal(part.predict(X), fit(X, y).select([3, 4, 5, 6]).predict(X))
+
+
+@pytest.mark.parametrize(
+    ("levels", "new"), [(["clay", "loam", "sand"], "silt"), ([10, 20, 30], 99)]
+)
+def test_levels_do_not_depend_on_the_batch(levels, new):
+    def soils(values):
+        return pd.DataFrame({"x": pd.Categorical(values)})
+
+    model, _ = one_tree(RandomForestRegressor, soils(levels * 4), [1, 5, 9] * 4)
+    assert model.predict(soils(levels[2:])).tolist() == [9]
+    # An unseen level follows most of the rows, not its neighbour in value.
+    model, _ = one_tree(RandomForestRegressor, soils(levels + levels[1:2] * 9), [1, 5, 9] + [5] * 9)
+    assert model.predict(soils([new])).tolist() == [5]

@@ -1,6 +1,5 @@
 """Ready predictions must score as scikit-learn scores the estimator that made them."""
 
-import sys
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,6 @@ from estimators import small, table
 from quickwood import RandomForestClassifier, RandomForestRegressor
 from quickwood._input.targets import encode_labels, encode_numbers
 from quickwood._oob.scoring import Scorer
-from quickwood._optional import axes
 
 X, NUMBERS = table(200)
 WEIGHTS = np.arange(200.0) % 3
@@ -64,9 +62,3 @@ def test_every_spelling_of_a_score(target, scoring, name, sign, weights):
 def test_what_is_no_score_is_refused(scoring):
     with pytest.raises(ValueError, match="scoring"):
         Scorer(scoring, None)
-
-
-def test_a_missing_extra_names_its_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
-    with pytest.raises(ImportError, match=r'pip install "\.\[plot\]"'):
-        axes(None)

@@ -19,6 +19,7 @@ from estimators import (
     TREES,
     fitted,
     kinds_of_table,
+    one_tree,
     output,
     problem,
     small,
@@ -235,3 +236,18 @@ def test_from_sklearn_refuses_what_is_no_fitted_forest():
         quickwood.from_sklearn(Ridge())
     with pytest.raises(NotFittedError):
         quickwood.from_sklearn(sklearn.ensemble.RandomForestRegressor())
+
+
+def test_a_tree_of_depth_3000():
+    y = np.arange(3000) % 2
+    model, X = one_tree(RandomForestClassifier, np.arange(3000), y)
+    assert model[0].get_depth() == model[0].tree_.max_depth == 2999
+    assert model.decision_path(X)[0].sum(axis=1).max() == 3000
+    exported = model.to_sklearn()
+    for same in (
+        model,
+        pickle.loads(pickle.dumps(model)),
+        exported,
+        quickwood.from_sklearn(exported),
+    ):
+        assert_array_equal(same.predict(X), y)

@@ -7,9 +7,11 @@ import pytest
 import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 from scipy import stats
 
 import quickwood
+from estimators import assert_separated, one_tree
 from problems import (
     COLUMNS,
     CRITERIA,
@@ -251,3 +253,18 @@ def test_stumps_on_six_houses(counts, column, threshold, means):
     stump = quickwood.DecisionTreeRegressor(max_depth=1).fit(X[:, [column]], y, counts)
     assert stump.tree_.threshold[0] == threshold
     assert stump.predict([[threshold], [threshold + 0.25]]) == pytest.approx(means)
+
+
+@pytest.mark.parametrize("cls", [quickwood.RandomForestClassifier, quickwood.ExtraTreesClassifier])
+def test_one_value_and_missing_ones(cls):
+    assert_separated([7, 7, np.nan, np.nan, np.nan, 7], [0, 0, 1, 1, 1, 0], cls)
+
+
+@pytest.mark.parametrize("n_rows", [20_000, 80_000])
+def test_many_repeats_of_few_values(n_rows):
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(0, 3, n_rows), rng.integers(0, 2, n_rows)
+    model, _ = one_tree(quickwood.RandomForestClassifier, x, y)
+    assert model.estimators_[0].get_n_leaves() == 3
+    shares = np.bincount(x, y) / np.bincount(x)
+    assert_allclose(model.predict_proba([[0], [1], [2]])[:, 1], shares)

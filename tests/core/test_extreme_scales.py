@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import quickwood
+from estimators import one_tree
 from problems import CRITERIA
 from reference.criteria import CLASSIFICATION
 from reference.tree import assert_same_tree
@@ -112,3 +113,17 @@ def test_rows_whose_balanced_weights_vanish_are_left_out():
     tree = model.fit(X, y).estimators_[0].tree_
     assert tree.n_node_samples[0] == 6
     assert np.isfinite(tree.value).all()
+
+
+def test_tiny_targets():
+    y = np.array([1, 1, 3, 3]) * 1e-9
+    model, X = one_tree(quickwood.RandomForestRegressor, np.arange(4), y)
+    assert_array_equal(model.predict(X), y)
+
+
+@pytest.mark.parametrize("offset", [1e6, 1e8, 1e9, 1e12])
+def test_an_offset_does_not_drown_the_targets(offset):
+    y = offset + np.array([0, 0, 0, 0, 0, 1, 1, 1.0])
+    model, X = one_tree(quickwood.RandomForestRegressor, np.arange(8), y)
+    assert_array_equal(model.predict(X), y)
+    assert model.estimators_[0].tree_.impurity[0] == pytest.approx(0.234375, rel=1e-12)

@@ -5,6 +5,7 @@ import pandas as pd
 import scipy.sparse
 import sklearn.ensemble
 import sklearn.tree
+from numpy.testing import assert_array_equal
 from sklearn.base import is_classifier
 
 import quickwood
@@ -78,3 +79,15 @@ def kinds_of_table(n_rows=200):
     )
     wide = scipy.sparse.hstack([X * (X > 0), scipy.sparse.eye(n_rows)], format="csr")
     return {"array": X, "nan": holes, "frame": frame, "sparse": wide}, y
+
+
+def one_tree(cls, x, y):
+    """A forest of one tree that sees every row of one column, with its X."""
+    X = x if isinstance(x, pd.DataFrame) else np.asarray(x)[:, None]
+    return cls(1, bootstrap=False, max_features=None, random_state=0).fit(X, y), X
+
+
+def assert_separated(x, y, cls=quickwood.RandomForestClassifier):
+    """Assert that one tree on the column `x` tells the two classes apart."""
+    model, X = one_tree(cls, x, y)
+    assert_array_equal(model.predict_proba(X)[:, 1], y)

@@ -120,3 +120,21 @@ def test_probabilities_sum_to_one_and_agree_with_the_labels(voting):
     assert_allclose(shares.sum(axis=1), 1, rtol=0, atol=1e-12)
     assert_array_equal(model.predict(rows), shares.argmax(axis=1))
     assert_array_equal(model.predict_proba(rows[-1:]), shares[-1:])
+
+
+def test_probabilities_do_not_drift_in_large_batches():
+    X, y = np.random.default_rng(0).random((500, 4)).astype(np.float32), np.arange(500) % 7
+    model = RandomForestClassifier(20, min_samples_leaf=5, random_state=0).fit(X, y)
+    for rows in (X[:1], X, np.tile(X, (400, 1))):
+        shares = model.predict_proba(rows)
+        assert_allclose(shares.sum(axis=1), 1, rtol=0, atol=1e-12)
+        assert_array_equal(model.predict(rows), shares.argmax(axis=1))
+
+
+def test_many_threads_can_predict_with_one_model():
+    X, y = table(4000)
+    model = small(RandomForestRegressor).fit(X, y)
+    batches = [X[:size] for size in (1, 10, 4000)] * 8
+    with ThreadPoolExecutor(6) as pool:
+        for batch, result in zip(batches, pool.map(model.predict, batches), strict=True):
+            assert_array_equal(result, model.predict(X)[: len(batch)])
