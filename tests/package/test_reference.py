@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import sklearn
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn import ensemble, tree
 from sklearn.utils.fixes import parse_version
@@ -26,6 +26,11 @@ def audit(fitted, problem, w=None, **rules):
     Audit(fitted, problem.X, problem.y, w, rules, lambda path: range(problem.width), 1e-11).run()
 
 
+def is_defined(problem):
+    """scikit-learn's Poisson impurity is infinite if an output is 0 in every row with weight."""
+    return problem.criterion != "poisson" or np.average(problem.y, 0, problem.w).all()
+
+
 @pytest.mark.parametrize("splitter", ["best", "random"])
 @pytest.mark.parametrize("criterion", CRITERIA)
 @given(data=st.data(), params=limits())
@@ -33,6 +38,7 @@ def test_accepts_scikit_learn_trees(criterion, splitter, data, params):
     # Its random splitter may waste a feature's draw by sending NaN and all values the same way.
     fixed = {"columns": columns_among(PLAIN_COLUMNS)} if splitter == "random" else {}
     problem = data.draw(problems(criterion, rows=(2, 80), plain=True, **fixed))
+    assume(is_defined(problem))
     model = problem.fit(tree, "DecisionTree", splitter=splitter, **params)
     audit(model.tree_, problem, splitter=splitter, **params)
 
@@ -41,6 +47,7 @@ def test_accepts_scikit_learn_trees(criterion, splitter, data, params):
 @given(data=st.data())
 def test_accepts_scikit_learn_monotonic_trees(criterion, data):
     problem = data.draw(problems(criterion, rows=(10, 80), plain=True, classes=2, outputs=1))
+    assume(is_defined(problem))
     signs = data.draw(constraints(problem))
     model = problem.fit(tree, "DecisionTree", monotonic_cst=signs)
     audit(model.tree_, problem, monotonic_cst=signs)
