@@ -1,13 +1,11 @@
 //! Ranking, growth and prediction on one thread, at every SIMD level of this processor.
 
-use std::sync::Arc;
-
 use criterion::{BenchmarkId, Criterion as Bench, Throughput};
-use quickwood::bag::Bootstrap;
-use quickwood::grow::{Params, Splitter, Targets, Training, Weights, grow_trees};
-use quickwood::model::{Criterion, Forest, Task, Tree};
-use quickwood::predict::Voting;
-use quickwood::{Job, Matrix, SimdLevel};
+use quickwood::grow::{Params, Splitter};
+use quickwood::kinds::{Kind, Recipe};
+use quickwood::model::{Forest, Voting};
+use quickwood::sample::{Population, Sampler};
+use quickwood::{Categories, Dataset, FitPlan, Job, Matrix, SimdLevel, Targets};
 
 const ROWS: usize = 20_000;
 const COLUMNS: usize = 16;
@@ -16,25 +14,24 @@ const COLUMNS: usize = 16;
 struct Table {
     x: Vec<f32>,
     values: Vec<f64>,
-    task: Task,
+    recipe: Recipe,
     classes: Vec<u32>,
 }
 
 impl Table {
     /// Each column has at most `levels` values. With 0 `classes`, the task is regression.
-    fn new(levels: u32, classes: usize) -> Self {
+    fn new(levels: u32, classes: usize, criterion: &str) -> Self {
         let mut random = fastrand::Rng::with_seed(0);
         let x: Vec<_> =
             (0..ROWS * COLUMNS).map(|_| random.u32(..levels) as f32 / levels as f32).collect();
         let signal = |x: &[f32]| (3.0 * x[0] * x[1]).sin() + x[2] * x[2] + x[3] + 0.5 * x[4];
         let values: Vec<_> =
             x.chunks(COLUMNS).map(|x| (f64::from(signal(x)) + 0.5 * random.f64()) / 4.0).collect();
-        let task = match classes {
-            0 => Task::Regression { outputs: 1 },
-            _ => Task::Classification { classes: vec![classes] },
-        };
+        let (kind, counts) =
+            (Kind::choose(None, criterion).unwrap(), (classes > 0).then(|| vec![classes]));
+        let recipe = Recipe::new(kind, criterion, 1, counts).unwrap();
         let classes = values.iter().map(|value| (value * classes as f64) as u32).collect();
-        Self { x, values, task, classes }
+        Self { x, values, recipe, classes }
     }
 
     fn rows(&self, count: usize) -> Matrix<'_> {
@@ -42,20 +39,20 @@ impl Table {
     }
 
     fn fit(&self, job: &Job, params: &Params, trees: u32) -> Forest {
-        let bootstrap = Bootstrap::new(ROWS, ROWS, None).unwrap();
-        let training = Training {
-            x: &self.rows(ROWS),
-            task: &self.task,
-            targets: match self.task {
-                Task::Regression { .. } => Targets::Values(&self.values),
-                Task::Classification { .. } => Targets::Classes(&self.classes),
+        let everyone = Population { n_rows: ROWS, ..Population::default() };
+        let plan = FitPlan {
+            recipe: &self.recipe,
+            y: match self.recipe.kind().takes_classes() {
+                true => Targets::Classes(&self.classes),
+                false => Targets::Values(&self.values),
             },
-            weights: Weights::Drawn(&bootstrap),
+            sampler: &Sampler::bootstrap(everyone, &[ROWS]).unwrap().into(),
+            seeds: &Vec::from_iter(0..trees),
+            params,
+            categories: Categories::default(),
+            voting: Voting::Soft,
         };
-        let seeds: Vec<_> = (0..trees).collect();
-        let pack = |draft| Tree::new(&draft, COLUMNS, &self.task).map(Arc::new);
-        let trees = grow_trees(job, &training, params, &seeds, pack).unwrap();
-        Forest::new(COLUMNS, self.task.clone(), params.criterion, trees).unwrap()
+        quickwood::fit(job, &Dataset::new(self.rows(ROWS)), &plan).unwrap()
     }
 }
 
@@ -75,43 +72,44 @@ fn at_every_level<T>(
 
 /// A fit whose root may not split does little but rank the columns.
 fn ranking(bench: &mut Bench) {
-    let params = Params { min_samples_split: usize::MAX, ..Params::new(Criterion::Gini) };
+    let params = Params { min_samples_split: usize::MAX, ..Params::default() };
     for (case, levels) in [("continuous", 1 << 24), ("16 values", 16)] {
-        let table = Table::new(levels, 2);
+        let table = Table::new(levels, 2, "gini");
         at_every_level(bench, ("ranking", case), ROWS * COLUMNS, |job| table.fit(job, &params, 1));
     }
 }
 
 fn growth(bench: &mut Bench) {
     const TREES: u32 = 8;
-    let four_features = |criterion| Params { max_features: 4, ..Params::new(criterion) };
-    let random = Params { splitter: Splitter::Random, ..four_features(Criterion::Gini) };
+    let four_features = Params { max_features: 4, ..Params::default() };
+    let random = Params { splitter: Splitter::Random, ..four_features.clone() };
     let cases = [
-        ("2 classes", 1 << 24, 2, four_features(Criterion::Gini)),
-        ("20 classes", 1 << 24, 20, four_features(Criterion::Gini)),
-        ("16 values", 16, 2, four_features(Criterion::Gini)),
-        ("entropy", 1 << 24, 2, four_features(Criterion::Entropy)),
-        ("random cuts", 1 << 24, 2, random),
-        ("regression", 1 << 24, 0, Params::new(Criterion::SquaredError)),
+        ("2 classes", 1 << 24, 2, "gini", &four_features),
+        ("20 classes", 1 << 24, 20, "gini", &four_features),
+        ("16 values", 16, 2, "gini", &four_features),
+        ("entropy", 1 << 24, 2, "entropy", &four_features),
+        ("random cuts", 1 << 24, 2, "gini", &random),
+        ("regression", 1 << 24, 0, "squared_error", &Params::default()),
     ];
-    for (case, levels, classes, params) in cases {
-        let table = Table::new(levels, classes);
+    for (case, levels, classes, criterion, params) in cases {
+        let table = Table::new(levels, classes, criterion);
         let elements = ROWS * TREES as usize;
-        at_every_level(bench, ("growth", case), elements, |job| table.fit(job, &params, TREES));
+        at_every_level(bench, ("growth", case), elements, |job| table.fit(job, params, TREES));
     }
 }
 
 fn prediction(bench: &mut Bench) {
     for (name, classes, criterion) in
-        [("regression", 0, Criterion::SquaredError), ("20 classes", 20, Criterion::Gini)]
+        [("regression", 0, "squared_error"), ("20 classes", 20, "gini")]
     {
-        let table = Table::new(1 << 24, classes);
-        let params = Params { max_features: 4, ..Params::new(criterion) };
+        let table = Table::new(1 << 24, classes, criterion);
+        let params = Params { max_features: 4, ..Params::default() };
         let forest = table.fit(&Job::new(1), &params, 50);
         for rows in [1, 100, ROWS] {
-            let (x, mut out) = (table.rows(rows), vec![0.0; rows * table.task.channels()]);
+            let (x, mut out) =
+                (table.rows(rows), vec![0.0; rows * table.recipe.leaves().channels()]);
             at_every_level(bench, ("prediction", &format!("{name}, {rows} rows")), rows, |job| {
-                forest.predict(job, &x, Voting::Soft, &mut out).unwrap();
+                forest.predict(job, &x, &mut out).unwrap();
             });
         }
     }

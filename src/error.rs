@@ -1,6 +1,7 @@
 //! The one error type.
 
 use std::collections::TryReserveError;
+use std::fmt;
 
 /// Why a call failed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -8,6 +9,9 @@ pub enum Error {
     /// Data or a parameter that the caller must correct.
     #[error("{0}")]
     Invalid(String),
+    /// The same, at a known place in X.
+    #[error("{0}")]
+    InTable(Box<TableFault>),
     /// The system refused memory or threads.
     #[error("{0}")]
     Exhausted(String),
@@ -16,8 +20,33 @@ pub enum Error {
     Cancelled,
 }
 
+/// What is wrong in X, and where. The place is kept apart from the words, so that a caller can name
+/// the column, or count the row from the start of a longer table.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TableFault {
+    /// The message, with `{row}` and `{column}` standing for the place.
+    pub template: String,
+    /// None if the whole column is at fault.
+    pub row: Option<usize>,
+    /// The column of X.
+    pub column: usize,
+}
+
+impl fmt::Display for TableFault {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let message = self.template.replace("{column}", &self.column.to_string());
+        formatter.write_str(&message.replace("{row}", &self.row.unwrap_or(0).to_string()))
+    }
+}
+
 /// A result with this crate's [`Error`].
 pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub(crate) fn in_table(row: Option<usize>, column: usize, template: String) -> Self {
+        Self::InTable(Box::new(TableFault { template, row, column }))
+    }
+}
 
 impl From<TryReserveError> for Error {
     fn from(error: TryReserveError) -> Self {
@@ -35,3 +64,27 @@ macro_rules! ensure {
     };
 }
 pub(crate) use ensure;
+
+/// As [`ensure`], about a column of X. The message has `{{column}}` where it names the column.
+macro_rules! ensure_column {
+    ($column:expr, $condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::Error::in_table(None, $column, format!($($message)+)));
+        }
+    };
+}
+pub(crate) use ensure_column;
+
+/// The choice that has this `name`, or an error that lists the names which `parameter` accepts.
+pub(crate) fn choose<T>(
+    parameter: &str,
+    name: &str,
+    choices: impl Iterator<Item = (&'static str, T)> + Clone,
+) -> Result<T> {
+    let found = choices.clone().find(|(known, _)| *known == name);
+    found.map(|(_, choice)| choice).ok_or_else(|| {
+        let names: Vec<_> = choices.map(|(known, _)| known).collect();
+        Error::Invalid(format!("{parameter} must be one of {names:?}, not {name:?}"))
+    })
+}

@@ -1,31 +1,39 @@
 //! Exact random forests at histogram speed.
 //!
-//! Data flows from a borrowed [`Matrix`] through an [`encoding`] and [`grow`] into a [`model`],
-//! which predicts; [`prepare`] joins these steps.
-//! A [`Job`] gives each call its threads and a way to stop it.
+//! [`fit`] is the place to start. It takes a [`Dataset`] and a recipe from [`kinds`], learns an
+//! [`encoding`] of the columns, has [`grow`] make a tree from each bag that a [`sample::Sampler`]
+//! draws, and returns a [`model`]. A [`Job`] gives each call its threads and a way to stop it.
+//!
+//! docs/architecture.md has a map of the modules and a glossary.
 
-pub mod bag;
 #[cfg(feature = "python")]
 mod bindings;
-mod copies;
+mod dataset;
 pub mod encoding;
 mod error;
 pub mod explain;
-mod fingerprint;
+mod fit;
+mod grouping;
 pub mod grow;
 mod hash;
 mod job;
+pub mod kinds;
 pub mod matrix;
 mod memory;
 pub mod model;
 mod pool;
 pub mod predict;
-pub mod prepare;
+mod prepare;
+pub mod sample;
 mod simd;
+pub mod strategy;
+mod targets;
 
-pub use copies::find_copies;
-pub use error::{Error, Result};
-pub use fingerprint::fingerprint;
+pub use dataset::{Dataset, Findings, RankCache};
+pub use error::{Error, Result, TableFault};
+pub use fit::{FitPlan, fit};
 pub use job::Job;
 pub use matrix::Matrix;
+pub use prepare::Categories;
 pub use simd::SimdLevel;
+pub use targets::Targets;

@@ -1,6 +1,7 @@
 //! Buffers whose size the input controls: one that is too large is an error, not an abort.
 //!
-//! Small allocations cannot report a failure. So large ones fail early, while those still fit.
+//! A small allocation cannot report its failure, and aborts the process. So under a cap on the
+//! address space (`ulimit -v`), a large one is refused unless it leaves some headroom for those.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -16,7 +17,7 @@ const TEST_INTERVAL: usize = 4 << 20;
 
 /// A vector of zeros.
 pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
-    announce::<T>(len)?;
+    check_headroom::<T>(len)?;
     let mut buffer = bytemuck::try_zeroed_vec(len).map_err(|()| refusal::<T>(len))?;
     prefer_huge_pages(&mut buffer);
     Ok(buffer)
@@ -24,7 +25,7 @@ pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
 
 /// An empty vector with room for `len` items.
 pub(crate) fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
-    announce::<T>(len)?;
+    check_headroom::<T>(len)?;
     let mut buffer = Vec::new();
     buffer.try_reserve_exact(len).map_err(|_| refusal::<T>(len))?;
     prefer_huge_pages(buffer.spare_capacity_mut());
@@ -46,7 +47,7 @@ pub(crate) fn reserve<T>(buffer: &mut Vec<T>, additional: usize) -> Result<()> {
     fn grow<T>(buffer: &mut Vec<T>, additional: usize) -> Result<()> {
         const FIRST_BYTES: usize = 512;
         let added = additional.max(buffer.capacity()).max(FIRST_BYTES / size_of::<T>());
-        announce::<T>(added)?;
+        check_headroom::<T>(added)?;
         buffer.try_reserve_exact(added).map_err(|_| refusal::<T>(added))
     }
     if buffer.capacity() - buffer.len() < additional { grow(buffer, additional) } else { Ok(()) }
@@ -62,18 +63,32 @@ pub(crate) fn lengthen<T: Clone>(buffer: &mut Vec<T>, len: usize, filler: T) -> 
     Ok(())
 }
 
-/// Says that `len` items are about to be allocated, and fails if they would leave no headroom.
-///
-/// Work that is made of too many allocations to check each announces a bound on their sum.
-pub(crate) fn announce<T>(len: usize) -> Result<()> {
-    static ANNOUNCED: AtomicUsize = AtomicUsize::new(0);
+/// Fails if allocating `len` items would leave no headroom under a cap on the address space.
+pub(crate) fn check_headroom<T>(len: usize) -> Result<()> {
+    static REQUESTED: AtomicUsize = AtomicUsize::new(0);
     let bytes = len.saturating_mul(size_of::<T>());
-    if bytes >= TEST_INTERVAL - ANNOUNCED.fetch_add(bytes, Relaxed) % TEST_INTERVAL {
-        let mut trial = Vec::<u8>::new();
-        trial.try_reserve_exact(bytes.saturating_add(HEADROOM)).map_err(|_| refusal::<T>(len))?;
-        std::hint::black_box(trial);
+    let is_due = bytes >= TEST_INTERVAL - REQUESTED.fetch_add(bytes, Relaxed) % TEST_INTERVAL;
+    if is_due && address_space_left().is_some_and(|left| left.saturating_sub(HEADROOM) < bytes) {
+        return Err(refusal::<T>(len));
     }
     Ok(())
+}
+
+/// What the process may still map, if that is capped. This allocates nothing, so it works at the cap.
+#[cfg(target_os = "linux")]
+fn address_space_left() -> Option<usize> {
+    use std::io::Read;
+    let cap = rustix::process::getrlimit(rustix::process::Resource::As).current?;
+    let mut text = [0; 32];
+    let len = std::fs::File::open("/proc/self/statm").ok()?.read(&mut text).ok()?;
+    let pages: usize = str::from_utf8(&text[..len]).ok()?.split(' ').next()?.parse().ok()?;
+    Some(usize::try_from(cap).ok()?.saturating_sub(pages * rustix::param::page_size()))
+}
+
+/// Other systems do not enforce such a cap.
+#[cfg(not(target_os = "linux"))]
+fn address_space_left() -> Option<usize> {
+    None
 }
 
 #[cold]
@@ -86,9 +101,9 @@ fn refusal<T>(len: usize) -> Error {
 ///
 /// Systems promise more than they have, so a successful allocation does not prove that it fits.
 #[derive(Default)]
-pub(crate) struct Room(OnceLock<u64>);
+pub(crate) struct FreeMemory(OnceLock<u64>);
 
-impl Room {
+impl FreeMemory {
     /// Refuses `bytes` for `purpose` if filling them would exhaust the machine or the container.
     pub fn ensure(&self, bytes: usize, purpose: &str) -> Result<()> {
         const NOT_WORTH_ASKING: usize = 32 << 20;
@@ -107,9 +122,12 @@ impl Room {
     }
 }
 
-/// As [`Room::ensure`], for `len` items at once.
+/// Refuses `len` items for `purpose` if they exceed the free memory or a cap.
+///
+/// Work that is made of too many allocations to check each asks first for a bound on their sum.
 pub(crate) fn ensure_room<T>(len: usize, purpose: &str) -> Result<()> {
-    Room::default().ensure(len.saturating_mul(size_of::<T>()), purpose)
+    FreeMemory::default().ensure(len.saturating_mul(size_of::<T>()), purpose)?;
+    check_headroom::<T>(len)
 }
 
 /// What the machine has left, or the process's cgroup or any above it, if that is less.

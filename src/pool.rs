@@ -11,7 +11,7 @@ use std::{ptr, thread};
 
 use rayon::ThreadPool;
 
-use crate::memory::announce;
+use crate::memory::check_headroom;
 use crate::{Error, Result};
 
 /// How long a pool waits for another call. Starting it again takes a tiny part of this.
@@ -36,7 +36,7 @@ pub(crate) fn start_threads<T, E: std::error::Error>(
     start: impl FnOnce() -> std::result::Result<T, E>,
 ) -> Result<T> {
     // A new thread that finds no memory aborts the process.
-    announce::<u8>(count.saturating_mul(THREAD_BYTES))?;
+    check_headroom::<u8>(count.saturating_mul(THREAD_BYTES))?;
     start().map_err(|error| Error::Exhausted(format!("could not start threads: {error}")))
 }
 

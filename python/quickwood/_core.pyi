@@ -1,18 +1,22 @@
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from typing import Any, ClassVar, Literal, Self, final
+from typing import Any, ClassVar, Literal, Self, TypeAlias, Unpack, final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from quickwood._types import Growth
 
 __all__ = [
     "BUILD_PROFILE",
     "Bootstrap",
     "Categorical",
+    "Dataset",
     "Forest",
     "RankCache",
     "__version__",
-    "checksum",
+    "add_oob",
+    "balancing_factors",
     "draw_order",
     "find_copies",
     "fingerprint",
@@ -24,11 +28,12 @@ __all__ = [
     "save_with_sections",
     "shap_values",
     "simd_level",
-    "tally_oob",
     "thread_count",
     "tree_ensemble",
     "tree_seeds",
 ]
+
+_Features: TypeAlias = NDArray[Any] | tuple[NDArray[Any], ...] | Dataset
 
 __version__: str
 BUILD_PROFILE: Literal["debug", "release"]
@@ -43,25 +48,24 @@ def tree_ensemble(
 def simd_level() -> Literal["avx512", "avx2", "sse4.2", "portable"]: ...
 def thread_count(n_jobs: int | None = None) -> int: ...
 def tree_seeds(random_state: int, count: int) -> NDArray[np.uint32]: ...
-def checksum(X: NDArray[Any] | tuple[NDArray[Any], ...], n_jobs: int | None = None) -> int: ...
+def balancing_factors(totals: Sequence[float], whole: float) -> NDArray[np.float64]: ...
 def fingerprint(
-    X: NDArray[Any], y: ArrayLike, n_jobs: int | None = None, precise: Sequence[int] | None = None
+    X: _Features, y: ArrayLike, n_jobs: int | None = None, precise: Sequence[int] | None = None
 ) -> int: ...
 def find_copies(
-    X: NDArray[Any], y: ArrayLike, n_jobs: int | None = None
+    X: _Features, y: ArrayLike, n_jobs: int | None = None
 ) -> NDArray[np.uint32] | None: ...
 def draw_order(seed: int, path: Sequence[bool], n_features: int) -> list[int]: ...
 def shap_values(
     forest: Forest,
-    X: NDArray[Any],
+    X: _Features,
     n_jobs: int | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
 def oob_importances(
     forest: Forest,
-    X: NDArray[Any],
+    X: _Features,
     y: ArrayLike,
-    bags: tuple[Bootstrap, ArrayLike],
     feature_groups: ArrayLike,
     *,
     method: str = "permutation",
@@ -72,9 +76,8 @@ def oob_importances(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], int]: ...
 def oob_shuffles(
     forest: Forest,
-    X: NDArray[Any],
+    X: _Features,
     y: ArrayLike,
-    bags: tuple[Bootstrap, ArrayLike],
     feature_groups: ArrayLike,
     tree: int,
     *,
@@ -84,16 +87,15 @@ def oob_shuffles(
 ) -> tuple[NDArray[np.float64], NDArray[np.uint32], NDArray[np.uint32]]: ...
 def proximity(
     forest: Forest,
-    X: NDArray[Any],
-    Y: NDArray[Any] | None = None,
+    X: _Features,
+    Y: _Features | None = None,
     top_k: int | None = None,
     n_jobs: int | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> tuple[NDArray[np.float64], NDArray[np.int32], NDArray[np.int64]]: ...
-def tally_oob(
+def add_oob(
     forest: Forest,
-    X: NDArray[Any],
-    bags: tuple[Bootstrap, ArrayLike],
+    X: _Features,
     stages: Sequence[int],
     sums: NDArray[np.float64],
     counts: NDArray[np.uint32],
@@ -104,7 +106,7 @@ def tally_oob(
 ) -> None: ...
 def predict_spread(
     forest: Forest,
-    X: NDArray[Any],
+    X: _Features,
     n_jobs: int | None = None,
 ) -> NDArray[np.float64]: ...
 
@@ -123,6 +125,15 @@ class Bootstrap:
     ) -> Self: ...
     def absences(self, seeds: ArrayLike, n_jobs: int | None = None) -> NDArray[np.uint32]: ...
     def rows(self, seed: int) -> NDArray[np.int32]: ...
+
+@final
+class Dataset:
+    def __new__(
+        cls, X: NDArray[Any] | tuple[NDArray[Any], ...], n_jobs: int | None = None
+    ) -> Self: ...
+    def verify(self, n_jobs: int | None = None) -> None: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
 
 @final
 class RankCache: ...
@@ -144,41 +155,35 @@ class Categorical:
 class Forest:
     @staticmethod
     def fit(
-        X: NDArray[Any],
+        X: _Features,
         y: ArrayLike,
         *,
+        kind: str | None = None,
         criterion: str = "squared_error",
         n_classes: Sequence[int] | None = None,
+        voting: str = "soft",
+        bootstrap: bool | Bootstrap = ...,
         sample_weight: ArrayLike | None = None,
         seeds: ArrayLike | None = None,
-        bootstrap: bool | Bootstrap = ...,
-        balance_draws: bool = False,
-        splitter: str = "best",
-        max_features: int | None = None,
-        max_depth: int | None = None,
-        min_samples_split: int = 2,
-        min_samples_leaf: int = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        min_impurity_decrease: float = 0.0,
-        max_leaf_nodes: int | None = None,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: Sequence[int] | None = None,
-        voting: str = "soft",
         categorical: Categorical | None = None,
         first_tree: int = 0,
+        ranks: RankCache | None = None,
         n_jobs: int | None = None,
         progress: Callable[[int], object] | None = None,
-        ranks: RankCache | None = None,
-        summarise_splits: bool = False,
+        **growth: Unpack[Growth],
     ) -> Forest: ...
-    def predict(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.float64]: ...
-    def predict_classes(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.int64]: ...
+    def predict(self, X: _Features, n_jobs: int | None = None) -> NDArray[np.float64]: ...
+    def predict_classes(self, X: _Features, n_jobs: int | None = None) -> NDArray[np.int64]: ...
     def predict_oob(
-        self, X: NDArray[Any], bootstrap: Bootstrap, seeds: ArrayLike, n_jobs: int | None = None
+        self,
+        X: _Features,
+        bootstrap: Bootstrap | None = None,
+        seeds: ArrayLike | None = None,
+        n_jobs: int | None = None,
     ) -> NDArray[np.float64]: ...
     def with_leaf_targets(
         self,
-        X: NDArray[Any],
+        X: _Features,
         y: ArrayLike,
         bags: tuple[Bootstrap, ArrayLike] | None = None,
         sample_weight: ArrayLike | None = None,
@@ -186,25 +191,26 @@ class Forest:
     ) -> Forest: ...
     def predict_quantiles(
         self,
-        X: NDArray[Any],
+        X: _Features,
         quantiles: Sequence[float],
         n_jobs: int | None = None,
         *,
+        out_of_bag: bool = False,
         bags: tuple[Bootstrap, ArrayLike] | None = None,
     ) -> NDArray[np.float64]: ...
     def _predict_outline(
         self,
-        X: NDArray[Any],
+        X: _Features,
         limits: Sequence[tuple[Sequence[float], float]],
-        bags: tuple[Bootstrap, ArrayLike] | None = None,
+        out_of_bag: bool = False,
         n_jobs: int | None = None,
     ) -> NDArray[np.float64]: ...
-    def apply(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.int64]: ...
+    def apply(self, X: _Features, n_jobs: int | None = None) -> NDArray[np.int64]: ...
     def decision_path(
-        self, X: NDArray[Any], n_jobs: int | None = None
+        self, X: _Features, n_jobs: int | None = None
     ) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
     def importances(self, n_jobs: int | None = None) -> NDArray[np.float64]: ...
-    def encode(self, X: NDArray[Any]) -> NDArray[np.float32]: ...
+    def encode(self, X: _Features) -> NDArray[np.float32]: ...
     def without_encoding(self) -> Forest: ...
     def recoded(
         self, column: int, codes: Sequence[int], pool: tuple[int, int] | None = None
@@ -225,6 +231,11 @@ class Forest:
         criterion: str = "squared_error",
         n_classes: Sequence[int] | None = None,
     ) -> Forest: ...
+    def with_bags(self, bootstrap: Bootstrap | None, seeds: ArrayLike) -> Forest: ...
+    @property
+    def seeds(self) -> NDArray[np.uint32] | None: ...
+    @property
+    def bootstrap(self) -> Bootstrap | None: ...
     def leaf_mask(self) -> NDArray[np.bool_]: ...
     def select(self, trees: Sequence[int]) -> Forest: ...
     @staticmethod

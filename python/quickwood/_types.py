@@ -1,7 +1,7 @@
 """Names for the types that the estimators share."""
 
-from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,3 +22,20 @@ MaxFeatures: TypeAlias = Literal["sqrt", "log2"] | float | None
 ClassWeight: TypeAlias = str | dict[Any, float] | list[dict[Any, float]] | None
 OobScore: TypeAlias = bool | str | Callable[..., float]
 Scoring: TypeAlias = str | Callable[..., float] | None
+
+
+class Growth(TypedDict, total=False):
+    """The keywords of ``core.Forest.fit`` that say how each tree grows."""
+
+    splitter: str
+    max_features: int | None
+    max_depth: int | None
+    min_samples_split: int
+    min_samples_leaf: int
+    min_weight_fraction_leaf: float
+    min_impurity_decrease: float
+    max_leaf_nodes: int | None
+    ccp_alpha: float
+    monotonic_cst: Sequence[int] | None
+    balance_draws: bool
+    summarise_splits: bool

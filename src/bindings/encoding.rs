@@ -5,10 +5,11 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::arrays::{Array, Contiguous, shaped};
-use super::forest::Forest;
-use crate::encoding::{Encoding, Pool, Precision, Rows, Shift, Step, Transform};
-use crate::prepare::Categories;
-use crate::{Result, model};
+use super::forest::PyForest;
+use super::predict::per_row;
+use crate::encoding::{Encoding, Pool, Precision, Shift, Step, Transform};
+use crate::model::Forest;
+use crate::{Categories, Result};
 
 /// The columns of X that hold codes of levels: from 0, with NaN or -1 for a missing value.
 ///
@@ -30,18 +31,13 @@ pub(super) struct Categorical {
 }
 
 impl Categorical {
-    pub fn categories<'a>(
-        &'a self,
-        groups: Option<&'a [u32]>,
-        first_tree: usize,
-    ) -> Categories<'a> {
+    pub fn categories(&self, first_tree: usize) -> Categories<'_> {
         Categories {
             columns: &self.columns,
             companions: &self.companions,
             unsupervised: !self.supervised,
-            hide_levels: self.hide_levels && self.supervised,
+            hide_levels: self.hide_levels,
             weights: self.weights.as_deref(),
-            groups,
             seed: self.seed,
             first_tree,
         }
@@ -66,11 +62,11 @@ impl Categorical {
 }
 
 #[pymethods]
-impl Forest {
+impl PyForest {
     /// The float32 columns that the trees test, for new rows.
     fn encode<'py>(&self, X: &Bound<'py, PyAny>) -> PyResult<Array<'py, f32>> {
         let width = self.model.n_features();
-        self.per_row((X, Rows::New), (model::Forest::work, Some(1)), &[width], |_, x, out| {
+        per_row(&self.model, (X, Forest::encode), (Forest::work, Some(1)), &[width], |_, x, out| {
             x.read(0..x.n_rows(), 0..width, out, [width, 1]);
             Ok(())
         })
@@ -92,8 +88,8 @@ impl Forest {
     }
 
     /// The same trees, for the columns that `encode` returns.
-    fn without_encoding(&self) -> Result<Self> {
-        Self::new(self.model.without_encoding(), self.voting)
+    fn without_encoding(&self) -> Self {
+        self.model.without_encoding().into()
     }
 
     /// Whether the trees test anything but the columns of X cast to float32.
@@ -111,7 +107,7 @@ impl Forest {
         let pool = pool.map(|(code, n_codes)| Pool { code, n_codes });
         let identity = Encoding::identity(self.model.n_sources());
         let encoding = self.model.encoding().unwrap_or(&identity).recoded(column, &codes, pool)?;
-        Self::new(self.model.clone().with_encoding(encoding.into())?, self.voting)
+        self.model.clone().with_encoding(encoding.into()).map(Self::from)
     }
 }
 

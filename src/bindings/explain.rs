@@ -1,18 +1,16 @@
-//! Explanations of a [`Forest`]. `quickwood` wraps them in results that have names and plots.
+//! Explanations of a [`PyForest`]. `quickwood` wraps them in results that have names and plots.
 
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
 use super::arrays::{Array, Contiguous, Vector, shaped};
-use super::bootstrap::Bags;
-use super::features::Features;
-use super::forest::Forest;
+use super::dataset::features_of;
+use super::forest::PyForest;
 use super::names::Named;
 use super::run::Call;
-use crate::explain::{Method, Shuffles, Training};
+use crate::explain::{Method, OobTable, Shuffles};
 use crate::memory::collect;
-use crate::model;
-use crate::predict::Bagging;
+use crate::model::Forest;
 
 /// Exact path-dependent SHAP values, rows by features by channels, and each channel's base value.
 ///
@@ -20,36 +18,35 @@ use crate::predict::Bagging;
 #[pyfunction]
 #[pyo3(signature = (forest, X, n_jobs=None, progress=None))]
 pub(super) fn shap_values<'py>(
-    forest: &Forest,
+    forest: &PyForest,
     X: &Bound<'py, PyAny>,
     n_jobs: Option<isize>,
     progress: Option<Bound<'py, PyAny>>,
 ) -> PyResult<(Array<'py, f64>, Vector<'py, f64>)> {
-    let (py, features, model) = (X.py(), Features::new(X)?, &forest.model);
+    let (py, features, model) = (X.py(), features_of(X)?, &forest.model);
     let x = model.encode(features.matrix()?)?;
-    let shape = [x.n_rows(), model.n_sources(), model.task().channels()];
+    let shape = [x.n_rows(), model.n_sources(), model.leaf_layout().channels()];
     let per_row = model.n_nodes().saturating_add(shape[1].saturating_mul(shape[2]));
     let call = Call { work: per_row.saturating_mul(x.n_rows() + 16), n_jobs, progress };
-    let shap = call.run(py, |job| model.shap(job, &x, forest.voting, &forest.shap_memo))?;
+    let shap = call.run(py, |job| model.shap(job, &x, &forest.shap_memo))?;
     Ok((shaped(py, shap.values, &shape), shap.base.into_pyarray(py)))
 }
 
 /// Each group of features' out-of-bag importance: mean, standard deviation and number of trees.
 ///
-/// X, `y` and `bags`, a `Bootstrap` and seeds, must be those of the fit. `feature_groups` numbers
+/// X and `y` must be those of the fit, and the forest must know its bags. `feature_groups` numbers
 /// the group of each feature, from 0. `method` is "permutation" or "impurity". With `donors`, as
 /// many row numbers as X has rows, shuffles take their values from those rows, and trees count by
 /// the weight of their out-of-bag rows.
 #[pyfunction]
 #[pyo3(signature = (
-    forest, X, y, bags, feature_groups, *, method="permutation", sample_weight=None,
+    forest, X, y, feature_groups, *, method="permutation", sample_weight=None,
     donors=None, n_jobs=None, progress=None,
 ))]
 pub(super) fn oob_importances<'py>(
-    forest: &Forest,
+    forest: &PyForest,
     X: &Bound<'py, PyAny>,
     y: &Bound<'py, PyAny>,
-    bags: Bags<'py>,
     feature_groups: &Bound<'py, PyAny>,
     method: &str,
     sample_weight: Option<&Bound<'py, PyAny>>,
@@ -58,17 +55,12 @@ pub(super) fn oob_importances<'py>(
     progress: Option<Bound<'py, PyAny>>,
 ) -> PyResult<(Vector<'py, f64>, Vector<'py, f64>, usize)> {
     let (py, model, method) = (X.py(), &forest.model, Method::parse(method)?);
-    let found = on_training(
-        model,
-        (X, y, bags),
-        [sample_weight, donors],
-        feature_groups,
-        |training, groups| {
+    let found =
+        on_training(model, (X, y), [sample_weight, donors], feature_groups, |training, groups| {
             let call =
                 Call { work: model.work(training.x.n_rows()).saturating_mul(8), n_jobs, progress };
             call.run(py, |job| model.oob_importances(job, training, groups, method))
-        },
-    )?;
+        })?;
     Ok((found.mean.into_pyarray(py), found.std.into_pyarray(py), found.n_trees))
 }
 
@@ -78,13 +70,12 @@ pub(super) fn oob_importances<'py>(
 /// leaf; and a table of group, row and leaf, by rising group, wherever a shuffle changes the leaf.
 #[pyfunction]
 #[pyo3(signature = (
-    forest, X, y, bags, feature_groups, tree, *, sample_weight=None, donors=None, n_jobs=None,
+    forest, X, y, feature_groups, tree, *, sample_weight=None, donors=None, n_jobs=None,
 ))]
 pub(super) fn oob_shuffles<'py>(
-    forest: &Forest,
+    forest: &PyForest,
     X: &Bound<'py, PyAny>,
     y: &Bound<'py, PyAny>,
-    bags: Bags<'py>,
     feature_groups: &Bound<'py, PyAny>,
     tree: usize,
     sample_weight: Option<&Bound<'py, PyAny>>,
@@ -92,17 +83,12 @@ pub(super) fn oob_shuffles<'py>(
     n_jobs: Option<isize>,
 ) -> PyResult<(Array<'py, f64>, Array<'py, u32>, Array<'py, u32>)> {
     let (py, model) = (X.py(), &forest.model);
-    let found = on_training(
-        model,
-        (X, y, bags),
-        [sample_weight, donors],
-        feature_groups,
-        |training, groups| {
+    let found =
+        on_training(model, (X, y), [sample_weight, donors], feature_groups, |training, groups| {
             let call = Call::new(model.work(training.x.n_rows()), n_jobs);
             call.run(py, |job| model.oob_shuffles(job, training, groups, tree))
-        },
-    )?;
-    let (Shuffles { predictions, leaves, moves }, width) = (found, model.task().channels());
+        })?;
+    let (Shuffles { predictions, leaves, moves }, width) = (found, model.leaf_layout().channels());
     let shapes = [[predictions.len() / width, width], [leaves.len(), 2], [moves.len(), 3]];
     let moves = collect(moves.iter().map(|moved| [moved.group, moved.row, moved.summary]))?;
     Ok((
@@ -114,20 +100,20 @@ pub(super) fn oob_shuffles<'py>(
 
 /// Calls `work` with the training table as the trees saw it, and the group of each feature.
 fn on_training<'py, T>(
-    model: &model::Forest,
-    (X, y, bags): (&Bound<'py, PyAny>, &Bound<'py, PyAny>, Bags<'py>),
+    model: &Forest,
+    (X, y): (&Bound<'py, PyAny>, &Bound<'py, PyAny>),
     [sample_weight, donors]: [Option<&Bound<'py, PyAny>>; 2],
     feature_groups: &Bound<'py, PyAny>,
-    work: impl FnOnce(Training, &[u32]) -> PyResult<T>,
+    work: impl FnOnce(OobTable, &[u32]) -> PyResult<T>,
 ) -> PyResult<T> {
-    let (features, Bagging { bootstrap, seeds }) = (Features::new(X)?, bags.get());
+    let features = features_of(X)?;
     let (y, weights) = (Contiguous::new(y)?, Contiguous::optional(sample_weight)?);
     let feature_groups: Vec<u32> = Contiguous::new(feature_groups)?.values().to_vec();
-    let x = model.encode_training(features.matrix()?, bootstrap.groups())?;
+    let x = model.encode_training(features.matrix()?)?;
     let weights = weights.as_ref().map(Contiguous::values);
     let donors = Contiguous::optional(donors)?;
     let donors = donors.as_ref().map(Contiguous::values);
-    work(Training { x: &x, y: y.values(), weights, donors, bootstrap, seeds }, &feature_groups)
+    work(OobTable { x: &x, y: y.values(), weights, donors }, &feature_groups)
 }
 
 /// The share of trees in which each row of X meets each of Y, or of X, in a leaf.
@@ -136,7 +122,7 @@ fn on_training<'py, T>(
 #[pyfunction]
 #[pyo3(signature = (forest, X, Y=None, top_k=None, n_jobs=None, progress=None))]
 pub(super) fn proximity<'py>(
-    forest: &Forest,
+    forest: &PyForest,
     X: &Bound<'py, PyAny>,
     Y: Option<&Bound<'py, PyAny>>,
     top_k: Option<usize>,
@@ -144,7 +130,7 @@ pub(super) fn proximity<'py>(
     progress: Option<Bound<'py, PyAny>>,
 ) -> PyResult<(Vector<'py, f64>, Vector<'py, i32>, Vector<'py, i64>)> {
     let (py, model) = (X.py(), &forest.model);
-    let (features, others) = (Features::new(X)?, Y.map(Features::new).transpose()?);
+    let (features, others) = (features_of(X)?, Y.map(features_of).transpose()?);
     let x = model.encode(features.matrix()?)?;
     let y = match &others {
         Some(others) => Some(model.encode(others.matrix()?)?),

@@ -7,15 +7,14 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::arrays::Contiguous;
-use super::run::Call;
 use crate::matrix::{Dtype, Strided};
 use crate::{Matrix, Result};
 
 /// Keeps the caller's arrays alive while a [`Matrix`] points into them.
 pub(super) enum Features<'py> {
-    Dense(Array<'py>),
+    Dense(RealArray<'py>),
     /// Side by side, each with its mask of missing rows, if it has one.
-    Blocks(Vec<(Array<'py>, Option<Contiguous<'py, u8>>)>),
+    Blocks(Vec<(RealArray<'py>, Option<Contiguous<'py, u8>>)>),
     Sparse(Matrix<'static>),
 }
 
@@ -32,16 +31,24 @@ impl<'py> Features<'py> {
         {
             return Ok(Self::Sparse(matrix));
         }
-        Array::new(x).map(Self::Dense)
+        RealArray::new(x).map(Self::Dense)
     }
 
     /// A column or several: an array, or a pair of an array and the mask of its missing rows.
-    fn block(block: &Bound<'py, PyAny>) -> PyResult<(Array<'py>, Option<Contiguous<'py, u8>>)> {
+    fn block(block: &Bound<'py, PyAny>) -> PyResult<(RealArray<'py>, Option<Contiguous<'py, u8>>)> {
         let Ok(pair) = block.cast::<PyTuple>() else {
-            return Ok((Array::with_rank(block, 1)?, None));
+            return Ok((RealArray::with_rank(block, 1)?, None));
         };
         let (values, missing): (Bound<PyAny>, Bound<PyAny>) = pair.extract()?;
-        Ok((Array::with_rank(&values, 1)?, Some(Contiguous::new(&missing)?)))
+        Ok((RealArray::with_rank(&values, 1)?, Some(Contiguous::new(&missing)?)))
+    }
+
+    /// Keeps `x`, which these features were made from.
+    pub fn hold(&self, x: &Bound<PyAny>) -> Held {
+        match self {
+            Self::Dense(_) | Self::Blocks(_) => Held::Arrays(x.clone().unbind()),
+            Self::Sparse(matrix) => Held::Sparse(matrix.clone()),
+        }
     }
 
     pub fn matrix(&self) -> Result<Matrix<'_>> {
@@ -59,23 +66,30 @@ impl<'py> Features<'py> {
     }
 }
 
-/// A hash of the bytes of X, to tell whether anything has written to it since an earlier call.
-#[pyfunction]
-#[pyo3(signature = (X, n_jobs=None))]
-pub(super) fn checksum(X: &Bound<PyAny>, n_jobs: Option<isize>) -> PyResult<u64> {
-    let features = Features::new(X)?;
-    let x = features.matrix()?;
-    Call::new(x.n_rows().saturating_mul(x.n_columns()) / 2, n_jobs)
-        .run(X.py(), |job| x.checksum(job))
+/// An X that is kept from one call to the next.
+pub(super) enum Held {
+    /// As Python gave it, to be borrowed again for each call.
+    Arrays(Py<PyAny>),
+    /// Our own copy.
+    Sparse(Matrix<'static>),
+}
+
+impl Held {
+    pub fn features<'py>(&self, py: Python<'py>) -> PyResult<Features<'py>> {
+        match self {
+            Self::Arrays(x) => Features::new(x.bind(py)),
+            Self::Sparse(matrix) => Ok(Features::Sparse(matrix.clone())),
+        }
+    }
 }
 
 /// An array of real numbers.
-pub(super) struct Array<'py> {
+pub(super) struct RealArray<'py> {
     array: Bound<'py, PyUntypedArray>,
     dtype: Dtype,
 }
 
-impl<'py> Array<'py> {
+impl<'py> RealArray<'py> {
     /// Borrows a two-dimensional array. Only types that the processor cannot read are copied.
     pub fn new(x: &Bound<'py, PyAny>) -> PyResult<Self> {
         Self::with_rank(x, 2)

@@ -1,4 +1,4 @@
-//! A [`Forest`] as a model file, and the sections that the package adds to one.
+//! A [`PyForest`] as a model file, and the sections that the package adds to one.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,15 +7,10 @@ use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use super::forest::Forest;
-use super::names::Named;
+use super::forest::PyForest;
 use super::run::Call;
 use crate::Result;
-use crate::model::{self, Sections, seal, unseal, write_atomically};
-use crate::predict::Voting;
-
-/// The section of a model file that names its voting, unless that is soft.
-const VOTING: &str = "voting";
+use crate::model::{Forest, Sections, seal, unseal, write_atomically};
 
 /// Reads or writes a file, and raises what `open` would: an `OSError` with `errno` and `filename`.
 fn file_call<T: Send>(
@@ -39,16 +34,15 @@ fn file_call<T: Send>(
     })
 }
 
-impl Forest {
+impl PyForest {
     fn file_contents(&self, py: Python<'_>, n_jobs: Option<isize>) -> PyResult<Vec<u8>> {
-        let voting = (self.voting != Voting::Soft).then(|| (VOTING, self.voting.name().as_bytes()));
         Call { n_jobs, ..self.over_nodes() }
-            .run(py, |job| self.model.to_bytes(job, &Sections::from_iter(voting)))
+            .run(py, |job| self.model.to_bytes(job, &Sections::new()))
     }
 }
 
 #[pymethods]
-impl Forest {
+impl PyForest {
     /// The contents of a model file.
     #[pyo3(signature = (n_jobs=None))]
     fn to_bytes<'py>(
@@ -67,11 +61,8 @@ impl Forest {
     #[staticmethod]
     #[pyo3(signature = (data, n_jobs=None))]
     fn from_bytes(py: Python<'_>, data: &[u8], n_jobs: Option<isize>) -> PyResult<Self> {
-        Call::new(data.len().saturating_mul(4), n_jobs).run(py, |job| {
-            let (model, sections) = model::Forest::from_bytes(job, data)?;
-            let voting = sections.get(VOTING).map(|name| String::from_utf8_lossy(name));
-            Self::new(model, voting.map_or(Ok(Voting::Soft), |name| Voting::parse(&name))?)
-        })
+        Call::new(data.len().saturating_mul(4), n_jobs)
+            .run(py, |job| Forest::from_bytes(job, data).map(|(model, _)| model.into()))
     }
 
     /// Writes a model file. If that fails, any earlier file at `path` stays whole.

@@ -10,28 +10,28 @@ use super::names::Named;
 use super::run::Call;
 use crate::Result;
 use crate::explain::ShapMemo;
-use crate::model::{self, Tree};
-use crate::predict::Voting;
+use crate::model::{Forest, Tree, Voting};
 
 /// Fitted trees that predict together. Make one with `fit`, `load` or `from_bytes`.
 ///
 /// X is a two-dimensional NumPy array or a CSR or CSC matrix, of any real type and layout, in
 /// which NaN is a missing value. It may also be a tuple of arrays that stand side by side, where
-/// a column may be a pair of its values and a mask of the missing ones. `n_jobs` is as in
+/// a column may be a pair of its values and a mask of the missing ones, or a `Dataset`.
+/// `n_jobs` is as in
 /// `thread_count`, and never changes a result.
-#[pyclass(frozen, module = "quickwood.core")]
-pub(super) struct Forest {
-    pub model: model::Forest,
-    pub voting: Voting,
+#[pyclass(frozen, name = "Forest", module = "quickwood.core")]
+pub(super) struct PyForest {
+    pub model: Forest,
     pub shap_memo: ShapMemo,
 }
 
-impl Forest {
-    pub fn new(model: model::Forest, voting: Voting) -> Result<Self> {
-        voting.check(model.task())?;
-        Ok(Self { model, voting, shap_memo: ShapMemo::default() })
+impl From<Forest> for PyForest {
+    fn from(model: Forest) -> Self {
+        Self { model, shap_memo: ShapMemo::default() }
     }
+}
 
+impl PyForest {
     /// A call that visits every node once.
     pub fn over_nodes(&self) -> Call<'static> {
         Call::new(self.model.n_nodes().saturating_mul(20), None)
@@ -43,7 +43,7 @@ impl Forest {
 }
 
 #[pymethods]
-impl Forest {
+impl PyForest {
     /// Each feature's share of the fall in impurity, averaged over the trees that split.
     #[pyo3(signature = (n_jobs=None))]
     fn importances<'py>(
@@ -57,15 +57,16 @@ impl Forest {
 
     /// The forest of the trees at these positions. Forests share trees, so none is copied.
     fn select(&self, trees: Vec<usize>) -> Result<Self> {
-        Self::new(self.model.select(trees)?, self.voting)
+        self.model.select(trees).map(Self::from)
     }
 
     /// The forest of all the trees of `forests`, which votes as the first does unless told.
     #[staticmethod]
     #[pyo3(signature = (forests, voting=None))]
     fn concatenate(forests: Vec<Bound<Self>>, voting: Option<&str>) -> Result<Self> {
-        let model = model::Forest::concat(forests.iter().map(|forest| &forest.get().model))?;
-        Self::new(model, voting.map_or(Ok(forests[0].get().voting), Voting::parse)?)
+        let model = Forest::concat(forests.iter().map(|forest| &forest.get().model))?;
+        let voting = voting.map_or(Ok(model.voting()), Voting::parse)?;
+        model.with_voting(voting).map(Self::from)
     }
 
     fn __repr__(&self) -> String {
@@ -88,25 +89,25 @@ impl Forest {
     /// The number of columns of y.
     #[getter]
     fn n_outputs(&self) -> usize {
-        self.model.task().outputs()
+        self.model.leaf_layout().outputs()
     }
 
     /// The number of classes of each output; None in regression.
     #[getter]
     fn n_classes(&self) -> Option<Vec<usize>> {
-        self.model.criterion().classifies().then(|| self.model.task().classes().to_vec())
+        Some(self.model.leaf_layout().classes().to_vec()).filter(|classes| !classes.is_empty())
     }
 
     /// The impurity that the trees reduce.
     #[getter]
     fn criterion(&self) -> &'static str {
-        self.model.criterion().name()
+        self.model.recipe().criterion()
     }
 
     /// "soft" if the trees' probabilities are averaged, "hard" if each tree casts one vote.
     #[getter]
     fn voting(&self) -> &'static str {
-        self.voting.name()
+        self.model.voting().name()
     }
 
     /// The number of splits and leaves in each tree.

@@ -3,8 +3,8 @@
 //! Only new fits are held to these limits. Saved and merged forests may be larger.
 
 use crate::Result;
-use crate::bag::Bootstrap;
 use crate::error::ensure;
+use crate::sample::Sampler;
 
 /// The estimators' rule for `n_estimators` has the same number.
 const MOST_TREES: usize = 1_000_000;
@@ -21,8 +21,8 @@ pub(super) fn check_trees(count: usize) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn check_draws(bootstrap: &Bootstrap) -> Result<()> {
-    let (draws, n_rows) = (bootstrap.draws(), bootstrap.n_rows());
+pub(super) fn check_draws(sampler: &Sampler) -> Result<()> {
+    let (draws, n_rows) = (sampler.draws(), sampler.n_rows());
     let most = n_rows.saturating_mul(MOST_DRAWS_PER_ROW).max(DRAWS_ALWAYS_ALLOWED);
     ensure!(
         draws <= most,

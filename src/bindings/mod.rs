@@ -2,39 +2,51 @@
 #![allow(non_snake_case, reason = "Python spells tables of features `X` and `Y`")]
 #![allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
 
-mod allocator;
 mod arrays;
-mod bootstrap;
+mod dataset;
 mod encoding;
 mod explain;
 mod features;
 mod files;
 mod fit;
 mod forest;
-mod labels;
 mod limits;
 mod names;
 mod nodes;
+mod oob;
 mod predict;
 mod quantiles;
 mod run;
+mod sampling;
 mod sparse;
-mod tally;
+mod targets;
 mod threads;
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::Error;
+use crate::{Error, TableFault};
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
             Error::Invalid(message) => PyValueError::new_err(message),
+            Error::InTable(fault) => {
+                Python::attach(|py| table_error(py, *fault).unwrap_or_else(|e| e))
+            }
             Error::Exhausted(message) => PyMemoryError::new_err(message),
             Error::Cancelled => PyKeyboardInterrupt::new_err(()),
         }
     }
+}
+
+/// A `ValueError` that also has the fields of `fault` as attributes.
+fn table_error(py: Python<'_>, fault: TableFault) -> PyResult<PyErr> {
+    let error = PyValueError::new_err(fault.to_string());
+    error.value(py).setattr("template", fault.template)?;
+    error.value(py).setattr("row", fault.row)?;
+    error.value(py).setattr("column", fault.column)?;
+    Ok(error)
 }
 
 /// The compiled engine. `quickwood.core` is its public face.
@@ -44,27 +56,27 @@ mod _core {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use super::bootstrap::{Bootstrap, tree_seeds};
+    use super::dataset::{PyDataset, PyRankCache, find_copies, fingerprint};
     #[pymodule_export]
     use super::encoding::Categorical;
     #[pymodule_export]
     use super::explain::{oob_importances, oob_shuffles, proximity, shap_values};
     #[pymodule_export]
-    use super::features::checksum;
-    #[pymodule_export]
     use super::files::{read_sections, save_with_sections};
     #[pymodule_export]
-    use super::fit::{RankCache, draw_order, find_copies, fingerprint};
+    use super::fit::draw_order;
     #[pymodule_export]
-    use super::forest::Forest;
+    use super::forest::PyForest;
     #[pymodule_export]
     use super::nodes::tree_ensemble;
+    #[pymodule_export]
+    use super::oob::add_oob;
     #[pymodule_export]
     use super::quantiles::predict_spread;
     #[pymodule_export]
     use super::run::simd_level;
     #[pymodule_export]
-    use super::tally::tally_oob;
+    use super::sampling::{PyBootstrap, balancing_factors, tree_seeds};
     #[pymodule_export]
     use super::threads::thread_count;
 

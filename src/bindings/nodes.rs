@@ -1,4 +1,4 @@
-//! A [`Forest`]'s nodes as other libraries hold them: scikit-learn's arrays, and those of ONNX.
+//! A [`PyForest`]'s nodes as other libraries hold them: scikit-learn's arrays, and those of ONNX.
 
 use std::sync::Arc;
 
@@ -7,38 +7,31 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::arrays::{Contiguous, Vector, shaped};
-use super::forest::Forest;
-use super::names::Named;
+use super::forest::PyForest;
 use super::run::Call;
+use crate::kinds::{Kind, Recipe};
 use crate::memory::zeroed;
-use crate::model::{self, Criterion, NodeArrays, Task, Tree};
-use crate::predict::Voting;
+use crate::model::{Forest, NodeArrays, Tree};
 
 /// A call that passes over so many nodes a few times, on one thread.
 fn over(n_nodes: usize) -> Call<'static> {
     Call::new(n_nodes.saturating_mul(100), Some(1))
 }
 
-impl Forest {
+impl PyForest {
     fn over_tree(&self, index: usize) -> Call<'static> {
         over(self.model.trees().get(index).map_or(0, |tree| tree.n_nodes()))
     }
 }
 
 #[pymethods]
-impl Forest {
+impl PyForest {
     /// One tree as arrays, by the names of scikit-learn's node fields, and "value".
     ///
     /// Under hard voting, the values are the leaves' votes.
     fn nodes<'py>(&self, py: Python<'py>, tree: usize) -> PyResult<Bound<'py, PyDict>> {
-        let arrays = self.over_tree(tree).run(py, |_| {
-            let mut arrays = self.model.node_arrays(tree)?;
-            if self.voting == Voting::Hard {
-                harden(&mut arrays, self.model.task());
-            }
-            Ok(arrays)
-        })?;
-        to_dict(py, arrays, self.model.task())
+        let arrays = self.over_tree(tree).run(py, |_| self.model.node_arrays(tree))?;
+        to_dict(py, arrays, NodeArrays::value_shape(self.model.leaf_layout()))
     }
 
     /// The forest of one tree, from arrays such as `nodes` returns.
@@ -51,14 +44,11 @@ impl Forest {
         n_classes: Option<Vec<usize>>,
     ) -> PyResult<Self> {
         let (arrays, outputs) = from_dict(nodes)?;
-        let task = match n_classes {
-            Some(classes) => Task::Classification { classes },
-            None => Task::Regression { outputs },
-        };
+        let outputs = n_classes.as_ref().map_or(outputs, Vec::len);
+        let recipe = Recipe::new(Kind::choose(None, criterion)?, criterion, outputs, n_classes)?;
         over(arrays.left_child.len()).run(nodes.py(), |_| {
-            let trees = vec![Arc::new(Tree::from_arrays(&arrays, n_features, &task)?)];
-            let model = model::Forest::new(n_features, task, Criterion::parse(criterion)?, trees)?;
-            Self::new(model, Voting::Soft)
+            let trees = vec![Arc::new(Tree::from_arrays(&arrays, n_features, recipe.leaves())?)];
+            Forest::new(n_features, recipe, trees).map(Self::from)
         })
     }
 
@@ -106,13 +96,13 @@ macro_rules! for_node_fields {
     };
 }
 
-fn widest(task: &Task) -> usize {
-    task.classes().iter().copied().max().unwrap_or(1)
-}
-
-fn to_dict<'py>(py: Python<'py>, arrays: NodeArrays, task: &Task) -> PyResult<Bound<'py, PyDict>> {
+fn to_dict(
+    py: Python<'_>,
+    arrays: NodeArrays,
+    [outputs, most]: [usize; 2],
+) -> PyResult<Bound<'_, PyDict>> {
     let dict = PyDict::new(py);
-    let shape = [arrays.left_child.len(), task.outputs(), widest(task)];
+    let shape = [arrays.left_child.len(), outputs, most];
     macro_rules! put {
         ($field:ident) => {
             dict.set_item(stringify!($field), arrays.$field.into_pyarray(py))?
@@ -139,51 +129,27 @@ fn from_dict(dict: &Bound<PyAny>) -> PyResult<(NodeArrays, usize)> {
     Ok((arrays, value.shape().get(1).copied().unwrap_or(1)))
 }
 
-/// Replaces each leaf's class shares by its vote, and each split's by its leaves' votes.
-fn harden(arrays: &mut NodeArrays, task: &Task) {
-    let (widest, width) = (widest(task), task.outputs() * widest(task));
-    // Children have greater ids than their parents.
-    for node in (0..arrays.left_child.len()).rev() {
-        let (value, later) = arrays.value[node * width..].split_at_mut(width);
-        let Ok(left) = usize::try_from(arrays.left_child[node]) else {
-            for shares in value.chunks_mut(widest) {
-                let best = (0..widest).fold(0, |a, b| if shares[b] > shares[a] { b } else { a });
-                shares.fill(0.0);
-                shares[best] = 1.0;
-            }
-            continue;
-        };
-        let children = [left, arrays.right_child[node] as usize];
-        let [left, right] = children.map(|child| &later[(child - node - 1) * width..][..width]);
-        let [a, b] = children.map(|child| arrays.weighted_n_node_samples[child]);
-        for (index, share) in value.iter_mut().enumerate() {
-            *share = (a * left[index] + b * right[index]) / (a + b);
-        }
-    }
-}
-
 /// The array attributes of an ONNX `TreeEnsemble` that adds up the trees of `forest`.
 ///
 /// None if it would have more than `most_splits` splits.
 #[pyfunction]
 pub(super) fn tree_ensemble<'py>(
     py: Python<'py>,
-    forest: &Forest,
+    forest: &PyForest,
     most_splits: usize,
     n_jobs: Option<isize>,
 ) -> PyResult<Option<Bound<'py, PyDict>>> {
     let call = Call::new(forest.model.n_nodes().saturating_mul(50), n_jobs);
-    let Some(terms) = call.run(py, |job| forest.model.terms(job, forest.voting, most_splits))?
-    else {
+    let Some(trees) = call.run(py, |job| forest.model.additive_trees(job, most_splits))? else {
         return Ok(None);
     };
-    let (dict, splits, leaves) = (PyDict::new(py), &terms.splits, &terms.leaves);
+    let (dict, splits, leaves) = (PyDict::new(py), &trees.splits, &trees.leaves);
     macro_rules! put {
         ($name:expr, $items:expr, $field:expr) => {
             dict.set_item($name, PyArray1::from_iter(py, $items.iter().map($field)))?
         };
     }
-    put!("tree_roots", terms.roots, |&root| root);
+    put!("tree_roots", trees.roots, |&root| root);
     put!("nodes_featureids", splits, |split| split.column);
     put!("nodes_splits", splits, |split| f64::from(split.threshold));
     put!("nodes_missing_value_tracks_true", splits, |split| u8::from(split.missing_left));

@@ -1,98 +1,109 @@
-//! The distributions in the leaves of a [`Forest`].
+//! The distributions in the leaves of a [`PyForest`].
+
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 
 use super::arrays::{Array, Contiguous};
-use super::bootstrap::Bags;
-use super::features::Features;
-use super::fit::check_weighting;
-use super::forest::Forest;
+use super::dataset::GivenTable;
+use super::forest::PyForest;
+use super::predict::{Encode, per_row};
 use super::run::Call;
-use crate::encoding::Rows;
-use crate::grow::Targets;
-use crate::model;
-use crate::predict::{Bagging, Membership, SPREAD_FIELDS};
+use super::sampling::{GivenBags, Sampling};
+use super::targets::TargetArray;
+use crate::kinds::Kind;
+use crate::model::Forest;
+use crate::predict::SPREAD_FIELDS;
 
-/// Bags come with the training table, and only with it.
-fn rows_of(bags: Option<Bagging<'_>>) -> Rows<'_> {
-    bags.map_or(Rows::New, |bags| Rows::Training { groups: bags.bootstrap.groups() })
+fn encoder(out_of_bag: bool) -> Encode {
+    if out_of_bag { Forest::encode_training } else { Forest::encode }
 }
 
 #[pymethods]
-impl Forest {
+impl PyForest {
     /// The same regression trees, with their leaves' targets for `predict_quantiles`.
     ///
-    /// X and y must be those of the fit. `bags` is its `Bootstrap` and seeds; without them every
+    /// A fit with `kind="quantile"` has them already. X and y must be those of the fit. `bags` is its `Bootstrap` and seeds; without them every
     /// tree has every row, with its `sample_weight`.
     #[pyo3(signature = (X, y, bags=None, sample_weight=None, n_jobs=None))]
     fn with_leaf_targets<'py>(
         &self,
         X: &Bound<'py, PyAny>,
         y: &Bound<'py, PyAny>,
-        bags: Option<Bags<'py>>,
+        bags: Option<GivenBags<'py>>,
         sample_weight: Option<&Bound<'py, PyAny>>,
         n_jobs: Option<isize>,
     ) -> PyResult<Self> {
-        check_weighting(bags.is_some(), sample_weight.is_some())?;
-        let (model, features, y) = (&self.model, Features::new(X)?, Contiguous::new(y)?);
-        let (bags, weights) = (bags.as_ref().map(Bags::get), Contiguous::optional(sample_weight)?);
-        let membership = match bags {
-            Some(bags) => Membership::Drawn(bags),
-            None => Membership::All(weights.as_ref().map(Contiguous::values)),
+        let (given, y) = (GivenTable::new(X)?, TargetArray::new(y, Kind::Quantile)?);
+        let (data, y, model) = (given.dataset()?, y.targets(), &self.model);
+        // Seeds make no difference to trees that have every row.
+        let (sampling, seeds) = match bags {
+            Some(GivenBags(bootstrap, seeds)) => {
+                (Sampling::Given(bootstrap), Contiguous::new(&seeds)?.values().to_vec())
+            }
+            None => (
+                Sampling::Default(false),
+                model.seeds().map_or(vec![0; model.trees().len()], <[u32]>::to_vec),
+            ),
         };
-        let (x, y) = (features.matrix()?, y.values());
-        Call::new(model.quantile_work(x.n_rows()), n_jobs).run(X.py(), |job| {
+        let mut sampler = sampling.sampler(data.x().n_rows(), sample_weight)?;
+        Call::new(model.quantile_work(data.x().n_rows()), n_jobs).run(X.py(), |job| {
             // Without a bootstrap, the fit found the copies itself and kept them in one fold.
-            let copies = match (bags, model.encoding()) {
-                (None, Some(_)) => crate::find_copies(job, &x, Targets::Values(y))?,
-                _ => None,
-            };
-            let groups = bags.map_or(copies.as_deref(), |bags| bags.bootstrap.groups());
-            let x = model.encode_training(x.clone(), groups)?;
-            Self::new(model.with_leaf_targets(job, &x, y, membership)?, self.voting)
+            if !sampler.leaves_rows_out()
+                && model.encoding().is_some()
+                && let Some(copies) = data.find_copies(job, y)?
+            {
+                sampler = Arc::new(Arc::unwrap_or_clone(sampler).with_copies(&copies)?);
+            }
+            let model = model.clone().with_bags(Some(sampler), &seeds)?;
+            model.with_leaf_targets(job, data.x(), y.values()?).map(Self::from)
         })
     }
 
     /// Quantiles of the training targets that share each row's leaves: rows by outputs by quantiles.
     ///
-    /// With `bags`, X is the training table and only out-of-bag trees count; NaN if there are none.
-    #[pyo3(signature = (X, quantiles, n_jobs=None, *, bags=None))]
+    /// With `out_of_bag`, X is the training table and each row has only the trees that left it out;
+    /// NaN if there are none. `bags`, a `Bootstrap` and seeds, asks the same of any forest.
+    #[pyo3(signature = (X, quantiles, n_jobs=None, *, out_of_bag=false, bags=None))]
     fn predict_quantiles<'py>(
         &self,
         X: &Bound<'py, PyAny>,
         quantiles: Vec<f64>,
         n_jobs: Option<isize>,
-        bags: Option<Bags<'py>>,
+        out_of_bag: bool,
+        bags: Option<GivenBags<'py>>,
     ) -> PyResult<Array<'py, f64>> {
-        let bags = bags.as_ref().map(Bags::get);
-        let entry = [self.model.task().outputs(), quantiles.len()];
-        self.per_row(
-            (X, rows_of(bags)),
-            (model::Forest::quantile_work, n_jobs),
-            &entry,
-            |job, x, out| self.model.predict_quantiles(job, x, bags, &quantiles, out),
+        let with_bags = bags.map(|bags| bags.put_into(&self.model)).transpose()?;
+        let out_of_bag = out_of_bag || with_bags.is_some();
+        let model = with_bags.as_ref().unwrap_or(&self.model);
+        per_row(
+            model,
+            (X, encoder(out_of_bag)),
+            (Forest::quantile_work, n_jobs),
+            &[model.leaf_layout().outputs(), quantiles.len()],
+            |job, x, out| model.predict_quantiles(job, x, out_of_bag, &quantiles, out),
         )
     }
 
     /// Describes each output at each row by five numbers: the median; a robust mean; the spreads
     /// below and above that; and the number of trees. `limits` holds, for each output, the least
     /// and the greatest value that a target counts as, and the multiple of the spreads within which
-    /// the mean may take the median's place. `bags` is as in `predict_quantiles`.
-    #[pyo3(signature = (X, limits, bags=None, n_jobs=None))]
+    /// the mean may take the median's place. `out_of_bag` is as in `predict_quantiles`.
+    #[pyo3(signature = (X, limits, out_of_bag=false, n_jobs=None))]
     fn _predict_outline<'py>(
         &self,
         X: &Bound<'py, PyAny>,
         limits: Vec<([f64; 2], f64)>,
-        bags: Option<Bags<'py>>,
+        out_of_bag: bool,
         n_jobs: Option<isize>,
     ) -> PyResult<Array<'py, f64>> {
-        let bags = bags.as_ref().map(Bags::get);
-        let entry = [self.model.task().outputs(), model::Forest::OUTLINE_FIELDS];
-        self.per_row(
-            (X, rows_of(bags)),
-            (model::Forest::quantile_work, n_jobs),
+        let entry = [self.model.leaf_layout().outputs(), Forest::OUTLINE_FIELDS];
+        per_row(
+            &self.model,
+            (X, encoder(out_of_bag)),
+            (Forest::quantile_work, n_jobs),
             &entry,
-            |job, x, out| self.model.predict_outline(job, x, bags, &limits, out),
+            |job, x, out| self.model.predict_outline(job, x, out_of_bag, &limits, out),
         )
     }
 }
@@ -102,12 +113,16 @@ impl Forest {
 #[pyfunction]
 #[pyo3(signature = (forest, X, n_jobs=None))]
 pub(super) fn predict_spread<'py>(
-    forest: &Forest,
+    forest: &PyForest,
     X: &Bound<'py, PyAny>,
     n_jobs: Option<isize>,
 ) -> PyResult<Array<'py, f64>> {
-    let entry = [forest.model.task().outputs(), SPREAD_FIELDS];
-    forest.per_row((X, Rows::New), (model::Forest::quantile_work, n_jobs), &entry, |job, x, out| {
-        forest.model.predict_spread(job, x, out)
-    })
+    let entry = [forest.model.leaf_layout().outputs(), SPREAD_FIELDS];
+    per_row(
+        &forest.model,
+        (X, Forest::encode),
+        (Forest::quantile_work, n_jobs),
+        &entry,
+        |job, x, out| forest.model.predict_spread(job, x, out),
+    )
 }

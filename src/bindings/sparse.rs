@@ -4,7 +4,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
 use super::arrays::Contiguous;
-use super::features::Array;
+use super::features::RealArray;
 use crate::Matrix;
 use crate::matrix::{Compressed, Major};
 
@@ -37,7 +37,7 @@ fn copy_canonical(x: &Bound<PyAny>) -> PyResult<Option<Matrix<'static>>> {
             }
         };
     let shape = x.getattr("shape")?.extract()?;
-    let data = Array::new(&x.getattr("data")?.call_method1("reshape", (1, -1))?)?;
+    let data = RealArray::new(&x.getattr("data")?.call_method1("reshape", (1, -1))?)?;
     let (indptr, indices) = (x.getattr("indptr")?, x.getattr("indices")?);
     if let Some(indptr) = Contiguous::<i32>::borrow(&indptr)
         && let Some(indices) = Contiguous::borrow(&indices)
@@ -51,7 +51,7 @@ fn copy_canonical(x: &Bound<PyAny>) -> PyResult<Option<Matrix<'static>>> {
 
 fn build<I: Copy + Into<i64>>(
     structure: Compressed<I>,
-    data: &Array,
+    data: &RealArray,
 ) -> PyResult<Option<Matrix<'static>>> {
     match Matrix::from_sparse(structure, data.strided()?) {
         Err(_) if !structure.check(data.len())? => Ok(None),

@@ -77,19 +77,19 @@ impl Hiding {
 
     /// The training table `x`, as `encoding` made it, with NaN where `set` hides a level.
     pub fn view<'a>(&'a self, encoding: &'a Encoding, x: &'a Matrix, set: usize) -> Matrix<'a> {
-        Matrix::computed([x.n_rows(), x.n_columns()], View { hiding: self, encoding, x, set })
+        Matrix::computed([x.n_rows(), x.n_columns()], HiddenView { hiding: self, encoding, x, set })
     }
 }
 
 #[derive(Debug)]
-struct View<'a> {
+struct HiddenView<'a> {
     hiding: &'a Hiding,
     encoding: &'a Encoding,
     x: &'a Matrix<'a>,
     set: usize,
 }
 
-impl Computed for View<'_> {
+impl Computed for HiddenView<'_> {
     fn read(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [f32], steps: [usize; 2]) {
         self.x.read(rows.clone(), columns.clone(), out, steps);
         for (across, &step) in self.encoding.owners[columns].iter().enumerate() {

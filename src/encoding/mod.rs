@@ -15,7 +15,7 @@ use std::collections::{BTreeSet, HashMap};
 pub(crate) use hiding::{HiddenLevels, Hiding};
 pub use transform::{FOLDS, Levels, Pool, Shift, Stairs, Transform};
 pub(crate) use transform::{Fold, level_slot};
-pub use view::Rows;
+pub use view::RowKind;
 
 use crate::Result;
 use crate::error::ensure;

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::error::ensure;
 use crate::hash::{mix, placed};
 use crate::matrix::Number;
-use crate::memory::{announce, zeroed};
+use crate::memory::{ensure_room, zeroed};
 
 /// The scores of a rare level: each leaves out one fold of the training rows.
 pub const FOLDS: usize = 5;
@@ -247,7 +247,7 @@ impl Levels {
         if let Some(Pool { code, n_codes }) = pool
             && let Some(&pooled) = rows.get(&code)
         {
-            announce::<[usize; 4]>(n_codes as usize)?;
+            ensure_room::<[usize; 4]>(n_codes as usize, "The new codes")?;
             let taken: HashSet<_> = codes.iter().collect();
             rows.extend((0..n_codes).filter(|new| !taken.contains(new)).map(|new| (new, pooled)));
         }

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::{Encoding, FOLDS, Fold, Precision, Step, Transform};
-use crate::error::ensure;
+use crate::error::{ensure, ensure_column};
 use crate::matrix::{Computed, Dtype, Sparse};
 use crate::{Matrix, Result};
 
 /// Which rows a table holds.
 #[derive(Clone, Copy, Debug)]
-pub enum Rows<'a> {
+pub enum RowKind<'a> {
     /// Any rows. A level has a score for each fold, and each tree tests one of them.
     New,
     /// The training table. All scores of a row are the one that leaves out its own fold.
@@ -23,13 +23,13 @@ impl Step {
     /// Writes one of the step's columns, for `rows` of `x`, to every `stride`th of `out`.
     pub(crate) fn read(
         &self,
-        (x, kind): (&Matrix, Rows),
+        (x, kind): (&Matrix, RowKind),
         (rows, offset): (Range<usize>, usize),
         out: &mut [f32],
         stride: usize,
     ) {
         let folds = match (&self.transform, kind) {
-            (Transform::Levels(levels), Rows::Training { groups }) if levels.width == FOLDS => {
+            (Transform::Levels(levels), RowKind::Training { groups }) if levels.width == FOLDS => {
                 Some(Fold { seed: levels.seed, groups })
             }
             (Transform::Cast, _) => {
@@ -60,9 +60,10 @@ impl Step {
             }
             _ => return Ok(()),
         };
-        ensure!(
+        ensure_column!(
+            source,
             !lossy,
-            "column {source} of X is {given}, which is too coarse for the values that the model \
+            "column {{column}} of X is {given}, which is too coarse for the values that the model \
              was fitted on. Pass them {needed}."
         );
         Ok(())
@@ -70,13 +71,13 @@ impl Step {
 }
 
 #[derive(Debug)]
-struct View<'a> {
+struct EncodedView<'a> {
     encoding: &'a Encoding,
     x: Matrix<'a>,
-    kind: Rows<'a>,
+    kind: RowKind<'a>,
 }
 
-impl Computed for View<'_> {
+impl Computed for EncodedView<'_> {
     fn read(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [f32], steps: [usize; 2]) {
         let Self { encoding, x, kind } = self;
         let is_cast = |column: &usize| matches!(encoding.steps[*column].transform, Transform::Cast);
@@ -98,7 +99,7 @@ impl Computed for View<'_> {
 
 impl Encoding {
     /// The encoded columns of `x`, which has a column for each source and each companion.
-    pub fn view<'a>(&'a self, x: Matrix<'a>, kind: Rows<'a>) -> Result<Matrix<'a>> {
+    pub fn view<'a>(&'a self, x: Matrix<'a>, kind: RowKind<'a>) -> Result<Matrix<'a>> {
         self.steps.iter().try_for_each(|step| step.check_precision(&x))?;
         let has_levels = |step: &Step| matches!(step.transform, Transform::Levels(_));
         if let Some(rows) = x.sparse() {
@@ -107,7 +108,10 @@ impl Encoding {
             let encoded = Matrix::of_sparse(self.encode_sparse(rows)?);
             return encoded.check_stored().map(|()| encoded);
         }
-        Ok(Matrix::computed([x.n_rows(), self.n_columns()], View { encoding: self, x, kind }))
+        Ok(Matrix::computed(
+            [x.n_rows(), self.n_columns()],
+            EncodedView { encoding: self, x, kind },
+        ))
     }
 
     /// Visits only the stored values, and the few steps that move zero.

@@ -6,6 +6,6 @@ mod importance;
 mod proximity;
 mod shap;
 
-pub use importance::{Importances, Method, Move, Shuffles, Training};
+pub use importance::{Importances, Method, Move, OobTable, Shuffles};
 pub use proximity::Proximity;
 pub use shap::{Shap, ShapMemo};

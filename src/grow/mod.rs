@@ -1,13 +1,12 @@
 //! Growing trees.
 //!
-//! `codes` packs the features once per forest, or `columns` if they are sparse. For each tree,
-//! `node` sums a node's rows, `search` finds its best cut, `partition` moves the rows, and
-//! `tree` drives the three.
+//! `table` prepares the features once, as `codes` if they are dense and as `sparse_columns` if not.
+//! Then for each node of each tree, `node` labels the rows, `search` finds the best cut, and
+//! `partition` moves the rows to the children. `tree` drives those three, and records the result in
+//! a `builder`.
 
-mod cache;
-mod check;
+mod builder;
 mod codes;
-mod columns;
 mod draw;
 mod forest;
 mod monotonic;
@@ -16,15 +15,14 @@ mod params;
 mod partition;
 mod scale;
 mod search;
-mod sketch;
 mod sort;
+mod sparse_columns;
+mod table;
 #[cfg(test)]
 mod tests;
 mod tree;
 
-pub use cache::RankCache;
-pub(crate) use check::check;
 pub use draw::draw_order;
-pub use forest::grow_trees;
-pub(crate) use forest::grow_trees_hiding;
-pub use params::{Params, Splitter, Targets, Training, Weights};
+pub(crate) use forest::{Training, check_table, grow_trees};
+pub use params::{Params, Splitter};
+pub(crate) use table::{ComputedColumn, SearchTable, TableSpec};

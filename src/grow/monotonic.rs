@@ -2,22 +2,22 @@
 //!
 //! They apply to the first channel: the target, or the share of the first of two classes.
 
-use super::node::{Row, Tally, TallyScratch};
+use super::node::{LabelScratch, Row, TreeLabeller};
 use crate::Result;
 use crate::model::{Summaries, Values};
 
 /// Divides `bounds` between two children, midway between their values.
 #[cold]
 pub(super) fn divide(
-    tally: &Tally,
-    scratch: &mut TallyScratch,
+    labeller: &TreeLabeller,
+    scratch: &mut LabelScratch,
     sides: [&[Row]; 2],
     [lower, upper]: [f64; 2],
     direction: i8,
 ) -> Result<[[f64; 2]; 2]> {
     let [left, right] = sides.map(|rows| {
         let mut summaries = Summaries::default();
-        tally
+        labeller
             .summarise(rows, false, scratch, &mut summaries)
             .map(|_| first_of_last(&summaries.values).1)
     });

@@ -1,11 +1,8 @@
-//! What to grow, and from what.
+//! How far trees grow, and what each node may try.
 
-use std::sync::Arc;
-
-use super::RankCache;
-use crate::Matrix;
-use crate::bag::Bootstrap;
-use crate::model::{Criterion, Task};
+use crate::Result;
+use crate::error::ensure;
+use crate::strategy::Labeller;
 
 /// How a cut is chosen on each drawn feature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,8 +17,6 @@ pub enum Splitter {
 /// features resolved to counts.
 #[derive(Clone, Debug)]
 pub struct Params {
-    /// The impurity to reduce.
-    pub criterion: Criterion,
     /// How cuts are chosen.
     pub splitter: Splitter,
     /// Features drawn per node, constant ones included.
@@ -45,18 +40,14 @@ pub struct Params {
     /// Whether each split keeps the summary that it would have as a leaf, to the last bit, so that
     /// the tree can be cut short.
     pub summarise_splits: bool,
-    /// Saves ranking the same table again in the next fit.
-    pub ranks: Option<Arc<RankCache>>,
-    /// The last columns of a dense X may be further views of the features before them. Each is
-    /// searched whenever its feature, listed here in rising order, is drawn.
-    pub further_views: Vec<u32>,
+    /// Whether each tree's rows are weighted so that its classes weigh the same.
+    pub balance_draws: bool,
 }
 
-impl Params {
+impl Default for Params {
     /// Fully grown trees that search every feature.
-    pub fn new(criterion: Criterion) -> Self {
+    fn default() -> Self {
         Self {
-            criterion,
             splitter: Splitter::Best,
             max_features: usize::MAX,
             max_depth: usize::MAX,
@@ -68,43 +59,42 @@ impl Params {
             ccp_alpha: 0.0,
             monotonic: Vec::new(),
             summarise_splits: false,
-            ranks: None,
-            further_views: Vec::new(),
+            balance_draws: false,
         }
     }
 }
 
-/// The targets, row by row with one entry per output.
-#[derive(Clone, Copy, Debug)]
-pub enum Targets<'a> {
-    /// Numbers.
-    Values(&'a [f64]),
-    /// Class codes, from 0 in each output.
-    Classes(&'a [u32]),
-}
-
-/// The weight of each row in a tree. Rows of weight 0 are left out.
-#[derive(Clone, Copy, Debug)]
-pub enum Weights<'a> {
-    /// 1 for every row.
-    Equal,
-    /// The same given weights in every tree.
-    Fixed(&'a [f64]),
-    /// How often the tree draws the row.
-    Drawn(&'a Bootstrap),
-    /// As `Drawn`, times class weights that balance the tree's draws.
-    DrawnThenBalanced(&'a Bootstrap),
-}
-
-/// The training data.
-#[derive(Clone, Copy, Debug)]
-pub struct Training<'a> {
-    /// The features. NaN is a missing value.
-    pub x: &'a Matrix<'a>,
-    /// The shape of the targets.
-    pub task: &'a Task,
-    /// The targets.
-    pub targets: Targets<'a>,
-    /// The row weights.
-    pub weights: Weights<'a>,
+impl Params {
+    /// Refuses settings that make no sense, or do not suit these labels and so many features.
+    pub(crate) fn check(&self, labeller: Labeller, n_features: usize) -> Result<()> {
+        ensure!(self.max_features >= 1, "max_features must be at least 1");
+        ensure!(self.min_samples_leaf >= 1, "min_samples_leaf must be at least 1");
+        ensure!(
+            (0.0..=0.5).contains(&self.min_weight_fraction_leaf),
+            "min_weight_fraction_leaf must be from 0 to 0.5"
+        );
+        ensure!(self.min_impurity_decrease >= 0.0, "min_impurity_decrease must be at least 0");
+        ensure!(self.ccp_alpha >= 0.0, "ccp_alpha must be at least 0");
+        if self.monotonic.is_empty() {
+            return Ok(());
+        }
+        ensure!(
+            labeller.outputs() == 1,
+            "Monotonicity constraints are not supported with multiple outputs."
+        );
+        let len = self.monotonic.len();
+        ensure!(
+            len == n_features,
+            "monotonic_cst has shape {len} but the input data X has {n_features} features."
+        );
+        ensure!(
+            self.monotonic.iter().all(|direction| (-1..=1).contains(direction)),
+            "monotonic_cst must hold only -1, 0 or 1"
+        );
+        ensure!(
+            labeller.channels() <= 2,
+            "Monotonicity constraints are not supported with multiclass classification."
+        );
+        Ok(())
+    }
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use fearless_simd::{prelude::*, u8x64};
 
-use super::codes::Line;
+use super::codes::KeyLine;
 use super::node::Row;
 
 /// How a node's rows were divided.
@@ -95,7 +95,7 @@ impl<'a, S: Simd> Divider<'a, S> {
     }
 
     #[inline(always)]
-    pub fn add(&mut self, block: Range<usize>, keys: &Line) {
+    pub fn add(&mut self, block: Range<usize>, keys: &KeyLine) {
         let simd = self.simd;
         if let Some(missing) = self.missing {
             self.has_missing |= keys.0[..block.len()].contains(&missing);

@@ -2,12 +2,15 @@
 
 use proptest::prelude::*;
 
-use super::forest::grow;
-use super::{Params, Splitter, Targets, Training, Weights};
-use crate::bag::Bootstrap;
+use super::forest::grow_batch;
+use super::search::Context;
+use super::sparse_columns::SparseColumns;
+use super::{Params, SearchTable, Splitter, TableSpec, Training};
+use crate::kinds::{Kind, Recipe};
 use crate::matrix::{Compressed, Dtype, Major, Strided};
-use crate::model::{Criterion, Draft, Task};
-use crate::{Job, Matrix, SimdLevel};
+use crate::model::Draft;
+use crate::sample::{Population, Sampler};
+use crate::{Job, Matrix, SimdLevel, Targets};
 
 /// A stream of numbers in [0, 1), so that a case is described by a few settings and a seed.
 struct Noise(u64);
@@ -36,6 +39,7 @@ struct Case {
     /// The share of values that are not set to 0.
     density: f64,
     sparse: bool,
+    criterion: &'static str,
     params: Params,
 }
 
@@ -76,6 +80,7 @@ impl Case {
         x
     }
 
+    /// With `plain`, every candidate is sorted and swept, and sparse features stay sparse.
     fn grow(&self, job: &Job, plain: bool) -> Vec<Draft> {
         let mut noise = Noise(self.seed);
         let x = self.features(&mut noise);
@@ -96,29 +101,39 @@ impl Case {
             .map(|&share| offset + if steps { (4.0 * share).floor() } else { share })
             .collect();
         values[0] += 1.0;
-        let (task, targets) = if self.params.criterion.classifies() {
-            let classes = vec![self.classes; self.outputs];
-            (Task::Classification { classes }, Targets::Classes(&labels))
+        let kind = Kind::choose(None, self.criterion).unwrap();
+        let (classes, y) = if kind.takes_classes() {
+            (Some(vec![self.classes; self.outputs]), Targets::Classes(&labels))
         } else {
-            (Task::Regression { outputs: self.outputs }, Targets::Values(&values))
+            (None, Targets::Values(&values))
         };
+        let recipe = Recipe::new(kind, self.criterion, self.outputs, classes).unwrap();
         let real: Vec<_> = (0..self.rows).map(|_| noise.next().powi(6) + 1e-30).collect();
         let whole: Vec<_> = real.iter().map(|weight| (100.0 * weight).ceil()).collect();
-        let bootstrap = Bootstrap::new(self.rows, self.rows, None).unwrap();
-        let weights = [
-            Weights::Equal,
-            Weights::Fixed(&real),
-            Weights::Drawn(&bootstrap),
-            Weights::DrawnThenBalanced(&bootstrap),
-            Weights::Fixed(&whole),
-        ][self.weighting];
+        let everyone = Population { n_rows: self.rows, ..Population::default() };
+        let sampler = &match self.weighting {
+            0 => Sampler::all_rows(self.rows, None),
+            1 => Sampler::all_rows(self.rows, Some(&real)),
+            2 | 3 => Sampler::bootstrap(everyone, &[self.rows]),
+            _ => Sampler::all_rows(self.rows, Some(&whole)),
+        }
+        .unwrap();
+        let params = &Params { balance_draws: self.weighting == 3, ..self.params.clone() };
         let x = &if self.sparse {
             compressed(&x, self.columns)
         } else {
             Matrix::from_rows(&x, self.columns).unwrap()
         };
-        let training = Training { x, task: &task, targets, weights };
-        grow(job, &training, &self.params, (&[self.seed as u32], None), plain, &Ok).unwrap()
+        let table = match x.shared_sparse().filter(|rows| plain && rows.width > 1) {
+            Some(rows) => SearchTable::sparse(SparseColumns::new(job, rows).unwrap()),
+            None => SearchTable::new(job, x, &TableSpec::new(params.splitter), None).unwrap(),
+        };
+        let (labeller, rule) = (recipe.labeller(y, self.rows).unwrap(), recipe.rule());
+        let training =
+            &Training { x, labeller, rule, leaves: recipe.leaves(), sampler, hiding: None };
+        let mut context = Context::new(job, &table, training, params);
+        context.plain |= plain;
+        grow_batch(&context, training, params, &[self.seed as u32], 0, &Ok).unwrap()
     }
 }
 
@@ -142,12 +157,7 @@ prop_compose! {
         seed: u64,
         (rows, columns) in shapes,
         criterion in prop::sample::select(&[
-            Criterion::Gini,
-            Criterion::Gini,
-            Criterion::SquaredError,
-            Criterion::SquaredError,
-            Criterion::Entropy,
-            Criterion::Poisson,
+            "gini", "gini", "squared_error", "squared_error", "entropy", "poisson",
         ][..]),
         random in prop::bool::weighted(0.2),
         outputs in prop_oneof![3 => Just(1usize), 1 => 2usize..4],
@@ -167,9 +177,12 @@ prop_compose! {
             min_samples_leaf,
             min_weight_fraction_leaf,
             monotonic: if constrained { directions.collect() } else { Vec::new() },
-            ..Params::new(criterion)
+            ..Params::default()
         };
-        Case { seed, rows, columns, outputs, classes, weighting, missing, density: 1.0, sparse: false, params }
+        Case {
+            seed, rows, columns, outputs, classes, weighting, missing, density: 1.0, sparse: false,
+            criterion, params,
+        }
     }
 }
 
@@ -202,10 +215,10 @@ proptest! {
         (absolute, random, all_features, best_first) in any::<(bool, bool, bool, bool)>(),
         threads in 1usize..3,
     ) {
-        let params = &mut case.params;
-        if absolute && params.criterion == Criterion::SquaredError {
-            params.criterion = Criterion::AbsoluteError;
+        if absolute && case.criterion == "squared_error" {
+            case.criterion = "absolute_error";
         }
+        let params = &mut case.params;
         params.splitter = if random { Splitter::Random } else { Splitter::Best };
         params.max_features = if all_features { case.columns } else { params.max_features / 2 + 1 };
         params.max_leaf_nodes = best_first.then_some(40);
@@ -246,8 +259,8 @@ proptest! {
     ) {
         case.classes = classes;
         let Params { max_features, min_samples_leaf, .. } = case.params;
-        let gini = Params::new(Criterion::Gini);
-        case.params = Params { max_features, min_samples_leaf, max_depth: 5, ..gini };
+        case.criterion = "gini";
+        case.params = Params { max_features, min_samples_leaf, max_depth: 5, ..Params::default() };
         assert_every_level_is_plain(&case);
     }
 

@@ -15,7 +15,7 @@ pub use number::Number;
 pub(crate) use sparse::Sparse;
 pub use sparse::{Compressed, Major};
 pub use strided::{Dtype, Element, Strided};
-pub(crate) use watch::Watch;
+pub(crate) use watch::Snapshot;
 
 use crate::error::ensure;
 use crate::{Error, Result};
@@ -103,6 +103,11 @@ impl<'a> Matrix<'a> {
     #[inline]
     pub(crate) fn sparse(&self) -> Option<&Sparse> {
         self.sparse.as_deref()
+    }
+
+    /// The same rows, to be kept beyond the life of this matrix.
+    pub(crate) fn shared_sparse(&self) -> Option<Arc<Sparse>> {
+        self.sparse.clone()
     }
 
     /// A matrix whose rows follow one another in `values`.
@@ -211,10 +216,9 @@ impl<'a> Matrix<'a> {
 
 /// The error for a value that is infinite as an `f32`.
 pub(crate) fn infinity_error(row: usize, column: usize) -> Error {
-    Error::Invalid(format!(
-        "Input X contains infinity or a value too large for dtype('float32') \
-         (row {row}, column {column})."
-    ))
+    let template = "Input X contains infinity or a value too large for dtype('float32') \
+                    (row {row}, column {column}).";
+    Error::in_table(Some(row), column, template.into())
 }
 
 /// An integer that sorts as `value` does, with both zeros equal. NaN has no place in the order.

@@ -15,27 +15,31 @@ const TASK_VALUES: usize = 1 << 18;
 /// The values that a glance compares.
 const SAMPLE_VALUES: usize = 64;
 
-/// What a table held when the watch began.
-pub(crate) struct Watch<'a> {
-    x: &'a Matrix<'a>,
+/// What a table held at one moment.
+#[derive(Clone, Copy)]
+pub(crate) struct Snapshot {
+    shape: [usize; 2],
     sample: u64,
     checksum: u64,
 }
 
-impl<'a> Watch<'a> {
-    pub fn new(job: &Job, x: &'a Matrix<'a>) -> Result<Self> {
-        Ok(Self { x, sample: x.sample_hash(), checksum: x.checksum(job)? })
+impl Snapshot {
+    pub fn new(job: &Job, x: &Matrix) -> Result<Self> {
+        let shape = [x.n_rows(), x.n_columns()];
+        Ok(Self { shape, sample: x.sample_hash(), checksum: x.checksum(job)? })
     }
 
     /// Compares a few values. This stops a long fit early, and catches a table that is refilled
     /// during the fit but has its first values back by the end.
-    pub fn glance(&self) -> Result<()> {
-        ensure_unchanged(self.x.sample_hash() == self.sample)
+    pub fn glance(&self, x: &Matrix) -> Result<()> {
+        ensure_unchanged(
+            [x.n_rows(), x.n_columns()] == self.shape && x.sample_hash() == self.sample,
+        )
     }
 
     /// Compares every value.
-    pub fn verify(&self, job: &Job) -> Result<()> {
-        ensure_unchanged(self.x.checksum(job)? == self.checksum)
+    pub fn verify(&self, job: &Job, x: &Matrix) -> Result<()> {
+        ensure_unchanged(x.checksum(job)? == self.checksum)
     }
 }
 
@@ -50,9 +54,9 @@ fn ensure_unchanged(is_unchanged: bool) -> Result<()> {
 impl Matrix<'_> {
     /// A hash of the borrowed bytes. A sparse matrix is a copy, and has none.
     ///
-    /// Unlike a [`fingerprint`](crate::fingerprint), it converts nothing and misses no low bits,
+    /// Unlike a [`fingerprint`](crate::Dataset::fingerprint), it converts nothing and misses no low bits,
     /// but it depends on the types and the layout.
-    pub(crate) fn checksum(&self, job: &Job) -> Result<u64> {
+    fn checksum(&self, job: &Job) -> Result<u64> {
         let blocks = self.blocks.iter().filter(|block| !block.shape.contains(&0));
         let parts: Vec<_> =
             blocks.clone().flat_map(|block| block.in_memory_order().parts()).collect();

@@ -1,8 +1,9 @@
 //! Trees as scikit-learn's node arrays, in both directions.
 
-use super::{Draft, DraftNode, Forest, Numbering, Summaries, Task, Tree};
+use super::{Draft, DraftNode, Forest, Numbering, Summaries, Tree, Voting, votes};
 use crate::error::ensure;
 use crate::memory::zeroed;
+use crate::strategy::LeafLayout;
 use crate::{Error, Result};
 
 const NO_CHILD: i64 = -1;
@@ -31,12 +32,18 @@ pub struct NodeArrays {
     pub value: Vec<f64>,
 }
 
+impl NodeArrays {
+    /// The shape of a node's entry in [`Self::value`].
+    pub fn value_shape(layout: &LeafLayout) -> [usize; 2] {
+        [layout.outputs(), layout.classes().iter().copied().max().unwrap_or(1)]
+    }
+}
+
 /// The length of a node's entry in [`NodeArrays::value`], and where each channel lies in it.
-fn value_layout(task: &Task) -> (usize, impl Iterator<Item = usize> + Clone) {
-    let classes = task.classes();
-    let most = classes.iter().copied().max().unwrap_or(1);
-    let places = classes.iter().enumerate().flat_map(move |(i, &count)| i * most..i * most + count);
-    (task.outputs() * most, places)
+fn value_places(layout: &LeafLayout) -> (usize, impl Iterator<Item = usize> + Clone) {
+    let [outputs, most] = NodeArrays::value_shape(layout);
+    let count = |output: usize| layout.classes().get(output).copied().unwrap_or(1);
+    (outputs * most, (0..outputs).flat_map(move |i| i * most..i * most + count(i)))
 }
 
 /// The greatest `f32` up to `threshold`, which divides all `f32` values as `threshold` does.
@@ -49,12 +56,13 @@ pub(crate) fn round_down(threshold: f64) -> f32 {
 }
 
 impl Forest {
-    /// The tree at `index` as arrays.
+    /// The tree at `index` as arrays. Under hard voting, a leaf's value is its vote, and a split's
+    /// the weighted mean of its leaves'.
     pub fn node_arrays(&self, index: usize) -> Result<NodeArrays> {
         let tree = self.tree(index)?;
         let (mut draft, ids, n_nodes) = (tree.to_draft(), tree.ids(), tree.n_nodes());
-        draft.derive_summaries(self.task(), self.criterion())?;
-        let (width, places) = value_layout(self.task());
+        draft.derive_summaries(self.leaf_layout(), self.rule())?;
+        let (width, places) = value_places(self.leaf_layout());
         let mut arrays = NodeArrays {
             value: zeroed(n_nodes.saturating_mul(width))?,
             left_child: vec![NO_CHILD; n_nodes],
@@ -81,17 +89,38 @@ impl Forest {
             arrays.n_node_samples[id] = rows[summary].into();
             arrays.weighted_n_node_samples[id] = weights[summary];
             let value = &mut arrays.value[id * width..][..width];
-            if places.is_empty() {
-                value.copy_from_slice(&values.numbers[summary * width..][..width]);
-            } else {
-                values.shares(summary).for_each(|(class, n)| value[places[class as usize]] = n);
+            let entries = values.entries(self.leaf_layout(), summary);
+            match self.voting() {
+                Voting::Soft => {
+                    entries.for_each(|(channel, n)| value[places[channel as usize]] = n)
+                }
+                Voting::Hard => votes(entries, self.leaf_layout().classes())
+                    .for_each(|vote| value[places[vote as usize]] = 1.0),
             }
+        }
+        if self.voting() == Voting::Hard {
+            arrays.average_children(width);
         }
         Ok(arrays)
     }
 }
 
 impl NodeArrays {
+    /// Replaces the `width` values of each split by the weighted mean of its children's.
+    fn average_children(&mut self, width: usize) {
+        // Children have greater ids than their parents.
+        for node in (0..self.left_child.len()).rev() {
+            let Ok(left) = usize::try_from(self.left_child[node]) else { continue };
+            let (value, later) = self.value[node * width..].split_at_mut(width);
+            let children = [left, self.right_child[node] as usize];
+            let [left, right] = children.map(|child| &later[(child - node - 1) * width..][..width]);
+            let [a, b] = children.map(|child| self.weighted_n_node_samples[child]);
+            for (index, share) in value.iter_mut().enumerate() {
+                *share = (a * left[index] + b * right[index]) / (a + b);
+            }
+        }
+    }
+
     /// The nodes, each with its id as its summary.
     fn nodes(&self, numbering: Numbering) -> Result<Vec<DraftNode>> {
         let n_nodes = self.left_child.len();
@@ -131,9 +160,13 @@ impl Tree {
     ///
     /// Ids are kept if they are in preorder or siblings' ids are consecutive and above their
     /// parent's, as in every tree that scikit-learn grows. Others are renumbered in preorder.
-    pub fn from_arrays(arrays: &NodeArrays, n_features: usize, task: &Task) -> Result<Self> {
-        task.check()?;
-        let (n_nodes, (width, places)) = (arrays.left_child.len(), value_layout(task));
+    pub fn from_arrays(
+        arrays: &NodeArrays,
+        n_features: usize,
+        layout: &LeafLayout,
+    ) -> Result<Self> {
+        layout.check()?;
+        let (n_nodes, (width, places)) = (arrays.left_child.len(), value_places(layout));
         let lengths = [
             arrays.right_child.len(),
             arrays.feature.len(),
@@ -163,18 +196,13 @@ impl Tree {
             impurities: arrays.impurity.clone(),
             ..Summaries::default()
         };
-        if task.classes().is_empty() {
-            summaries.values.numbers.clone_from(&arrays.value);
-        } else {
-            for value in arrays.value.chunks(width) {
-                let shares = (0..).zip(places.clone().map(|place| value[place]));
-                summaries.values.push_shares(shares.filter(|&(_, share)| share != 0.0));
-            }
+        for value in arrays.value.chunks(width) {
+            summaries.values.push(layout, (0..).zip(places.clone().map(|place| value[place])));
         }
         Self::new(
             &Draft { nodes: arrays.nodes(numbering)?, summaries, numbering },
             n_features,
-            task,
+            layout,
         )
     }
 }

@@ -25,9 +25,9 @@ pub(super) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
 }
 
 /// The bytes not yet read.
-pub(super) struct Reader<'a>(pub &'a [u8]);
+pub(super) struct ByteReader<'a>(pub &'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> ByteReader<'a> {
     #[inline]
     pub fn take(&mut self, len: usize) -> Result<&'a [u8]> {
         self.0.split_off(..len).ok_or_else(|| malformed("a field runs past its section"))
@@ -114,7 +114,7 @@ impl Cover {
     }
 
     #[inline(always)]
-    pub fn take(reader: &mut Reader) -> Result<Self> {
+    pub fn take(reader: &mut ByteReader) -> Result<Self> {
         let head = reader.varint()?;
         let rows = narrow(head >> 5)?;
         let weight = match head >> 1 & 15 {
@@ -129,7 +129,7 @@ impl Cover {
 
 impl super::Summaries {
     /// Appends the `count` covers that `reader` holds next.
-    pub(super) fn take_covers(&mut self, reader: &mut Reader, count: usize) -> Result<()> {
+    pub(super) fn take_covers(&mut self, reader: &mut ByteReader, count: usize) -> Result<()> {
         self.rows.reserve(count);
         self.weights.reserve(count);
         self.impurities.reserve(count);

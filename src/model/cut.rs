@@ -5,13 +5,13 @@
 use std::hint::select_unpredictable;
 
 use super::Tree;
-use super::bytes::{Cover, Reader};
+use super::bytes::{ByteReader, Cover};
 use crate::Result;
 use crate::error::ensure;
 
 /// The limits on growth that only ever cut a tree short.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct SizeLimits {
     /// The depth at which nodes are leaves.
     pub max_depth: usize,
     /// The fewest distinct rows that a node needs to be split.
@@ -20,7 +20,7 @@ pub struct Limits {
 
 /// A node, as a place where a walk might end.
 #[derive(Clone, Copy, Default)]
-struct Stop {
+struct Ending {
     parent: u32,
     depth: u32,
     /// 0 in a leaf, which no limit lets through.
@@ -33,18 +33,18 @@ const SPLIT: u32 = u32::MAX;
 
 impl Tree {
     /// For each of `limits`, the payload at which a walk to each leaf would end, by node.
-    pub(crate) fn cut_short(&self, limits: &[Limits]) -> Result<Vec<Vec<u32>>> {
+    pub(crate) fn cut_short(&self, limits: &[SizeLimits]) -> Result<Vec<Vec<u32>>> {
         if limits.is_empty() {
             return Ok(Vec::new());
         }
-        let stops = self.stops()?;
-        let payloads = |limits: &Limits| {
-            let mut payloads = vec![SPLIT; stops.len()];
-            for (index, stop) in stops.iter().enumerate() {
-                let splits = ((stop.depth as usize) < limits.max_depth)
-                    & (stop.rows as usize >= limits.min_samples_split.max(1));
-                let own = select_unpredictable(splits, SPLIT, stop.payload);
-                let inherited = payloads[stop.parent as usize];
+        let endings = self.endings()?;
+        let payloads = |limits: &SizeLimits| {
+            let mut payloads = vec![SPLIT; endings.len()];
+            for (index, ending) in endings.iter().enumerate() {
+                let splits = ((ending.depth as usize) < limits.max_depth)
+                    & (ending.rows as usize >= limits.min_samples_split.max(1));
+                let own = select_unpredictable(splits, SPLIT, ending.payload);
+                let inherited = payloads[ending.parent as usize];
                 payloads[index] = select_unpredictable(inherited == SPLIT, own, inherited);
             }
             payloads
@@ -52,20 +52,21 @@ impl Tree {
         Ok(limits.iter().map(payloads).collect())
     }
 
-    fn stops(&self) -> Result<Vec<Stop>> {
+    fn endings(&self) -> Result<Vec<Ending>> {
         ensure!(!self.derives(), "only trees grown with summarise_splits can be cut short");
-        let mut stops = vec![Stop::default(); self.n_nodes()];
-        let (mut covers, mut next) = (Reader(self.covers()), self.first_mixed_payload());
+        let mut endings = vec![Ending::default(); self.n_nodes()];
+        let (mut covers, mut next) = (ByteReader(self.covers()), self.first_mixed_payload());
         for (index, node) in self.plain_nodes().iter().enumerate() {
-            let (rows, stop) = (Cover::take(&mut covers)?.rows, &mut stops[index]);
-            (stop.rows, stop.payload) =
+            let (rows, ending) = (Cover::take(&mut covers)?.rows, &mut endings[index]);
+            (ending.rows, ending.payload) =
                 if node.is_leaf() { (0, node.summary) } else { (rows, next) };
-            next += u32::from(stop.payload == next);
+            next += u32::from(ending.payload == next);
             if !node.is_leaf() {
-                let child = Stop { parent: index as u32, depth: stop.depth + 1, ..Stop::default() };
-                stops[node.left as usize..][..2].fill(child);
+                let child =
+                    Ending { parent: index as u32, depth: ending.depth + 1, ..Ending::default() };
+                endings[node.left as usize..][..2].fill(child);
             }
         }
-        Ok(stops)
+        Ok(endings)
     }
 }

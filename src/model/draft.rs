@@ -3,6 +3,7 @@
 use crate::Result;
 use crate::error::ensure;
 use crate::memory::reserve;
+use crate::strategy::LeafLayout;
 
 /// The most nodes that a tree can have.
 pub const NODE_LIMIT: usize = i32::MAX as usize;
@@ -82,22 +83,21 @@ pub struct Summaries {
 impl Summaries {
     /// Makes room for `count` more summaries with `numbers` values or class shares in all.
     #[inline(always)]
-    pub(crate) fn reserve(&mut self, count: usize, numbers: usize, classifies: bool) -> Result<()> {
+    pub(crate) fn reserve(&mut self, count: usize, numbers: usize, sparse: bool) -> Result<()> {
         // These three grow in step.
         if self.rows.capacity() - self.rows.len() < count {
             reserve(&mut self.rows, count)?;
             reserve(&mut self.weights, count)?;
             reserve(&mut self.impurities, count)?;
         }
-        self.values.reserve(count, numbers, classifies)
+        self.values.reserve(count, numbers, sparse)
     }
 }
 
 /// The predictions of some nodes.
 ///
-/// For regression, `numbers` holds one per node and output, and the other fields are empty.
-/// For classification, a node lists only the classes that it holds, in rising order, so that
-/// size does not grow with the number of classes.
+/// In a dense [`LeafLayout`], `numbers` holds one per node and channel, and the other fields are
+/// empty. In a sparse one, a node lists only the channels that it holds, in rising order.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Values {
     /// Means or medians, or shares of the node's weight.
@@ -111,8 +111,8 @@ pub struct Values {
 impl Values {
     /// As [`Summaries::reserve`].
     #[inline(always)]
-    pub(crate) fn reserve(&mut self, count: usize, numbers: usize, classifies: bool) -> Result<()> {
-        if classifies {
+    pub(crate) fn reserve(&mut self, count: usize, numbers: usize, sparse: bool) -> Result<()> {
+        if sparse {
             let limit = u32::MAX as usize;
             ensure!(
                 self.numbers.len() + numbers <= limit,
@@ -124,14 +124,37 @@ impl Values {
         reserve(&mut self.numbers, numbers)
     }
 
-    /// Where the shares of a classification summary lie in `numbers` and `channels`.
+    /// Where the shares of a sparse summary lie in `numbers` and `channels`.
     #[inline]
     pub fn span(&self, summary: usize) -> std::ops::Range<usize> {
         let start = summary.checked_sub(1).map_or(0, |previous| self.ends[previous]);
         start as usize..self.ends[summary] as usize
     }
 
-    /// Appends a classification summary.
+    /// The channels and numbers of a summary. A sparse one leaves out its zeros.
+    pub(crate) fn entries(
+        &self,
+        layout: &LeafLayout,
+        summary: usize,
+    ) -> impl ExactSizeIterator<Item = (u32, f64)> {
+        let span = match *layout {
+            LeafLayout::Dense { width } => summary * width..(summary + 1) * width,
+            LeafLayout::Shares { .. } => self.span(summary),
+        };
+        span.enumerate().map(|(place, at)| {
+            (self.channels.get(at).copied().unwrap_or(place as u32), self.numbers[at])
+        })
+    }
+
+    /// Appends a summary that has these [`Self::entries`].
+    pub(crate) fn push(&mut self, layout: &LeafLayout, entries: impl Iterator<Item = (u32, f64)>) {
+        match layout {
+            LeafLayout::Dense { .. } => self.numbers.extend(entries.map(|(_, number)| number)),
+            LeafLayout::Shares { .. } => self.push_shares(entries.filter(|entry| entry.1 != 0.0)),
+        }
+    }
+
+    /// Appends a sparse summary.
     #[inline]
     pub(crate) fn push_shares(&mut self, shares: impl IntoIterator<Item = (u32, f64)>) {
         for (channel, share) in shares {
@@ -141,7 +164,7 @@ impl Values {
         self.ends.push(self.numbers.len() as u32);
     }
 
-    /// The channels and shares of a classification summary.
+    /// The channels and shares of a sparse summary.
     #[inline]
     pub(crate) fn shares(&self, summary: usize) -> impl Iterator<Item = (u32, f64)> + Clone {
         let span = self.span(summary);

@@ -2,62 +2,48 @@
 
 use std::sync::Arc;
 
-use super::{Criterion, Task, Tree};
-use crate::encoding::{Encoding, Hiding, Rows};
+use super::leaf_targets::no_quantiles;
+use super::origin::Origin;
+use super::{Tree, Voting};
+use crate::encoding::{Encoding, RowKind};
 use crate::error::ensure;
+use crate::kinds::Recipe;
 use crate::memory::zeroed;
+use crate::strategy::{LeafLayout, Rule};
 use crate::{Error, Job, Matrix, Result};
 
-/// One or more trees over the same columns and targets. Forests share trees, so a subset or a
-/// merge copies none.
+/// One or more trees over the same columns and targets.
 #[derive(Clone, Debug)]
 pub struct Forest {
     n_features: usize,
-    task: Task,
-    criterion: Criterion,
+    recipe: Recipe,
     trees: Vec<Arc<Tree>>,
     /// None if the trees test the caller's columns as they are.
     encoding: Option<Arc<Encoding>>,
-    /// The levels that these very trees did not see. Only the forest that a fit returns knows them.
-    hiding: Option<Arc<Hiding>>,
+    voting: Voting,
+    pub(super) origin: Origin,
     steps_per_row: usize,
     n_nodes: usize,
 }
 
 impl Forest {
-    /// A forest of `trees`, which must have been made for these features and this task.
-    pub fn new(
-        n_features: usize,
-        task: Task,
-        criterion: Criterion,
-        trees: Vec<Arc<Tree>>,
-    ) -> Result<Self> {
-        task.check()?;
+    /// A forest of `trees`, which must have been made for these features and this recipe.
+    pub fn new(n_features: usize, recipe: Recipe, trees: Vec<Arc<Tree>>) -> Result<Self> {
+        recipe.leaves().check()?;
         ensure!(!trees.is_empty(), "a forest needs at least one tree");
         ensure!(
-            criterion.classifies() != task.classes().is_empty(),
-            "the criterion {criterion:?} does not suit the targets"
-        );
-        ensure!(
-            trees.iter().all(|tree| tree.serves(n_features, &task)),
+            trees.iter().all(|tree| tree.serves(n_features, recipe.leaves())),
             "the trees differ in their features, outputs or classes"
         );
         ensure!(
-            criterion != Criterion::AbsoluteError || !trees.iter().any(|tree| tree.derives()),
-            "trees grown by absolute error need the medians of their splits"
+            recipe.rule().is_additive() || !trees.iter().any(|tree| tree.derives()),
+            "trees grown by {} need a summary of each split",
+            recipe.criterion()
         );
         let steps_per_row = trees.iter().map(|tree| tree.usual_depth() as usize + 4).sum();
         let n_nodes = trees.iter().map(|tree| tree.n_nodes()).sum();
-        Ok(Self {
-            n_features,
-            task,
-            criterion,
-            trees,
-            encoding: None,
-            hiding: None,
-            steps_per_row,
-            n_nodes,
-        })
+        let (encoding, voting, origin) = Default::default();
+        Ok(Self { n_features, recipe, trees, encoding, voting, origin, steps_per_row, n_nodes })
     }
 
     /// The same trees, as tests of the columns that `encoding` makes.
@@ -66,33 +52,27 @@ impl Forest {
         Ok(Self { encoding: Some(encoding), ..self })
     }
 
-    pub(crate) fn with_hiding(self, hiding: Option<Hiding>) -> Self {
-        Self { hiding: hiding.map(Arc::new), ..self }
-    }
-
-    /// Calls `make` with the positions of some trees, and the encoded training table `x` as those
-    /// trees saw it while they grew. `make` returns an item per tree, and this returns them all.
-    pub fn as_grown<T>(
-        &self,
-        x: &Matrix,
-        mut make: impl FnMut(&[usize], &Matrix) -> Result<Vec<T>>,
-    ) -> Result<Vec<T>> {
-        let n_trees = self.trees.len();
-        let (Some(hiding), Some(encoding)) = (&self.hiding, self.encoding()) else {
-            return make(&Vec::from_iter(0..n_trees), x);
-        };
-        hiding.by_set(n_trees, |set, trees| make(trees, &hiding.view(encoding, x, set)))
+    /// The same trees, combined in this way.
+    pub fn with_voting(self, voting: Voting) -> Result<Self> {
+        voting.check(self.leaf_layout())?;
+        Ok(Self { voting, ..self })
     }
 
     /// The same trees, for a table that has been encoded already.
     pub fn without_encoding(&self) -> Self {
-        Self { encoding: None, hiding: None, ..self.clone() }
+        Self { encoding: None, ..self.clone() }.with_hiding(None)
     }
 
-    /// A forest of other trees, for the same columns and targets as this one.
+    /// A forest like this one, of other trees. Their bags are not known.
     pub fn with_trees(&self, trees: Vec<Arc<Tree>>) -> Result<Self> {
-        let forest = Self::new(self.n_features, self.task.clone(), self.criterion, trees)?;
-        Ok(Self { encoding: self.encoding.clone(), ..forest })
+        let forest = Self::new(self.n_features, self.recipe.clone(), trees)?;
+        Ok(Self { encoding: self.encoding.clone(), voting: self.voting, ..forest })
+    }
+
+    /// This forest with `trees`, which are its own but keep their leaves' targets.
+    pub(crate) fn keeping_targets(&self, trees: Vec<Arc<Tree>>) -> Result<Self> {
+        let recipe = self.recipe.keeping_targets().ok_or_else(no_quantiles)?;
+        Ok(Self { recipe, origin: self.origin.clone(), ..self.with_trees(trees)? })
     }
 
     /// How the caller's columns become those that the trees test, unless by a cast alone.
@@ -123,40 +103,37 @@ impl Forest {
 
     /// The encoded columns of new rows, which is what prediction takes.
     pub fn encode<'a>(&'a self, x: Matrix<'a>) -> Result<Matrix<'a>> {
-        self.encode_as(x, Rows::New)
-    }
-
-    /// The encoded columns of the training table with no level hidden, for out-of-bag work.
-    /// `groups` are those of the fit, one per row.
-    pub fn encode_training<'a>(
-        &'a self,
-        x: Matrix<'a>,
-        groups: Option<&'a [u32]>,
-    ) -> Result<Matrix<'a>> {
-        self.encode_as(x, Rows::Training { groups })
+        self.encode_as(x, RowKind::New)
     }
 
     /// The encoded columns of either kind of rows.
-    pub fn encode_as<'a>(&'a self, x: Matrix<'a>, rows: Rows<'a>) -> Result<Matrix<'a>> {
+    pub(super) fn encode_as<'a>(&'a self, x: Matrix<'a>, rows: RowKind<'a>) -> Result<Matrix<'a>> {
         let (found, expected) = (x.n_columns(), self.n_sources() + self.companions().len());
         ensure!(found == expected, "X has {found} features, but the model takes {expected}");
-        if let Rows::Training { groups: Some(groups) } = rows {
-            ensure!(groups.len() == x.n_rows(), "each row needs a group");
-        }
         match self.encoding() {
             Some(encoding) => encoding.view(x, rows),
             None => x.cast(),
         }
     }
 
-    /// What the forest predicts.
-    pub fn task(&self) -> &Task {
-        &self.task
+    /// The kind of forest, and its criterion.
+    pub fn recipe(&self) -> &Recipe {
+        &self.recipe
     }
 
-    /// The impurity that the trees' summaries hold.
-    pub fn criterion(&self) -> Criterion {
-        self.criterion
+    /// The form of a prediction.
+    pub fn leaf_layout(&self) -> &LeafLayout {
+        self.recipe.leaves()
+    }
+
+    /// The loss whose mean the trees' summaries hold.
+    pub fn rule(&self) -> Rule {
+        self.recipe.rule()
+    }
+
+    /// How the trees are combined.
+    pub fn voting(&self) -> Voting {
+        self.voting
     }
 
     /// The trees, in the order in which their predictions are added.
@@ -176,71 +153,14 @@ impl Forest {
         })
     }
 
-    pub(super) fn tree_mut(&mut self, index: usize) -> &mut Arc<Tree> {
-        &mut self.trees[index]
-    }
-
-    /// The forest of the trees at `indices`, in that order.
-    pub fn select(&self, indices: impl IntoIterator<Item = usize>) -> Result<Self> {
-        let trees = indices.into_iter().map(|index| self.tree(index).cloned());
-        self.with_trees(trees.collect::<Result<_>>()?)
-    }
-
-    /// The forest of all the trees of `forests`, in order.
-    ///
-    /// It has the first one's criterion. Trees grown by another keep their own impurities.
-    /// Its encoding is the union of theirs, whose categories must have the same codes.
-    pub fn concat<'a>(forests: impl IntoIterator<Item = &'a Self>) -> Result<Self> {
-        let forests: Vec<_> = forests.into_iter().collect();
-        ensure!(!forests.is_empty(), "there are no forests to join");
-        let first @ Self { task, criterion, .. } = forests[0];
-        ensure!(
-            forests
-                .iter()
-                .all(|forest| forest.n_sources() == first.n_sources() && forest.task == *task),
-            "the forests differ in their features, outputs or classes"
-        );
-        let union = Self::union_of_encodings(&forests)?;
-        let mut trees = Vec::new();
-        for (index, forest) in forests.iter().enumerate() {
-            for mut tree in forest.trees.iter().cloned() {
-                if forest.criterion != *criterion {
-                    let mut draft = tree.to_draft();
-                    draft.derive_summaries(task, forest.criterion)?;
-                    let summarised = Tree::new(&draft, forest.n_features, task)?;
-                    tree = Arc::new(summarised.with_targets_of(&tree, task.outputs())?);
-                }
-                if let Some((encoding, columns)) = &union {
-                    tree = Tree::remapped(&tree, &columns[index], encoding.n_columns())?;
-                }
-                trees.push(tree);
-            }
-        }
-        let Some((encoding, _)) = union else { return first.with_trees(trees) };
-        Self::new(encoding.n_columns(), task.clone(), *criterion, trees)?
-            .with_encoding(encoding.into())
-    }
-
-    /// Nothing if the forests share their encoding already.
-    fn union_of_encodings(forests: &[&Self]) -> Result<Option<(Encoding, Vec<Vec<u32>>)>> {
-        let address = |forest: &Self| forest.encoding.as_ref().map(Arc::as_ptr);
-        if forests.iter().all(|forest| address(forest) == address(forests[0])) {
-            return Ok(None);
-        }
-        let identity = Encoding::identity(forests[0].n_sources());
-        let parts: Vec<_> =
-            forests.iter().map(|forest| forest.encoding().unwrap_or(&identity)).collect();
-        Encoding::union(&parts).map(Some)
-    }
-
     /// Each source's share of the decrease in impurity, averaged over the trees that have any.
     pub fn feature_importances(&self, job: &Job) -> Result<Vec<f64>> {
         let mut importances: Vec<f64> = zeroed(self.n_sources())?;
         // A few trees at a time, so that their gains never take much memory.
         for trees in self.trees.chunks(8 * job.threads()) {
             let gains_of = |_: &mut (), tree: &Arc<Tree>| {
-                tree.announce_draft()?;
-                tree.to_draft().gains(&self.task, self.criterion)
+                tree.check_draft_headroom()?;
+                tree.to_draft().gains(self.leaf_layout(), self.rule())
             };
             for gains in job.map(trees.iter(), || (), gains_of)? {
                 let total: f64 = gains.iter().map(|&(_, gain)| gain).sum();
@@ -265,7 +185,7 @@ impl Forest {
 
     /// Roughly how many nanoseconds one thread takes to predict `n_rows` rows.
     pub fn work(&self, n_rows: usize) -> usize {
-        let per_row = self.steps_per_row + self.n_features + self.task.channels();
+        let per_row = self.steps_per_row + self.n_features + self.leaf_layout().channels();
         n_rows.saturating_mul(per_row) / 2
     }
 }

@@ -5,11 +5,13 @@
 
 use std::sync::Arc;
 
-use super::bytes::{Reader, malformed, put_varint};
-use super::table::Table;
-use super::{Forest, Task, Tree};
+use super::bytes::{ByteReader, malformed, put_varint};
+use super::table::LeafTable;
+use super::{Forest, Tree};
 use crate::error::ensure;
-use crate::memory::zeroed;
+use crate::grouping::Grouping;
+use crate::memory::{reserve, with_capacity, zeroed};
+use crate::strategy::LeafLayout;
 use crate::{Error, Result};
 
 /// The number of [`Marks`].
@@ -103,27 +105,28 @@ impl LeafTargets {
         if !mixed.contains(&true) {
             return Ok(Self::default());
         }
-        let members = members.filter(|&(cell, _)| mixed[cell]);
-        let mut places: Vec<usize> = zeroed(values.len() + 1)?;
-        members.clone().for_each(|(cell, _)| places[cell + 1] += 1);
-        (0..values.len()).for_each(|cell| places[cell + 1] += places[cell]);
-        let total = places[values.len()];
-        ensure!(total <= u32::MAX as usize, "a tree has too many targets to keep");
-        let mut all = vec![Outcome { value: 0.0, share: 0.0 }; total];
-        for (cell, outcome) in members {
-            all[places[cell]] = outcome;
-            places[cell] += 1;
+        let (mut cells, mut all) = (Vec::new(), Vec::new());
+        ensure!(values.len() <= u32::MAX as usize, "a tree has too many targets to keep");
+        for (cell, outcome) in members.filter(|&(cell, _)| mixed[cell]) {
+            reserve(&mut cells, 1)?;
+            reserve(&mut all, 1)?;
+            cells.push(cell as u32);
+            all.push(outcome);
         }
-
-        let (mut starts, mut outcomes, mut start) = (vec![0], Vec::with_capacity(total), 0);
-        for &end in &places[..values.len()] {
-            let cell = &mut all[start..end];
+        let by_cell = Grouping::new(values.len(), cells.iter().copied())?;
+        let (mut starts, mut outcomes) =
+            (with_capacity(values.len() + 1)?, with_capacity(all.len())?);
+        starts.push(0);
+        let mut cell = Vec::new();
+        for positions in (0..values.len() as u32).map(|cell| by_cell.of(cell)) {
+            cell.clear();
+            reserve(&mut cell, positions.len())?;
+            cell.extend(positions.iter().map(|&position| all[position as usize]));
             cell.sort_by(|a, b| a.value.total_cmp(&b.value));
             let weight = |run: &[Outcome]| run.iter().map(|outcome| outcome.share).sum::<f64>();
-            let (whole, runs) = (weight(cell), cell.chunk_by(|a, b| a.value == b.value));
+            let (whole, runs) = (weight(&cell), cell.chunk_by(|a, b| a.value == b.value));
             outcomes.extend(runs.map(|run| Outcome { share: weight(run) / whole, ..run[0] }));
             starts.push(outcomes.len() as u32);
-            start = end;
         }
         outcomes.shrink_to_fit();
         Self::indexed(starts, outcomes)
@@ -191,7 +194,7 @@ impl LeafTargets {
         }
     }
 
-    fn take(reader: &mut Reader, n_cells: usize) -> Result<Option<Self>> {
+    fn take(reader: &mut ByteReader, n_cells: usize) -> Result<Option<Self>> {
         let Some(listed) = reader.varint()?.checked_sub(1) else { return Ok(None) };
         let (mut starts, mut outcomes) = (Vec::new(), Vec::new());
         for _ in 0..listed {
@@ -219,8 +222,8 @@ impl LeafTargets {
 
 impl Tree {
     /// This tree with the targets of `other`, which has the same nodes but other payloads.
-    pub(super) fn with_targets_of(mut self, other: &Self, outputs: usize) -> Result<Self> {
-        let (Some(targets), Table::Dense(values)) = (other.leaf_targets(), self.table()) else {
+    pub(super) fn with_targets_of(self, other: &Self, outputs: usize) -> Result<Self> {
+        let (Some(targets), LeafTable::Dense(values)) = (other.leaf_targets(), self.table()) else {
             return Ok(self);
         };
         let (ours, theirs) = (self.plain_nodes(), other.plain_nodes());
@@ -231,17 +234,17 @@ impl Tree {
                 targets.outcomes(from).iter().map(move |&outcome| (to, outcome))
             })
         });
-        self.targets = Some(Arc::new(LeafTargets::new(values, members)?));
-        Ok(self)
+        let targets = LeafTargets::new(values, members)?;
+        Ok(self.with_targets(targets))
     }
 }
 
 impl Forest {
     /// The values of the tree at `index`, by cell.
     pub(crate) fn leaf_values(&self, index: usize) -> Result<&[f64]> {
-        match (self.task(), self.trees()[index].table()) {
-            (Task::Regression { .. }, Table::Dense(values)) => Ok(values),
-            _ => Err(Error::Invalid("only regression trees have quantiles".into())),
+        match self.leaf_layout() {
+            LeafLayout::Dense { .. } => Ok(self.trees()[index].table().numbers()),
+            LeafLayout::Shares { .. } => Err(no_quantiles()),
         }
     }
 
@@ -258,18 +261,21 @@ impl Forest {
         Some(out)
     }
 
-    pub(super) fn decode_leaf_targets(&mut self, section: &[u8]) -> Result<()> {
-        let mut reader = Reader(section);
-        for index in 0..self.trees().len() {
+    /// This forest with the targets of that section.
+    pub(super) fn decode_leaf_targets(self, section: &[u8]) -> Result<Self> {
+        let mut reader = ByteReader(section);
+        let take = |(index, tree): (usize, &Arc<Tree>)| {
             let values = self.leaf_values(index).map_err(|_| malformed("classes have targets"))?;
-            if let Some(targets) = LeafTargets::take(&mut reader, values.len())? {
-                self.set_leaf_targets(index, targets);
-            }
-        }
-        reader.finish()
+            let targets = LeafTargets::take(&mut reader, values.len())?;
+            Ok(targets
+                .map_or(Arc::clone(tree), |kept| Arc::new(Tree::clone(tree).with_targets(kept))))
+        };
+        let trees = self.trees().iter().enumerate().map(take).collect::<Result<_>>()?;
+        reader.finish()?;
+        self.keeping_targets(trees)
     }
+}
 
-    pub(crate) fn set_leaf_targets(&mut self, index: usize, targets: LeafTargets) {
-        Arc::<Tree>::make_mut(self.tree_mut(index)).targets = Some(Arc::new(targets));
-    }
+pub(super) fn no_quantiles() -> Error {
+    Error::Invalid("only regression trees have quantiles".into())
 }

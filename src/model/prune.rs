@@ -2,9 +2,10 @@
 
 use std::collections::BinaryHeap;
 
-use super::{Criterion, Draft, DraftNode, Forest, Task};
+use super::{Draft, DraftNode, Forest};
 use crate::Result;
-use crate::memory::{announce, reserve};
+use crate::memory::{check_headroom, reserve};
+use crate::strategy::{LeafLayout, Rule};
 
 /// Splits that are pruned together, because the top one is the weakest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,9 +28,9 @@ pub struct PruningPath {
 impl Draft {
     /// Each split's critical alpha, and the tree's branches, in n log² n: a split takes in the
     /// strongest branches below it for as long as they raise its gain per split.
-    fn branches(&mut self, task: &Task, criterion: Criterion) -> Result<(Vec<f64>, Vec<Branch>)> {
-        let mut alphas = self.derive_summaries(task, criterion)?;
-        announce::<(BinaryHeap<Branch>, [Branch; 2])>(self.nodes.len())?;
+    fn branches(&mut self, layout: &LeafLayout, rule: Rule) -> Result<(Vec<f64>, Vec<Branch>)> {
+        let mut alphas = self.derive_summaries(layout, rule)?;
+        check_headroom::<(BinaryHeap<Branch>, [Branch; 2])>(self.nodes.len())?;
         let mut below = vec![BinaryHeap::<Branch>::new(); self.nodes.len()];
         for (index, node) in self.nodes.iter().enumerate().rev().filter(|(_, node)| !node.is_leaf())
         {
@@ -57,16 +58,16 @@ impl Draft {
     }
 
     /// The smallest subtree with the least impurity plus `alpha` per leaf, in preorder.
-    pub fn pruned(mut self, task: &Task, criterion: Criterion, alpha: f64) -> Result<Self> {
+    pub fn pruned(mut self, layout: &LeafLayout, rule: Rule, alpha: f64) -> Result<Self> {
         let explicit = self.has_inner_summaries();
-        let (alphas, _) = self.branches(task, criterion)?;
+        let (alphas, _) = self.branches(layout, rule)?;
         let mut pruned = Self { nodes: vec![DraftNode::leaf(0)], ..Self::default() };
         let mut waiting = vec![(0, 0)];
         while let Some((old, new)) = waiting.pop() {
             let node = self.nodes[old];
             let splits = !node.is_leaf() && alphas[old] > alpha;
             let summary = if explicit || !splits {
-                self.copy_summary(node.summary as usize, task, &mut pruned)?
+                self.copy_summary(node.summary as usize, layout, &mut pruned)?
             } else {
                 DraftNode::DERIVED
             };
@@ -82,21 +83,14 @@ impl Draft {
         Ok(pruned)
     }
 
-    fn copy_summary(&self, summary: usize, task: &Task, into: &mut Self) -> Result<u32> {
+    fn copy_summary(&self, summary: usize, layout: &LeafLayout, into: &mut Self) -> Result<u32> {
         let (from, to) = (&self.summaries, &mut into.summaries);
-        match *task {
-            Task::Regression { outputs } => to.reserve(1, outputs, false)?,
-            Task::Classification { .. } => to.reserve(1, from.values.span(summary).len(), true)?,
-        }
+        let entries = from.values.entries(layout, summary);
+        to.reserve(1, entries.len(), layout.is_sparse())?;
         to.rows.push(from.rows[summary]);
         to.weights.push(from.weights[summary]);
         to.impurities.push(from.impurities[summary]);
-        match *task {
-            Task::Regression { outputs } => {
-                to.values.numbers.extend(&from.values.numbers[summary * outputs..][..outputs]);
-            }
-            Task::Classification { .. } => to.values.push_shares(from.values.shares(summary)),
-        }
+        to.values.push(layout, entries);
         Ok(to.rows.len() as u32 - 1)
     }
 }
@@ -105,7 +99,7 @@ impl Forest {
     /// The pruning path of the tree at `index`.
     pub fn pruning_path(&self, index: usize) -> Result<PruningPath> {
         let mut draft = self.tree(index)?.to_draft();
-        let (_, branches) = draft.branches(self.task(), self.criterion())?;
+        let (_, branches) = draft.branches(self.leaf_layout(), self.rule())?;
         let cost = |leaf: &DraftNode| {
             draft.share(leaf) * draft.summaries.impurities[leaf.summary as usize]
         };

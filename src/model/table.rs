@@ -1,35 +1,36 @@
 //! What a tree's leaves predict, looked up by their payloads.
 //!
-//! In regression, payloads count the summaries. In classification, a payload below the number
+//! With dense leaves, payloads count the summaries. With class shares, a payload below the number
 //! of channels is the class of a pure leaf, and higher ones count the other summaries.
 
-use super::{Task, Values};
+use super::Values;
 use crate::Result;
 use crate::error::ensure;
 use crate::memory::zeroed;
+use crate::strategy::LeafLayout;
 
 /// Up to this many channels, adding a whole row is quicker than finding its few shares.
 const ALWAYS_DENSE: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Table {
+pub(crate) enum LeafTable {
     /// A row of numbers for every payload.
     Dense(Vec<f64>),
     /// The shares of summaries other than pure leaves.
     Sparse(Values),
 }
 
-impl Table {
+impl LeafTable {
     /// The table of some summaries, with the payload of each. `is_leaf` takes their position.
     pub(super) fn new(
         values: &Values,
-        task: &Task,
+        layout: &LeafLayout,
         summaries: &[u32],
         is_leaf: impl Fn(usize) -> bool,
         mut set_payload: impl FnMut(usize, u32),
     ) -> Result<Self> {
-        let width = task.channels();
-        if let Task::Regression { .. } = task {
+        let width = layout.channels();
+        if !layout.is_sparse() {
             let mut numbers = zeroed(summaries.len() * width)?;
             for (index, (row, &summary)) in numbers.chunks_mut(width).zip(summaries).enumerate() {
                 match row {

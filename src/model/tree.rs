@@ -3,14 +3,15 @@
 use std::hint::select_unpredictable;
 use std::sync::{Arc, OnceLock};
 
-use super::bytes::{Cover, Reader};
+use super::bytes::{ByteReader, Cover};
 use super::crown::Crown;
 use super::leaf_targets::LeafTargets;
 use super::nodes::{Nodes, Slots};
-use super::table::Table;
-use super::{Draft, DraftNode, NODE_LIMIT, Numbering, Summaries, Task, Values, WIDTH_LIMIT};
+use super::table::LeafTable;
+use super::{Draft, DraftNode, NODE_LIMIT, Numbering, Summaries, Values};
 use crate::error::ensure;
-use crate::memory::{announce, collect, zeroed};
+use crate::memory::{check_headroom, collect, zeroed};
+use crate::strategy::{LeafLayout, WIDTH_LIMIT};
 use crate::{Job, Result};
 
 /// An immutable tree. Nodes keep the order of the draft, and summaries take the nodes' order.
@@ -18,12 +19,12 @@ use crate::{Job, Result};
 pub struct Tree {
     nodes: Nodes,
     crown: Crown,
-    table: Table,
+    table: LeafTable,
     /// A packed [`Cover`] for each summary: its rows, weight and impurity.
     covers: Box<[u8]>,
     n_features: usize,
     channels: usize,
-    classifies: bool,
+    holds_shares: bool,
     has_inner_summaries: bool,
     numbering: Numbering,
     depth: u32,
@@ -31,11 +32,11 @@ pub struct Tree {
     /// See [`Self::ids`].
     ids: OnceLock<Box<[u32]>>,
     /// Only in quantile forests.
-    pub(super) targets: Option<Arc<LeafTargets>>,
+    targets: Option<Arc<LeafTargets>>,
 }
 
 /// What one pass over a draft's nodes finds.
-struct Survey {
+struct NodeSurvey {
     /// The nodes that have a summary.
     summarised: Vec<u32>,
     /// The depth of each pair of siblings; node `i` is in pair `i.div_ceil(2)`.
@@ -44,7 +45,7 @@ struct Survey {
     reach: u32,
 }
 
-impl Survey {
+impl NodeSurvey {
     /// Leaves and splits alternate at random, so nothing here branches on which a node is.
     fn new(draft: &Draft, n_features: usize) -> Result<Self> {
         let (nodes, n_summaries) = (&draft.nodes, draft.summaries.rows.len());
@@ -91,21 +92,21 @@ fn check_features(n_features: usize) -> Result<()> {
     Ok(())
 }
 
-fn check_summaries(summaries: &Summaries, task: &Task, must_derive: bool) -> Result<()> {
+fn check_summaries(summaries: &Summaries, layout: &LeafLayout, must_derive: bool) -> Result<()> {
     fn all<T: Copy>(items: &[T], holds: impl Fn(T) -> bool) -> bool {
         items.iter().fold(true, |all, &item| all & holds(item))
     }
     let Summaries { rows, weights, impurities, values } = summaries;
     let Values { numbers, channels, ends } = values;
-    let width = task.channels();
-    let values_fit = match task {
-        Task::Regression { .. } => Some(numbers.len()) == rows.len().checked_mul(width),
-        Task::Classification { .. } => {
+    let width = layout.channels();
+    let values_fit = match layout {
+        LeafLayout::Dense { .. } => Some(numbers.len()) == rows.len().checked_mul(width),
+        LeafLayout::Shares { .. } => {
             ends.len() == rows.len()
                 && ends.is_sorted()
                 && ends.last().is_some_and(|&end| end as usize == numbers.len())
                 && channels.len() == numbers.len()
-                && numbers.iter().filter(|&&share| share != 0.0).count() / task.outputs()
+                && numbers.iter().filter(|&&share| share != 0.0).count() / layout.outputs()
                     >= rows.len()
                 && all(channels, |channel| channel < width as u32)
         }
@@ -125,23 +126,28 @@ fn check_summaries(summaries: &Summaries, task: &Task, must_derive: bool) -> Res
 
 impl Tree {
     /// Validates and packs a draft.
-    pub fn new(draft: &Draft, n_features: usize, task: &Task) -> Result<Self> {
-        Self::pack(&Job::new(1), draft, n_features, task)
+    pub fn new(draft: &Draft, n_features: usize, layout: &LeafLayout) -> Result<Self> {
+        Self::pack(&Job::new(1), draft, n_features, layout)
     }
 
     /// [`Self::new`] for a tree so large that a cancelled job should not wait for all of it.
-    pub(crate) fn pack(job: &Job, draft: &Draft, n_features: usize, task: &Task) -> Result<Self> {
-        task.check()?;
+    pub(crate) fn pack(
+        job: &Job,
+        draft: &Draft,
+        n_features: usize,
+        layout: &LeafLayout,
+    ) -> Result<Self> {
+        layout.check()?;
         check_features(n_features)?;
-        let Survey { summarised, depths, reach } = Survey::new(draft, n_features)?;
+        let NodeSurvey { summarised, depths, reach } = NodeSurvey::new(draft, n_features)?;
         job.check()?;
         let (nodes, all) = (&draft.nodes, &draft.summaries);
         let has_inner_summaries = draft.has_inner_summaries();
-        check_summaries(all, task, !has_inner_summaries && nodes.len() > 1)?;
+        check_summaries(all, layout, !has_inner_summaries && nodes.len() > 1)?;
 
         let depth = depths.iter().copied().max().unwrap_or(0);
         let mut rows_by_depth = zeroed::<u64>(depth as usize + 1)?;
-        announce::<[u8; Cover::MAX_BYTES]>(summarised.len())?;
+        check_headroom::<[u8; Cover::MAX_BYTES]>(summarised.len())?;
         let mut covers = Vec::with_capacity(summarised.len() * 5 / 4);
         let summarise = |&index: &u32| {
             let node = &nodes[index as usize];
@@ -157,9 +163,9 @@ impl Tree {
 
         job.check()?;
         let mut payloads = zeroed(nodes.len())?;
-        let table = Table::new(
+        let table = LeafTable::new(
             &all.values,
-            task,
+            layout,
             &summaries,
             |position| !has_inner_summaries || nodes[summarised[position] as usize].is_leaf(),
             |position, payload| payloads[summarised[position] as usize] = payload,
@@ -172,8 +178,8 @@ impl Tree {
             table,
             covers: covers.into(),
             n_features,
-            channels: task.channels(),
-            classifies: !task.classes().is_empty(),
+            channels: layout.channels(),
+            holds_shares: layout.is_sparse(),
             has_inner_summaries,
             numbering: draft.numbering,
             depth,
@@ -184,8 +190,8 @@ impl Tree {
     }
 
     /// Fails unless there is memory for [`Self::to_draft`], and as much again to work on it.
-    pub(crate) fn announce_draft(&self) -> Result<()> {
-        announce::<u8>(2 * (64 * self.n_nodes() + 12 * self.table.numbers().len()))
+    pub(crate) fn check_draft_headroom(&self) -> Result<()> {
+        check_headroom::<u8>(2 * (64 * self.n_nodes() + 12 * self.table.numbers().len()))
     }
 
     /// The tree in plain form, with summaries in the order of their nodes.
@@ -194,7 +200,7 @@ impl Tree {
         let mut summaries = Summaries::default();
         let (mut count, mut next_mixed) = (0, self.first_mixed_payload());
         for node in nodes.iter_mut().filter(|node| self.has_inner_summaries || node.is_leaf()) {
-            if self.classifies {
+            if self.holds_shares {
                 let payload = if node.is_leaf() { node.summary } else { next_mixed };
                 next_mixed += u32::from(payload == next_mixed);
                 summaries.values.push_shares(self.table.shares(payload, self.channels));
@@ -202,10 +208,12 @@ impl Tree {
             node.summary = count;
             count += 1;
         }
-        if let (false, Table::Dense(numbers)) = (self.classifies, &self.table) {
+        if let (false, LeafTable::Dense(numbers)) = (self.holds_shares, &self.table) {
             summaries.values.numbers.clone_from(numbers);
         }
-        summaries.take_covers(&mut Reader(&self.covers), count as usize).expect("we packed them");
+        summaries
+            .take_covers(&mut ByteReader(&self.covers), count as usize)
+            .expect("we packed them");
         Draft { nodes, summaries, numbering: self.numbering }
     }
 
@@ -220,7 +228,7 @@ impl Tree {
             return Ok(Arc::clone(tree));
         }
         check_features(n_features)?;
-        tree.announce_draft()?;
+        tree.check_draft_headroom()?;
         let (mut nodes, mut reach) = (tree.plain_nodes(), 0);
         for (node, index) in nodes.iter_mut().zip(0..) {
             node.column = columns[node.column as usize];
@@ -238,7 +246,7 @@ impl Tree {
     /// The weight of each node that has a summary, in the nodes' order.
     pub(crate) fn weights(&self) -> Vec<f64> {
         let count = if self.has_inner_summaries { self.n_nodes() } else { self.n_leaves() };
-        let mut reader = Reader(&self.covers);
+        let mut reader = ByteReader(&self.covers);
         (0..count).map(|_| Cover::take(&mut reader).expect("we packed them").weight).collect()
     }
 
@@ -275,9 +283,9 @@ impl Tree {
         self.ids.get_or_init(|| ids.into())
     }
 
-    pub(super) fn serves(&self, n_features: usize, task: &Task) -> bool {
-        (self.n_features, self.channels) == (n_features, task.channels())
-            && self.classifies != task.classes().is_empty()
+    pub(super) fn serves(&self, n_features: usize, layout: &LeafLayout) -> bool {
+        (self.n_features, self.channels) == (n_features, layout.channels())
+            && self.holds_shares == layout.is_sparse()
     }
 
     /// The nodes, with payloads in place of the leaves' summaries.
@@ -297,7 +305,11 @@ impl Tree {
 
     /// Payloads count up from this, through the summaries other than leaves of one class.
     pub(super) fn first_mixed_payload(&self) -> u32 {
-        if self.classifies { self.channels as u32 } else { 0 }
+        if self.holds_shares { self.channels as u32 } else { 0 }
+    }
+
+    pub(crate) fn with_targets(self, targets: LeafTargets) -> Self {
+        Self { targets: Some(Arc::new(targets)), ..self }
     }
 
     pub(crate) fn leaf_targets(&self) -> Option<&LeafTargets> {
@@ -316,7 +328,7 @@ impl Tree {
         &self.crown
     }
 
-    pub(crate) fn table(&self) -> &Table {
+    pub(crate) fn table(&self) -> &LeafTable {
         &self.table
     }
 

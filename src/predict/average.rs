@@ -6,26 +6,10 @@ use super::block::Block;
 use super::walk::Report;
 use crate::error::ensure;
 use crate::memory::lengthen;
-use crate::model::table::Table;
-use crate::model::{Forest, Task};
+use crate::model::table::LeafTable;
+use crate::model::{Forest, Voting, votes};
 use crate::simd::dispatch;
 use crate::{Job, Matrix, Result};
-
-/// How a classifier's trees are combined.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Voting {
-    /// The mean of the leaves' values or class shares. Regression has no other kind.
-    Soft,
-    /// Each tree votes for its leaf's largest class; the first wins a tie.
-    Hard,
-}
-
-impl Voting {
-    pub(crate) fn check(self, task: &Task) -> Result<()> {
-        ensure!(self == Self::Soft || !task.classes().is_empty(), "only classifiers can vote");
-        Ok(())
-    }
-}
 
 /// Adds the leaves that rows have reached to their sums.
 #[derive(Clone, Copy)]
@@ -37,59 +21,48 @@ pub(super) struct Adder<'a> {
 }
 
 impl<'a> Adder<'a> {
-    pub fn new(forest: &'a Forest, voting: Voting) -> Result<Self> {
-        let classes = forest.task().classes();
-        voting.check(forest.task())?;
-        Ok(Self { classes, width: forest.task().channels(), voting })
+    pub fn new(forest: &'a Forest) -> Self {
+        let layout = forest.leaf_layout();
+        Self { classes: layout.classes(), width: layout.channels(), voting: forest.voting() }
     }
 
     /// `leaves` yields a row of `sums` and a payload of `table`.
     #[inline(always)]
-    pub fn add(self, table: &Table, leaves: impl Iterator<Item = (usize, u32)>, sums: &mut [f64]) {
+    pub fn add(
+        self,
+        table: &LeafTable,
+        leaves: impl Iterator<Item = (usize, u32)>,
+        sums: &mut [f64],
+    ) {
         let width = self.width;
         match (table, self.voting, width) {
-            (Table::Dense(numbers), Voting::Soft, 1) => add_rows::<1>(numbers, leaves, sums),
-            (Table::Dense(numbers), Voting::Soft, 2) => add_rows::<2>(numbers, leaves, sums),
-            (Table::Dense(numbers), Voting::Soft, 3) => add_rows::<3>(numbers, leaves, sums),
-            (Table::Dense(numbers), Voting::Soft, 4) => add_rows::<4>(numbers, leaves, sums),
-            (Table::Dense(numbers), Voting::Soft, _) => leaves.for_each(|(row, payload)| {
+            (LeafTable::Dense(numbers), Voting::Soft, 1) => add_rows::<1>(numbers, leaves, sums),
+            (LeafTable::Dense(numbers), Voting::Soft, 2) => add_rows::<2>(numbers, leaves, sums),
+            (LeafTable::Dense(numbers), Voting::Soft, 3) => add_rows::<3>(numbers, leaves, sums),
+            (LeafTable::Dense(numbers), Voting::Soft, 4) => add_rows::<4>(numbers, leaves, sums),
+            (LeafTable::Dense(numbers), Voting::Soft, _) => leaves.for_each(|(row, payload)| {
                 let leaf = &numbers[payload as usize * width..][..width];
                 sums[row * width..][..width].iter_mut().zip(leaf).for_each(|(sum, n)| *sum += n);
             }),
-            _ => leaves.for_each(|(row, payload)| {
-                if (payload as usize) < width {
-                    sums[row * width + payload as usize] += 1.0;
-                } else {
-                    self.add_mixed(table, payload, &mut sums[row * width..][..width]);
-                }
-            }),
+            (LeafTable::Sparse(_), Voting::Soft, _) | (_, Voting::Hard, _) => {
+                leaves.for_each(|(row, payload)| {
+                    if (payload as usize) < width {
+                        sums[row * width + payload as usize] += 1.0;
+                    } else {
+                        self.add_mixed(table, payload, &mut sums[row * width..][..width]);
+                    }
+                })
+            }
         }
     }
 
-    fn add_mixed(self, table: &Table, payload: u32, sums: &mut [f64]) {
+    fn add_mixed(self, table: &LeafTable, payload: u32, sums: &mut [f64]) {
         let shares = table.shares(payload, self.width);
         match self.voting {
             Voting::Soft => shares.for_each(|(channel, share)| sums[channel as usize] += share),
             Voting::Hard => votes(shares, self.classes).for_each(|vote| sums[vote as usize] += 1.0),
         }
     }
-}
-
-/// The channel that a leaf with these shares votes for in each output.
-#[inline]
-pub(crate) fn votes(
-    shares: impl Iterator<Item = (u32, f64)>,
-    classes: &[usize],
-) -> impl Iterator<Item = u32> {
-    let (mut shares, mut start) = (shares.peekable(), 0);
-    classes.iter().map(move |&count| {
-        let mut best = (start, 0.0);
-        start += count as u32;
-        while let Some(entry) = shares.next_if(|&(channel, _)| channel < start) {
-            best = if entry.1 > best.1 { entry } else { best };
-        }
-        best.0
-    })
 }
 
 #[inline(always)]
@@ -128,20 +101,14 @@ fn first_largest(shares: &[f64]) -> i64 {
 
 impl Forest {
     /// Writes each row's mean prediction, a number per channel.
-    pub fn predict(&self, job: &Job, x: &Matrix, voting: Voting, out: &mut [f64]) -> Result<()> {
-        let adder = Adder::new(self, voting)?;
+    pub fn predict(&self, job: &Job, x: &Matrix, out: &mut [f64]) -> Result<()> {
+        let adder = Adder::new(self);
         self.fill(job, x, out, adder.width, |block, means| self.average(job, block, adder, means))
     }
 
     /// Writes each row's most probable class for each output. The first wins a tie.
-    pub fn predict_classes(
-        &self,
-        job: &Job,
-        x: &Matrix,
-        voting: Voting,
-        out: &mut [i64],
-    ) -> Result<()> {
-        let adder = Adder::new(self, voting)?;
+    pub fn predict_classes(&self, job: &Job, x: &Matrix, out: &mut [i64]) -> Result<()> {
+        let adder = Adder::new(self);
         ensure!(!adder.classes.is_empty(), "a regressor has no classes");
         self.fill(job, x, out, adder.classes.len(), |block, codes| {
             let len = block.keys.n_rows() * adder.width;

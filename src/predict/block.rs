@@ -7,7 +7,7 @@ use super::keys::{Keys, TILE};
 use super::walk::{Report, Walker};
 use crate::model::Tree;
 use crate::model::nodes::Nodes;
-use crate::model::table::Table;
+use crate::model::table::LeafTable;
 use crate::{Job, Result};
 
 /// The most walks in a batch.
@@ -109,7 +109,7 @@ fn preload(tree: &Tree, n_rows: usize) {
             Nodes::Narrow(nodes) => touch(nodes),
             Nodes::Wide(nodes) => touch(nodes),
         }
-        if let Table::Dense(numbers) = tree.table()
+        if let LeafTable::Dense(numbers) = tree.table()
             && numbers.len() <= 2 * tree.n_nodes()
         {
             touch(numbers);

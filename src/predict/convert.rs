@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::{prelude::*, u32x16};
 use fearless_simd_macros::simd;
 
-use super::keys::{Line, TILE};
+use super::keys::{TILE, TileLine};
 use crate::matrix::ordered_key;
 use crate::simd::dispatch;
 use crate::{Matrix, SimdLevel};
@@ -43,10 +43,10 @@ pub(super) fn to_tiles(
     simd: SimdLevel,
     x: &Matrix,
     rows: Range<usize>,
-    lines: &mut [Line],
+    lines: &mut [TileLine],
 ) -> bool {
     let (n_columns, mut finite) = (x.n_columns(), true);
-    lines.iter_mut().step_by(n_columns + 1).for_each(|least| *least = Line([0; TILE]));
+    lines.iter_mut().step_by(n_columns + 1).for_each(|least| *least = TileLine([0; TILE]));
     let by_rows = x.lies_by_rows() && n_columns >= TILE;
     if let Some(values) = x.float_bits(rows.clone()).filter(|_| by_rows) {
         for (tile, values) in lines.chunks_mut(n_columns + 1).zip(values.chunks(TILE * n_columns)) {
@@ -88,7 +88,7 @@ fn covering(total: usize, len: usize) -> impl Iterator<Item = Range<usize>> {
 
 /// Fills `lines` from columns that start `stride` apart, and returns whether all were finite.
 #[inline(always)]
-fn from_columns(values: &[u32], stride: usize, lines: &mut [Line]) -> bool {
+fn from_columns(values: &[u32], stride: usize, lines: &mut [TileLine]) -> bool {
     for (column, line) in lines.iter_mut().enumerate() {
         line.0.copy_from_slice(&values[column * stride..][..TILE]);
     }
@@ -97,7 +97,7 @@ fn from_columns(values: &[u32], stride: usize, lines: &mut [Line]) -> bool {
 
 /// Fills [`TILE`] or more `lines` from up to a tile of rows, and returns whether all were finite.
 #[simd]
-fn from_rows<S: Simd>(simd: S, values: &[u32], lines: &mut [Line]) -> bool {
+fn from_rows<S: Simd>(simd: S, values: &[u32], lines: &mut [TileLine]) -> bool {
     let width = lines.len();
     let mut rows = [&values[..width]; TILE];
     rows.iter_mut().zip(values.chunks_exact(width)).for_each(|(row, values)| *row = values);

@@ -2,7 +2,7 @@
 
 use fearless_simd::{prelude::*, u32x16};
 
-use super::keys::{Keys, Line, TILE};
+use super::keys::{Keys, TILE, TileLine};
 use crate::model::crown::Gate;
 
 /// Tiles that share the reading of a gate.
@@ -35,7 +35,7 @@ fn open_exits<S: Simd, const N: usize>(
     keys: &Keys,
     first_tile: usize,
 ) -> [[u32; TILE]; N] {
-    let tiles: [&[Line]; N] = std::array::from_fn(|tile| keys.tile(first_tile + tile));
+    let tiles: [&[TileLine]; N] = std::array::from_fn(|tile| keys.tile(first_tile + tile));
     let mut exits = [u32x16::splat(simd, u32::MAX); N];
     let mask = keys.mask() as u32;
     for &Gate { slot, key, open, .. } in gates {

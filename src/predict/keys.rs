@@ -21,11 +21,11 @@ const SPARSE_ROWS: usize = 32;
 /// A cache line: in a tile, one slot of all its rows.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-pub(super) struct Line(pub [u32; TILE]);
+pub(super) struct TileLine(pub [u32; TILE]);
 
 /// How to lay out a dense block.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Layout {
+pub(super) enum KeyLayout {
     /// In tiles of [`TILE`] rows, all of which will go down every tree.
     Tiles,
     /// Row by row.
@@ -40,7 +40,7 @@ pub(super) enum Layout {
 /// mostly take the same turns, so they then share the cache lines that they read.
 #[derive(Default)]
 pub(super) struct Keys {
-    lines: Vec<Line>,
+    lines: Vec<TileLine>,
     n_rows: usize,
     n_features: usize,
     /// The slots of a row.
@@ -61,7 +61,7 @@ impl Keys {
         job: &Job,
         x: &Matrix,
         rows: Range<usize>,
-        layout: Layout,
+        layout: KeyLayout,
     ) -> Result<()> {
         // Until the end the block is empty, so that a failure leaves nothing to walk.
         (self.n_rows, self.simd) = (0, job.simd());
@@ -73,15 +73,15 @@ impl Keys {
         Ok(())
     }
 
-    fn load_dense(&mut self, x: &Matrix, rows: Range<usize>, layout: Layout) -> Result<()> {
-        self.spacing = if layout == Layout::Tiles { TILE.ilog2() } else { 0 };
+    fn load_dense(&mut self, x: &Matrix, rows: Range<usize>, layout: KeyLayout) -> Result<()> {
+        self.spacing = if layout == KeyLayout::Tiles { TILE.ilog2() } else { 0 };
         (self.n_features, self.n_slots) = (x.n_columns(), x.n_columns() + 1);
         self.is_sparse = false;
         let (simd, n_tiles) = (self.simd, rows.len().div_ceil(1 << self.spacing));
         let keys = self.make_room(n_tiles)?;
         let finite = match layout {
-            Layout::Tiles => to_tiles(simd, x, rows.clone(), bytemuck::cast_slice_mut(keys)),
-            Layout::Rows => to_rows(simd, x, rows.clone(), keys),
+            KeyLayout::Tiles => to_tiles(simd, x, rows.clone(), bytemuck::cast_slice_mut(keys)),
+            KeyLayout::Rows => to_rows(simd, x, rows.clone(), keys),
         };
         if finite {
             return Ok(());
@@ -197,7 +197,7 @@ impl Keys {
 
     /// A line for each slot of a tile, if the block [`Self::is_tiled`].
     #[inline(always)]
-    pub fn tile(&self, index: usize) -> &[Line] {
+    pub fn tile(&self, index: usize) -> &[TileLine] {
         &self.lines[index * self.n_slots..][..self.n_slots]
     }
 

@@ -3,35 +3,33 @@
 //! A row's result depends on no other row, so it has the same bits however rows are divided.
 //!
 //! This module divides the table. `keys` and `convert` load a `block`, whose rows `walk` takes down
-//! the trees `step` by step, from where `crown` or `spines` lets them start. The other modules each
+//! the trees `step` by step, from where `crown` or `zero_paths` lets them start. The other modules each
 //! make one kind of result from the leaves.
 
+mod additive;
 mod average;
 mod block;
 mod convert;
 mod crown;
 mod keys;
+mod leaf_filling;
 mod oob;
+mod oob_sums;
 mod paths;
 mod quantile;
-mod spines;
 mod step;
-mod tally;
-mod terms;
 mod walk;
+mod zero_paths;
 
 use std::ops::RangeInclusive;
 
-pub use average::Voting;
-pub(crate) use average::votes;
+pub use additive::{AdditiveBranch, AdditiveSplit, AdditiveTrees};
 use block::Block;
-use keys::{Keys, Layout, TILE, TILE_KEYS};
-pub use oob::Bagging;
+use keys::{KeyLayout, Keys, TILE, TILE_KEYS};
+pub use oob_sums::OobSums;
 pub use paths::Paths;
-pub use quantile::{Membership, SPREAD_FIELDS};
-use spines::Spines;
-pub use tally::Tally;
-pub use terms::{Branch, Split, Terms};
+pub use quantile::SPREAD_FIELDS;
+use zero_paths::ZeroPaths;
 
 use crate::error::ensure;
 use crate::model::Forest;
@@ -45,10 +43,10 @@ const WORK_PER_THREAD: usize = 50_000;
 
 /// How a table is divided into blocks.
 #[derive(Clone, Copy)]
-struct Plan {
+struct BlockPlan {
     /// The last block may have fewer.
     block_rows: usize,
-    layout: Layout,
+    layout: KeyLayout,
 }
 
 impl Forest {
@@ -70,31 +68,32 @@ impl Forest {
     }
 
     /// The quicker layout for sending every row of `x` down every tree.
-    fn layout(&self, x: &Matrix) -> Layout {
+    fn layout(&self, x: &Matrix) -> KeyLayout {
         // Turning a value costs about a quarter of what a tile saves on a step.
         let repays_turning = !x.lies_by_rows() || 4 * self.steps_per_row() >= self.n_features();
         let n_rows = x.n_rows();
         let fills_tiles = n_rows.next_multiple_of(TILE) - n_rows <= n_rows / 3;
         let tile_fits = self.n_features() < TILE_KEYS / TILE;
         if x.sparse().is_none() && fills_tiles && tile_fits && repays_turning {
-            Layout::Tiles
+            KeyLayout::Tiles
         } else {
-            Layout::Rows
+            KeyLayout::Rows
         }
     }
 
     /// Blocks that fit the cache, and as many for each thread that is worth waking.
-    fn plan(&self, job: &Job, x: &Matrix, layout: Layout) -> Plan {
+    fn plan(&self, job: &Job, x: &Matrix, layout: KeyLayout) -> BlockPlan {
         let n_rows = x.n_rows();
-        let row_bytes = 4 * (self.n_features() + 1) + 8 * self.task().channels();
+        let row_bytes = 4 * (self.n_features() + 1) + 8 * self.leaf_layout().channels();
         let tree_bytes = 8 * (self.n_nodes() / self.trees().len());
         let most =
             ((4 * tree_bytes).clamp(*BLOCK_BYTES.start(), *BLOCK_BYTES.end()) / row_bytes).max(1);
         let most = x.sparse().map_or(most, Keys::most_sparse_rows);
         let threads = (self.work(n_rows) / WORK_PER_THREAD).clamp(1, job.threads());
         let rows = n_rows.div_ceil(n_rows.div_ceil(most).max(1).next_multiple_of(threads)).max(1);
-        let block_rows = if layout == Layout::Tiles { rows.next_multiple_of(TILE) } else { rows };
-        Plan { block_rows, layout }
+        let block_rows =
+            if layout == KeyLayout::Tiles { rows.next_multiple_of(TILE) } else { rows };
+        BlockPlan { block_rows, layout }
     }
 
     /// Loads each block and runs `task` on it, with its first row and its item of `parts`.
@@ -102,18 +101,18 @@ impl Forest {
         &self,
         job: &Job,
         x: &Matrix,
-        Plan { block_rows, layout }: Plan,
+        BlockPlan { block_rows, layout }: BlockPlan,
         parts: impl Iterator<Item = P> + Send,
         task: impl Fn(&mut Block, usize, P) -> Result<()> + Sync,
     ) -> Result<()> {
-        let sparse = x.sparse().filter(|sparse| Spines::suit(self, sparse));
-        let spines = sparse.map(|_| Spines::new(self)).transpose()?;
+        let sparse = x.sparse().filter(|sparse| ZeroPaths::suit(self, sparse));
+        let zero_paths = sparse.map(|_| ZeroPaths::new(self)).transpose()?;
         let run = |block: &mut Block, (index, part): (usize, P)| {
             let first = index * block_rows;
             let rows = first..x.n_rows().min(first + block_rows);
             block.keys.load(job, x, rows.clone(), layout)?;
-            if let Some((spines, sparse)) = spines.as_ref().zip(sparse) {
-                spines.follow(sparse, rows, &mut block.walker.head_starts);
+            if let Some((zero_paths, sparse)) = zero_paths.as_ref().zip(sparse) {
+                zero_paths.follow(sparse, rows, &mut block.walker.head_starts);
             }
             task(block, first, part)
         };
@@ -143,8 +142,9 @@ impl Forest {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::kinds::{Kind, Recipe};
     use crate::matrix::{Dtype, Strided};
-    use crate::model::{Criterion, Draft, DraftNode, Summaries, Task, Tree, Values};
+    use crate::model::{Draft, DraftNode, Summaries, Tree, Values};
 
     #[test]
     fn a_block_of_a_very_wide_table_is_one_row() {
@@ -153,9 +153,9 @@ mod tests {
             Summaries { rows: vec![1], weights: vec![1.0], impurities: vec![0.0], values };
         let draft = Draft { nodes: vec![DraftNode::leaf(0)], summaries, ..Draft::default() };
         for (width, block_rows) in [(1 << 18, TILE), (1 << 19, 1), (1 << 30, 1)] {
-            let task = Task::Regression { outputs: 1 };
-            let tree = Tree::new(&draft, width, &task).unwrap().into();
-            let forest = Forest::new(width, task, Criterion::SquaredError, vec![tree]).unwrap();
+            let recipe = Recipe::new(Kind::Regression, "squared_error", 1, None).unwrap();
+            let tree = Tree::new(&draft, width, recipe.leaves()).unwrap().into();
+            let forest = Forest::new(width, recipe, vec![tree]).unwrap();
             let zeros = Strided::new(&[0], Dtype::U8, [64, width], [0, 0]).unwrap();
             let x = Matrix::new(vec![zeros]).unwrap();
             assert_eq!(forest.plan(&Job::new(1), &x, forest.layout(&x)).block_rows, block_rows);

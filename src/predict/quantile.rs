@@ -9,113 +9,32 @@ mod spread;
 
 use std::convert::identity;
 
-use select::{Levels, Selector};
+use select::{QuantileLevels, Selector};
 pub use spread::SPREAD_FIELDS;
 
-use super::keys::Layout;
-use super::oob::{Bag, Bagging};
+use super::keys::KeyLayout;
 use super::walk::Report;
-use crate::bag::check_weights;
 use crate::error::ensure;
 use crate::model::Forest;
-use crate::model::leaf_targets::{Leaf, LeafTargets, Outcome};
+use crate::model::leaf_targets::{Leaf, LeafTargets};
 use crate::{Job, Matrix, Result};
 
-/// Trees whose leaves are filled from one reading of the table.
-const TREES_AT_ONCE: usize = 16;
 /// The most walks whose results a thread holds.
 const BLOCK_WALKS: usize = 1 << 19;
 /// Stands for the leaf of a tree that drew the row.
 const DRAWN: u32 = u32::MAX;
 
-/// How the rows of a training table were weighted in each tree.
-#[derive(Clone, Copy, Debug)]
-pub enum Membership<'a> {
-    /// Every tree had every row, with these weights or equal ones.
-    All(Option<&'a [f64]>),
-    /// Each tree drew its rows with its seed.
-    Drawn(Bagging<'a>),
-}
-
 impl Forest {
-    /// The same trees, with the targets of their leaves. `x` and `y` must be what they grew from.
-    pub fn with_leaf_targets(
-        &self,
-        job: &Job,
-        x: &Matrix,
-        y: &[f64],
-        membership: Membership,
-    ) -> Result<Self> {
-        self.check_shapes(x, y.len(), self.task().outputs())?;
-        if let Membership::Drawn(bagging) = membership {
-            self.check_bagging(x, bagging)?;
-        }
-        self.with_trees(self.as_grown(x, |trees, x| {
-            let seeds: Vec<_>;
-            let membership = match membership {
-                Membership::Drawn(all) => {
-                    seeds = trees.iter().map(|&tree| all.seeds[tree]).collect();
-                    Membership::Drawn(Bagging { seeds: &seeds, ..all })
-                }
-                Membership::All(_) => membership,
-            };
-            let part = self.select(trees.iter().copied())?;
-            Ok(part.gather_leaf_targets(job, x, y, membership)?.trees().to_vec())
-        })?)
-    }
-
-    /// As [`Self::with_leaf_targets`], for trees that all saw `x` as it is.
-    fn gather_leaf_targets(
-        &self,
-        job: &Job,
-        x: &Matrix,
-        y: &[f64],
-        membership: Membership,
-    ) -> Result<Self> {
-        let (n_rows, outputs, n_trees) = (x.n_rows(), self.task().outputs(), self.trees().len());
-        ensure!(y.iter().all(|target| target.is_finite()), "y must be finite");
-        let factors = match membership {
-            Membership::All(weights) => weights,
-            Membership::Drawn(bagging) => bagging.bootstrap.row_weights(),
-        };
-        factors.map_or(Ok(()), |weights| check_weights(weights, n_rows))?;
-        let (mut forest, at_once) = (self.clone(), TREES_AT_ONCE.max(job.threads()));
-        for start in (0..n_trees).step_by(at_once) {
-            let batch = start..n_trees.min(start + at_once);
-            let payloads = self.select(batch.clone())?.results(job, x, Report::Payload)?;
-            let gather = |counts: &mut Vec<u32>, index: usize| {
-                counts.resize(n_rows, 1);
-                if let Membership::Drawn(Bagging { bootstrap, seeds }) = membership {
-                    bootstrap.count(job, seeds[index], counts)?;
-                }
-                let weight =
-                    |row: usize| f64::from(counts[row]) * factors.map_or(1.0, |all| all[row]);
-                let rows: Vec<_> = (0..n_rows).filter(|&row| weight(row) > 0.0).collect();
-                let members = rows.iter().flat_map(|&row| {
-                    let leaf = payloads[row * batch.len() + index - start] as usize;
-                    let (share, targets) = (weight(row), &y[row * outputs..][..outputs]);
-                    (leaf * outputs..)
-                        .zip(targets.iter().map(move |&value| Outcome { value, share }))
-                });
-                LeafTargets::new(self.leaf_values(index)?, members)
-            };
-            for (index, targets) in batch.clone().zip(job.map(batch.clone(), Vec::new, gather)?) {
-                forest.set_leaf_targets(index, targets);
-            }
-        }
-        Ok(forest)
-    }
-
     /// Writes, by row, output and quantile, the least target at or below which lies at least that
     /// share of the weight.
     ///
-    /// With `bagging`, `x` is the training table and each row has only the trees that left it out.
+    /// With `out_of_bag`, `x` is the training table and each row has only the trees that left it out.
     /// A row that has none gets NaN.
     pub fn predict_quantiles(
         &self,
         job: &Job,
         x: &Matrix,
-        bagging: Option<Bagging>,
+        out_of_bag: bool,
         quantiles: &[f64],
         out: &mut [f64],
     ) -> Result<()> {
@@ -123,17 +42,24 @@ impl Forest {
             !quantiles.is_empty() && quantiles.iter().all(|q| (0.0..=1.0).contains(q)),
             "quantiles must be one or more numbers from 0 to 1"
         );
-        let levels = Levels::new(quantiles);
+        let levels = QuantileLevels::new(quantiles);
         let width = quantiles.len();
-        self.for_mixtures(job, x, bagging, out, width, |selector: &mut Selector, _, leaves, out| {
-            selector.quantiles(leaves, &levels, out);
-        })
+        self.for_mixtures(
+            job,
+            x,
+            out_of_bag,
+            out,
+            width,
+            |selector: &mut Selector, _, leaves, out| {
+                selector.quantiles(leaves, &levels, out);
+            },
+        )
     }
 
     /// Roughly how many nanoseconds one thread takes to find the distributions of `n_rows` rows.
     pub fn quantile_work(&self, n_rows: usize) -> usize {
         let per_row = self.trees().iter().map(|tree| {
-            self.task().outputs()
+            self.leaf_layout().outputs()
                 + tree.leaf_targets().map_or(0, LeafTargets::len) / tree.n_leaves()
         });
         self.work(n_rows).saturating_add(n_rows.saturating_mul(10 * per_row.sum::<usize>()))
@@ -141,16 +67,16 @@ impl Forest {
 
     /// Has `summarise` write `width` numbers for each row and output. It gets some room that
     /// it may keep between rows, the output, and the row's leaves.
-    fn for_mixtures<'a, Room: Default>(
+    fn for_mixtures<'a, S: Default>(
         &'a self,
         job: &Job,
         x: &Matrix,
-        bagging: Option<Bagging>,
+        out_of_bag: bool,
         out: &mut [f64],
         width: usize,
-        summarise: impl Fn(&mut Room, usize, &[Leaf<'a>], &mut [f64]) + Sync,
+        summarise: impl Fn(&mut S, usize, &[Leaf<'a>], &mut [f64]) + Sync,
     ) -> Result<()> {
-        let (outputs, n_trees) = (self.task().outputs(), self.trees().len());
+        let (outputs, n_trees) = (self.leaf_layout().outputs(), self.trees().len());
         self.check_shapes(x, out.len(), outputs * width)?;
         let leaves = self.trees().iter().enumerate().map(|(index, tree)| {
             let targets = tree.leaf_targets();
@@ -158,15 +84,15 @@ impl Forest {
             Ok(targets.zip(Some(self.leaf_values(index)?)).expect("it was just checked"))
         });
         let leaves = leaves.collect::<Result<Vec<_>>>()?;
-        let bags = bagging.map(|bagging| {
-            self.check_bagging(x, bagging)?;
-            job.map(0..n_trees, || (), |(), index| Bag::new(job, bagging, index))
+        let bags = out_of_bag.then(|| {
+            let bags = self.bags(x)?;
+            job.map(0..n_trees, || (), |(), index| bags.seen(job, index))
         });
         let bags = bags.transpose()?;
         // Many rows share large leaves. Taken in order, they find them in the cache, and those that
         // share all of their leaves are worked out once.
         let sorts_rows = bags.is_none() && leaves.iter().all(|(targets, _)| targets.has_large());
-        let layout = if bags.is_none() { self.layout(x) } else { Layout::Rows };
+        let layout = if bags.is_none() { self.layout(x) } else { KeyLayout::Rows };
         let mut plan = self.plan(job, x, layout);
         plan.block_rows = plan.block_rows.min((BLOCK_WALKS / n_trees).max(1));
         let parts = out.chunks_mut(plan.block_rows * outputs * width);
@@ -186,7 +112,7 @@ impl Forest {
                     }
                 });
             }
-            let (mut room, mut found) = (Room::default(), Vec::with_capacity(n_trees));
+            let (mut room, mut found) = (S::default(), Vec::with_capacity(n_trees));
             let of_row = |row: usize| &payloads[row * n_trees..][..n_trees];
             let (mut order, row_width) = (Vec::from_iter(0..n_rows), outputs * width);
             if sorts_rows {

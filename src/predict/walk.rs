@@ -27,7 +27,7 @@ pub(super) enum Report {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Walk {
+struct RowWalk {
     /// The [`position`] of its node.
     node: usize,
     /// Where the row's keys start.
@@ -38,7 +38,7 @@ struct Walk {
 
 /// Neighbouring trees with one kind of link, which one kernel can therefore walk.
 #[derive(Clone, Copy)]
-struct Run<'a> {
+struct WalkRun<'a> {
     trees: &'a [Arc<Tree>],
     /// How many trees of the call come before them.
     first: usize,
@@ -46,7 +46,7 @@ struct Run<'a> {
     len: usize,
 }
 
-/// Where the walks of a [`Run`] stand.
+/// Where the walks of a [`WalkRun`] stand.
 #[derive(Clone, Copy)]
 enum Start {
     /// Their results hold the open exits of the crowns, for rows from this tile on.
@@ -58,7 +58,7 @@ enum Start {
 /// Buffers that serve one walk after another.
 #[derive(Default)]
 pub(super) struct Walker {
-    walks: Vec<Walk>,
+    walks: Vec<RowWalk>,
     results: Vec<u32>,
     /// By row of the block and tree of the forest, the node to start from. Empty for the roots.
     pub head_starts: Vec<u32>,
@@ -83,7 +83,7 @@ impl Walker {
                 let (node, walks) = (root(tree), &mut walker.walks[index * run.len..][..run.len]);
                 let places = ((run.first + index) * run.len) as u32..;
                 for ((walk, row), place) in walks.iter_mut().zip(rows.clone()).zip(places) {
-                    *walk = Walk { node, row: keys.start(row), place };
+                    *walk = RowWalk { node, row: keys.start(row), place };
                 }
                 if has_head_starts {
                     let head_starts = &walker.head_starts[chosen.start + run.first + index..];
@@ -133,16 +133,16 @@ impl Walker {
         keys: &Keys,
         len: usize,
         report: Report,
-        start: impl Fn(&mut Self, Run) -> Start,
+        start: impl Fn(&mut Self, WalkRun) -> Start,
     ) -> &[u32] {
         let total = trees.len() * len;
         assert!(total < u32::MAX as usize);
         self.results.resize(total + 1, 0);
-        self.walks.resize(self.walks.len().max(total + LANES), Walk::default());
+        self.walks.resize(self.walks.len().max(total + LANES), RowWalk::default());
         let is_wide = |tree: &Tree| matches!(tree.nodes(), Nodes::Wide(_));
         let mut first = 0;
         for trees in trees.chunk_by(|a, b| is_wide(a) == is_wide(b)) {
-            let run = Run { trees, first, len };
+            let run = WalkRun { trees, first, len };
             let start = start(self, run);
             // SAFETY: the trees are borrowed, and have this kind of link. Both callers check their
             // features, and start walks in them with rows of the block and places below `total`.
@@ -175,7 +175,7 @@ impl Walker {
     unsafe fn finish<L: Link>(
         &mut self,
         keys: &Keys,
-        run: Run,
+        run: WalkRun,
         start: Start,
         read: impl Fn(usize, u32) -> u32 + Copy,
     ) {
@@ -214,7 +214,7 @@ impl Walker {
     unsafe fn leave_crowns<L: Link>(
         &mut self,
         keys: &Keys,
-        run: Run,
+        run: WalkRun,
         first_tile: usize,
         read: impl Fn(usize, u32) -> u32,
     ) -> usize {
@@ -251,7 +251,7 @@ impl Walker {
                     let first = (index * run.len + tile * TILE) as u32;
                     for (lane, &at) in (0..).zip(&nodes) {
                         walks[kept % LANES] =
-                            Walk { node: at, row: row + lane, place: first + lane };
+                            RowWalk { node: at, row: row + lane, place: first + lane };
                         kept += usize::from(node(at).link.into() != 0);
                     }
                     listed += kept;
@@ -275,7 +275,7 @@ impl Walker {
     ) {
         // Lanes without a walk write to the one result that belongs to no tree.
         let spare = self.results.len() as u32 - 1;
-        let idle = Walk { node: position(L::IDLE), row: 0, place: spare };
+        let idle = RowWalk { node: position(L::IDLE), row: 0, place: spare };
         let (walks, results) = (self.walks.as_mut_slice(), self.results.as_mut_slice());
         while live > 0 {
             walks[live..live.next_multiple_of(LANES)].fill(idle);
@@ -289,7 +289,7 @@ impl Walker {
                     for (lane, at) in
                         stepper.advance::<L>(nodes, rows, steps).into_iter().enumerate()
                     {
-                        let walk = Walk { node: at, ..*walks.get_unchecked(first + lane) };
+                        let walk = RowWalk { node: at, ..*walks.get_unchecked(first + lane) };
                         let Node { key, link, .. } = *node_at::<L>(at);
                         *results.get_unchecked_mut(walk.place as usize) = read(at, key);
                         *walks.get_unchecked_mut(kept) = walk;

@@ -3,13 +3,13 @@
 //! Codes let a tree single out any level, and scores let it split thousands at once. A score that
 //! held much of a row's own target would leak it, so rare levels are scored fold by fold.
 
-use super::{Categories, hiding, stand_in};
-use crate::bag::check_weights;
+use super::{Categories, Labelled, hiding, stand_in};
 use crate::encoding::{FOLDS, Fold, HiddenLevels, Levels, Step, Transform, level_slot};
-use crate::error::ensure;
-use crate::grow::{Targets, Training};
+use crate::error::ensure_column;
 use crate::hash::{mix, placed};
-use crate::memory::{announce, zeroed};
+use crate::memory::{check_headroom, zeroed};
+use crate::sample::check_weights;
+use crate::strategy::Labeller;
 use crate::{Job, Matrix, Result};
 
 /// A level needs this many rows, or groups, to have one score. A smaller table has no scores.
@@ -21,7 +21,7 @@ const STANDARD_ERRORS: f64 = 2.0;
 const POWER_ITERATIONS: usize = 12;
 
 /// What is learned about one category.
-pub(super) struct Views {
+pub(super) struct CategorySteps {
     pub codes: Step,
     /// Only where they can add something.
     pub scores: Option<Step>,
@@ -34,19 +34,19 @@ pub(super) struct Views {
 /// level has no steps, since its source has a view without them.
 pub(super) fn learn(
     job: &Job,
-    training: &Training,
+    training: Labelled,
     categories: &Categories,
     (sources, inputs): (&[usize], &[usize]),
-) -> Result<Vec<Views>> {
+) -> Result<Vec<CategorySteps>> {
     if inputs.is_empty() {
         return Ok(Vec::new());
     }
-    let mut sample = Sample::new(training, categories)?;
+    let mut sample = ScoredRows::new(training, categories)?;
     let read = |(): &mut (), (&source, &input)| Column::new(training.x, source, input, &sample);
     let mut columns = job.map(sources.iter().zip(inputs), || (), read)?;
     columns.retain(|column| column.varies() || column.input == column.source);
     sample.n_columns = columns.iter().filter(|column| column.varies()).count();
-    let hidden = if categories.hide_levels && sample.n_columns > 0 {
+    let hidden = if categories.hide_levels && !categories.unsupervised && sample.n_columns > 0 {
         let (x, rows, seed) = (training.x, &sample.rows[..], categories.seed.into());
         let target = |row| sample.outcomes.as_number(row);
         let stand_ins = stand_in::grades(job, (x, rows), target, &columns, seed)?;
@@ -72,13 +72,13 @@ pub(super) fn learn(
             if let (Some(scores), Some(_)) = (&mut scores, &hidden) {
                 column.blank_unseen(scores);
             }
-            Ok(Views { codes: step(column.codes(seed)), scores: scores.map(step), hidden })
+            Ok(CategorySteps { codes: step(column.codes(seed)), scores: scores.map(step), hidden })
         },
     )
 }
 
 /// What all columns share: the rows that count, their weights and their targets.
-struct Sample<'a> {
+struct ScoredRows<'a> {
     /// Those of positive weight, one group after another.
     rows: Vec<u32>,
     /// For all rows, with a mean of 1 over those that count.
@@ -123,11 +123,11 @@ impl Outcomes<'_> {
     }
 }
 
-impl<'a> Sample<'a> {
-    fn new(training: &Training<'a>, categories: &Categories<'a>) -> Result<Self> {
-        let (n_rows, task) = (training.x.n_rows(), training.task);
-        let Categories { groups, seed, .. } = *categories;
-        announce::<f64>(n_rows * (3 + task.outputs()))?;
+impl<'a> ScoredRows<'a> {
+    fn new(training: Labelled<'a>, categories: &Categories<'a>) -> Result<Self> {
+        let (Labelled { x, labeller, groups }, seed) = (training, categories.seed);
+        let n_rows = x.n_rows();
+        check_headroom::<f64>(n_rows * (3 + labeller.outputs()))?;
         let mut weights = categories.weights.map_or_else(|| vec![1.0; n_rows], <[f64]>::to_vec);
         check_weights(&weights, n_rows)?;
         let heaviest = weights.iter().copied().fold(0.0, f64::max);
@@ -137,13 +137,11 @@ impl<'a> Sample<'a> {
         let mean = weights.iter().sum::<f64>() / rows.len() as f64;
         weights.iter_mut().for_each(|weight| *weight /= mean);
         if let Some(groups) = groups {
-            ensure!(groups.len() == n_rows, "each row needs a group");
             rows.sort_by_key(|&row| groups[row as usize]);
         }
 
-        let outcomes = match training.targets {
-            Targets::Values(given) => {
-                let outputs = task.outputs();
+        let outcomes = match labeller {
+            Labeller::Values { values: given, outputs } => {
                 let first = &given[rows[0] as usize * outputs..][..outputs];
                 let mut values: Vec<_> =
                     given.iter().zip(first.iter().cycle()).map(|(y, first)| y - first).collect();
@@ -153,13 +151,13 @@ impl<'a> Sample<'a> {
                 values.iter_mut().for_each(|value| *value /= reach);
                 Outcomes::Values { values, outputs }
             }
-            Targets::Classes(codes) => {
+            Labeller::Classes { codes, counts } => {
                 let next =
                     |end: &mut usize, count: &usize| Some(std::mem::replace(end, *end + count));
-                Outcomes::Classes { codes, starts: task.classes().iter().scan(0, next).collect() }
+                Outcomes::Classes { codes, starts: counts.iter().scan(0, next).collect() }
             }
         };
-        let (mut means, mut squares) = (vec![0.0; task.channels()], 0.0);
+        let (mut means, mut squares) = (vec![0.0; labeller.channels()], 0.0);
         for &row in &rows {
             outcomes.visit(row as usize, |channel, y| {
                 means[channel] += weights[row as usize] * y;
@@ -204,19 +202,19 @@ fn squared_length(vector: &[f64]) -> f64 {
 
 /// One level's rows, by fold.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
-struct Tally {
+struct LevelSums {
     weights: [f64; FOLDS],
     sums: [f64; FOLDS],
     /// The sum of the squared weights of the groups; without groups, of the rows.
     squares: f64,
     pairs: Pairs,
     /// The group whose rows are being added.
-    open: Group,
+    open: GroupSums,
 }
 
 /// The rows that one group has in a level.
 #[derive(Clone, Copy, Default, bytemuck::Zeroable)]
-struct Group {
+struct GroupSums {
     group: usize,
     weight: f64,
     sum: f64,
@@ -231,9 +229,10 @@ struct Pairs {
     squared_products: f64,
 }
 
-impl Tally {
+impl LevelSums {
     fn close_group(&mut self) {
-        let (Group { weight, sum, .. }, pairs) = (std::mem::take(&mut self.open), &mut self.pairs);
+        let (GroupSums { weight, sum, .. }, pairs) =
+            (std::mem::take(&mut self.open), &mut self.pairs);
         self.squares += weight * weight;
         pairs.products += pairs.sum * sum;
         pairs.squared_products += pairs.squares * (sum * sum);
@@ -257,16 +256,17 @@ pub(super) struct Column {
 }
 
 impl Column {
-    fn new(x: &Matrix, source: usize, input: usize, sample: &Sample) -> Result<Self> {
+    fn new(x: &Matrix, source: usize, input: usize, sample: &ScoredRows) -> Result<Self> {
         let limit = x.n_rows() + SPARE_CODES;
         let mut slots: Vec<u32> = zeroed(x.n_rows())?;
         x.numbers(0..x.n_rows(), input, |row, code| {
             slots[row] = level_slot(code.nearest).map_or(u32::MAX, |slot| slot as u32);
         });
         let last = slots.iter().copied().fold(0, u32::max) as usize;
-        ensure!(
+        ensure_column!(
+            input,
             last <= limit,
-            "column {input} of X is categorical, so it must hold whole numbers from 0 and below \
+            "column {{column}} of X is categorical, so it must hold whole numbers from 0 and below \
              {limit}, with NaN or -1 for a missing value"
         );
         let mut weights: Vec<f64> = zeroed(last + 1)?;
@@ -308,13 +308,17 @@ impl Column {
     }
 
     /// The direction in which the levels' mean targets differ most: their first principal component.
-    fn direction(&self, job: &Job, sample: &Sample, seed: u64) -> Result<Vec<f64>> {
-        match (&sample.outcomes, sample.means.len()) {
-            (_, 1) => return Ok(vec![1.0]),
-            (Outcomes::Classes { starts, .. }, 2) if starts.len() == 1 => {
-                return Ok(vec![0.0, 1.0]);
+    fn direction(&self, job: &Job, sample: &ScoredRows, seed: u64) -> Result<Vec<f64>> {
+        // With one degree of freedom there is no choice: it is the output, or the second class.
+        let only = match &sample.outcomes {
+            Outcomes::Values { .. } => &[1.0][..],
+            Outcomes::Classes { starts, .. } if starts.len() == 1 && sample.means.len() == 2 => {
+                &[0.0, 1.0]
             }
-            _ => {}
+            Outcomes::Classes { .. } => &[1.0],
+        };
+        if only.len() == sample.means.len() {
+            return Ok(only.to_vec());
         }
         let random = |channel| placed(channel, mix(seed)) as i64 as f64 / i64::MAX as f64;
         let mut direction: Vec<_> = (0..sample.means.len()).map(random).collect();
@@ -342,47 +346,48 @@ impl Column {
     }
 
     /// Each level's mean target less the overall mean, shrunk towards 0; or else other codes.
-    fn scores(&self, job: &Job, sample: &Sample, seed: u64) -> Result<Levels> {
-        let mut tallies: Vec<Tally> = zeroed(self.weights.len())?;
+    fn scores(&self, job: &Job, sample: &ScoredRows, seed: u64) -> Result<Levels> {
+        let mut level_sums: Vec<LevelSums> = zeroed(self.weights.len())?;
         let (direction, mut variation) = (self.direction(job, sample, seed)?, 0.0);
         sample.project(&direction, |row, weight, target| {
-            let (tally, fold) = (&mut tallies[self.slots[row] as usize], sample.folds.of(row));
-            tally.weights[fold] += weight;
-            tally.sums[fold] += weight * target;
+            let (level, fold) = (&mut level_sums[self.slots[row] as usize], sample.folds.of(row));
+            level.weights[fold] += weight;
+            level.sums[fold] += weight * target;
             variation += weight * target * target;
             let group = sample.folds.groups.map_or(row, |groups| groups[row] as usize);
-            if tally.open.group != group {
-                tally.close_group();
+            if level.open.group != group {
+                level.close_group();
             }
-            let open = &mut tally.open;
-            *open = Group { group, weight: open.weight + weight, sum: open.sum + weight * target };
+            let open = &mut level.open;
+            *open =
+                GroupSums { group, weight: open.weight + weight, sum: open.sum + weight * target };
         });
-        tallies.iter_mut().for_each(Tally::close_group);
+        level_sums.iter_mut().for_each(LevelSums::close_group);
         // An effect too small to show could explain only about 10 / rows of the variance. Means of
         // noise would leak: among the rows of one level, a low score betrays a high target. A
         // second arbitrary order cannot, and still helps trees to find interactions.
-        if !self.has_effect(&tallies, sample.dimensions(&direction, variation)) {
+        if !self.has_effect(&level_sums, sample.dimensions(&direction, variation)) {
             return Ok(self.codes(mix(seed)));
         }
-        let prior_rows = self.prior_rows(&tallies, variation, sample.rows.len() as f64);
+        let prior_rows = self.prior_rows(&level_sums, variation, sample.rows.len() as f64);
         let prior = prior_rows.min(FREQUENT);
         // A single score leaks as far as noise decides it, and the leaks of all columns add up.
         let frequent = |slot: usize| {
-            let rows = self.weights[slot].powi(2) / tallies[slot].squares;
+            let rows = self.weights[slot].powi(2) / level_sums[slot].squares;
             let noise = 1.0 - rows / (rows + prior_rows);
             rows >= FREQUENT * (noise * sample.n_columns as f64).max(1.0)
         };
         let width = if self.seen.iter().all(|&slot| frequent(slot)) { 1 } else { FOLDS };
-        let mut values = zeroed(tallies.len() * width)?;
+        let mut values = zeroed(level_sums.len() * width)?;
         for &slot in &self.seen {
             for left_out in 0..width {
                 let kept = (0..FOLDS).filter(|&fold| fold != left_out || frequent(slot));
                 let total =
                     |parts: &[f64; FOLDS]| kept.clone().map(|fold| parts[fold]).sum::<f64>();
-                let weight = total(&tallies[slot].weights);
+                let weight = total(&level_sums[slot].weights);
                 if weight > 0.0 {
                     values[slot * width + left_out] =
-                        (total(&tallies[slot].sums) / (weight + prior)) as f32;
+                        (total(&level_sums[slot].sums) / (weight + prior)) as f32;
                 }
             }
         }
@@ -390,10 +395,10 @@ impl Column {
     }
 
     /// How many rows the overall mean is worth: the variance within levels over that between them.
-    fn prior_rows(&self, tallies: &[Tally], variation: f64, total: f64) -> f64 {
+    fn prior_rows(&self, level_sums: &[LevelSums], variation: f64, total: f64) -> f64 {
         let (mut explained, mut squares, levels) = (0.0, 0.0, self.seen.len() as f64);
         for &slot in &self.seen {
-            let (sum, weight) = (tallies[slot].sums.iter().sum::<f64>(), self.weights[slot]);
+            let (sum, weight) = (level_sums[slot].sums.iter().sum::<f64>(), self.weights[slot]);
             explained += sum * sum / weight;
             squares += weight * weight;
         }
@@ -407,10 +412,10 @@ impl Column {
     ///
     /// It adds up the products of all pairs in a level. Without an effect each has a mean of zero
     /// and none is correlated with another, whatever the weights and the targets' distribution.
-    fn has_effect(&self, tallies: &[Tally], dimensions: f64) -> bool {
+    fn has_effect(&self, level_sums: &[LevelSums], dimensions: f64) -> bool {
         let (mut agreement, mut variance) = (0.0, 0.0);
         for &slot in &self.seen {
-            let (pairs, weight) = (&tallies[slot].pairs, self.weights[slot]);
+            let (pairs, weight) = (&level_sums[slot].pairs, self.weights[slot]);
             agreement += pairs.products / weight;
             variance += pairs.squared_products / weight / weight;
         }

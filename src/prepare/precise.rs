@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::encoding::{Precision, Shift, Stairs, Step, Transform};
 use crate::hash::placed;
 use crate::matrix::{Dtype, Number};
-use crate::memory::announce;
+use crate::memory::check_headroom;
 use crate::model::Tree;
 use crate::{Job, Matrix, Result};
 
@@ -31,7 +31,7 @@ const TILE_COLUMNS: usize = 16;
 const TILE_ROWS: usize = 256;
 
 /// A step for each damaged column that is not among the sorted `categorical`.
-pub(super) fn learn(job: &Job, x: &Matrix, categorical: &[usize]) -> Result<Vec<Step>> {
+pub(crate) fn learn(job: &Job, x: &Matrix, categorical: &[usize]) -> Result<Vec<Step>> {
     let suspect = |&column: &usize| {
         !matches!(x.dtype(column), Dtype::F32)
             && x.dtype(column).size() >= 4
@@ -192,7 +192,7 @@ fn step_for(
         return Ok(None);
     }
     // The values, and at most as many cuts and heights.
-    announce::<[Number; 3]>(len)?;
+    check_headroom::<[Number; 3]>(len)?;
     let mut values = all();
     values.retain(|value| value.nearest.is_finite());
     let cast = |value: &Number| value.nearest as f32;
@@ -242,7 +242,7 @@ fn transform(values: &[Number]) -> Transform {
 }
 
 /// `steps` with only the cuts that `trees` use, which test one column for each step.
-pub(super) fn keep_used_cuts(job: &Job, steps: &[Step], trees: &[Arc<Tree>]) -> Result<Vec<Step>> {
+pub(crate) fn keep_used_cuts(job: &Job, steps: &[Step], trees: &[Arc<Tree>]) -> Result<Vec<Step>> {
     // The cut above zero keeps its height at zero.
     let flags = |step: &Step| match &step.transform {
         Transform::Stairs(stairs) => stairs.heights.iter().map(|&h| (h == 0.0).into()).collect(),

@@ -218,7 +218,7 @@ for megabytes in eval(sys.argv[1]):
 @pytest.mark.parametrize(
     "megabytes",
     [[0, 0, 1, 2, 3, 4], [63, 64, 65, 66, 67, 68]],
-    ids=["as threads start", "as they test the headroom"],
+    ids=["as threads start", "at the end of the headroom"],
 )
 def test_threads_at_the_edge_of_a_memory_cap_do_not_abort(megabytes):
     command = [sys.executable, "-c", AT_THE_EDGE, repr(megabytes)]

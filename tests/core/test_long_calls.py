@@ -15,7 +15,7 @@ from numpy.testing import assert_equal
 import quickwood
 from estimators import fitted, table
 from quickwood import GridSearchOOB, RandomForestQuantileRegressor, RandomForestRegressor
-from quickwood.core import Bootstrap, Forest, tree_seeds
+from quickwood.core import Forest, tree_seeds
 
 X, Y = table(4000)
 PLAIN, QUANTILE = RandomForestRegressor, RandomForestQuantileRegressor
@@ -119,7 +119,7 @@ def test_the_rest_of_the_work_is_dropped(name, n_jobs):
     arguments, keywords, units = {
         "fit": ((X, Y), {"seeds": tree_seeds(0, many)}, many),
         "shap_values": ((forest, X), {}, many * len(X)),
-        "oob_importances": ((forest, X, Y, (Bootstrap(len(X)), [0] * many), range(4)), {}, many),
+        "oob_importances": ((forest, X, Y, range(4)), {}, many),
         "proximity": ((stumps, table(50_000)[0], None, 1), {}, 50_000),
     }[name]
     call = getattr(Forest if name == "fit" else quickwood._core, name)

@@ -1,5 +1,6 @@
 """A table that is written to during its fit gives an error, or the model of its first values."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -10,8 +11,7 @@ from scipy.sparse import csr_array
 
 from estimators import table
 from quickwood import GridSearchOOB, RandomForestQuantileRegressor, RandomForestRegressor
-from quickwood._core import checksum
-from quickwood.core import Forest
+from quickwood.core import Dataset, Forest
 
 
 def fit_while(change, X, y, **arguments):
@@ -101,12 +101,13 @@ def test_a_change_after_the_trees_have_grown_is_refused(model, container, monkey
 @pytest.mark.parametrize(
     "part", [np.s_[:], np.s_[::-1, ::-1], np.s_[1:, 1:], np.s_[::2, ::3], np.s_[:, 2:3], np.s_[4:5]]
 )
-def test_the_checksum_covers_a_view_and_nothing_else(dtype, order, part):
+def test_a_dataset_watches_a_view_and_nothing_else(dtype, order, part):
     for shape in (7, 5), (5, 300_000), (300_000, 5):
         whole, inside = np.zeros(shape, dtype, order), np.zeros(shape, bool)
         inside[part] = True
-        before = checksum(whole[part])
+        dataset = Dataset(whole[part])
         for cell in (0, 0), (0, 2), (4, 0), (1, 1), (4, 3), (-1, 2), (4, -1), (-1, -1):
             whole[cell] = 1
-            assert (checksum(whole[part]) != before) == inside[cell]
+            with pytest.raises(ValueError, match="X changed") if inside[cell] else nullcontext():
+                dataset.verify()
             whole[cell] = 0

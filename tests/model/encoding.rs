@@ -4,11 +4,11 @@ use std::sync::LazyLock;
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use quickwood::grow::{Params, Targets, Training, Weights};
-use quickwood::model::{Criterion, Forest, Sections, Task};
-use quickwood::predict::Voting;
-use quickwood::prepare::{self, Categories};
-use quickwood::{Job, Matrix};
+use quickwood::grow::Params;
+use quickwood::kinds::{Kind, Recipe};
+use quickwood::model::{Forest, Sections, Voting};
+use quickwood::sample::Sampler;
+use quickwood::{Categories, Dataset, FitPlan, Job, Matrix, Targets};
 
 const ROWS: usize = 60;
 
@@ -21,14 +21,17 @@ fn table() -> Vec<i64> {
 fn fit(values: &[i64], categories: &Categories) -> Forest {
     // Levels get their columns of mean targets only if they matter.
     let y: Vec<_> = (0..ROWS).map(|row| (row % 9 + row * row % 17 / 2) as f64).collect();
-    let training = Training {
-        x: &Matrix::from_rows(values, 4).unwrap(),
-        task: &Task::Regression { outputs: 1 },
-        targets: Targets::Values(&y),
-        weights: Weights::Equal,
+    let plan = FitPlan {
+        recipe: &Recipe::new(Kind::Regression, "squared_error", 1, None).unwrap(),
+        y: Targets::Values(&y),
+        sampler: &Sampler::all_rows(ROWS, None).unwrap().into(),
+        seeds: &[0, 1],
+        params: &Params::default(),
+        categories: *categories,
+        voting: Voting::Soft,
     };
-    let params = Params::new(Criterion::SquaredError);
-    prepare::fit(&Job::new(1), &training, categories, &params, &[0, 1]).unwrap()
+    quickwood::fit(&Job::new(1), &Dataset::new(Matrix::from_rows(values, 4).unwrap()), &plan)
+        .unwrap()
 }
 
 static FOREST: LazyLock<Forest> =
@@ -78,7 +81,7 @@ proptest! {
             Ok((forest, _)) => {
                 let mut out = [0.0; ROWS];
                 let x = forest.encode(Matrix::from_rows(&values, 4).unwrap());
-                if x.and_then(|x| forest.predict(&job, &x, Voting::Soft, &mut out)).is_ok() {
+                if x.and_then(|x| forest.predict(&job, &x, &mut out)).is_ok() {
                     prop_assert!(out.iter().all(|value| (0.0..17.0).contains(value)));
                 }
             }

@@ -4,11 +4,11 @@ use std::fs;
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use quickwood::model::{Criterion, Forest, Sections, Task, write_atomically};
-use quickwood::predict::Voting;
+use quickwood::model::{Forest, Sections, write_atomically};
+use quickwood::strategy::LeafLayout;
 use quickwood::{Job, Matrix};
 
-use crate::generate::{Random, Recipe, recipes};
+use crate::generate::{Blueprint, Random, blueprints};
 
 fn save(forest: &Forest) -> Vec<u8> {
     forest.to_bytes(&Job::new(1), &Sections::new()).unwrap()
@@ -32,15 +32,15 @@ proptest! {
     #![proptest_config(crate::cases(100))]
 
     #[test]
-    fn a_file_loses_nothing(recipe in recipes(40), note: Vec<u8>) {
-        let (forest, job) = (recipe.forest(), Job::new(2));
+    fn a_file_loses_nothing(blueprint in blueprints(40), note: Vec<u8>) {
+        let (forest, job) = (blueprint.forest(), Job::new(2));
         let sections = Sections::from([("a note", note.as_slice()), ("zero", &[])]);
         let bytes = forest.to_bytes(&job, &sections).unwrap();
         let (loaded, found) = Forest::from_bytes(&job, &bytes).unwrap();
         assert_eq!(found, sections);
         let contents = |forest: &Forest| {
             let drafts: Vec<_> = forest.trees().iter().map(|tree| tree.to_draft()).collect();
-            (forest.n_features(), forest.task().clone(), forest.criterion(), drafts)
+            (forest.n_features(), forest.recipe().clone(), drafts)
         };
         assert_eq!(contents(&loaded), contents(&forest));
     }
@@ -51,10 +51,10 @@ proptest! {
 
     #[test]
     fn damage_under_a_valid_checksum_is_refused_or_harmless(
-        recipe in recipes(5),
+        blueprint in blueprints(5),
         edits in prop::collection::vec((any::<Index>(), 0..6u8, prop_oneof![0..8u8, any::<u8>()]), 1..4),
     ) {
-        let bytes = save(&recipe.forest());
+        let bytes = save(&blueprint.forest());
         let mut section = bytes[42..bytes.len() - 4].to_vec();
         for (place, kind, byte) in edits {
             let place = place.index(section.len());
@@ -66,12 +66,12 @@ proptest! {
         }
         let job = Job::new(1);
         if let Ok((forest, _)) = Forest::from_bytes(&job, &file_of(&section))
-            && forest.n_features() + forest.task().channels() < 1 << 16
+            && forest.n_features() + forest.leaf_layout().channels() < 1 << 16
         {
-            let values = Random(recipe.seed).values(20 * forest.n_features(), 9);
+            let values = Random(blueprint.seed).values(20 * forest.n_features(), 9);
             let x = Matrix::from_rows(&values, forest.n_features()).unwrap();
-            let mut means = vec![0.0; 20 * forest.task().channels()];
-            forest.predict(&job, &x, Voting::Soft, &mut means).unwrap();
+            let mut means = vec![0.0; 20 * forest.leaf_layout().channels()];
+            forest.predict(&job, &x, &mut means).unwrap();
             forest.decision_path(&job, &x).unwrap();
             forest.feature_importances(&job).unwrap();
             (0..forest.trees().len()).for_each(|index| drop(forest.node_arrays(index).unwrap()));
@@ -103,7 +103,7 @@ fn format_1_is_as_documented() {
 
 #[test]
 fn errors_name_the_cause() {
-    let bytes = save(&Recipe::regression(2, vec![3, 3]).forest());
+    let bytes = save(&Blueprint::regression(2, vec![3, 3]).forest());
     assert!(complaint(&[]).contains("empty"));
     assert!(complaint(b"\x80\x04 a pickle").contains("not a quickwood model"));
     assert!(complaint(&[&bytes[..], &[0]].concat()).contains("corrupt"));
@@ -127,9 +127,9 @@ fn errors_name_the_cause() {
 
 #[test]
 fn size_follows_leaves_and_not_classes() {
-    let task = Task::Classification { classes: vec![500] };
-    let recipe = Recipe { task, criterion: Criterion::Gini, ..Recipe::regression(9, vec![1000]) };
-    assert!(save(&recipe.forest()).len() < 16 * 1000);
+    let layout = LeafLayout::Shares { classes: vec![500] };
+    let blueprint = Blueprint { layout, criterion: "gini", ..Blueprint::regression(9, vec![1000]) };
+    assert!(save(&blueprint.forest()).len() < 16 * 1000);
 }
 
 #[test]

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use proptest::prelude::*;
-use quickwood::model::{Criterion, Draft, DraftNode, Forest, Numbering, Summaries, Task, Tree};
+use quickwood::kinds::{Kind, Recipe};
+use quickwood::model::{Draft, DraftNode, Forest, Numbering, Summaries, Tree};
+use quickwood::strategy::LeafLayout;
 
 const VALUES: [f32; 9] = [f32::MIN, -1.5, -1e-45, -0.0, 0.0, 1e-45, 1.0, 2.0, f32::MAX];
 
@@ -30,37 +32,36 @@ impl Random {
 type Row = (f64, Vec<f64>);
 
 #[derive(Clone, Debug)]
-pub struct Recipe {
+pub struct Blueprint {
     pub seed: u64,
     pub n_features: usize,
-    pub task: Task,
-    pub criterion: Criterion,
+    pub layout: LeafLayout,
+    pub criterion: &'static str,
     pub splits: Vec<usize>,
     pub rows_per_leaf: usize,
     pub offset: f64,
 }
 
-pub fn recipes(most_splits: usize) -> impl Strategy<Value = Recipe> {
-    use Criterion::*;
-    let criteria = prop::sample::select(vec![Gini, Entropy, SquaredError, Poisson]);
+pub fn blueprints(most_splits: usize) -> impl Strategy<Value = Blueprint> {
+    let criteria = prop::sample::select(vec!["gini", "entropy", "squared_error", "poisson"]);
     let counts = prop::collection::vec(prop_oneof![1..5usize, 1..40usize], 1..3);
     let splits = prop::collection::vec(0..=most_splits, 1..9);
     let n_features = prop_oneof![1..10usize, 1..70usize];
     (any::<u64>(), n_features, criteria, counts, splits, 1..5usize).prop_map(
         |(seed, n_features, criterion, classes, splits, rows_per_leaf)| {
-            let task = match criterion.classifies() {
-                true => Task::Classification { classes },
-                false => Task::Regression { outputs: classes[0].min(6) },
+            let layout = match Kind::choose(None, criterion).unwrap().takes_classes() {
+                true => LeafLayout::Shares { classes },
+                false => LeafLayout::Dense { width: classes[0].min(6) },
             };
-            Recipe { seed, n_features, task, criterion, splits, rows_per_leaf, offset: 0.0 }
+            Blueprint { seed, n_features, layout, criterion, splits, rows_per_leaf, offset: 0.0 }
         },
     )
 }
 
-impl Recipe {
+impl Blueprint {
     pub fn regression(n_features: usize, splits: Vec<usize>) -> Self {
-        let (task, criterion) = (Task::Regression { outputs: 1 }, Criterion::SquaredError);
-        Self { seed: 1, n_features, task, criterion, splits, rows_per_leaf: 1, offset: 0.0 }
+        let (layout, criterion) = (LeafLayout::Dense { width: 1 }, "squared_error");
+        Self { seed: 1, n_features, layout, criterion, splits, rows_per_leaf: 1, offset: 0.0 }
     }
 
     /// Drafts in which node `i` has summary `i`.
@@ -80,9 +81,12 @@ impl Recipe {
     }
 
     pub fn forest_of(&self, drafts: impl IntoIterator<Item = Draft>) -> Forest {
-        let tree = |draft| Arc::new(Tree::new(&draft, self.n_features, &self.task).unwrap());
+        let tree = |draft| Arc::new(Tree::new(&draft, self.n_features, &self.layout).unwrap());
         let trees = drafts.into_iter().map(tree).collect();
-        Forest::new(self.n_features, self.task.clone(), self.criterion, trees).unwrap()
+        let kind = Kind::choose(None, self.criterion).unwrap();
+        let classes = kind.takes_classes().then(|| self.layout.classes().to_vec());
+        let recipe = Recipe::new(kind, self.criterion, self.layout.outputs(), classes).unwrap();
+        Forest::new(self.n_features, recipe, trees).unwrap()
     }
 
     fn draft(&self, random: &mut Random, splits: usize) -> Draft {
@@ -115,42 +119,42 @@ impl Recipe {
 
     fn row(&self, random: &mut Random) -> Row {
         let mut targets = Vec::new();
-        for &count in self.task.classes() {
+        for &count in self.layout.classes() {
             let class = random.below(count);
             targets.extend((0..count).map(|other| f64::from(other == class)));
         }
-        targets.resize_with(self.task.channels(), || random.below(12) as f64 / 4.0);
+        targets.resize_with(self.layout.channels(), || random.below(12) as f64 / 4.0);
         (random.pick(&[1.0, 1.0, 2.0, 40.0, 0.375]), targets)
     }
 
     fn summarise(&self, rows: &[Row], all: &mut Summaries) {
         let weight: f64 = rows.iter().map(|row| row.0).sum();
         let mut impurity = 0.0;
-        for channel in 0..self.task.channels() {
+        for channel in 0..self.layout.channels() {
             let mean_of = |f: &dyn Fn(f64) -> f64| {
                 rows.iter().map(|(weight, y)| weight * f(y[channel])).sum::<f64>() / weight
             };
             let mean = mean_of(&|y| y);
             impurity += match self.criterion {
                 _ if mean == 0.0 => 0.0,
-                Criterion::Gini => mean * (1.0 - mean),
-                Criterion::Entropy => -mean * mean.log2(),
-                Criterion::Poisson => mean_of(&|y| if y > 0.0 { y * (y / mean).ln() } else { 0.0 }),
+                "gini" => mean * (1.0 - mean),
+                "entropy" => -mean * mean.log2(),
+                "poisson" => mean_of(&|y| if y > 0.0 { y * (y / mean).ln() } else { 0.0 }),
                 _ => mean_of(&|y| (y - mean).powi(2)),
             };
-            if !self.criterion.classifies() {
+            if !self.layout.is_sparse() {
                 all.values.numbers.push(mean + self.offset);
             } else if mean > 0.0 {
                 all.values.numbers.push(mean);
                 all.values.channels.push(channel as u32);
             }
         }
-        if self.criterion.classifies() {
+        if self.layout.is_sparse() {
             all.values.ends.push(all.values.numbers.len() as u32);
         }
         all.rows.push(rows.len() as u32);
         all.weights.push(weight);
-        all.impurities.push(impurity / self.task.outputs() as f64);
+        all.impurities.push(impurity / self.layout.outputs() as f64);
     }
 }
 
@@ -161,9 +165,9 @@ pub fn leaves_only(mut draft: Draft) -> Draft {
 }
 
 /// A summary's number for every channel.
-pub fn dense_value(draft: &Draft, summary: usize, task: &Task) -> Vec<f64> {
-    let (values, width) = (&draft.summaries.values, task.channels());
-    if task.classes().is_empty() {
+pub fn dense_value(draft: &Draft, summary: usize, layout: &LeafLayout) -> Vec<f64> {
+    let (values, width) = (&draft.summaries.values, layout.channels());
+    if layout.classes().is_empty() {
         return values.numbers[summary * width..][..width].to_vec();
     }
     let mut dense = vec![0.0; width];

@@ -1,13 +1,13 @@
 //! Every kind of prediction against a plain walk of the drafts.
 
 use proptest::prelude::*;
-use quickwood::bag::Bootstrap;
 use quickwood::matrix::{Compressed, Element, Major, Strided};
-use quickwood::model::{Draft, DraftNode, Summaries, Task, Values};
-use quickwood::predict::{Bagging, Voting};
+use quickwood::model::{Draft, DraftNode, Summaries, Values, Voting};
+use quickwood::sample::{Bag, Population, Sampler};
+use quickwood::strategy::LeafLayout;
 use quickwood::{Error, Job, Matrix, SimdLevel};
 
-use crate::generate::{Random, Recipe, dense_value, recipes};
+use crate::generate::{Blueprint, Random, blueprints, dense_value};
 
 /// The plain twin of the kernel: the nodes that a row passes.
 fn plain_path(draft: &Draft, row: &[f32]) -> Vec<usize> {
@@ -22,7 +22,7 @@ fn plain_path(draft: &Draft, row: &[f32]) -> Vec<usize> {
 }
 
 /// The first largest class of each output, with the output's first channel.
-fn winners(shares: &[f64], task: &Task) -> Vec<(usize, usize)> {
+fn winners(shares: &[f64], layout: &LeafLayout) -> Vec<(usize, usize)> {
     let mut end = 0;
     let winner = |&count: &usize| {
         end += count;
@@ -30,24 +30,24 @@ fn winners(shares: &[f64], task: &Task) -> Vec<(usize, usize)> {
         let most = shares.iter().copied().fold(0.0, f64::max);
         (shares.iter().position(|&share| share == most).unwrap(), end - count)
     };
-    task.classes().iter().map(winner).collect()
+    layout.classes().iter().map(winner).collect()
 }
 
-fn plain_mean(drafts: &[&Draft], task: &Task, row: &[f32], voting: Voting) -> Vec<f64> {
-    let mut sums = vec![0.0; task.channels()];
+fn plain_mean(drafts: &[&Draft], layout: &LeafLayout, row: &[f32], voting: Voting) -> Vec<f64> {
+    let mut sums = vec![0.0; layout.channels()];
     for draft in drafts {
-        let value = dense_value(draft, plain_path(draft, row).pop().unwrap(), task);
+        let value = dense_value(draft, plain_path(draft, row).pop().unwrap(), layout);
         match voting {
             Voting::Soft => sums.iter_mut().zip(value).for_each(|(sum, value)| *sum += value),
-            Voting::Hard => winners(&value, task).iter().for_each(|w| sums[w.0 + w.1] += 1.0),
+            Voting::Hard => winners(&value, layout).iter().for_each(|w| sums[w.0 + w.1] += 1.0),
         }
     }
     sums.iter().map(|sum| sum / drafts.len() as f64).collect()
 }
 
-fn check_everything(recipe: &Recipe, values: &[f32], job: &Job) {
-    let x = Matrix::from_rows(values, recipe.n_features).unwrap();
-    check_drafts(recipe, &recipe.drafts(), values, x, job);
+fn check_everything(blueprint: &Blueprint, values: &[f32], job: &Job) {
+    let x = Matrix::from_rows(values, blueprint.n_features).unwrap();
+    check_drafts(blueprint, &blueprint.drafts(), values, x, job);
 }
 
 fn laid_out<T: Element>(values: &[T], shape: [usize; 2], steps: [usize; 2]) -> Matrix<'_> {
@@ -77,36 +77,38 @@ fn sparse(values: &[f32], width: usize) -> Matrix<'static> {
 }
 
 /// `x` holds `values`.
-fn check_drafts(recipe: &Recipe, drafts: &[Draft], values: &[f32], x: Matrix, job: &Job) {
-    let (forest, task) = (recipe.mixed_forest_of(drafts.to_vec()), &recipe.task);
-    let (n_rows, rows) = (x.n_rows(), || values.chunks(recipe.n_features));
+fn check_drafts(blueprint: &Blueprint, drafts: &[Draft], values: &[f32], x: Matrix, job: &Job) {
+    let (forest, layout) = (blueprint.mixed_forest_of(drafts.to_vec()), &blueprint.layout);
+    let (n_rows, rows) = (x.n_rows(), || values.chunks(blueprint.n_features));
     let votings = [Voting::Soft, Voting::Hard];
-    for &voting in &votings[..1 + usize::from(recipe.criterion.classifies())] {
+    for &voting in &votings[..1 + usize::from(layout.is_sparse())] {
+        let forest = forest.clone().with_voting(voting).unwrap();
         let all: Vec<_> = drafts.iter().collect();
-        let expected: Vec<_> = rows().map(|row| plain_mean(&all, task, row, voting)).collect();
-        let mut means = vec![f64::NAN; n_rows * task.channels()];
-        forest.predict(job, &x, voting, &mut means).unwrap();
+        let expected: Vec<_> = rows().map(|row| plain_mean(&all, layout, row, voting)).collect();
+        let mut means = vec![f64::NAN; n_rows * layout.channels()];
+        forest.predict(job, &x, &mut means).unwrap();
         assert_eq!(means, expected.concat());
 
-        if recipe.criterion.classifies() {
-            let mut codes = vec![-1; n_rows * task.outputs()];
-            forest.predict_classes(job, &x, voting, &mut codes).unwrap();
-            let expected = expected.iter().flat_map(|shares| winners(shares, task));
+        if layout.is_sparse() {
+            let mut codes = vec![-1; n_rows * layout.outputs()];
+            forest.predict_classes(job, &x, &mut codes).unwrap();
+            let expected = expected.iter().flat_map(|shares| winners(shares, layout));
             assert_eq!(codes, expected.map(|(class, _)| class as i64).collect::<Vec<_>>());
         }
 
-        let Ok(bootstrap) = Bootstrap::new(n_rows, n_rows, None) else { continue };
+        let everyone = Population { n_rows, ..Population::default() };
+        let Ok(sampler) = Sampler::bootstrap(everyone, &[n_rows]) else { continue };
         let seeds: Vec<_> = (0..drafts.len() as u32).collect();
-        let mut bags = vec![vec![0; n_rows]; seeds.len()];
-        seeds.iter().zip(&mut bags).for_each(|(&s, bag)| bootstrap.count(job, s, bag).unwrap());
-        let bagging = Bagging { bootstrap: &bootstrap, seeds: &seeds };
-        forest.predict_oob(job, &x, bagging, voting, &mut means).unwrap();
-        for (index, (row, found)) in rows().zip(means.chunks(task.channels())).enumerate() {
-            let absent = drafts.iter().zip(&bags).filter(|(_, bag)| bag[index] == 0);
+        let mut bags: Vec<_> = seeds.iter().map(|_| Bag::default()).collect();
+        seeds.iter().zip(&mut bags).for_each(|(&seed, bag)| sampler.draw(job, seed, bag).unwrap());
+        let forest = forest.with_bags(Some(sampler.clone().into()), &seeds).unwrap();
+        forest.predict_oob(job, &x, &mut means).unwrap();
+        for (index, (row, found)) in rows().zip(means.chunks(layout.channels())).enumerate() {
+            let absent = drafts.iter().zip(&bags).filter(|(_, bag)| bag.weight(index) == 0.0);
             let absent: Vec<_> = absent.map(|(draft, _)| draft).collect();
             match absent.is_empty() {
                 true => assert!(found.iter().all(|mean| mean.is_nan())),
-                false => assert_eq!(found, plain_mean(&absent, task, row, voting)),
+                false => assert_eq!(found, plain_mean(&absent, layout, row, voting)),
             }
         }
     }
@@ -134,52 +136,52 @@ proptest! {
 
     #[test]
     fn predictions_equal_the_plain_walk(
-        recipe in recipes(120),
+        blueprint in blueprints(120),
         n_rows in prop_oneof![0..4usize, 0..200usize, 1000..1300usize],
         nan_every in prop::sample::select(vec![3, 5000, usize::MAX]),
         threads in 1..4usize,
         simd in prop::sample::select(SimdLevel::supported().collect::<Vec<_>>()),
     ) {
-        let values = Random(recipe.seed).values(n_rows * recipe.n_features, nan_every);
-        check_everything(&recipe, &values, &Job::with_simd(threads, simd));
+        let values = Random(blueprint.seed).values(n_rows * blueprint.n_features, nan_every);
+        check_everything(&blueprint, &values, &Job::with_simd(threads, simd));
     }
 
     #[test]
     fn sparse_rows_reach_the_same_leaves(
-        recipe in recipes(120),
+        blueprint in blueprints(120),
         n_rows in 0..100usize,
         nan_every in prop::sample::select(vec![3, usize::MAX]),
         stored_every in 1..30usize,
     ) {
-        let mut random = Random(recipe.seed);
-        let mut values = random.values(n_rows * recipe.n_features, nan_every);
+        let mut random = Random(blueprint.seed);
+        let mut values = random.values(n_rows * blueprint.n_features, nan_every);
         values.iter_mut().filter(|_| random.below(stored_every) > 0).for_each(|value| *value = 0.0);
-        let x = sparse(&values, recipe.n_features);
-        check_drafts(&recipe, &recipe.drafts(), &values, x, &Job::new(1));
+        let x = sparse(&values, blueprint.n_features);
+        check_drafts(&blueprint, &blueprint.drafts(), &values, x, &Job::new(1));
     }
 
     /// Counts choose the crown and the steps of a pass, and a file may hold any.
     #[test]
     fn row_counts_change_no_prediction(
-        recipe in recipes(120),
+        blueprint in blueprints(120),
         n_rows in 1..70usize,
         counts in prop::sample::subsequence(vec![0, 1, 1 << 31, u32::MAX], 1..=4),
     ) {
-        let (mut random, mut drafts) = (Random(recipe.seed), recipe.drafts());
+        let (mut random, mut drafts) = (Random(blueprint.seed), blueprint.drafts());
         drafts.iter_mut().for_each(|draft| draft.summaries.rows.fill_with(|| random.pick(&counts)));
-        let values = random.values(n_rows * recipe.n_features, 200);
-        let x = Matrix::from_rows(&values, recipe.n_features).unwrap();
-        check_drafts(&recipe, &drafts, &values, x, &Job::new(1));
+        let values = random.values(n_rows * blueprint.n_features, 200);
+        let x = Matrix::from_rows(&values, blueprint.n_features).unwrap();
+        check_drafts(&blueprint, &drafts, &values, x, &Job::new(1));
     }
 }
 
 #[test]
 fn blocks_with_and_without_nan_follow_each_other() {
-    let recipe = Recipe::regression(40, vec![300; 5]);
+    let blueprint = Blueprint::regression(40, vec![300; 5]);
     let mut random = Random(0);
     let parts = [usize::MAX, 5, usize::MAX, 5].map(|nan_every| random.values(40 * 7001, nan_every));
     for threads in [1, 3] {
-        check_everything(&recipe, &parts.concat(), &Job::new(threads));
+        check_everything(&blueprint, &parts.concat(), &Job::new(threads));
     }
 }
 
@@ -187,11 +189,11 @@ fn blocks_with_and_without_nan_follow_each_other() {
 fn every_width_type_and_order_of_rows_gives_the_same_leaves() {
     let levels: Vec<_> = SimdLevel::supported().collect();
     for width in [1, 15, 16, 17, 33, 256, 257, 600, 5000] {
-        let recipe = Recipe::regression(width, vec![100; 20]);
+        let blueprint = Blueprint::regression(width, vec![100; 20]);
         for (n_rows, simd) in [9, 16, 47, 300].into_iter().zip(levels.iter().copied().cycle()) {
-            let (job, forest) = (Job::with_simd(1, simd), recipe.forest());
+            let (job, forest) = (Job::with_simd(1, simd), blueprint.forest());
             let values = Random(0).values(n_rows * width, 999);
-            check_everything(&recipe, &values, &job);
+            check_everything(&blueprint, &values, &job);
             let leaves = |x: Matrix| {
                 let mut leaves = vec![0; n_rows * 20];
                 forest.apply(&job, &x, &mut leaves).map(|()| leaves)
@@ -220,16 +222,16 @@ fn every_width_type_and_order_of_rows_gives_the_same_leaves() {
 
 #[test]
 fn trees_too_large_for_narrow_links_mix_with_others() {
-    let recipe = Recipe::regression(1 << 20, vec![10, 3000, 3000, 0, 3000]);
-    check_everything(&recipe, &Random(0).values(4 << 20, 6), &Job::new(1));
+    let blueprint = Blueprint::regression(1 << 20, vec![10, 3000, 3000, 0, 3000]);
+    check_everything(&blueprint, &Random(0).values(4 << 20, 6), &Job::new(1));
 
     // Rows that lie by columns go in tiles, however long.
     let (n_rows, width) = (13, 1 << 18);
-    let recipe = Recipe::regression(width, vec![10, 6000, 0, 6000]);
+    let blueprint = Blueprint::regression(width, vec![10, 6000, 0, 6000]);
     let values = Random(0).values(n_rows * width, 6);
     let columns = by_columns(&values, n_rows);
     let x = laid_out(&columns, [n_rows, width], [1, n_rows]);
-    check_drafts(&recipe, &recipe.drafts(), &values, x, &Job::new(1));
+    check_drafts(&blueprint, &blueprint.drafts(), &values, x, &Job::new(1));
 }
 
 #[test]
@@ -250,20 +252,20 @@ fn rows_leave_a_long_chain_at_every_depth() {
     };
     let drafts = [1, 61, 63, 65, nodes.len() - 1].map(chain);
     let values: Vec<_> = (0..80).map(|row| (row * row) as f32).chain([f32::NAN]).collect();
-    let recipe = Recipe::regression(1, Vec::new());
+    let blueprint = Blueprint::regression(1, Vec::new());
     for values in [&values[..], &values[76..]] {
         for x in [Matrix::from_rows(values, 1).unwrap(), sparse(values, 1)] {
-            check_drafts(&recipe, &drafts, values, x, &Job::new(1));
+            check_drafts(&blueprint, &drafts, values, x, &Job::new(1));
         }
     }
 }
 
 #[test]
 fn bad_input_is_an_error() {
-    let (forest, job) = (Recipe::regression(3, vec![0]).forest(), Job::new(2));
+    let (forest, job) = (Blueprint::regression(3, vec![0]).forest(), Job::new(2));
     let predict = |values: &[f64], columns| {
         let x = Matrix::from_rows(values, columns).unwrap();
-        forest.predict(&job, &x, Voting::Soft, &mut vec![0.0; x.n_rows()])
+        forest.predict(&job, &x, &mut vec![0.0; x.n_rows()])
     };
     let mut values = vec![f64::NAN; 300_000];
     for bad in [f64::INFINITY, -1e39] {

@@ -114,10 +114,9 @@ def oob_importance(
             measure = f"Fall in out-of-bag {scorer.name} when shuffled"
             return Importances(mean, std, names, n_trees, measure)
         mean, std, n_trees = _core.oob_importances(
-            rows.trees,
+            rows.trees.with_bags(rows.bootstrap, rows.seeds),
             rows.X,
             rows.targets.values,
-            (rows.bootstrap, rows.seeds),
             group_of,
             method=method,
             sample_weight=rows.sample_weight,

@@ -61,9 +61,9 @@ def _score_tree(
     n_jobs: int | None,
 ) -> tuple[Floats, float]:
     """Return one tree's falls, and the weight of its out-of-bag rows."""
-    targets, weights, bags = rows.targets, rows.sample_weight, (rows.bootstrap, rows.seeds)
+    targets, weights = rows.targets, rows.sample_weight
     values, leaves, moves = oob_shuffles(
-        rows.trees, rows.X, targets.values, bags, group_of, tree,
+        rows.trees.with_bags(rows.bootstrap, rows.seeds), rows.X, targets.values, group_of, tree,
         sample_weight=weights, donors=donors, n_jobs=n_jobs,
     )  # fmt: skip
     own = np.full((len(targets.values), values.shape[1]), np.nan)

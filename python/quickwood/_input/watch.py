@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from scipy.sparse import issparse
 
-from quickwood._core import checksum
+from quickwood._core import Dataset
 from quickwood._types import Table
 
 
@@ -15,16 +15,10 @@ def watch(X: Table, n_jobs: int | None) -> Callable[[], None]:
     """
     # The core would copy a sparse matrix, so each of its arrays is passed as a table of one column.
     tables = [(X.data,), (X.indices,), (X.indptr,)] if issparse(X) else [X]
-
-    def checksums() -> list[int]:
-        return [checksum(table, n_jobs) for table in tables]
-
-    before = checksums()
+    datasets = [Dataset(table, n_jobs) for table in tables]
 
     def verify() -> None:
-        if checksums() != before:
-            raise ValueError(
-                "X changed during the fit: another thread or process wrote to it. Fit on a copy."
-            )
+        for dataset in datasets:
+            dataset.verify(n_jobs)
 
     return verify

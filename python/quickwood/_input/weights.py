@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
+from quickwood._core import balancing_factors
 from quickwood._input.arrays import unwrap
 from quickwood._input.targets import Targets
 from quickwood._types import Array, ClassWeight, Floats
@@ -68,7 +69,7 @@ def apply_class_weight(
     for spec, classes, codes in zip(specs, targets.classes, targets.values.T, strict=True):
         if isinstance(spec, str):
             totals = np.bincount(codes, balance_by, len(classes))
-            by_class = totals.sum() / ((totals > 0).sum() * np.where(totals > 0, totals, np.inf))
+            by_class = balancing_factors(totals.tolist(), totals.sum())
         else:
             by_class = _look_up(spec, classes)
         weights *= by_class[codes]

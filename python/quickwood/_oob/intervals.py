@@ -94,7 +94,7 @@ class Calibration(NamedTuple):
         """Return the two ends: rows by outputs by 2."""
         multiples = multiples_for(coverage, self.multiples, self.coverages)
         limits = list(zip(self.fences.T.tolist(), multiples.tolist(), strict=True))
-        outlines = forest._predict_outline(X, limits, None, n_jobs)
+        outlines = forest._predict_outline(X, limits, False, n_jobs)
         ends = np.empty((*outlines.shape[:2], 2))
         for output, multiple in enumerate(multiples):
             median, centre, below, above, _ = outlines[:, output].T
@@ -196,9 +196,9 @@ class _Sample:
 
 def _samples(rows: TrainingRows, n_trees: int, fences: Floats, n_jobs: int | None) -> list[_Sample]:
     """Return each output's sample, from the first ``n_trees`` trees."""
-    trees, bags = rows.trees.select(range(n_trees)), (rows.bootstrap, rows.seeds[:n_trees])
+    trees = rows.trees.with_bags(rows.bootstrap, rows.seeds).select(range(n_trees))
     limits = [(pair, 0.0) for pair in fences.T.tolist()]
-    outlines = trees._predict_outline(rows.X, limits, bags, n_jobs)
+    outlines = trees._predict_outline(rows.X, limits, True, n_jobs)
     weights = np.ones(len(outlines)) if rows.sample_weight is None else rows.sample_weight
     weights = weights / weights.max()
     kept = (weights > 0) & (outlines[:, 0, -1] > 0)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quickwood._core import Bootstrap, Forest, tally_oob
+from quickwood._core import Bootstrap, Forest, add_oob
 from quickwood._input.targets import Targets
 from quickwood._types import Array, Floats, Seeds, Table
 
@@ -54,10 +54,9 @@ class Tally:
             sums = np.empty((len(ends), *self.sums.shape))
             counts = np.empty((len(ends), len(self.counts)), np.uint32)
             sums[0], counts[0] = self.sums, self.counts
-            tally_oob(
-                trees.select(range(start, ends[-1])),
+            add_oob(
+                trees.with_bags(self._bootstrap, seeds).select(range(start, ends[-1])),
                 self._X,
-                (self._bootstrap, seeds[start : ends[-1]]),
                 [end - start for end in ends],
                 sums,
                 counts,

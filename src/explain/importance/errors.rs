@@ -5,7 +5,8 @@ use std::iter::zip;
 
 use crate::Result;
 use crate::memory::zeroed;
-use crate::model::{Draft, Task, Values};
+use crate::model::{Draft, Values};
+use crate::strategy::LeafLayout;
 
 pub(super) struct LeafErrors<'a> {
     /// By summary and output: a value, or the share of the second of two classes. With more
@@ -19,11 +20,13 @@ pub(super) struct LeafErrors<'a> {
 const MIXED: f64 = -1.0;
 
 impl<'a> LeafErrors<'a> {
-    pub fn new(draft: &'a Draft, task: &'a Task) -> Result<Self> {
-        let (shares, classes) = (&draft.summaries.values, task.classes());
-        let mut answers: Vec<f64> = zeroed(draft.summaries.rows.len() * task.outputs())?;
-        if classes.is_empty() {
-            answers.copy_from_slice(&shares.numbers);
+    pub fn new(draft: &'a Draft, layout: &'a LeafLayout) -> Result<Self> {
+        let (shares, classes) = (&draft.summaries.values, layout.classes());
+        let mut answers: Vec<f64> = zeroed(draft.summaries.rows.len() * layout.outputs())?;
+        match layout {
+            LeafLayout::Dense { .. } => answers.copy_from_slice(&shares.numbers),
+            // These are filled in below, one output at a time.
+            LeafLayout::Shares { .. } => {}
         }
         let mut errors = Self { answers: Vec::new(), shares, classes };
         for (output, &count) in classes.iter().enumerate() {

@@ -4,21 +4,22 @@
 //! rows that chose the split, even noise has a gap. Here one of the two factors is measured again
 //! on out-of-bag rows, where the gap of a useless feature is as often negative as positive.
 
-use super::Training;
+use super::OobTable;
 use super::routes::Routes;
 use crate::memory::zeroed;
-use crate::model::{Draft, Task};
+use crate::model::Draft;
+use crate::strategy::LeafLayout;
 use crate::{Job, Result};
 
 /// The total gain of each group that the tree tests. Its splits must have summaries.
 pub(super) fn gains(
     job: &Job,
-    training: &Training,
-    (draft, task): (&Draft, &Task),
+    training: &OobTable,
+    (draft, layout): (&Draft, &LeafLayout),
     routes: &Routes,
 ) -> Result<Vec<(u32, f64)>> {
-    let (values, outputs) = (&draft.summaries.values, task.outputs());
-    let mut gaps: Vec<f64> = zeroed(task.channels())?;
+    let (values, outputs) = (&draft.summaries.values, layout.outputs());
+    let mut gaps: Vec<f64> = zeroed(layout.channels())?;
     let mut totals = Vec::new();
     for forks in routes.forks.chunk_by(|a, b| a.group == b.group) {
         let mut total = 0.0;
@@ -32,25 +33,28 @@ pub(super) fn gains(
             }
             let first_child = draft.nodes[fork.stop.node as usize].left as usize;
             let [left, right] = [0, 1].map(|side| draft.nodes[first_child + side].summary as usize);
-            if let Task::Classification { classes } = task {
-                values.shares(left).for_each(|(class, share)| gaps[class as usize] = share);
-                values.shares(right).for_each(|(class, share)| gaps[class as usize] -= share);
-                total += gain(training, sides, outputs, |codes| {
-                    let (mut start, mut sum) = (0, 0.0);
-                    for (&code, count) in codes.iter().zip(classes) {
-                        sum += gaps[start + code as usize];
-                        start += count;
-                    }
-                    sum
-                });
-                let classes = values.shares(left).chain(values.shares(right));
-                classes.for_each(|(class, _)| gaps[class as usize] = 0.0);
-            } else {
-                let [left, right] =
-                    [left, right].map(|side| &values.numbers[side * outputs..][..outputs]);
-                total += gain(training, sides, outputs, |y| {
-                    y.iter().zip(left).zip(right).map(|((y, l), r)| (y - r) * (l - r)).sum()
-                });
+            match layout {
+                LeafLayout::Shares { classes } => {
+                    values.shares(left).for_each(|(class, share)| gaps[class as usize] = share);
+                    values.shares(right).for_each(|(class, share)| gaps[class as usize] -= share);
+                    total += gain(training, sides, outputs, |codes| {
+                        let (mut start, mut sum) = (0, 0.0);
+                        for (&code, count) in codes.iter().zip(classes) {
+                            sum += gaps[start + code as usize];
+                            start += count;
+                        }
+                        sum
+                    });
+                    let classes = values.shares(left).chain(values.shares(right));
+                    classes.for_each(|(class, _)| gaps[class as usize] = 0.0);
+                }
+                LeafLayout::Dense { .. } => {
+                    let [left, right] =
+                        [left, right].map(|side| &values.numbers[side * outputs..][..outputs]);
+                    total += gain(training, sides, outputs, |y| {
+                        y.iter().zip(left).zip(right).map(|((y, l), r)| (y - r) * (l - r)).sum()
+                    });
+                }
             }
         }
         totals.push((forks[0].group, total));
@@ -60,7 +64,7 @@ pub(super) fn gains(
 
 /// `along_gap` is the product of a row's targets with the in-bag gap, up to a constant.
 fn gain(
-    training: &Training,
+    training: &OobTable,
     sides: [&[u32]; 2],
     outputs: usize,
     along_gap: impl Fn(&[f64]) -> f64,

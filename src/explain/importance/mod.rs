@@ -6,12 +6,11 @@ mod permutation;
 mod routes;
 
 pub use permutation::Move;
-use routes::{Routes, Rows};
+use routes::{Routes, RowStore};
 
-use crate::bag::Bootstrap;
 use crate::error::ensure;
 use crate::memory::{with_capacity, zeroed};
-use crate::model::{Forest, Task};
+use crate::model::Forest;
 use crate::{Job, Matrix, Result};
 
 /// What makes a feature important to a tree.
@@ -23,53 +22,42 @@ pub enum Method {
     Impurity,
 }
 
-/// The rows that a forest was grown on, and how its trees drew them.
+/// The rows that a forest was grown on, and what they count for.
 #[derive(Clone, Copy, Debug)]
-pub struct Training<'a> {
+pub struct OobTable<'a> {
     /// The features, encoded as training rows.
     pub x: &'a Matrix<'a>,
     /// Values or class codes, rows by outputs.
     pub y: &'a [f64],
-    /// What each row counts for. Rows without weight are left out.
+    /// What each row counts for. RowStore without weight are left out.
     pub weights: Option<&'a [f64]>,
     /// For bags that leave some rows out more often than others, so that no single tree's rows
     /// stand for the table: as many rows as it has, that do. Shuffles then take their values from
     /// these, and trees count by the weight of their out-of-bag rows.
     pub donors: Option<&'a [u32]>,
-    /// The sampler of the fit.
-    pub bootstrap: &'a Bootstrap,
-    /// The seed of each tree.
-    pub seeds: &'a [u32],
 }
 
-impl Training<'_> {
+impl OobTable<'_> {
     #[inline(always)]
     fn weight(&self, row: u32) -> f64 {
         self.weights.map_or(1.0, |weights| weights[row as usize])
     }
 
     fn check(&self, forest: &Forest) -> Result<()> {
-        let (n_rows, task) = (self.x.n_rows(), forest.task());
-        ensure!(self.seeds.len() == forest.trees().len(), "there must be a seed for each tree");
-        ensure!(
-            n_rows == self.bootstrap.n_rows(),
-            "X does not have the rows that the trees drew from"
-        );
-        ensure!(self.y.len() == n_rows * task.outputs(), "y must have each output of each row");
+        let (n_rows, layout) = (self.x.n_rows(), forest.leaf_layout());
+        ensure!(self.y.len() == n_rows * layout.outputs(), "y must have each output of each row");
         ensure!(self.y.iter().all(|y| y.is_finite()), "y must be finite");
         let are_rows = |all: &[u32]| all.iter().all(|&row| (row as usize) < n_rows);
         ensure!(
             self.donors.is_none_or(|all| all.len() == n_rows && are_rows(all)),
             "donors must hold as many row numbers as X has rows"
         );
-        if let Task::Classification { classes } = task {
-            let mut codes = self.y.iter().zip(classes.iter().cycle());
-            ensure!(
-                codes.all(|(&code, &count)| code == (code as usize).min(count - 1) as f64),
-                "y must hold the codes of the forest's classes"
-            );
-        }
-        self.weights.map_or(Ok(()), |weights| crate::bag::check_weights(weights, n_rows))
+        let mut codes = self.y.iter().zip(layout.classes().iter().cycle());
+        ensure!(
+            codes.all(|(&code, &count)| code == (code as usize).min(count - 1) as f64),
+            "y must hold the codes of the forest's classes"
+        );
+        self.weights.map_or(Ok(()), |weights| crate::sample::check_weights(weights, n_rows))
     }
 }
 
@@ -87,13 +75,13 @@ pub struct Importances {
 /// Welford's running mean, and the root of the sum of squared deviations. The values are squares
 /// of the targets already, so the sum itself could overflow or vanish.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
-struct Spread {
+struct RunningSpread {
     count: f64,
     mean: f64,
     root: f64,
 }
 
-impl Spread {
+impl RunningSpread {
     fn add(&mut self, value: f64, times: f64) {
         let (gap, earlier) = (value - self.mean, self.count);
         self.count += times;
@@ -119,9 +107,9 @@ impl Forest {
     fn prepare_routes<'a>(
         &self,
         job: &Job,
-        training: &Training<'a>,
+        training: &OobTable<'a>,
         groups: &[u32],
-    ) -> Result<(Rows<'a>, Vec<u32>, usize)> {
+    ) -> Result<(RowStore<'a>, Vec<u32>, usize)> {
         training.check(self)?;
         ensure!(
             groups.len() == self.n_sources() && groups.iter().all(|&g| (g as usize) < groups.len()),
@@ -130,35 +118,33 @@ impl Forest {
         self.check_rows(job, training.x)?;
         let n_groups = groups.iter().max().map_or(0, |&last| last as usize + 1);
         let groups = (0..self.n_features()).map(|c| groups[self.source_of(c)]).collect();
-        Ok((Rows::new(job, training.x)?, groups, n_groups))
+        Ok((RowStore::new(job, training.x)?, groups, n_groups))
     }
 
     /// The shuffles of [`Method::Permutation`] in one tree, for a caller who has another loss.
     pub fn oob_shuffles(
         &self,
         job: &Job,
-        training: Training,
+        training: OobTable,
         groups: &[u32],
         tree: usize,
     ) -> Result<Shuffles> {
         ensure!(tree < self.trees().len(), "the forest has no tree {tree}");
         let (rows, groups, n_groups) = self.prepare_routes(job, &training, groups)?;
-        let (draft, seed) = (self.trees()[tree].to_draft(), training.seeds[tree]);
+        let bags = self.bags(training.x)?;
+        let (draft, seed) = (self.trees()[tree].to_draft(), bags.seeds[tree]);
         let mut routes = Routes::new(training.x.n_rows(), n_groups)?;
-        routes.trace(job, &training, seed, &rows, (&draft.nodes, &groups))?;
+        routes.trace(job, &training, &bags.seen(job, tree)?, &rows, (&draft.nodes, &groups))?;
         let mut leaves = with_capacity(routes.rows.len())?;
         for leaf in &routes.leaves {
             let summary = draft.nodes[leaf.node as usize].summary;
             leaves.extend(routes.at(leaf.rows.clone()).iter().map(|&row| [row, summary]));
         }
-        let (values, width) = (&draft.summaries.values, self.task().channels());
+        let (values, width) = (&draft.summaries.values, self.leaf_layout().channels());
         let mut predictions: Vec<f64> = zeroed(draft.summaries.rows.len().saturating_mul(width))?;
-        if self.task().classes().is_empty() {
-            predictions.copy_from_slice(&values.numbers);
-        } else {
-            for (summary, shares) in predictions.chunks_mut(width).enumerate() {
-                values.shares(summary).for_each(|(class, share)| shares[class as usize] = share);
-            }
+        for (summary, prediction) in predictions.chunks_mut(width).enumerate() {
+            let entries = values.entries(self.leaf_layout(), summary);
+            entries.for_each(|(channel, number)| prediction[channel as usize] = number);
         }
         let moves = permutation::moves(job, &training, seed, &rows, &draft, &routes)?;
         Ok(Shuffles { predictions, leaves, moves })
@@ -169,27 +155,42 @@ impl Forest {
     pub fn oob_importances(
         &self,
         job: &Job,
-        training: Training,
+        training: OobTable,
         groups: &[u32],
         method: Method,
     ) -> Result<Importances> {
         let (rows, groups, n_groups) = self.prepare_routes(job, &training, groups)?;
-        let (mut spreads, mut n_trees, mut total) = (zeroed::<Spread>(n_groups)?, 0, 0.0_f64);
+        let bags = self.bags(training.x)?;
+        let (mut spreads, mut n_trees, mut total) =
+            (zeroed::<RunningSpread>(n_groups)?, 0, 0.0_f64);
         let score = |routes: &mut Result<Routes>, index: usize| {
             let routes = routes.as_mut().map_err(|error| error.clone())?;
-            let (mut draft, seed) = (self.trees()[index].to_draft(), training.seeds[index]);
-            routes.trace(job, &training, seed, &rows, (&draft.nodes, &groups))?;
+            let (mut draft, seed) = (self.trees()[index].to_draft(), bags.seeds[index]);
+            routes.trace(
+                job,
+                &training,
+                &bags.seen(job, index)?,
+                &rows,
+                (&draft.nodes, &groups),
+            )?;
             let weight: f64 = routes.rows.iter().map(|&row| training.weight(row)).sum();
             let mut scores = match method {
-                Method::Permutation => {
-                    permutation::rises(job, &training, seed, &rows, (&draft, self.task()), routes)?
-                }
+                Method::Permutation => permutation::rises(
+                    job,
+                    &training,
+                    seed,
+                    &rows,
+                    (&draft, self.leaf_layout()),
+                    routes,
+                )?,
                 Method::Impurity => {
-                    draft.derive_summaries(self.task(), self.criterion())?;
-                    impurity::gains(job, &training, (&draft, self.task()), routes)?
+                    draft.derive_summaries(self.leaf_layout(), self.rule())?;
+                    impurity::gains(job, &training, (&draft, self.leaf_layout()), routes)?
                 }
             };
-            scores.iter_mut().for_each(|score| score.1 /= weight * self.task().outputs() as f64);
+            scores
+                .iter_mut()
+                .for_each(|score| score.1 /= weight * self.leaf_layout().outputs() as f64);
             job.advance(1);
             let times = if training.donors.is_some() { weight } else { 1.0 };
             Ok((weight > 0.0).then_some((scores, times)))

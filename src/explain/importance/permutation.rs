@@ -6,13 +6,14 @@
 
 use std::hint::select_unpredictable;
 
-use super::Training;
+use super::OobTable;
 use super::errors::LeafErrors;
-use super::routes::{Dense, Fork, Routes, Rows, Tester, with_tester};
+use super::routes::{DenseTester, ReachedSplit, Routes, RowStore, Tester, with_tester};
 use crate::hash::{mix, placed};
 use crate::memory::{with_capacity, zeroed};
-use crate::model::{Draft, DraftNode, Task};
+use crate::model::{Draft, DraftNode};
 use crate::simd::opaque_mask;
+use crate::strategy::LeafLayout;
 use crate::{Job, Result};
 
 /// The kernel starts once this many walks wait. Twice as many fit the first-level cache.
@@ -22,7 +23,7 @@ const LANES: usize = 8;
 const STEPS_PER_PASS: usize = 4;
 
 #[derive(Clone, Copy, Default)]
-struct Walk {
+struct ShuffledWalk {
     node: u32,
     row: u32,
     donor: u32,
@@ -30,7 +31,7 @@ struct Walk {
 
 /// A split, or a leaf that leads to itself.
 #[derive(Clone, Copy)]
-struct Node {
+struct LoopedNode {
     test: DraftNode,
     group: u32,
 }
@@ -76,13 +77,13 @@ pub struct Move {
 /// The total rise in loss for each group that the tree tests.
 pub(super) fn rises(
     job: &Job,
-    training: &Training,
+    training: &OobTable,
     seed: u32,
-    table: &Rows,
-    (draft, task): (&Draft, &Task),
+    table: &RowStore,
+    (draft, layout): (&Draft, &LeafLayout),
     routes: &Routes,
 ) -> Result<Vec<(u32, f64)>> {
-    let (errors, outputs) = (LeafErrors::new(draft, task)?, task.outputs());
+    let (errors, outputs) = (LeafErrors::new(draft, layout)?, layout.outputs());
     let nodes = looped(&draft.nodes, &routes.node_groups);
     let loss = |row: u32, leaf: u32| {
         let y = &training.y[row as usize * outputs..][..outputs];
@@ -96,7 +97,7 @@ pub(super) fn rises(
             .for_each(|&row| losses[row as usize] = loss(row, leaf.node));
     }
 
-    let rise = |_, &Walk { node, row, .. }: &Walk| {
+    let rise = |_, &ShuffledWalk { node, row, .. }: &ShuffledWalk| {
         training.weight(row) * (loss(row, node) - losses[row as usize])
     };
     let donors = Donors::new(training.donors.unwrap_or(&routes.rows), seed);
@@ -106,16 +107,16 @@ pub(super) fn rises(
 /// Every change of leaf in the shuffles of [`rises`], by rising group.
 pub(super) fn moves(
     job: &Job,
-    training: &Training,
+    training: &OobTable,
     seed: u32,
-    table: &Rows,
+    table: &RowStore,
     draft: &Draft,
     routes: &Routes,
 ) -> Result<Vec<Move>> {
     let nodes = looped(&draft.nodes, &routes.node_groups);
     let firsts = routes.forks.iter().filter(|fork| fork.first);
     let mut moves = with_capacity(firsts.map(|fork| fork.stop.rows.len()).sum())?;
-    let note = |group, &Walk { node, row, .. }: &Walk| {
+    let note = |group, &ShuffledWalk { node, row, .. }: &ShuffledWalk| {
         moves.push(Move { group, row, summary: nodes[node as usize].test.summary });
         0.0
     };
@@ -128,16 +129,17 @@ pub(super) fn moves(
 fn shuffle(
     job: &Job,
     routes: &Routes,
-    nodes: &[Node],
+    nodes: &[LoopedNode],
     mut donors: Donors,
     tester: impl Tester,
-    mut rise: impl FnMut(u32, &Walk) -> f64,
+    mut rise: impl FnMut(u32, &ShuffledWalk) -> f64,
 ) -> Result<Vec<(u32, f64)>> {
     let (mut dealt, mut totals) = (routes.rows.clone(), Vec::new());
-    let [mut walks, mut arrived] = [(); 2].map(|()| vec![Walk::default(); 2 * BATCH + LANES]);
+    let [mut walks, mut arrived] =
+        [(); 2].map(|()| vec![ShuffledWalk::default(); 2 * BATCH + LANES]);
     for forks in routes.forks.chunk_by(|a, b| a.group == b.group) {
         let (group, mut total, mut len) = (forks[0].group, 0.0, 0);
-        let mut finish = |walks: &mut [Walk], len: usize| {
+        let mut finish = |walks: &mut [ShuffledWalk], len: usize| {
             arrive(nodes, group, (walks, len), &mut arrived, tester);
             for walk in &arrived[..len] {
                 total += rise(group, walk);
@@ -145,7 +147,7 @@ fn shuffle(
             job.check()
         };
         donors.dealt = 0;
-        for Fork { stop, middle, first, .. } in forks {
+        for ReachedSplit { stop, middle, first, .. } in forks {
             let (test, end) = (nodes[stop.node as usize].test, stop.rows.end as usize);
             let mut start = stop.rows.start as usize;
             if *first {
@@ -157,7 +159,8 @@ fn shuffle(
                 for ((&row, donor), place) in pairs.zip(start as u32..) {
                     let left = tester.sends_left(&test, tester.locate(*donor));
                     let turns = left != (place < *middle);
-                    walks[len] = Walk { node: test.left + u32::from(!left), row, donor: *donor };
+                    walks[len] =
+                        ShuffledWalk { node: test.left + u32::from(!left), row, donor: *donor };
                     len += usize::from(turns);
                     // As its own donor, a row that has turned cannot do so again further down.
                     *donor = select_unpredictable(turns, row, *donor);
@@ -174,7 +177,7 @@ fn shuffle(
     Ok(totals)
 }
 
-fn looped(nodes: &[DraftNode], groups: &[u32]) -> Vec<Node> {
+fn looped(nodes: &[DraftNode], groups: &[u32]) -> Vec<LoopedNode> {
     let node = |(index, (&node, &group)): (u32, (&DraftNode, &u32))| {
         let (leaf, bits) = (opaque_mask(node.is_leaf()), node.threshold.to_bits());
         let test = DraftNode {
@@ -183,7 +186,7 @@ fn looped(nodes: &[DraftNode], groups: &[u32]) -> Vec<Node> {
             missing_left: node.is_leaf() | node.missing_left,
             ..node
         };
-        Node { test, group }
+        LoopedNode { test, group }
     };
     (0..).zip(nodes.iter().zip(groups)).map(node).collect()
 }
@@ -192,10 +195,10 @@ fn looped(nodes: &[DraftNode], groups: &[u32]) -> Vec<Node> {
 /// No branch depends on the data.
 #[inline(never)]
 fn arrive(
-    nodes: &[Node],
+    nodes: &[LoopedNode],
     shuffled: u32,
-    (walks, mut len): (&mut [Walk], usize),
-    arrived: &mut [Walk],
+    (walks, mut len): (&mut [ShuffledWalk], usize),
+    arrived: &mut [ShuffledWalk],
     tester: impl Tester,
 ) {
     let mut done = 0;
@@ -210,7 +213,7 @@ fn arrive(
             }
             for _ in 0..STEPS_PER_PASS {
                 for (at, rows) in ats.iter_mut().zip(&rows) {
-                    let Node { test, group } = &nodes[*at as usize];
+                    let LoopedNode { test, group } = &nodes[*at as usize];
                     let row = select_unpredictable(*group == shuffled, rows[1], rows[0]);
                     *at = test.left + u32::from(!tester.sends_left(test, row));
                 }
@@ -233,7 +236,7 @@ fn arrive(
 mod tests {
     use super::*;
     use crate::Matrix;
-    use crate::bag::Bootstrap;
+    use crate::sample::{Population, Sampler};
 
     /// A full tree of random tests, in which each leaf has its own summary.
     fn random_nodes(rng: &mut fastrand::Rng, splits: u32, columns: u32) -> Vec<DraftNode> {
@@ -254,18 +257,13 @@ mod tests {
             let values: Vec<f32> = (0..n_rows * 5).map(cell).collect();
             let (x, nodes) =
                 (Matrix::from_rows(&values, 5).unwrap(), random_nodes(&mut rng, 700, 5));
-            let bootstrap = Bootstrap::new(n_rows, n_rows, None).unwrap();
-            let training = Training {
-                x: &x,
-                y: &[],
-                weights: None,
-                donors: None,
-                bootstrap: &bootstrap,
-                seeds: &[],
-            };
+            let sampler =
+                Sampler::bootstrap(Population { n_rows, ..Default::default() }, &[n_rows]);
+            let seen = sampler.unwrap().seen(&job, 0).unwrap();
+            let training = OobTable { x: &x, y: &[], weights: None, donors: None };
             let (table, mut routes) =
-                (Rows::new(&job, &x).unwrap(), Routes::new(n_rows, 4).unwrap());
-            routes.trace(&job, &training, 0, &table, (&nodes, &groups)).unwrap();
+                (RowStore::new(&job, &x).unwrap(), Routes::new(n_rows, 4).unwrap());
+            routes.trace(&job, &training, &seen, &table, (&nodes, &groups)).unwrap();
 
             let leaf = |row: u32, donor: u32, group: u32| {
                 let mut node = nodes[0];
@@ -293,7 +291,7 @@ mod tests {
             }
             let (nodes, donors) =
                 (looped(&nodes, &routes.node_groups), Donors::new(&routes.rows, 0));
-            let rise = |_, walk: &Walk| rise(walk.node, walk.row);
+            let rise = |_, walk: &ShuffledWalk| rise(walk.node, walk.row);
             let found = with_tester!(&table, tester => shuffle(&job, &routes, &nodes, donors, tester, rise));
             assert_eq!(found.unwrap(), expected);
         }

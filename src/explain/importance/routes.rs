@@ -3,14 +3,15 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::Training;
+use super::OobTable;
 use crate::matrix::Sparse;
 use crate::memory::zeroed;
 use crate::model::DraftNode;
+use crate::sample::RowSet;
 use crate::{Job, Matrix, Result};
 
 /// The training table in a form that is quick to read in any order.
-pub(super) enum Rows<'a> {
+pub(super) enum RowStore<'a> {
     Dense { values: Vec<f32>, width: usize, has_missing: bool },
     Sparse(&'a Sparse),
 }
@@ -23,9 +24,9 @@ pub(super) trait Tester: Copy {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Dense<'a, const MISSING: bool>(pub &'a [f32], pub usize);
+pub(super) struct DenseTester<'a, const MISSING: bool>(pub &'a [f32], pub usize);
 
-impl<const MISSING: bool> Tester for Dense<'_, MISSING> {
+impl<const MISSING: bool> Tester for DenseTester<'_, MISSING> {
     #[inline(always)]
     fn locate(self, row: u32) -> usize {
         row as usize * self.1
@@ -50,25 +51,25 @@ impl Tester for &Sparse {
     }
 }
 
-/// Runs `$body` with `$tester` bound to the [`Tester`] of some [`Rows`].
+/// Runs `$body` with `$tester` bound to the [`Tester`] of some [`RowStore`].
 macro_rules! with_tester {
     ($rows:expr, $tester:ident => $body:expr) => {
         match *$rows {
-            Rows::Dense { ref values, width, has_missing: false } => {
-                let $tester = Dense::<false>(values, width);
+            RowStore::Dense { ref values, width, has_missing: false } => {
+                let $tester = DenseTester::<false>(values, width);
                 $body
             }
-            Rows::Dense { ref values, width, has_missing: true } => {
-                let $tester = Dense::<true>(values, width);
+            RowStore::Dense { ref values, width, has_missing: true } => {
+                let $tester = DenseTester::<true>(values, width);
                 $body
             }
-            Rows::Sparse($tester) => $body,
+            RowStore::Sparse($tester) => $body,
         }
     };
 }
 pub(super) use with_tester;
 
-impl<'a> Rows<'a> {
+impl<'a> RowStore<'a> {
     pub fn new(job: &Job, x: &'a Matrix) -> Result<Self> {
         const BLOCK_VALUES: usize = 1 << 16;
         if let Some(sparse) = x.sparse() {
@@ -90,15 +91,15 @@ impl<'a> Rows<'a> {
 }
 
 /// A node that out-of-bag rows reach.
-pub(super) struct Stop {
+pub(super) struct ReachedNode {
     pub node: u32,
     /// Their places in [`Routes::rows`].
     pub rows: Range<u32>,
 }
 
 /// A split that out-of-bag rows reach.
-pub(super) struct Fork {
-    pub stop: Stop,
+pub(super) struct ReachedSplit {
+    pub stop: ReachedNode,
     /// The place of the first row that goes right.
     pub middle: u32,
     pub group: u32,
@@ -110,8 +111,8 @@ pub(super) struct Fork {
 pub(super) struct Routes {
     pub rows: Vec<u32>,
     /// By group, and within each in preorder.
-    pub forks: Vec<Fork>,
-    pub leaves: Vec<Stop>,
+    pub forks: Vec<ReachedSplit>,
+    pub leaves: Vec<ReachedNode>,
     /// The group of each node's column.
     pub node_groups: Vec<u32>,
     /// Room for the rows that go right, while a node's rows are parted.
@@ -131,16 +132,16 @@ impl Routes {
         &self.rows[places.start as usize..places.end as usize]
     }
 
-    /// Sends the out-of-bag rows of the tree of `seed` down its `nodes`.
+    /// Sends the rows that a tree has not `seen` down its `nodes`.
     pub fn trace(
         &mut self,
         job: &Job,
-        training: &Training,
-        seed: u32,
-        table: &Rows,
+        training: &OobTable,
+        seen: &RowSet,
+        table: &RowStore,
         (nodes, groups): (&[DraftNode], &[u32]),
     ) -> Result<()> {
-        training.bootstrap.seen(job, seed)?.list_absent(0..training.x.n_rows(), &mut self.rows);
+        seen.list_absent(0..training.x.n_rows(), &mut self.rows);
         if let Some(weights) = training.weights {
             self.rows.retain(|&row| weights[row as usize] > 0.0);
         }
@@ -155,7 +156,7 @@ impl Routes {
     }
 
     fn descend(&mut self, job: &Job, nodes: &[DraftNode], tester: impl Tester) -> Result<()> {
-        let mut pending = vec![Stop { node: 0, rows: 0..self.rows.len() as u32 }];
+        let mut pending = vec![ReachedNode { node: 0, rows: 0..self.rows.len() as u32 }];
         while let Some(stop) = pending.pop() {
             let (node, Range { start, end }) = (nodes[stop.node as usize], stop.rows.clone());
             if start == end {
@@ -180,9 +181,9 @@ impl Routes {
             let until = &mut self.tested_until[group as usize];
             let first = *until <= start;
             *until = select_unpredictable(first, end, *until);
-            self.forks.push(Fork { stop, middle, group, first });
-            pending.push(Stop { node: node.left + 1, rows: middle..end });
-            pending.push(Stop { node: node.left, rows: start..middle });
+            self.forks.push(ReachedSplit { stop, middle, group, first });
+            pending.push(ReachedNode { node: node.left + 1, rows: middle..end });
+            pending.push(ReachedNode { node: node.left, rows: start..middle });
         }
         Ok(())
     }

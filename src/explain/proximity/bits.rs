@@ -14,14 +14,14 @@ const LINE_BITS: usize = 64 * LINE_WORDS;
 /// Sets that are added in one step. Their sum fills the three lowest bits, and carries once.
 const GROUP: usize = 8;
 
-type Line = [u64; LINE_WORDS];
+type BitLine = [u64; LINE_WORDS];
 
 /// A set of profiles.
-pub(super) struct Set(Vec<Line>);
+pub(super) struct ProfileSet(Vec<BitLine>);
 
-impl Set {
+impl ProfileSet {
     pub fn new(n_profiles: usize, members: &[u32]) -> Result<Self> {
-        let mut lines: Vec<Line> = zeroed(n_profiles.div_ceil(LINE_BITS))?;
+        let mut lines: Vec<BitLine> = zeroed(n_profiles.div_ceil(LINE_BITS))?;
         let words = lines.as_flattened_mut();
         members.iter().for_each(|&member| words[member as usize / 64] |= 1 << (member % 64));
         Ok(Self(lines))
@@ -30,7 +30,7 @@ impl Set {
 
 /// Adds `a` and `b` to `sum` bit by bit, and returns the carries.
 #[inline(always)]
-fn add(sum: &mut Line, a: Line, b: Line) -> Line {
+fn add(sum: &mut BitLine, a: BitLine, b: BitLine) -> BitLine {
     let mut carry = [0; LINE_WORDS];
     for word in 0..LINE_WORDS {
         let odd = a[word] ^ b[word];
@@ -44,18 +44,18 @@ fn add(sum: &mut Line, a: Line, b: Line) -> Line {
 #[derive(Default)]
 pub(super) struct Counts {
     /// For each line of profiles, `depth` lines with the bits of their counts, the lowest first.
-    slices: Vec<Line>,
+    slices: Vec<BitLine>,
     depth: usize,
     /// While the highest counts are sought: the profiles that are sure to be among them, and
     /// those that still may be.
-    sure: Vec<Line>,
-    tied: Vec<Line>,
+    sure: Vec<BitLine>,
+    tied: Vec<BitLine>,
 }
 
 impl Counts {
     /// Counts afresh. There must be at least one set.
     #[inline(always)]
-    pub fn count(&mut self, sets: &[&Set]) -> Result<()> {
+    pub fn count(&mut self, sets: &[&ProfileSet]) -> Result<()> {
         let n_lines = sets[0].0.len();
         self.depth = sets.len().max(GROUP).ilog2() as usize + 1;
         for (lines, len) in [
@@ -64,11 +64,11 @@ impl Counts {
             (&mut self.tied, n_lines),
         ] {
             lines.clear();
-            lengthen(lines, len, Line::default())?;
+            lengthen(lines, len, BitLine::default())?;
         }
         for group in sets.chunks(GROUP) {
             // `sure` is still empty, so it can fill up the last group.
-            let sets: [&[Line]; GROUP] =
+            let sets: [&[BitLine]; GROUP] =
                 from_fn(|index| group.get(index).map_or(&self.sure[..], |set| &set.0[..n_lines]));
             for (line, bits) in self.slices.chunks_exact_mut(self.depth).enumerate() {
                 let [ones, twos, fours, higher @ ..] = bits else { unreachable!() };
@@ -80,7 +80,7 @@ impl Counts {
                 let mut carry = add(fours, add(&mut two, a, b), add(&mut two, c, d));
                 (*ones, *twos) = (one, two);
                 for bit in higher {
-                    carry = add(bit, carry, Line::default());
+                    carry = add(bit, carry, BitLine::default());
                 }
             }
         }
@@ -130,7 +130,7 @@ impl Counts {
     }
 }
 
-fn members(lines: &[Line]) -> impl Iterator<Item = u32> {
+fn members(lines: &[BitLine]) -> impl Iterator<Item = u32> {
     let words = lines.as_flattened().iter().zip(0u32..).filter(|&(&word, _)| word != 0);
     words.flat_map(|(&word, index)| {
         let without_lowest = |&rest: &u64| Some(rest & (rest - 1)).filter(|&rest| rest != 0);

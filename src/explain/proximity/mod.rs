@@ -4,16 +4,16 @@
 //! the lists of its small leaves, and from bit sets of its large ones.
 
 mod bits;
+mod meetings;
 mod profiles;
-mod tally;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use meetings::{MeetingCounter, Others};
 use profiles::Profiles;
-use tally::{Others, Tally};
 
 use crate::error::ensure;
-use crate::memory::{Room, ensure_room, zeroed};
+use crate::memory::{FreeMemory, ensure_room, zeroed};
 use crate::model::Forest;
 use crate::{Job, Matrix, Result};
 
@@ -58,25 +58,26 @@ impl Forest {
 
 /// [`Proximity::indptr`], unless the result would not fit in memory.
 fn row_starts(job: &Job, x: &Profiles, others: &Others) -> Result<Vec<i64>> {
-    let (room, mut lens) = (Room::default(), zeroed::<usize>(x.len())?);
-    let mut measure = |len_of: &(dyn Fn(&mut Tally, &[u32]) -> Result<usize> + Sync)| {
+    let (room, mut lens) = (FreeMemory::default(), zeroed::<usize>(x.len())?);
+    let mut measure = |len_of: &(dyn Fn(&mut MeetingCounter, &[u32]) -> Result<usize> + Sync)| {
         let total = AtomicUsize::new(0);
         let blocks = lens.chunks_mut(BLOCK_ROWS).zip((0..).step_by(BLOCK_ROWS));
-        let measure_block = |tally: &mut Result<Tally>, (lens, first): (&mut [usize], u32)| {
-            let (tally, mut entries) = (tally.as_mut().map_err(|error| error.clone())?, 0);
+        let measure_block = |counter: &mut Result<MeetingCounter>,
+                             (lens, first): (&mut [usize], u32)| {
+            let (counter, mut entries) = (counter.as_mut().map_err(|error| error.clone())?, 0);
             for (len, profile) in lens.iter_mut().zip(first..) {
                 job.check()?;
-                *len = len_of(tally, x.leaves(profile))?;
+                *len = len_of(counter, x.leaves(profile))?;
                 entries += *len * x.rows.of(profile).len();
             }
             let so_far = total.fetch_add(entries, Relaxed) + entries;
             room.ensure(so_far.saturating_mul(ENTRY_BYTES), RESULT)
         };
-        job.map(blocks, || Tally::new(others), measure_block)
+        job.map(blocks, || MeetingCounter::new(others), measure_block)
     };
     // The lower bound settles hopeless requests at once.
     measure(&|_, leaves| Ok(others.fewest_kept(leaves)))?;
-    measure(&|tally, leaves| tally.n_kept(job, leaves))?;
+    measure(&|counter, leaves| counter.n_kept(job, leaves))?;
     let mut starts: Vec<i64> = zeroed(x.of_row.len() + 1)?;
     for (row, &profile) in x.of_row.iter().enumerate() {
         starts[row + 1] = starts[row] + lens[profile as usize] as i64;
@@ -98,13 +99,13 @@ fn fill(job: &Job, x: &Profiles, others: &Others, indptr: Vec<i64>) -> Result<Pr
         let part = rest.0.split_off_mut(..len).zip(rest.1.split_off_mut(..len));
         (rows, part.expect("the rows' lengths add up"))
     });
-    let scratch = || Tally::new(others);
-    job.map(blocks, scratch, |tally, (rows, (indices, shares))| {
-        let tally = tally.as_mut().map_err(|error| error.clone())?;
+    let scratch = || MeetingCounter::new(others);
+    job.map(blocks, scratch, |counter, (rows, (indices, shares))| {
+        let counter = counter.as_mut().map_err(|error| error.clone())?;
         let block_start = entries(rows.start).start;
         for row in rows.filter(|&row| first_alike(row) == row) {
             job.check()?;
-            let kept = tally.closest_rows(job, x.leaves(x.of_row[row]))?;
+            let kept = counter.closest_rows(job, x.leaves(x.of_row[row]))?;
             for (meeting, entry) in kept.iter().zip(entries(row)) {
                 indices[entry - block_start] = meeting.index();
                 shares[entry - block_start] = f64::from(meeting.trees()) / x.n_trees as f64;

@@ -5,34 +5,9 @@
 
 use std::collections::HashMap;
 
-use crate::memory::{with_capacity, zeroed};
+use crate::grouping::Grouping;
+use crate::memory::with_capacity;
 use crate::{Job, Result};
-
-/// For each key, the positions that have it, in rising order.
-pub(super) struct Members {
-    starts: Vec<u32>,
-    positions: Vec<u32>,
-}
-
-impl Members {
-    pub fn new(n_keys: usize, keys: impl ExactSizeIterator<Item = u32> + Clone) -> Result<Self> {
-        // Shifted by one, so that filling the lists puts each start in its place.
-        let (mut starts, mut positions) = (zeroed::<u32>(n_keys + 2)?, zeroed::<u32>(keys.len())?);
-        keys.clone().for_each(|key| starts[key as usize + 2] += 1);
-        (1..starts.len()).for_each(|key| starts[key] += starts[key - 1]);
-        for (key, position) in keys.zip(0..) {
-            let next = &mut starts[key as usize + 1];
-            positions[*next as usize] = position;
-            *next += 1;
-        }
-        Ok(Self { starts, positions })
-    }
-
-    #[inline]
-    pub fn of(&self, key: u32) -> &[u32] {
-        &self.positions[self.starts[key as usize] as usize..self.starts[key as usize + 1] as usize]
-    }
-}
 
 /// The distinct profiles of a table, numbered in the order of their first rows.
 pub(super) struct Profiles {
@@ -42,7 +17,7 @@ pub(super) struct Profiles {
     /// Each row's profile.
     pub of_row: Vec<u32>,
     /// Each profile's rows.
-    pub rows: Members,
+    pub rows: Grouping,
 }
 
 impl Profiles {
@@ -57,7 +32,7 @@ impl Profiles {
             of_row.push(*numbers.entry(profile).or_insert(next));
         }
         let count = numbers.len();
-        let rows = Members::new(count, of_row.iter().copied())?;
+        let rows = Grouping::new(count, of_row.iter().copied())?;
         for profile in 0..count {
             let first = rows.of(profile as u32)[0] as usize * n_trees;
             leaves.copy_within(first..first + n_trees, profile * n_trees);

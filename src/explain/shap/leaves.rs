@@ -2,27 +2,26 @@
 
 use crate::Result;
 use crate::memory::zeroed;
-use crate::model::table::Table;
-use crate::model::{Task, Tree};
-use crate::predict::{Voting, votes};
+use crate::model::table::LeafTable;
+use crate::model::{Tree, Voting, votes};
+use crate::strategy::LeafLayout;
 
 /// Reads what leaves predict. The first of two classes mirrors the second, so it is left out.
-pub(super) struct Leaves<'a> {
-    task: &'a Task,
+pub(super) struct ExplainedLeaves<'a> {
+    layout: &'a LeafLayout,
     voting: Voting,
     /// For each channel, whether it is left out.
     pub mirrored: Vec<bool>,
 }
 
-impl<'a> Leaves<'a> {
-    pub fn new(task: &'a Task, voting: Voting) -> Result<Self> {
-        voting.check(task)?;
-        let (mut mirrored, mut start) = (zeroed(task.channels())?, 0);
-        for &count in task.classes() {
+impl<'a> ExplainedLeaves<'a> {
+    pub fn new(layout: &'a LeafLayout, voting: Voting) -> Result<Self> {
+        let (mut mirrored, mut start) = (zeroed(layout.channels())?, 0);
+        for &count in layout.classes() {
             mirrored[start] = count == 2;
             start += count;
         }
-        Ok(Self { task, voting, mirrored })
+        Ok(Self { layout, voting, mirrored })
     }
 
     /// The channel to explain, if there is just one.
@@ -40,13 +39,13 @@ impl<'a> Leaves<'a> {
             }
         };
         match (tree.table(), self.voting) {
-            (Table::Dense(numbers), _) if self.task.classes().is_empty() => {
+            (LeafTable::Dense(numbers), _) if !self.layout.is_sparse() => {
                 let values = &numbers[payload as usize * width..][..width];
                 (0..).zip(values.iter().copied()).for_each(offer);
             }
             (table, Voting::Soft) => table.shares(payload, width).for_each(offer),
             (table, Voting::Hard) => {
-                let votes = votes(table.shares(payload, width), self.task.classes());
+                let votes = votes(table.shares(payload, width), self.layout.classes());
                 votes.for_each(|vote| offer((vote, 1.0)));
             }
         }

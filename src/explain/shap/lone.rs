@@ -6,8 +6,8 @@
 use fearless_simd::{f64x4, f64x8, prelude::*};
 use fearless_simd_macros::simd;
 
-use super::Part;
-use super::leaves::Leaves;
+use super::TreeCredits;
+use super::leaves::ExplainedLeaves;
 use super::outline::{Outline, indicator};
 use super::plan::Register;
 use super::quadrature::{Lanes, Rule};
@@ -16,10 +16,10 @@ use crate::model::Tree;
 use crate::simd::dispatch;
 use crate::{Job, Matrix, Result};
 
-/// All that a row needs of a [`Split`](super::outline::Split).
+/// All that a row needs of a [`OutlineSplit`](super::outline::OutlineSplit).
 #[derive(Clone, Copy, Default)]
-struct Fork {
-    /// The place in a row of [`Rows`] to compare with the threshold.
+struct LoneSplit {
+    /// The place in a row of [`LoneRows`] to compare with the threshold.
     slot: u32,
     threshold: f32,
     kin: u32,
@@ -34,12 +34,12 @@ struct Fork {
 
 /// A few rows with each value twice: for splits that send NaN right, and for those that send it left.
 #[derive(Default)]
-pub(super) struct Rows {
+pub(super) struct LoneRows {
     slots: Vec<f32>,
     width: usize,
 }
 
-impl Rows {
+impl LoneRows {
     pub fn new(x: &Matrix) -> Result<Self> {
         let width = 2 * x.n_columns();
         let mut slots: Vec<f32> = zeroed(x.n_rows() * width)?;
@@ -54,7 +54,7 @@ impl Rows {
 /// A tree made ready for single rows, in the only channel that there is to explain.
 pub(super) struct Lone {
     /// By rank. The first stands for any leaf.
-    forks: Vec<Fork>,
+    forks: Vec<LoneSplit>,
     rule: Rule,
     places: Vec<usize>,
     /// The channel and its mean prediction.
@@ -68,7 +68,7 @@ impl Lone {
 
     pub fn new(
         (tree, outline): (&Tree, &Outline),
-        (leaves, channel): (&Leaves, usize),
+        (leaves, channel): (&ExplainedLeaves, usize),
         places: &mut Register,
     ) -> Result<Self> {
         let (splits, channels) = (&outline.splits[..], leaves.mirrored.len());
@@ -81,7 +81,7 @@ impl Lone {
 
         places.clear();
         let (mut forks, mut means) = (with_capacity(splits.len())?, zeroed::<f64>(splits.len())?);
-        forks.push(Fork::default());
+        forks.push(LoneSplit::default());
         forks.extend(splits.iter().enumerate().skip(1).map(|(rank, split)| {
             let (node, [left, right]) =
                 (&outline.nodes[split.node as usize], outline.payloads(split));
@@ -89,7 +89,7 @@ impl Lone {
             let left = means[split.children[0] as usize] + leaves[0];
             let right = means[split.children[1] as usize] + leaves[1];
             means[rank] = right + split.share * (left - right);
-            Fork {
+            LoneSplit {
                 slot: 2 * node.column + u32::from(node.missing_left),
                 threshold: node.threshold,
                 kin: split.kin.0,
@@ -106,19 +106,24 @@ impl Lone {
     }
 
     /// The tree's part of the SHAP values of `rows`.
-    pub fn explain(&self, job: &Job, rows: &Rows) -> Result<Part> {
+    pub fn explain(&self, job: &Job, rows: &LoneRows) -> Result<TreeCredits> {
         let credits = dispatch!(job.simd(), simd => if self.rule.pass_points <= 4 {
             credits::<_, f64x4<_>>(simd, job, self, rows)
         } else {
             credits::<_, f64x8<_>>(simd, job, self, rows)
         })?;
-        Ok(Part { credits, places: self.places.clone(), base: vec![self.base] })
+        Ok(TreeCredits { credits, places: self.places.clone(), base: vec![self.base] })
     }
 }
 
 #[simd]
 #[inline(never)]
-fn credits<S: Simd, V: Lanes<S>>(simd: S, job: &Job, tree: &Lone, rows: &Rows) -> Result<Vec<f64>> {
+fn credits<S: Simd, V: Lanes<S>>(
+    simd: S,
+    job: &Job,
+    tree: &Lone,
+    rows: &LoneRows,
+) -> Result<Vec<f64>> {
     let (forks, n_places) = (&tree.forks[..], tree.places.len());
     let mut credits: Vec<f64> = zeroed(rows.slots.len() / rows.width * n_places)?;
     // For each edge, whether the row has taken it and all of its kin.

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::lone::Lone;
-use super::plan::Plan;
+use super::plan::TilePlan;
 
 /// A larger forest keeps only some of its trees.
 const MOST_BYTES: usize = 256 << 20;
@@ -12,10 +12,10 @@ const MOST_BYTES: usize = 256 << 20;
 /// A tree with all that is the same for every row worked out.
 pub(super) enum Ready {
     Lone(Lone),
-    Tiled(Plan),
+    Tiled(TilePlan),
 }
 
-/// Serves all calls of [`shap`](crate::model::Forest::shap) on one forest with one voting.
+/// Serves all calls of [`shap`](crate::model::Forest::shap) on one forest.
 /// It never changes a result.
 #[derive(Default)]
 pub struct ShapMemo {

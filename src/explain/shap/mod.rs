@@ -25,7 +25,7 @@ mod plan;
 mod quadrature;
 mod tiles;
 
-use leaves::Leaves;
+use leaves::ExplainedLeaves;
 use lone::Lone;
 use memo::Ready;
 pub use memo::ShapMemo;
@@ -34,7 +34,6 @@ use plan::Planner;
 
 use crate::memory::{ensure_room, zeroed};
 use crate::model::Forest;
-use crate::predict::Voting;
 use crate::{Job, Matrix, Result};
 
 /// The most rows of one task. They repay planning a tree many times over.
@@ -47,15 +46,15 @@ const FEW_ROWS: usize = 4;
 /// How each feature moves each row's prediction away from the forest's mean.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shap {
-    /// Rows by source columns by channels.
+    /// LoneRows by source columns by channels.
     pub values: Vec<f64>,
     /// The mean prediction of each channel over the trees' training rows.
     pub base: Vec<f64>,
 }
 
 /// What one tree adds for some rows.
-struct Part {
-    /// Rows by places.
+struct TreeCredits {
+    /// LoneRows by places.
     credits: Vec<f64>,
     /// Where they go in a row of values.
     places: Vec<usize>,
@@ -65,9 +64,9 @@ struct Part {
 
 impl Forest {
     /// The SHAP values of the rows of `x`. Progress counts rows times trees.
-    pub fn shap(&self, job: &Job, x: &Matrix, voting: Voting, memo: &ShapMemo) -> Result<Shap> {
-        let leaves = Leaves::new(self.task(), voting)?;
-        let (n_rows, trees, channels) = (x.n_rows(), self.trees(), self.task().channels());
+    pub fn shap(&self, job: &Job, x: &Matrix, memo: &ShapMemo) -> Result<Shap> {
+        let leaves = ExplainedLeaves::new(self.leaf_layout(), self.voting())?;
+        let (n_rows, trees, channels) = (x.n_rows(), self.trees(), self.leaf_layout().channels());
         let width = self.n_sources().saturating_mul(channels);
         ensure_room::<f64>(n_rows.saturating_mul(width), "the SHAP values")?;
         self.check_rows(job, x)?;
@@ -83,7 +82,8 @@ impl Forest {
         };
         let memo = (n_rows <= FEW_ROWS).then(|| memo.ask(trees.len()));
         let lone_channel = leaves.only_channel().filter(|_| n_rows <= FEW_ROWS);
-        let lone_rows = lone_channel.map(|_| lone::Rows::new(x)).transpose()?.unwrap_or_default();
+        let lone_rows =
+            lone_channel.map(|_| lone::LoneRows::new(x)).transpose()?.unwrap_or_default();
         let explain = |scratch: &mut Result<(Outline, Planner)>, task: usize| {
             let (outline, planner) = scratch.as_mut().map_err(|error| error.clone())?;
             let run = |ready: &Ready, planner: &mut Planner| match ready {

@@ -34,7 +34,7 @@ impl Edge {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Split {
+pub(super) struct OutlineSplit {
     /// Its place among the tree's nodes.
     pub node: u32,
     pub source: u32,
@@ -57,7 +57,7 @@ pub(super) struct Split {
 }
 
 /// Stands above the root, and sends every row left.
-const TOP: Split = Split {
+const TOP: OutlineSplit = OutlineSplit {
     node: 0,
     source: 0,
     level: 0,
@@ -80,10 +80,10 @@ struct Subtree {
 
 /// Describes one tree after another in the same memory.
 pub(super) struct Outline {
-    /// Leaves have their payloads as summaries.
+    /// ExplainedLeaves have their payloads as summaries.
     pub nodes: Vec<DraftNode>,
     /// By rank: [`TOP`], then the splits in postorder.
-    pub splits: Vec<Split>,
+    pub splits: Vec<OutlineSplit>,
     /// A depth-first visit: twice a split's rank on entering it, and one more on leaving.
     pub tour: Vec<u32>,
     pub rule: Rule,
@@ -151,7 +151,7 @@ impl Outline {
             let [left, right] = subtrees[node.left as usize..].first_chunk_mut().expect("siblings");
             (left.parent, right.parent) = (Edge::new(rank, false), Edge::new(rank, true));
             let first_right = rank - right.splits;
-            splits[rank as usize] = Split {
+            splits[rank as usize] = OutlineSplit {
                 node: index,
                 source: forest.source_of(node.column as usize) as u32,
                 level,
@@ -197,7 +197,7 @@ impl Outline {
 
     /// The payloads of a split's children, where they are leaves.
     #[inline(always)]
-    pub fn payloads(&self, split: &Split) -> [u32; 2] {
+    pub fn payloads(&self, split: &OutlineSplit) -> [u32; 2] {
         let left = self.nodes[split.node as usize].left as usize;
         [self.nodes[left].summary, self.nodes[left + 1].summary]
     }

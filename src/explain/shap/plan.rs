@@ -3,8 +3,8 @@
 //! Steps follow a depth-first visit. A channel costs nothing in a subtree where it is constant,
 //! so a class is paid for only above the leaves that hold it.
 
-use super::leaves::Leaves;
-use super::outline::{Outline, Split};
+use super::leaves::ExplainedLeaves;
+use super::outline::{Outline, OutlineSplit};
 use super::quadrature::Rule;
 use crate::Result;
 use crate::error::ensure;
@@ -14,7 +14,7 @@ use crate::model::{Forest, Tree};
 /// Cells 0 and 1 stand for a constant on the left and on the right.
 pub(super) const CONSTANT_CELLS: u32 = 2;
 
-/// Arrives at a [`Split`].
+/// Arrives at a [`OutlineSplit`].
 #[derive(Clone, Copy)]
 pub(super) struct Enter {
     pub level: u32,
@@ -24,7 +24,7 @@ pub(super) struct Enter {
     pub kin: u32,
     /// Whether the split lies to the right of that ancestor.
     pub right_of_kin: bool,
-    /// The column's id in [`Plan::columns`].
+    /// The column's id in [`TilePlan::columns`].
     pub column: u32,
     pub threshold: f32,
     pub missing_left: bool,
@@ -34,9 +34,9 @@ pub(super) struct Enter {
 
 /// Mixes one channel of the two children of the split at `level`, and credits its feature.
 #[derive(Clone, Copy)]
-pub(super) struct Mix {
+pub(super) struct ChannelMix {
     pub level: u32,
-    /// The id of the feature and channel in [`Plan::places`].
+    /// The id of the feature and channel in [`TilePlan::places`].
     pub place: u32,
     /// The cells that hold the children's expected values.
     pub children: [u32; 2],
@@ -47,9 +47,9 @@ pub(super) struct Mix {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Step {
+pub(super) enum PlanStep {
     Enter(Enter),
-    Mix(Mix),
+    ChannelMix(ChannelMix),
 }
 
 /// Numbers the few items, of many, that a tree uses.
@@ -88,8 +88,8 @@ impl Register {
     }
 }
 
-pub(super) struct Plan {
-    pub steps: Vec<Step>,
+pub(super) struct TilePlan {
+    pub steps: Vec<PlanStep>,
     /// The encoded columns tested.
     pub columns: Vec<usize>,
     /// The places credited, in a row of SHAP values.
@@ -101,7 +101,7 @@ pub(super) struct Plan {
     pub base: Vec<(usize, f64)>,
 }
 
-impl Plan {
+impl TilePlan {
     pub fn bytes(&self) -> usize {
         let items = self.columns.len() + self.places.len() + 2 * self.base.len();
         size_of_val(&self.steps[..]) + items * size_of::<usize>()
@@ -110,7 +110,7 @@ impl Plan {
 
 /// Plans one tree after another.
 pub(super) struct Planner {
-    steps: Vec<Step>,
+    steps: Vec<PlanStep>,
     pub columns: Register,
     pub places: Register,
     cells: u32,
@@ -138,11 +138,17 @@ impl Planner {
     pub fn new(forest: &Forest) -> Result<Self> {
         let (steps, cells, expected, free_cells) = Default::default();
         let columns = Register::new(forest.n_features())?;
-        let places = Register::new(forest.n_sources().saturating_mul(forest.task().channels()))?;
+        let places =
+            Register::new(forest.n_sources().saturating_mul(forest.leaf_layout().channels()))?;
         Ok(Self { steps, columns, places, cells, expected, free_cells })
     }
 
-    pub fn make(&mut self, tree: &Tree, outline: &Outline, leaves: &Leaves) -> Result<Plan> {
+    pub fn make(
+        &mut self,
+        tree: &Tree,
+        outline: &Outline,
+        leaves: &ExplainedLeaves,
+    ) -> Result<TilePlan> {
         self.steps.clear();
         self.columns.clear();
         self.places.clear();
@@ -175,7 +181,7 @@ impl Planner {
         if outline.tour.is_empty() {
             add_leaf(&mut self.expected, outline.nodes[0].summary);
         }
-        Ok(Plan {
+        Ok(TilePlan {
             steps: collect(self.steps.iter().copied())?,
             columns: self.columns.items().to_vec(),
             places: self.places.items().to_vec(),
@@ -186,9 +192,9 @@ impl Planner {
         })
     }
 
-    fn enter(&mut self, outline: &Outline, split: &Split) {
+    fn enter(&mut self, outline: &Outline, split: &OutlineSplit) {
         let node = &outline.nodes[split.node as usize];
-        self.steps.push(Step::Enter(Enter {
+        self.steps.push(PlanStep::Enter(Enter {
             level: split.level,
             right: split.parent.right(),
             kin: outline.splits[split.kin.rank()].level,
@@ -202,7 +208,12 @@ impl Planner {
     }
 
     /// Replaces the entries of a split's children with its own.
-    fn leave(&mut self, split: &Split, [start, middle]: [usize; 2], channels: usize) -> Result<()> {
+    fn leave(
+        &mut self,
+        split: &OutlineSplit,
+        [start, middle]: [usize; 2],
+        channels: usize,
+    ) -> Result<()> {
         let end = self.expected.len();
         self.steps.try_reserve(end - start)?;
         let (mut left, mut right) = (start, middle);
@@ -225,7 +236,12 @@ impl Planner {
     }
 
     #[inline(always)]
-    fn mix(&mut self, split: &Split, [left, right]: [Expected; 2], channels: usize) -> Expected {
+    fn mix(
+        &mut self,
+        split: &OutlineSplit,
+        [left, right]: [Expected; 2],
+        channels: usize,
+    ) -> Expected {
         let (mut cell, spare) = (left.cell.max(right.cell), left.cell.min(right.cell));
         if cell == 0 {
             if left.mean == right.mean {
@@ -237,7 +253,7 @@ impl Planner {
             self.free_cells.push(spare);
         }
         let place = split.source as usize * channels + left.channel as usize;
-        self.steps.push(Step::Mix(Mix {
+        self.steps.push(PlanStep::ChannelMix(ChannelMix {
             level: split.level,
             place: self.places.add(place),
             children: [left.cell, right.cell.max(1)],

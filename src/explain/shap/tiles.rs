@@ -5,9 +5,9 @@ use std::ops::Range;
 use fearless_simd::{f32x16, f64x8, mask64x8, prelude::*};
 use fearless_simd_macros::simd;
 
-use super::Part;
+use super::TreeCredits;
 use super::outline::{indicator, share_of_side};
-use super::plan::{CONSTANT_CELLS, Enter, Mix, Plan, Register, Step};
+use super::plan::{CONSTANT_CELLS, ChannelMix, Enter, PlanStep, Register, TilePlan};
 use super::quadrature::{Factors, PASS_POINTS, Points};
 use crate::memory::{with_capacity, zeroed};
 use crate::simd::dispatch;
@@ -94,7 +94,7 @@ fn filled<T: Clone>(item: T, len: usize) -> Result<Vec<T>> {
 
 impl<S: Simd, const POINTS: usize> Stack<S, POINTS> {
     /// Level 0 is a split that sends every row left, to the root.
-    fn new(simd: S, plan: &Plan, vectors: usize) -> Result<Self> {
+    fn new(simd: S, plan: &TilePlan, vectors: usize) -> Result<Self> {
         let (zero, one) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 1.0));
         let top = Frame { revealed: [0.0; _], rates: [0.0; _], share: 1.0, followers: [!0, 0] };
         Ok(Self {
@@ -138,7 +138,7 @@ impl<S: Simd, const POINTS: usize> Stack<S, POINTS> {
     }
 
     #[inline(always)]
-    fn mix(&mut self, simd: S, mix: &Mix) {
+    fn mix(&mut self, simd: S, mix: &ChannelMix) {
         let (level, n) = (mix.level as usize, self.vectors);
         let Frame { revealed, rates, share, .. } = self.frames[level];
         let (pulls, chances) = (&self.pulls[level * n..][..n], &self.chances[level * n..][..n]);
@@ -170,7 +170,7 @@ impl<S: Simd, const POINTS: usize> Stack<S, POINTS> {
 #[inline(never)]
 fn run<S: Simd, const POINTS: usize>(
     simd: S,
-    plan: &Plan,
+    plan: &TilePlan,
     tile: &mut Tile,
     pass: usize,
     stack: &mut Stack<S, POINTS>,
@@ -181,8 +181,8 @@ fn run<S: Simd, const POINTS: usize>(
     let points = plan.rule.pass(simd, pass);
     for step in &plan.steps {
         match step {
-            Step::Enter(split) => stack.enter(simd, split, tile, points),
-            Step::Mix(mix) => stack.mix(simd, mix),
+            PlanStep::Enter(split) => stack.enter(simd, split, tile, points),
+            PlanStep::ChannelMix(mix) => stack.mix(simd, mix),
         }
     }
 }
@@ -190,7 +190,7 @@ fn run<S: Simd, const POINTS: usize>(
 fn tiles<S: Simd, const POINTS: usize>(
     simd: S,
     job: &Job,
-    (plan, tested): (&Plan, &Register),
+    (plan, tested): (&TilePlan, &Register),
     x: &Matrix,
     rows: Range<usize>,
 ) -> Result<Vec<f64>> {
@@ -224,11 +224,11 @@ fn tiles<S: Simd, const POINTS: usize>(
 /// One tree's part of the SHAP values of `rows` of `x`. `tested` is scratch.
 pub(super) fn explain(
     job: &Job,
-    plan: &Plan,
+    plan: &TilePlan,
     tested: &mut Register,
     x: &Matrix,
     rows: Range<usize>,
-) -> Result<Part> {
+) -> Result<TreeCredits> {
     tested.clear();
     for &column in &plan.columns {
         tested.add(column);
@@ -239,5 +239,5 @@ pub(super) fn explain(
         6 => tiles::<_, 6>(simd, job, (plan, tested), x, rows),
         _ => tiles::<_, PASS_POINTS>(simd, job, (plan, tested), x, rows),
     })?;
-    Ok(Part { credits, places: plan.places.clone(), base: plan.base.clone() })
+    Ok(TreeCredits { credits, places: plan.places.clone(), base: plan.base.clone() })
 }

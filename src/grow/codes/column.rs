@@ -47,7 +47,7 @@ impl Scale {
     }
 }
 
-pub(super) struct CodedColumn {
+pub(in crate::grow) struct CodedColumn {
     /// The codes until they are packed, a byte at a time from the lowest. Unused planes are empty.
     planes: [Vec<u8>; 4],
     pub bits: u32,
@@ -59,7 +59,7 @@ impl CodedColumn {
     /// Codes column number `column`, using up `values`: as ranks, unless cuts are random.
     /// Code 0 is kept for NaN if the column has any, or is `hideable` and so may get some.
     #[inline(always)]
-    pub fn new(
+    pub(super) fn new(
         job: &Job,
         (column, hideable): (usize, bool),
         values: &mut [f32],
@@ -92,6 +92,17 @@ impl CodedColumn {
                 (codes, largest, scale)
             }
         };
+        Self::of_codes(codes, largest, has_missing, scale)
+    }
+
+    /// Stores `codes` in as many bits as the `largest` possible one takes.
+    #[inline(always)]
+    pub(super) fn of_codes(
+        codes: &[u32],
+        largest: u32,
+        has_missing: bool,
+        scale: Scale,
+    ) -> Result<Self> {
         let bits = (largest | 1).ilog2() + 1;
         let mut planes = [const { Vec::new() }; 4];
         for (plane, shift) in planes.iter_mut().zip((0..bits).step_by(8)) {

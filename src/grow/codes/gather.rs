@@ -24,9 +24,9 @@ macro_rules! lanes {
 /// A number per row of a block, with room to fill up the last vector.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-pub(in crate::grow) struct Line(pub [u32; BLOCK_ROWS + 16]);
+pub(in crate::grow) struct KeyLine(pub [u32; BLOCK_ROWS + 16]);
 
-impl Line {
+impl KeyLine {
     pub const ZERO: Self = Self([0; _]);
 
     /// The native vectors that cover the first `len` rows.
@@ -99,37 +99,51 @@ pub(in crate::grow) struct Extents<S: Simd> {
 }
 
 impl Codes {
-    /// `N` bytes from `offset` bytes into a row: within [`MAX_WINDOW`], or 4 at a view's offset.
+    /// `N` bytes from `offset` bytes into the row with this `id`.
+    ///
+    /// This is private to the kernels below, which keep to two rules. `id` is that of a [`Row`], or
+    /// has been checked. And the bytes lie within [`MAX_WINDOW`] of the row's start, or are the four
+    /// at [`Self::offset`].
     #[inline(always)]
-    fn window<const N: usize>(&self, row: &Row, offset: usize) -> [u8; N] {
-        let start = row.id() as usize * self.stride + offset;
+    fn window<const N: usize>(&self, id: u32, offset: usize) -> [u8; N] {
+        let start = id as usize * self.stride + offset;
         debug_assert!(start + N <= 4 * self.words.len());
-        // SAFETY: a `Row` is made only for a row of the matrix that this table was made from.
-        // Views are made only by `Codes::new` and point into row 0, and `MAX_WINDOW` bytes of
-        // padding follow the last row.
+        // SAFETY: rows are made only at the root of a tree, which asserts that their ids are of this
+        // table. Its own offsets point into row 0, and `MAX_WINDOW` bytes follow the last row.
         unsafe { self.words.as_ptr().cast::<u8>().add(start).cast::<[u8; N]>().read() }
     }
 
     #[inline(always)]
+    fn offset(&self, view: View) -> usize {
+        self.offsets[view.column as usize]
+    }
+
+    #[inline(always)]
     fn word(&self, row: &Row, offset: usize) -> u32 {
-        u32::from_le_bytes(self.window(row, offset))
+        u32::from_le_bytes(self.window(row.id(), offset))
     }
 
     /// A row's key in one of this table's views.
     #[inline(always)]
     pub fn key(&self, view: View, row: &Row) -> u32 {
-        (self.word(row, view.offset) >> view.shift()).wrapping_sub(view.lowered()) & view.mask()
+        view.key_in(self.word(row, self.offset(view)))
+    }
+
+    /// As [`Self::key`], for a row that is in no tree.
+    pub fn key_by_id(&self, view: View, id: usize) -> u32 {
+        assert!(id < self.n_rows);
+        view.key_in(u32::from_le_bytes(self.window(id as u32, self.offset(view))))
     }
 
     /// Not compiled for wide vectors, since the compiler would then use gathers, which are slower.
     #[inline(never)]
-    fn read_words(&self, views: &[View], rows: &[Row], lines: &mut [Line]) {
+    fn read_words(&self, views: &[View], rows: &[Row], lines: &mut [KeyLine]) {
         assert!(rows.len() <= BLOCK_ROWS);
         seq_macro::seq!(N in 1..=8 {
             if views.len() == N {
                 let mut offsets = [0; N];
                 for lane in 0..N {
-                    offsets[lane] = views[lane].offset;
+                    offsets[lane] = self.offset(views[lane]);
                 }
                 let lines = &mut lines[..N];
                 for (position, row) in rows.iter().enumerate() {
@@ -150,7 +164,7 @@ impl Codes {
         simd: S,
         views: &[View],
         rows: &[Row],
-        lines: &mut [Line],
+        lines: &mut [KeyLine],
         extents: &mut [Extent<S::u32s>],
     ) {
         self.read_words(views, rows, lines);
@@ -171,14 +185,14 @@ impl Codes {
 
 /// Up to eight views of a table, one per lane. Spare lanes repeat the last.
 #[derive(Clone, Copy)]
-pub(in crate::grow) struct Group<'a, S: Simd> {
+pub(in crate::grow) struct LaneViews<'a, S: Simd> {
     pub simd: S,
     pub codes: &'a Codes,
     pub views: &'a [View],
     format: u32x8<S>,
 }
 
-impl<'a, S: Simd> Group<'a, S> {
+impl<'a, S: Simd> LaneViews<'a, S> {
     #[inline(always)]
     pub fn new(simd: S, codes: &'a Codes, views: &'a [View]) -> Self {
         let last = views.len() - 1;
@@ -226,14 +240,14 @@ impl<'a, S: Simd> Group<'a, S> {
         // but their views lie far apart.
         match codes.stride {
             5..=32 if S::u8s::LEN >= 32 => for_each_row!(|row| {
-                u8x32::load_array(simd, codes.window(row, 0)).swizzle_dyn(picks).bitcast()
+                u8x32::load_array(simd, codes.window(row.id(), 0)).swizzle_dyn(picks).bitcast()
             }),
             33..=MAX_WINDOW if S::u8s::LEN >= 64 => {
-                // A short row reads its first half twice, and spares a cache line.
+                // A short row reads its first half twice, and pool a cache line.
                 let second = if codes.stride > 64 { 64 } else { 0 };
                 for_each_row!(|row| {
-                    let low = u8x64::load_array(simd, codes.window(row, 0));
-                    let high = u8x64::load_array(simd, codes.window(row, second));
+                    let low = u8x64::load_array(simd, codes.window(row.id(), 0));
+                    let high = u8x64::load_array(simd, codes.window(row.id(), second));
                     low.concat_swizzle_dyn(high, wide_picks).split().0.bitcast()
                 });
             }
@@ -241,7 +255,7 @@ impl<'a, S: Simd> Group<'a, S> {
                 let last = views.len() - 1;
                 let mut offsets = [0; LANES];
                 for (lane, offset) in offsets.iter_mut().enumerate() {
-                    *offset = views[lane.min(last)].offset;
+                    *offset = codes.offset(views[lane.min(last)]);
                 }
                 for_each_row!(|row| lanes!(simd, |lane| codes.word(row, offsets[lane])));
             }
@@ -256,7 +270,7 @@ impl<'a, S: Simd> Group<'a, S> {
 #[inline(never)]
 pub(in crate::grow) fn extents<S: Simd>(
     simd: S,
-    group: &Group<S>,
+    group: &LaneViews<S>,
     rows: &[Row],
     keys: &mut [u32x8<S>],
 ) -> Extents<S> {

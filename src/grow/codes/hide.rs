@@ -1,4 +1,4 @@
-//! Makes some cells of a table read as NaN for a while, which spares ranking it again.
+//! Makes some cells of a table read as NaN for a while, which pool ranking it again.
 
 use super::Codes;
 use crate::encoding::Hiding;
@@ -10,13 +10,7 @@ pub(in crate::grow) struct Overwritten(Vec<(usize, [u8; 4])>);
 
 impl Codes {
     /// Gives the code of NaN, which is 0, to the cells that one set of trees must not see.
-    pub fn hide(
-        &mut self,
-        job: &Job,
-        hiding: &Hiding,
-        set: usize,
-        n_rows: usize,
-    ) -> Result<Overwritten> {
+    pub fn hide(&mut self, job: &Job, hiding: &Hiding, set: usize) -> Result<Overwritten> {
         let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut self.words);
         let mut overwritten = Vec::new();
         for view in &self.views {
@@ -25,8 +19,8 @@ impl Codes {
                 continue;
             }
             job.check()?;
-            for row in (0..n_rows).filter(|&row| hiding.hides(set, row, column)) {
-                let place = view.offset + row * self.stride;
+            for row in (0..self.n_rows).filter(|&row| hiding.hides(set, row, column)) {
+                let place = self.offsets[column] + row * self.stride;
                 let word = bytes[place..].first_chunk_mut().expect("the table is padded");
                 reserve(&mut overwritten, 1)?;
                 overwritten.push((place, *word));

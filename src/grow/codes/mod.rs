@@ -9,13 +9,14 @@ mod gather;
 mod hide;
 mod rank;
 
-use column::CodedColumn;
-pub(super) use column::Scale;
-pub(super) use gather::{BLOCK_ROWS, Extent, Extents, Group, LANES, Line, extents};
+use std::iter::zip;
+
+pub(super) use column::{CodedColumn, Scale};
+pub(super) use gather::{BLOCK_ROWS, Extent, Extents, KeyLine, LANES, LaneViews, extents};
 use rank::Ranker;
 
-use super::{Params, Splitter};
-use crate::memory::{announce, ensure_room, tasks_in_flight, zeroed};
+use super::table::TableSpec;
+use crate::memory::{check_headroom, collect, ensure_room, tasks_in_flight, zeroed};
 use crate::simd::dispatch;
 use crate::{Job, Matrix, Result};
 
@@ -31,10 +32,8 @@ const PADDING_WORDS: usize = gather::MAX_WINDOW / 4;
 /// NaN first, so no search kernel needs to know about missing values.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct View {
-    /// The byte at which the code of row 0 starts.
-    offset: usize,
-    /// From the low byte up: `offset` modulo 256, the bits before the code, 32 less its
-    /// width, and flags. One word, so that a vector of them unpacks in a few steps.
+    /// From the low byte up: the column's offset in a row modulo 256, the bits before the code, 32
+    /// less its width, and flags. One word, so that a vector of them unpacks in a few steps.
     format: u32,
     pub column: u32,
 }
@@ -46,7 +45,7 @@ impl View {
     /// A view of a column that is in no table and has 32-bit keys. NaN sorts last.
     pub fn of_keys(column: u32, has_missing: bool) -> Self {
         let format = if has_missing { Self::HAS_MISSING | Self::MISSING_LAST } else { 0 };
-        Self { offset: 0, format, column }
+        Self { format, column }
     }
 
     pub fn has_missing(self) -> bool {
@@ -79,7 +78,7 @@ impl View {
         self.has_missing().then(|| if self.missing_left() { 0 } else { self.mask() })
     }
 
-    /// The bits before the code in the word at `offset`.
+    /// The bits before the code in the word at its column's offset.
     #[inline(always)]
     fn shift(self) -> u32 {
         self.format >> 8 & 7
@@ -90,6 +89,12 @@ impl View {
     fn lowered(self) -> u32 {
         self.format >> 24 & 1
     }
+
+    /// The key in the word at the column's offset.
+    #[inline(always)]
+    fn key_in(self, word: u32) -> u32 {
+        (word >> self.shift()).wrapping_sub(self.lowered()) & self.mask()
+    }
 }
 
 /// The table.
@@ -98,6 +103,12 @@ pub(super) struct Codes {
     words: Vec<u32>,
     /// Bytes from one row to the next.
     stride: usize,
+    n_rows: usize,
+    /// For each column, the byte at which the code of row 0 starts. A view holds no address of its
+    /// own, so no view can point outside the table.
+    offsets: Vec<usize>,
+    /// For each column, its first view.
+    first_views: Vec<View>,
     views: Vec<View>,
     /// Where each feature's views start, then their number.
     view_starts: Vec<u32>,
@@ -108,37 +119,40 @@ pub(super) struct Codes {
 }
 
 impl Codes {
-    /// Keeps a code for NaN in the columns that are `hideable`, even if they have none.
-    pub fn new(job: &Job, x: &Matrix, params: &Params, hideable: &[bool]) -> Result<Self> {
-        let mut columns = code_columns(job, x, params.splitter, hideable)?;
-        let n_features = (columns.len() - params.further_views.len()) as u32;
-        let features: Vec<_> =
-            (0..n_features).chain(params.further_views.iter().copied()).collect();
+    /// The table of `x`. Its first columns need not be coded again where they are `known`.
+    pub fn new(
+        job: &Job,
+        x: &Matrix,
+        spec: &TableSpec,
+        known: Vec<Option<CodedColumn>>,
+    ) -> Result<Self> {
+        let mut columns = code_columns(job, x, spec, known)?;
+        let n_features = (columns.len() - spec.further_views.len()) as u32;
+        let features: Vec<_> = (0..n_features).chain(spec.further_views.iter().copied()).collect();
         let mut order: Vec<_> = (0..columns.len()).collect();
         order.sort_by_key(|&column| features[column]);
         let n_rows = x.n_rows();
-        let mut layout = Layout::new(&columns, false);
+        let mut layout = BitLayout::new(&columns, false);
         if layout.words > MAX_ROW_WORDS.max(n_rows / ROWS_PER_WORD) {
-            layout = Layout::new(&columns, true);
+            layout = BitLayout::new(&columns, true);
         }
+        let place = |(index, (column, &bit)): (usize, (&CodedColumn, &usize))| {
+            let word = if layout.panels { bit / WORD_BITS * n_rows } else { bit / WORD_BITS };
+            let offset = 4 * word + bit % WORD_BITS / 8;
+            let format = offset as u32 & 255 | (bit as u32 % 8) << 8 | (32 - column.bits) << 16;
+            let flags = View::of_keys(0, column.has_missing).format;
+            (offset, View { format: format | flags, column: index as u32 })
+        };
+        let (offsets, first_views): (Vec<_>, Vec<_>) =
+            columns.iter().zip(&layout.first_bits).enumerate().map(place).unzip();
         let mut views = Vec::with_capacity(columns.len());
         let mut view_starts = vec![0];
         for index in order {
-            let (column, bit) = (&columns[index], layout.first_bits[index]);
-            let word = bit / WORD_BITS;
-            let word = if layout.panels { word * n_rows } else { word };
-            let offset = 4 * word + bit % WORD_BITS / 8;
-            let format = offset as u32 & 255 | (bit as u32 % 8) << 8 | (32 - column.bits) << 16;
-            let view = |flags| View { offset, format: format | flags, column: index as u32 };
-            if column.has_missing {
-                views.push(view(View::HAS_MISSING | View::MISSING_LAST));
-                // Hidden rows come from many levels, so neither side of a cut suits them all.
-                // With one view the search takes half as long, and sets them apart sooner.
-                if hideable.get(index) != Some(&true) {
-                    views.push(view(View::HAS_MISSING));
-                }
-            } else {
-                views.push(view(0));
+            views.push(first_views[index]);
+            // Hidden rows come from many levels, so neither side of a cut suits them all. With one
+            // view the search takes half as long, and sets them apart sooner.
+            if columns[index].has_missing && !spec.is_hideable(index) {
+                views.push(first_views[index].with_missing_left());
             }
             view_starts.truncate(features[index] as usize + 1);
             view_starts.push(views.len() as u32);
@@ -146,12 +160,23 @@ impl Codes {
         Ok(Self {
             words: layout.pack(job, &mut columns, n_rows)?,
             stride: 4 * layout.row_words(),
+            n_rows,
+            offsets,
+            first_views,
             views,
             view_starts,
             features,
             scales: columns.iter().map(|column| column.scale).collect(),
             widest: columns.iter().map(|column| column.bits).fold(0, u32::max),
         })
+    }
+
+    /// A column as it was before it was packed.
+    pub fn unpack(&self, column: usize) -> Result<CodedColumn> {
+        // With NaN first, a key is the code itself.
+        let view = self.first_views[column].with_missing_left();
+        let codes = collect((0..self.n_rows).map(|id| self.key_by_id(view, id)))?;
+        CodedColumn::of_codes(&codes, view.mask(), view.has_missing(), self.scales[column])
     }
 
     /// The views that are searched when `feature` is drawn.
@@ -188,51 +213,58 @@ impl Codes {
 fn code_columns(
     job: &Job,
     x: &Matrix,
-    splitter: Splitter,
-    hideable: &[bool],
+    spec: &TableSpec,
+    mut known: Vec<Option<CodedColumn>>,
 ) -> Result<Vec<CodedColumn>> {
     const TILE_VALUES: usize = 1 << 22;
     const ROWS_PER_READ: usize = 1 << 16;
     let (n_rows, n_columns) = (x.n_rows(), x.n_columns());
     ensure_room::<u8>(n_rows.saturating_mul(n_columns), "The ranks of X")?;
     // The lists of columns, here and in the table.
-    announce::<[CodedColumn; 3]>(n_columns)?;
+    check_headroom::<[CodedColumn; 3]>(n_columns)?;
+    known.resize_with(n_columns, || None);
     let tiles = n_columns.div_ceil((TILE_VALUES / n_rows).clamp(4, 32));
     let width = n_columns.div_ceil(tiles.next_multiple_of(job.threads()));
-    let code_tile = |(values, ranker): &mut (Vec<f32>, Ranker), first: usize| {
-        if values.is_empty() {
+    type Tile<'a> = (usize, &'a mut [Option<CodedColumn>]);
+    let code_tile = |(values, ranker): &mut (Vec<f32>, Ranker), (first, tile): Tile| {
+        if tile.iter().all(Option::is_some) {
+            return Ok(());
+        } else if values.is_empty() {
             *values = zeroed(width * n_rows)?;
         }
-        let columns = first..n_columns.min(first + width);
+        let columns = first..first + tile.len();
         ensure_room::<u32>(n_rows * columns.len(), "The next ranks of X")?;
         for row in (0..n_rows).step_by(ROWS_PER_READ) {
             job.check()?;
             let rows = row..n_rows.min(row + ROWS_PER_READ);
             x.read(rows, columns.clone(), &mut values[row..], [1, n_rows]);
         }
-        let code = |(column, values)| {
+        for (column, (coded, values)) in columns.zip(zip(tile, values.chunks_exact_mut(n_rows))) {
             job.check()?;
-            let column = (column, hideable.get(column) == Some(&true));
-            dispatch!(job.simd(), _simd => CodedColumn::new(job, column, values, splitter, ranker))
-        };
-        columns.zip(values.chunks_exact_mut(n_rows)).map(code).collect::<Result<Vec<_>>>()
+            if coded.is_none() {
+                let (column, splitter) = ((column, spec.is_hideable(column)), spec.splitter);
+                *coded = Some(dispatch!(job.simd(), _simd => {
+                    CodedColumn::new(job, column, values, splitter, ranker)
+                })?);
+            }
+        }
+        Ok(())
     };
     let bytes = n_rows * (width * size_of::<f32>() + Ranker::ROW_BYTES);
-    let (in_flight, firsts) =
-        (tasks_in_flight(job.threads(), bytes), (0..n_columns).step_by(width));
-    let tiles = job.map_few(in_flight, firsts, Default::default, code_tile)?;
-    Ok(tiles.into_iter().flatten().collect())
+    let tiles = (0..n_columns).step_by(width).zip(known.chunks_mut(width));
+    job.map_few(tasks_in_flight(job.threads(), bytes), tiles, Default::default, code_tile)?;
+    Ok(known.into_iter().flatten().collect())
 }
 
 /// Where each column lies among a row's bits.
-struct Layout {
+struct BitLayout {
     first_bits: Vec<usize>,
     words: usize,
     /// Whether each word of the rows is stored as a column of its own.
     panels: bool,
 }
 
-impl Layout {
+impl BitLayout {
     fn new(columns: &[CodedColumn], panels: bool) -> Self {
         // A code must fit one four-byte read, which in a panel cannot cross words.
         let alignment = if panels { WORD_BITS } else { 8 };

@@ -5,27 +5,29 @@ use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
 use super::{
-    CHANNEL_SHIFT, Channel, GRID, Heritage, Node, ROUNDER, Row, Tally, TallyScratch, snap_weight,
+    CHANNEL_SHIFT, Channel, GRID, LabelScratch, OpenNode, ROUNDER, Row, RowCoding, TreeLabeller,
+    snap_weight,
 };
 use crate::grow::scale::{Rescale, exponent};
-use crate::model::{Criterion, Values};
+use crate::model::Values;
+use crate::strategy::Rule;
 
-impl Tally<'_> {
+impl TreeLabeller<'_> {
     #[inline(always)]
     pub(super) fn open_classes<'n, S: Simd>(
         &self,
         simd: S,
-        labels: &[u32],
+        codes: &[u32],
         rows: &'n mut [Row],
-        heritage: &mut Heritage,
-        scratch: &'n mut TallyScratch,
-    ) -> Option<Node<'n>> {
-        let weight_exponent = match (self.real_weights, heritage.weight_exponent) {
+        coding: &mut RowCoding,
+        scratch: &'n mut LabelScratch,
+    ) -> Option<OpenNode<'n>> {
+        let weight_exponent = match (self.real_weights, coding.weight_exponent) {
             (None, _) => 0,
             (_, Some(inherited)) => inherited,
-            (Some(weights), None) => make_whole(simd, weights, rows, heritage),
+            (Some(weights), None) => make_whole(simd, weights, rows, coding),
         };
-        let old_channels = heritage.channels as usize;
+        let old_channels = coding.channels as usize;
         let samples = if self.outputs == 1 {
             scratch.add_channels(simd, rows, old_channels, 0);
             if (2..old_channels).contains(&scratch.channels.len()) {
@@ -38,7 +40,7 @@ impl Tally<'_> {
             for (output, (run, range)) in runs.zip(self.class_starts.windows(2)).enumerate() {
                 let classes = range[1] - range[0];
                 for (sample, row) in run.iter_mut().zip(rows.iter()) {
-                    let label = labels[row.id() as usize * self.outputs + output];
+                    let label = codes[row.id() as usize * self.outputs + output];
                     *sample = Row::of_class(0, label, classes, row.number);
                 }
                 scratch.add_channels(simd, run, classes as usize, output as u32);
@@ -48,18 +50,21 @@ impl Tally<'_> {
             &scratch.samples[..]
         };
         let channels = &mut scratch.channels[..];
-        heritage.channels = channels.len() as u32;
+        coding.channels = channels.len() as u32;
         if channels.len() == self.outputs {
             return None;
         }
         let first_output = channels.iter().take_while(|channel| channel.output == 0);
         let weight: f64 = first_output.map(|channel| channel.total).sum();
-        if self.criterion == Criterion::Entropy {
-            channels.iter_mut().for_each(|channel| channel.mean = channel.total / weight);
+        match self.rule {
+            Rule::Deviance => {
+                channels.iter_mut().for_each(|class| class.mean = class.total / weight)
+            }
+            Rule::Squares | Rule::Median => {}
         }
         let outputs = self.outputs;
         let weight_bits = (outputs == 1 && self.real_weights.is_none()).then_some(self.count_bits);
-        Some(Node {
+        Some(OpenNode {
             rows,
             samples,
             channels,
@@ -76,16 +81,16 @@ impl Tally<'_> {
     #[inline(always)]
     pub(super) fn summarise_classes(
         &self,
-        labels: &[u32],
+        codes: &[u32],
         rows: &[Row],
         weight: f64,
         pure: bool,
-        scratch: &mut TallyScratch,
+        scratch: &mut LabelScratch,
         out: &mut Values,
     ) -> f64 {
         let class = |row: &Row, output: usize| match output {
             0 => row.class(),
-            _ => self.class_starts[output] + labels[row.id() as usize * self.outputs + output],
+            _ => self.class_starts[output] + codes[row.id() as usize * self.outputs + output],
         };
         let mut impurity = 0.0;
         for output in 0..self.outputs {
@@ -94,7 +99,7 @@ impl Tally<'_> {
                 out.numbers.push(1.0);
                 continue;
             }
-            let TallyScratch { totals, classes, .. } = scratch;
+            let LabelScratch { totals, classes, .. } = scratch;
             totals.resize(totals.len().max(self.class_starts[self.outputs] as usize), 0.0);
             classes.clear();
             for row in rows {
@@ -109,10 +114,11 @@ impl Tally<'_> {
                 let share = (std::mem::take(&mut totals[class as usize]) / weight).min(1.0);
                 out.channels.push(class);
                 out.numbers.push(share);
-                impurity += match self.criterion {
-                    Criterion::Gini => share * (1.0 - share),
-                    _ if share > 0.0 => -share * libm::log2(share),
-                    _ => 0.0,
+                impurity += match self.rule {
+                    Rule::Squares => share * (1.0 - share),
+                    Rule::Deviance if share > 0.0 => -share * libm::log2(share),
+                    Rule::Deviance => 0.0,
+                    Rule::Median => unreachable!("classes have no median"),
                 };
             }
         }
@@ -125,12 +131,7 @@ impl Tally<'_> {
 /// its exponent is returned.
 #[simd]
 #[inline(never)]
-fn make_whole<S: Simd>(
-    _simd: S,
-    weights: &[f64],
-    rows: &mut [Row],
-    heritage: &mut Heritage,
-) -> i32 {
+fn make_whole<S: Simd>(_simd: S, weights: &[f64], rows: &mut [Row], coding: &mut RowCoding) -> i32 {
     /// Whole weights will do for all the nodes below if each has this many bits.
     const ENOUGH: u64 = 1 << 34;
     let real = |row: &Row| weights[row.id() as usize];
@@ -141,11 +142,11 @@ fn make_whole<S: Simd>(
         least = least.min(row.number);
     }
     let weight_exponent = scale.exponent() - exponent(GRID);
-    heritage.weight_exponent = (least >= ENOUGH).then_some(weight_exponent);
+    coding.weight_exponent = (least >= ENOUGH).then_some(weight_exponent);
     weight_exponent
 }
 
-impl TallyScratch {
+impl LabelScratch {
     /// Adds a channel for each old one that occurs, in order.
     #[simd]
     #[inline(never)]

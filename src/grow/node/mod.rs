@@ -1,26 +1,26 @@
 //! A node's rows, and the sums over them that cuts are scored by.
 //!
-//! Every criterion but absolute error needs only the weight and one sum per *channel* (a class
+//! An additive rule needs only the weight and one sum per *channel* (a class
 //! or an output) on each side of a cut. Weights and targets are rounded, per node, to a grid on
 //! which all those sums are exact in `f64`. So a cut's score does not depend on the order of
 //! addition: every kernel gives it the same bits, and equal splits tie exactly.
 
 mod classes;
+mod root;
 mod values;
-mod weights;
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{f64x8, prelude::*, u64x8};
-pub(super) use weights::{Root, TreeWeights};
+pub(super) use root::{Root, RootBuffers};
 
-use super::{Targets, Training};
-use crate::model::{Criterion, Summaries};
+use crate::model::Summaries;
+use crate::strategy::{Labeller, Rule};
 use crate::{Job, Result};
 
 /// Where a row or a sample keeps its channel.
 pub(super) const CHANNEL_SHIFT: u32 = 48;
 
-/// A training row as it moves down a tree.
+/// A training row as it moves down a tree. Its id is that of a row of the table: see `root`.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(16))]
 pub(super) struct Row {
@@ -35,12 +35,6 @@ impl Row {
     #[inline(always)]
     fn new(id: u32, tag: u32, number: u64) -> Self {
         Self { number, link: u64::from(tag) << 32 | u64::from(id) }
-    }
-
-    /// A row that serves only to look up its keys.
-    #[inline(always)]
-    pub fn blank(id: u32) -> Self {
-        Self::new(id, 0, 0)
     }
 
     #[inline(always)]
@@ -156,7 +150,7 @@ pub(super) struct Zeros {
 
 /// A node that is ready to be searched, in units of its own.
 #[derive(Clone, Copy)]
-pub(super) struct Node<'a> {
+pub(super) struct OpenNode<'a> {
     pub rows: &'a [Row],
     /// One run per output, each in the order of `rows`.
     pub samples: &'a [Sample],
@@ -173,30 +167,31 @@ pub(super) struct Node<'a> {
     pub weight_bits: Option<u32>,
 }
 
-/// With classes, what opening a node leaves in its rows for the nodes below.
+/// With classes, how a node's rows hold their channel and weight. Opening a node may change that,
+/// and its children inherit the result.
 #[derive(Clone, Copy)]
-pub(super) struct Heritage {
+pub(super) struct RowCoding {
     /// The rows' channels are below this.
     pub channels: u32,
-    /// As [`Node::weight_exponent`], once the rows' whole weights are precise enough for good.
+    /// As [`OpenNode::weight_exponent`], once the rows' whole weights are precise enough for good.
     pub weight_exponent: Option<i32>,
 }
 
-impl Node<'_> {
+impl OpenNode<'_> {
     #[inline(always)]
     pub fn samples(&self, output: usize) -> &[Sample] {
         &self.samples[output * self.rows.len()..][..self.rows.len()]
     }
 }
 
-/// Opens and summarises the nodes of one tree.
-pub(super) struct Tally<'a> {
+/// A [`Labeller`] at work on one tree: it opens nodes for the search, and summarises them.
+pub(super) struct TreeLabeller<'a> {
     job: &'a Job,
-    targets: Targets<'a>,
-    criterion: Criterion,
+    labels: Labeller<'a>,
+    rule: Rule,
     outputs: usize,
     /// Each output's first class among those of all outputs, then their number.
-    class_starts: &'a [u32],
+    class_starts: Vec<u32>,
     /// Weights by row id, unless they are whole numbers, which rows carry themselves.
     real_weights: Option<&'a [f64]>,
     /// The bits of the largest of those whole numbers.
@@ -205,7 +200,7 @@ pub(super) struct Tally<'a> {
 
 /// Buffers that one thread reuses from node to node.
 #[derive(Default)]
-pub(super) struct TallyScratch {
+pub(super) struct LabelScratch {
     channels: Vec<Channel>,
     /// Samples, unless the rows are their own.
     samples: Vec<Sample>,
@@ -214,28 +209,42 @@ pub(super) struct TallyScratch {
     classes: Vec<u32>,
     /// By old channel: its whole weight, and then its new channel.
     slots: Vec<u64>,
-    spreads: Vec<values::Spread>,
+    spreads: Vec<values::TargetSpread>,
     pairs: Vec<[f64; 2]>,
 }
 
-impl<'a> Tally<'a> {
-    pub fn new(
-        job: &'a Job,
-        training: &Training<'a>,
-        criterion: Criterion,
-        class_starts: &'a [u32],
-        root: &Root<'a>,
-    ) -> Self {
-        let outputs = training.task.outputs();
+impl<'a> TreeLabeller<'a> {
+    pub fn new(job: &'a Job, labels: Labeller<'a>, rule: Rule, root: &Root<'a>) -> Self {
+        let mut class_starts = vec![0];
+        match labels {
+            Labeller::Classes { counts, .. } => {
+                class_starts.extend(counts.iter().scan(0, |end, count| {
+                    *end += *count as u32;
+                    Some(*end)
+                }))
+            }
+            Labeller::Values { .. } => {}
+        }
         let Root { real_weights, count_bits, .. } = *root;
         Self {
             job,
-            targets: training.targets,
-            criterion,
-            outputs,
+            labels,
+            rule,
+            outputs: labels.outputs(),
             class_starts,
             real_weights,
             count_bits,
+        }
+    }
+
+    /// Whether the rule allows every cut that parts two rows with different targets.
+    #[inline(always)]
+    pub fn allows_any_pair(&self) -> bool {
+        match (self.labels, self.rule) {
+            // A Poisson mean must be positive, so a 0 cannot stand alone.
+            (Labeller::Values { .. }, Rule::Deviance) => false,
+            (Labeller::Values { .. }, Rule::Squares | Rule::Median) => true,
+            (Labeller::Classes { .. }, Rule::Squares | Rule::Deviance | Rule::Median) => true,
         }
     }
 
@@ -245,19 +254,24 @@ impl<'a> Tally<'a> {
         &self,
         simd: S,
         rows: &'n mut [Row],
-        heritage: &mut Heritage,
-        scratch: &'n mut TallyScratch,
-    ) -> Result<Option<Node<'n>>> {
+        coding: &mut RowCoding,
+        scratch: &'n mut LabelScratch,
+    ) -> Result<Option<OpenNode<'n>>> {
         scratch.channels.clear();
-        let own_samples = self.outputs == 1 && matches!(self.targets, Targets::Classes(_));
+        let own_samples = match self.labels {
+            Labeller::Classes { .. } => self.outputs == 1,
+            Labeller::Values { .. } => false,
+        };
         let len = self.outputs * rows.len() + values::WIDTH;
         if !own_samples && scratch.samples.len() < len {
             scratch.samples = Vec::new();
             scratch.samples = crate::memory::zeroed(len + len / 64)?;
         }
-        Ok(match self.targets {
-            Targets::Classes(labels) => self.open_classes(simd, labels, rows, heritage, scratch),
-            Targets::Values(values) => self.open_values(simd, values, rows, scratch),
+        Ok(match self.labels {
+            Labeller::Classes { codes, .. } => {
+                self.open_classes(simd, codes, rows, coding, scratch)
+            }
+            Labeller::Values { values, .. } => self.open_values(simd, values, rows, scratch),
         })
     }
 
@@ -269,27 +283,29 @@ impl<'a> Tally<'a> {
         &self,
         rows: &[Row],
         pure: bool,
-        scratch: &mut TallyScratch,
+        scratch: &mut LabelScratch,
         out: &mut Summaries,
     ) -> Result<u32> {
-        match self.targets {
-            Targets::Classes(_) => {
+        match self.labels {
+            Labeller::Classes { .. } => {
                 let classes = self.class_starts[self.outputs] as usize;
                 out.reserve(1, classes.min(self.outputs * rows.len()), true)?;
             }
-            Targets::Values(_) => out.reserve(1, self.outputs, false)?,
+            Labeller::Values { .. } => out.reserve(1, self.outputs, false)?,
         }
-        let weight = match (self.real_weights, self.targets) {
-            (None, Targets::Classes(_)) => {
+        let weight = match self.labels {
+            Labeller::Classes { .. } if self.real_weights.is_none() => {
                 rows.iter().map(|row| row.number).sum::<u64>() as i64 as f64
             }
-            _ => rows.iter().map(|row| self.weight(row)).sum(),
-        };
-        let impurity = match self.targets {
-            Targets::Classes(labels) => {
-                self.summarise_classes(labels, rows, weight, pure, scratch, &mut out.values)
+            Labeller::Classes { .. } | Labeller::Values { .. } => {
+                rows.iter().map(|row| self.weight(row)).sum()
             }
-            Targets::Values(values) => {
+        };
+        let impurity = match self.labels {
+            Labeller::Classes { codes, .. } => {
+                self.summarise_classes(codes, rows, weight, pure, scratch, &mut out.values)
+            }
+            Labeller::Values { values, .. } => {
                 self.summarise_values(values, rows, weight, pure, scratch, &mut out.values)?
             }
         };
@@ -304,21 +320,23 @@ impl<'a> Tally<'a> {
     pub fn agree(&self, a: &Row, b: &Row) -> bool {
         let of =
             |row: &Row| row.id() as usize * self.outputs..(row.id() as usize + 1) * self.outputs;
-        match self.targets {
-            Targets::Classes(_) if self.outputs == 1 => a.tag() == b.tag(),
-            Targets::Values(_) if self.outputs == 1 => a.first_target() == b.first_target(),
-            Targets::Classes(labels) => labels[of(a)] == labels[of(b)],
-            Targets::Values(values) => values[of(a)] == values[of(b)],
+        match self.labels {
+            Labeller::Classes { .. } if self.outputs == 1 => a.tag() == b.tag(),
+            Labeller::Values { .. } if self.outputs == 1 => a.first_target() == b.first_target(),
+            Labeller::Classes { codes, .. } => codes[of(a)] == codes[of(b)],
+            Labeller::Values { values, .. } => values[of(a)] == values[of(b)],
         }
     }
 
     /// A row's true weight.
     #[inline(always)]
     pub fn weight(&self, row: &Row) -> f64 {
-        match (self.real_weights, self.targets) {
-            (Some(weights), _) => weights[row.id() as usize],
-            (None, Targets::Classes(_)) => row.number as i64 as f64,
-            (None, Targets::Values(_)) => f64::from(row.tag()),
+        if let Some(weights) = self.real_weights {
+            return weights[row.id() as usize];
+        }
+        match self.labels {
+            Labeller::Classes { .. } => row.number as i64 as f64,
+            Labeller::Values { .. } => f64::from(row.tag()),
         }
     }
 }

@@ -5,14 +5,15 @@ use fearless_simd::{f64x8, prelude::*, u64x8};
 use fearless_simd_macros::simd;
 
 use super::{
-    Channel, GRID, Node, ROUNDER, Row, Sample, Tally, TallyScratch, Zeros, snap_weight,
+    Channel, GRID, LabelScratch, OpenNode, ROUNDER, Row, Sample, TreeLabeller, Zeros, snap_weight,
     whole_to_float,
 };
-use crate::Result;
 use crate::grow::scale::{Rescale, normaliser};
 use crate::grow::sort::{sort_by_key, total_order};
 use crate::memory::reserve;
-use crate::model::{Criterion, Values, deviance};
+use crate::model::{Values, deviance};
+use crate::strategy::Rule;
+use crate::{Job, Result};
 
 /// Rows per vector.
 pub(super) const WIDTH: usize = 8;
@@ -23,7 +24,7 @@ const MAX_MEAN: f64 = 1e100;
 
 /// Where one output's targets lie, measured from one of them so that no offset costs digits.
 #[derive(Clone, Copy)]
-pub(super) struct Spread {
+pub(super) struct TargetSpread {
     weight: f64,
     origin: f64,
     mean: f64,
@@ -64,7 +65,7 @@ fn sum<S: Simd>(lanes: f64x8<S>) -> f64 {
     pair[0] + pair[1]
 }
 
-impl Spread {
+impl TargetSpread {
     #[inline(always)]
     fn new<S: Simd>(
         simd: S,
@@ -100,7 +101,7 @@ impl Spread {
     }
 }
 
-impl Tally<'_> {
+impl TreeLabeller<'_> {
     #[inline(always)]
     fn target(&self, values: &[f64], row: &Row, output: usize) -> f64 {
         if output == 0 {
@@ -125,8 +126,8 @@ impl Tally<'_> {
         simd: S,
         values: &[f64],
         rows: &'n [Row],
-        scratch: &'n mut TallyScratch,
-    ) -> Option<Node<'n>> {
+        scratch: &'n mut LabelScratch,
+    ) -> Option<OpenNode<'n>> {
         let real = |row: &Row| self.real_weights.map_or(0.0, |weights| weights[row.id() as usize]);
         let scale = match self.real_weights {
             Some(_) => Rescale::normalising(rows.iter().map(real).sum()),
@@ -164,15 +165,15 @@ impl Tally<'_> {
         values: &[f64],
         rows: &'n [Row],
         weight_exponent: i32,
-        scratch: &'n mut TallyScratch,
+        scratch: &'n mut LabelScratch,
         weighed: impl Fn(&[Row; WIDTH], usize) -> [f64x8<S>; 2],
-    ) -> Option<Node<'n>> {
-        let TallyScratch { channels, samples, spreads, .. } = scratch;
+    ) -> Option<OpenNode<'n>> {
+        let LabelScratch { channels, samples, spreads, .. } = scratch;
         let (anchor, mut pure, mut distance) = (self.anchor(rows), true, 0.0);
         spreads.clear();
         for output in 0..self.outputs {
             let origin = self.target(values, anchor, output);
-            let spread = Spread::new(
+            let spread = TargetSpread::new(
                 simd,
                 rows,
                 origin,
@@ -191,15 +192,18 @@ impl Tally<'_> {
         // Rounding to the grid can steepen a row, but never to more than double.
         let steepening = if self.real_weights.is_some() { 1.0 } else { GRID };
         let slope = |offset: f64| offset * target_scale + (offset * target_scale).min(steepening);
+        let needs_positive_sides = match self.rule {
+            Rule::Deviance => true,
+            Rule::Squares | Rule::Median => false,
+        };
         for (output, spread) in spreads.iter().enumerate() {
-            let zeros = (self.criterion == Criterion::Poisson && spread.least == -spread.origin)
-                .then(|| {
-                    let offset = (spread.least - spread.mean) * target_scale;
-                    match self.real_weights {
-                        None => Zeros { offset: (offset + ROUNDER) - ROUNDER, rounding: 0.0 },
-                        Some(_) => Zeros { offset, rounding: GRID * rows.len() as f64 },
-                    }
-                });
+            let zeros = (needs_positive_sides && spread.least == -spread.origin).then(|| {
+                let offset = (spread.least - spread.mean) * target_scale;
+                match self.real_weights {
+                    None => Zeros { offset: (offset + ROUNDER) - ROUNDER, rounding: 0.0 },
+                    Some(_) => Zeros { offset, rounding: GRID * rows.len() as f64 },
+                }
+            });
             let (run, mut total) = (&mut samples[output * rows.len()..], f64x8::splat(simd, 0.0));
             for_each_eight(
                 simd,
@@ -234,7 +238,7 @@ impl Tally<'_> {
             });
         }
         let (weight, centre) = (spreads[0].weight, spreads[0].origin + spreads[0].mean);
-        Some(Node {
+        Some(OpenNode {
             rows,
             samples,
             channels,
@@ -255,7 +259,7 @@ impl Tally<'_> {
         rows: &[Row],
         weight: f64,
         pure: bool,
-        scratch: &mut TallyScratch,
+        scratch: &mut LabelScratch,
         out: &mut Values,
     ) -> Result<f64> {
         let mut impurity = 0.0;
@@ -270,20 +274,18 @@ impl Tally<'_> {
             let total = weight * scale;
             let mean = rows.iter().map(weighed).map(|(weight, target)| weight * (target - origin));
             let mean = mean.sum::<f64>() / total;
-            let mut value = origin + mean;
-            if self.criterion == Criterion::AbsoluteError {
-                scratch.pairs.clear();
-                reserve(&mut scratch.pairs, rows.len())?;
-                scratch.pairs.extend(rows.iter().map(|row| <[f64; 2]>::from(weighed(row))));
-                sort_by_key(self.job, &mut scratch.pairs, target_order)?;
-                value = weighted_median(&scratch.pairs);
-            }
+            let value = match self.rule {
+                Rule::Squares | Rule::Deviance => origin + mean,
+                Rule::Median => {
+                    weighted_median(self.job, rows.iter().map(weighed), &mut scratch.pairs)?
+                }
+            };
             let loss = |target: f64| {
                 let offset = (target - origin) - mean;
-                match self.criterion {
-                    Criterion::AbsoluteError => (target - value).abs(),
-                    Criterion::Poisson => deviance(offset, value),
-                    _ => offset * offset,
+                match self.rule {
+                    Rule::Squares => offset * offset,
+                    Rule::Deviance => deviance(offset, value),
+                    Rule::Median => (target - value).abs(),
                 }
             };
             let losses = rows.iter().map(weighed).map(|(weight, target)| weight * loss(target));
@@ -298,18 +300,26 @@ fn target_order(&[_, target]: &[f64; 2]) -> i64 {
     total_order(target)
 }
 
-/// The median of sorted `[weight, target]` pairs; where half the weight ends exactly between two
-/// targets, their mean.
-fn weighted_median(pairs: &[[f64; 2]]) -> f64 {
+/// The median of some weights and targets; where half the weight ends exactly between two targets,
+/// their mean. `pairs` is room to sort them in.
+fn weighted_median(
+    job: &Job,
+    weighed: impl ExactSizeIterator<Item = (f64, f64)>,
+    pairs: &mut Vec<[f64; 2]>,
+) -> Result<f64> {
+    pairs.clear();
+    reserve(pairs, weighed.len())?;
+    pairs.extend(weighed.map(<[f64; 2]>::from));
+    sort_by_key(job, pairs, target_order)?;
     let half = pairs.iter().map(|[weight, _]| weight).sum::<f64>() / 2.0;
     let mut below = 0.0;
     for pair in pairs.windows(2) {
         below += pair[0][0];
         if below == half {
-            return pair[0][1].midpoint(pair[1][1]);
+            return Ok(pair[0][1].midpoint(pair[1][1]));
         } else if below > half {
-            return pair[0][1];
+            return Ok(pair[0][1]);
         }
     }
-    pairs[pairs.len() - 1][1]
+    Ok(pairs[pairs.len() - 1][1])
 }

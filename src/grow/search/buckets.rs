@@ -11,18 +11,18 @@ use fearless_simd_macros::simd;
 
 use super::grid::{self, Grid};
 use super::histogram::Histogram;
-use super::reader::Reader;
-use super::refine::{self, Edges, Run, Runs, Sorters, Survey};
-use super::score::{Best, ILLEGAL, Kind, Left, Scorer};
+use super::reader::KeyReader;
+use super::refine::{self, BucketRun, BucketSurvey, Edges, Runs, Sorters};
+use super::score::{Best, Formula, ILLEGAL, Left, Scorer};
 use super::set_bits;
 use crate::Result;
-use crate::grow::codes::Group;
+use crate::grow::codes::LaneViews;
 use crate::memory::lengthen;
 
 /// Covers the rounding of the bounds.
 const SLACK: f64 = 1.0 - 1e-9;
 
-pub(super) struct Scratch<S: Simd> {
+pub(super) struct BucketScratch<S: Simd> {
     histogram: Histogram<S>,
     /// As [`Edges`].
     edges: Vec<f64x8<S>>,
@@ -35,7 +35,7 @@ pub(super) struct Scratch<S: Simd> {
     runs: Runs,
 }
 
-impl<S: Simd> Scratch<S> {
+impl<S: Simd> BucketScratch<S> {
     pub fn new() -> Self {
         let (histogram, runs) = (Histogram::new(), Runs::default());
         Self {
@@ -59,12 +59,12 @@ fn wanted_buckets(rows: usize, channels: usize) -> usize {
 /// any varies.
 #[simd]
 #[inline(never)]
-pub(super) fn search<S: Simd, K: Kind>(
+pub(super) fn search<S: Simd, F: Formula>(
     simd: S,
-    scorer: &Scorer<S, K>,
-    reader: &mut Reader<S>,
+    scorer: &Scorer<S, F>,
+    reader: &mut KeyReader<S>,
     first: u32,
-    scratch: &mut Scratch<S>,
+    scratch: &mut BucketScratch<S>,
     sorters: Sorters<S>,
     best: &mut Best,
 ) -> Result<bool> {
@@ -74,7 +74,7 @@ pub(super) fn search<S: Simd, K: Kind>(
         return Ok(false);
     }
     let wanted = wanted_buckets(scorer.node.rows.len(), scorer.channels().len());
-    let group = Group::new(simd, reader.codes, reader.views);
+    let group = LaneViews::new(simd, reader.codes, reader.views);
     let common = grid::common_keys(simd, &group, scorer.node.rows, extents.present.least);
     let grid = Grid::new(simd, extents, common, wanted);
     scratch.histogram.fill(simd, scorer, reader, &grid, varying)?;
@@ -87,7 +87,8 @@ pub(super) fn search<S: Simd, K: Kind>(
         && find_runs(simd, &grid, best.score.max(0.0) * SLACK, scratch)
     {
         refine::collect(simd, reader, &mut scratch.runs)?;
-        let survey = Survey { reader, first, edges: Edges { numbers: &scratch.edges, stride } };
+        let survey =
+            BucketSurvey { reader, first, edges: Edges { numbers: &scratch.edges, stride } };
         refine::search(simd, scorer, &survey, &scratch.runs, sorters, best)?;
     }
     Ok(true)
@@ -96,25 +97,25 @@ pub(super) fn search<S: Simd, K: Kind>(
 /// Fills in the edges and ceilings. Returns each lane's best edge: its score and its cut.
 #[simd]
 #[inline(never)]
-fn scan<S: Simd, K: Kind>(
+fn scan<S: Simd, F: Formula>(
     simd: S,
-    scorer: &Scorer<S, K>,
+    scorer: &Scorer<S, F>,
     directions: f64x8<S>,
     grid: &Grid<S>,
-    scratch: &mut Scratch<S>,
+    scratch: &mut BucketScratch<S>,
 ) -> (f64x8<S>, u32x8<S>) {
-    let Scratch { histogram, edges, ceilings, slopes, .. } = scratch;
+    let BucketScratch { histogram, edges, ceilings, slopes, .. } = scratch;
     let (scorer, zero) = (*scorer, scorer.splat(0.0));
     let channels = scorer.channels();
     let stride = 2 + channels.len();
     slopes.clear();
-    if !K::CLASSES {
+    if !F::CLASSES {
         let inverse = |slope: f64| 1.0 / slope.max(f64::MIN_POSITIVE.sqrt());
         slopes
             .extend(channels.iter().map(|channel| [inverse(channel.rise), -inverse(channel.fall)]));
     }
     let bounded = grid.shift.simd_gt(0).any_true();
-    let classes = if K::SINGLE {
+    let classes = if F::SINGLE {
         2
     } else {
         scorer.node.channels.partition_point(|channel| channel.output == 0)
@@ -129,10 +130,10 @@ fn scan<S: Simd, K: Kind>(
         edges.chunks_exact_mut(stride).zip(&mut ceilings[..grid.len]).enumerate()
     {
         let (cells, low) = (histogram.bucket(bucket), weight);
-        weight += if K::CLASSES { cells.class_weights(classes) } else { cells.weight() };
+        weight += if F::CLASSES { cells.class_weights(classes) } else { cells.weight() };
         let mut most = scorer.splat(-0.0);
         for (index, (channel, &sum)) in channels.iter().zip(before).enumerate() {
-            if K::CLASSES {
+            if F::CLASSES {
                 // The class's rows come first in the bucket, or last.
                 let added = cells.class_weight(index);
                 edge[2 + index] = sum + added;
@@ -177,8 +178,8 @@ fn scan<S: Simd, K: Kind>(
 /// Lists the runs of buckets that hold several keys and reach `floor`. Returns whether there are any.
 #[simd]
 #[inline(never)]
-fn find_runs<S: Simd>(simd: S, grid: &Grid<S>, floor: f64, scratch: &mut Scratch<S>) -> bool {
-    let Scratch { ceilings, open, runs: Runs { runs, .. }, .. } = scratch;
+fn find_runs<S: Simd>(simd: S, grid: &Grid<S>, floor: f64, scratch: &mut BucketScratch<S>) -> bool {
+    let BucketScratch { ceilings, open, runs: Runs { runs, .. }, .. } = scratch;
     let len = (grid.len + 1).next_multiple_of(64);
     open.clear();
     open.resize(len, 0);
@@ -206,7 +207,7 @@ fn find_runs<S: Simd>(simd: S, grid: &Grid<S>, floor: f64, scratch: &mut Scratch
                 };
                 let before = grid.ends(u32x8::splat(simd, edge as u32 - 1))[lane];
                 let last = grid.ends(u32x8::splat(simd, end as u32 - 1))[lane];
-                runs.push(Run { lane, edge, first_key: before + 1, span: last - before });
+                runs.push(BucketRun { lane, edge, first_key: before + 1, span: last - before });
             }
             start = starts.next().unwrap_or(start);
         }

@@ -8,7 +8,7 @@ use fearless_simd::{f64x8, prelude::*, u32x8, u64x8};
 use fearless_simd_macros::simd;
 
 use super::lanes::MAX_ROWS;
-use super::score::{ILLEGAL, Kind, Scorer};
+use super::score::{Formula, ILLEGAL, Scorer};
 use super::screen::Screen;
 use crate::grow::codes::LANES;
 use crate::grow::node::{Channel, whole_to_float};
@@ -19,9 +19,9 @@ const MAX_WEIGHT: f64 = 4096.0;
 pub(super) const WORD_CLASSES: usize = 16;
 
 #[inline(always)]
-pub(super) fn suits<S: Simd, K: Kind>(scorer: &Scorer<S, K>) -> bool {
-    Screen::suits::<K>()
-        && scorer.cargo().weight_bits.is_some()
+pub(super) fn suits<S: Simd, F: Formula>(scorer: &Scorer<S, F>) -> bool {
+    Screen::suits::<F>()
+        && scorer.payload().weight_bits.is_some()
         && scorer.node.weight <= MAX_WEIGHT
         && scorer.limits.min_weight == 0.0
 }
@@ -29,9 +29,9 @@ pub(super) fn suits<S: Simd, K: Kind>(scorer: &Scorer<S, K>) -> bool {
 /// As [`super::lanes::scan`], for all rows of a node that [`suits`], in the first `lanes` lanes.
 #[simd]
 #[inline(never)]
-pub(super) fn scan<S: Simd, K: Kind>(
+pub(super) fn scan<S: Simd, F: Formula>(
     simd: S,
-    scorer: &Scorer<S, K>,
+    scorer: &Scorer<S, F>,
     keys: &[u32x8<S>],
     lanes: usize,
 ) -> (f64x8<S>, u32x8<S>) {
@@ -58,14 +58,14 @@ pub(super) fn scan<S: Simd, K: Kind>(
 
 #[simd]
 #[inline(never)]
-fn scan_in_memory<S: Simd, K: Kind>(
+fn scan_in_memory<S: Simd, F: Formula>(
     simd: S,
-    scorer: &Scorer<S, K>,
+    scorer: &Scorer<S, F>,
     keys: &[u32x8<S>],
     lanes: usize,
 ) -> (f64x8<S>, u32x8<S>) {
-    let (cargo, channels) = (scorer.cargo(), scorer.channels());
-    let weight_bits = cargo.weight_bits.unwrap_or(0);
+    let (payload, channels) = (scorer.payload(), scorer.channels());
+    let weight_bits = payload.weight_bits.unwrap_or(0);
     // A class's weight in the node, above its weight on the left. Each has at least one row.
     let (mut counts, mut seen) = ([0; MAX_ROWS], [[0; LANES]; MAX_ROWS]);
     for lane in 0..lanes.min(LANES) {
@@ -73,7 +73,7 @@ fn scan_in_memory<S: Simd, K: Kind>(
             *count = (channel.total as i32 as u32) << 16;
         }
         for (seen, keys) in seen.iter_mut().zip(keys) {
-            let load = keys[lane] & ((1 << cargo.bits) - 1);
+            let load = keys[lane] & ((1 << payload.bits) - 1);
             let count = &mut counts[(load >> weight_bits) as usize % MAX_ROWS];
             seen[lane] = *count;
             *count += load & ((1 << weight_bits) - 1);
@@ -95,20 +95,20 @@ fn scan_in_memory<S: Simd, K: Kind>(
 /// `count` takes a position, and the classes and weights there. It gives the weight of each of
 /// those classes before that position, and in the node.
 #[inline(always)]
-fn scan_with<S: Simd, K: Kind>(
-    scorer: &Scorer<S, K>,
+fn scan_with<S: Simd, F: Formula>(
+    scorer: &Scorer<S, F>,
     keys: &[u32x8<S>],
     mut count: impl FnMut(usize, u64x8<S>, u64x8<S>) -> [u64x8<S>; 2],
 ) -> (f64x8<S>, u32x8<S>) {
-    let (simd, cargo) = (scorer.simd, scorer.cargo());
+    let (simd, payload) = (scorer.simd, scorer.payload());
     let (total, min_rows) = (scorer.node.weight, scorer.limits.min_rows);
     let total_squares: f64 = scorer.channels().iter().map(|class| class.total * class.total).sum();
     // The left side's weight, and its classes' weights times themselves and times their totals.
     let [mut left, mut squares, mut products] = [scorer.splat(0.0); 3];
     let (mut top, mut top_keys) = (scorer.splat(ILLEGAL), keys[0]);
-    let (cargo_mask, weight_bits) = ((1 << cargo.bits) - 1, cargo.weight_bits.unwrap_or(0));
+    let (payload_mask, weight_bits) = ((1 << payload.bits) - 1, payload.weight_bits.unwrap_or(0));
     for (position, pair) in keys[..=keys.len() - min_rows].windows(2).enumerate() {
-        let (low, high) = (pair[0] & cargo_mask).widen();
+        let (low, high) = (pair[0] & payload_mask).widen();
         let loads = low.combine(high);
         let whole = loads & ((1 << weight_bits) - 1);
         let [before, all] = count(position, loads >> weight_bits, whole);
@@ -120,11 +120,12 @@ fn scan_with<S: Simd, K: Kind>(
             let contrasts = squares * (total * total)
                 + left * (left * total_squares - products * (2.0 * total));
             let scores = contrasts / (left * (scorer.splat(total) - left));
-            let distinct = simd.cast_mask32x8_to_mask64x8((pair[0] ^ pair[1]).simd_gt(cargo_mask));
+            let distinct =
+                simd.cast_mask32x8_to_mask64x8((pair[0] ^ pair[1]).simd_gt(payload_mask));
             let better = distinct & scores.simd_gt(top);
             top_keys = simd.cast_mask64x8_to_mask32x8(better).select(pair[0], top_keys);
             top = distinct.select(top.max(scores), top);
         }
     }
-    (top, top_keys >> cargo.bits)
+    (top, top_keys >> payload.bits)
 }

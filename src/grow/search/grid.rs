@@ -8,7 +8,7 @@
 use fearless_simd::{f32x8, mask32x8, prelude::*, u32x8};
 use fearless_simd_macros::simd;
 
-use crate::grow::codes::{Extents, Group, Line};
+use crate::grow::codes::{Extents, KeyLine, LaneViews};
 use crate::grow::node::Row;
 
 /// Stands for no key and no bucket.
@@ -36,7 +36,7 @@ pub(super) struct Grid<S: Simd> {
 #[inline(never)]
 pub(super) fn common_keys<S: Simd>(
     simd: S,
-    group: &Group<S>,
+    group: &LaneViews<S>,
     rows: &[Row],
     least: u32x8<S>,
 ) -> u32x8<S> {
@@ -96,11 +96,11 @@ impl<S: Simd> Grid<S> {
     pub fn place(
         &self,
         lane: usize,
-        keys: &Line,
+        keys: &KeyLine,
         len: usize,
         stride: u32,
         offset: u32,
-        slots: &mut Line,
+        slots: &mut KeyLine,
     ) {
         let simd = self.base.token();
         let (base, shift, last) = (self.base[lane], self.shift[lane], self.last[lane]);

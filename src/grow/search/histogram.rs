@@ -4,10 +4,10 @@ use fearless_simd::{f64x2, f64x8, prelude::*, u64x8};
 use fearless_simd_macros::simd;
 
 use super::grid::Grid;
-use super::reader::Reader;
-use super::score::{Kind, Scorer};
+use super::reader::KeyReader;
+use super::score::{Formula, Scorer};
 use crate::Result;
-use crate::grow::codes::{BLOCK_ROWS, LANES, Line};
+use crate::grow::codes::{BLOCK_ROWS, KeyLine, LANES};
 use crate::grow::node::{Sample, whole_to_float};
 use crate::memory::lengthen;
 
@@ -22,7 +22,7 @@ pub(super) struct Histogram<S: Simd> {
     /// Rows per bucket, if leaves have a least number.
     rows: Vec<u64x8<S>>,
     /// For each lane that varies, where a block's rows go, in numbers from the start.
-    slots: [Line; LANES],
+    slots: [KeyLine; LANES],
 }
 
 /// The cells of one bucket.
@@ -68,7 +68,7 @@ impl<S: Simd> Bucket<'_, S> {
 
 impl<S: Simd> Histogram<S> {
     pub fn new() -> Self {
-        Self { cells: Vec::new(), stride: 0, rows: Vec::new(), slots: [Line::ZERO; _] }
+        Self { cells: Vec::new(), stride: 0, rows: Vec::new(), slots: [KeyLine::ZERO; _] }
     }
 
     #[inline(always)]
@@ -88,17 +88,17 @@ impl<S: Simd> Histogram<S> {
     /// Fills the lanes whose bits are set in `varying`; the others stay empty.
     #[simd]
     #[inline(never)]
-    pub fn fill<K: Kind>(
+    pub fn fill<F: Formula>(
         &mut self,
         simd: S,
-        scorer: &Scorer<S, K>,
-        reader: &mut Reader<S>,
+        scorer: &Scorer<S, F>,
+        reader: &mut KeyReader<S>,
         grid: &Grid<S>,
         varying: u8,
     ) -> Result<()> {
         let (node, zero) = (scorer.node, u64x8::splat(simd, 0));
         let counts_rows = scorer.limits.min_rows > 1;
-        self.stride = if K::CLASSES { node.channels.len() } else { 4 * scorer.outputs() };
+        self.stride = if F::CLASSES { node.channels.len() } else { 4 * scorer.outputs() };
         self.cells.clear();
         lengthen(&mut self.cells, grid.len * self.stride, zero)?;
         self.rows.clear();
@@ -110,12 +110,12 @@ impl<S: Simd> Histogram<S> {
             let lines = reader.lines(block.clone(), 0..reader.views.len())?;
             for (lane, slots) in lanes().zip(slots.iter_mut()) {
                 let (stride, offset) =
-                    (LANES * self.stride, if K::CLASSES { lane } else { 2 * lane });
+                    (LANES * self.stride, if F::CLASSES { lane } else { 2 * lane });
                 grid.place(lane, &lines[lane], block.len(), stride as u32, offset as u32, slots);
             }
             for output in 0..scorer.outputs() {
-                let cells = &mut self.cells[if K::CLASSES { 0 } else { 4 * output }..];
-                let add = if K::CLASSES { add::<S, true> } else { add::<S, false> };
+                let cells = &mut self.cells[if F::CLASSES { 0 } else { 4 * output }..];
+                let add = if F::CLASSES { add::<S, true> } else { add::<S, false> };
                 // SAFETY: slots start buckets of the grid, which have a cell for each channel
                 // that a sample can name.
                 unsafe { add(simd, cells, slots, &node.samples(output)[block.clone()]) };
@@ -142,7 +142,7 @@ impl<S: Simd> Histogram<S> {
 unsafe fn add<S: Simd, const CLASSES: bool>(
     simd: S,
     cells: &mut [u64x8<S>],
-    slots: &[Line],
+    slots: &[KeyLine],
     samples: &[Sample],
 ) {
     let (numbers, len) = (cells.as_mut_ptr().cast::<u64>(), LANES * cells.len());

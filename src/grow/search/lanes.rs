@@ -7,8 +7,8 @@ use fearless_simd_macros::simd;
 
 use super::counters;
 use super::network::{self, BLOCK};
-use super::score::{Best, ILLEGAL, Kind, Left, Scorer};
-use crate::grow::codes::{Codes, Group};
+use super::score::{Best, Formula, ILLEGAL, Left, Scorer};
+use crate::grow::codes::{Codes, LaneViews};
 use crate::grow::node::{CHANNEL_SHIFT, Sample, whole_to_float};
 
 /// The longest run.
@@ -18,7 +18,7 @@ pub(super) const MAX_ROWS: usize = 256;
 const MAX_NODE_ROWS: usize = 160;
 
 /// The runs, and what lies left of each.
-pub(super) struct Scratch<S: Simd> {
+pub(super) struct LaneScratch<S: Simd> {
     pub keys: [u32x8<S>; MAX_ROWS + BLOCK],
     pub rows: f64x8<S>,
     pub weight: f64x8<S>,
@@ -29,7 +29,7 @@ pub(super) struct Scratch<S: Simd> {
     lowest: u32x8<S>,
 }
 
-impl<S: Simd> Scratch<S> {
+impl<S: Simd> LaneScratch<S> {
     pub fn new(simd: S) -> Self {
         let (keys, zero) = ([u32x8::splat(simd, 0); _], f64x8::splat(simd, 0.0));
         Self { keys, rows: zero, weight: zero, sums: Vec::new(), directions: zero, lowest: keys[0] }
@@ -37,7 +37,7 @@ impl<S: Simd> Scratch<S> {
 
     /// Leaves nothing on the left of any run.
     #[inline(always)]
-    pub fn restart<K: Kind>(&mut self, scorer: &Scorer<S, K>) {
+    pub fn restart<F: Formula>(&mut self, scorer: &Scorer<S, F>) {
         (self.rows, self.weight) = (scorer.splat(0.0), scorer.splat(0.0));
         self.lowest = u32x8::splat(scorer.simd, 0);
         self.sums.clear();
@@ -48,27 +48,27 @@ impl<S: Simd> Scratch<S> {
 /// Whether a node is best searched whole. Buckets win sooner where columns have few values, and
 /// later where there are many classes.
 #[inline(always)]
-pub(super) fn suits<S: Simd, K: Kind>(scorer: &Scorer<S, K>, codes: &Codes) -> bool {
+pub(super) fn suits<S: Simd, F: Formula>(scorer: &Scorer<S, F>, codes: &Codes) -> bool {
     let rows = scorer.node.rows.len();
     let many_classes = counters::suits(scorer) && scorer.channels().len() > counters::WORD_CLASSES;
     let most = if many_classes { MAX_ROWS } else { MAX_NODE_ROWS };
-    rows <= most.min(3 << codes.widest().min(8)) && codes.widest() + scorer.cargo().bits <= 32
+    rows <= most.min(3 << codes.widest().min(8)) && codes.widest() + scorer.payload().bits <= 32
 }
 
 /// Offers the group's best cut, numbering its lanes from `first`. Returns whether any lane varies.
 #[inline(always)]
-pub(super) fn search<S: Simd, K: Kind>(
+pub(super) fn search<S: Simd, F: Formula>(
     simd: S,
-    scorer: &Scorer<S, K>,
-    group: &Group<S>,
+    scorer: &Scorer<S, F>,
+    group: &LaneViews<S>,
     first: u32,
-    scratch: &mut Scratch<S>,
+    scratch: &mut LaneScratch<S>,
     best: &mut Best,
 ) -> bool {
-    let (n, cargo) = (scorer.node.rows.len(), scorer.cargo());
+    let (n, payload) = (scorer.node.rows.len(), scorer.payload());
     load(simd, scorer, group, &mut scratch.keys[..n]);
     network::sort(simd, &mut scratch.keys, n);
-    if ((scratch.keys[0] ^ scratch.keys[n - 1]) >> cargo.bits).simd_eq(0).all_true() {
+    if ((scratch.keys[0] ^ scratch.keys[n - 1]) >> payload.bits).simd_eq(0).all_true() {
         return false;
     }
     let (scores, cuts) = if counters::suits(scorer) {
@@ -76,8 +76,8 @@ pub(super) fn search<S: Simd, K: Kind>(
     } else {
         scratch.restart(scorer);
         scratch.directions = scorer.directions(group.views);
-        scratch.lowest = group.lowest_cuts() << cargo.bits;
-        // SAFETY: the keys were made with this node's cargo.
+        scratch.lowest = group.lowest_cuts() << payload.bits;
+        // SAFETY: the keys were made with this node's payload.
         unsafe { scan(scorer, scratch, n) }
     };
     best.offer_lanes(scores, |lane| (first + lane as u32, cuts[lane]));
@@ -86,15 +86,20 @@ pub(super) fn search<S: Simd, K: Kind>(
 
 #[simd]
 #[inline(never)]
-fn load<S: Simd, K: Kind>(simd: S, scorer: &Scorer<S, K>, group: &Group<S>, out: &mut [u32x8<S>]) {
-    let (rows, cargo) = (scorer.node.rows, scorer.cargo());
+fn load<S: Simd, F: Formula>(
+    simd: S,
+    scorer: &Scorer<S, F>,
+    group: &LaneViews<S>,
+    out: &mut [u32x8<S>],
+) {
+    let (rows, payload) = (scorer.node.rows, scorer.payload());
     let (samples, out) = (&scorer.node.samples[..rows.len()], &mut out[..rows.len()]);
-    let bits = u32x8::splat(simd, cargo.bits);
+    let bits = u32x8::splat(simd, payload.bits);
     group.for_each(
         rows,
         #[inline(always)]
         |position, keys| {
-            out[position] = keys << bits | cargo.of(position, &samples[position]);
+            out[position] = keys << bits | payload.of(position, &samples[position]);
         },
     );
 }
@@ -103,17 +108,17 @@ fn load<S: Simd, K: Kind>(simd: S, scorer: &Scorer<S, K>, group: &Group<S>, out:
 ///
 /// # Safety
 ///
-/// Those keys must carry the [`Scorer::cargo`] of rows of the node, or 0.
+/// Those keys must carry the [`Scorer::payload`] of rows of the node, or 0.
 #[inline(never)]
-pub(super) unsafe fn scan<S: Simd, K: Kind>(
-    scorer: &Scorer<S, K>,
-    scratch: &mut Scratch<S>,
+pub(super) unsafe fn scan<S: Simd, F: Formula>(
+    scorer: &Scorer<S, F>,
+    scratch: &mut LaneScratch<S>,
     len: usize,
 ) -> (f64x8<S>, u32x8<S>) {
-    let (simd, cargo) = (scorer.simd, scorer.cargo());
-    let mask = (1 << cargo.bits) - 1;
+    let (simd, payload) = (scorer.simd, scorer.payload());
+    let mask = (1 << payload.bits) - 1;
     simd.vectorize(#[inline(always)] move || {
-        let (scores, keys) = match cargo.weight_bits {
+        let (scores, keys) = match payload.weight_bits {
             Some(bits) => scan_with(scorer, scratch, len, mask, #[inline(always)] |keys, _| {
                 let (weights, classes) = (*keys & ((1 << bits) - 1), (*keys & mask) >> bits);
                 let weights = f64x8::from_fn(simd, #[inline(always)] |lane| f64::from(weights[lane] as i32));
@@ -129,30 +134,30 @@ pub(super) unsafe fn scan<S: Simd, K: Kind>(
                 let low = pair0.combine(pair1).combine(pair2.combine(pair3));
                 let high = pair4.combine(pair5).combine(pair6.combine(pair7));
                 let (weights, payloads) = low.deinterleave(high);
-                if K::CLASSES {
+                if F::CLASSES {
                     (whole_to_float(weights.bitcast()), payloads.bitcast::<u64x8<S>>() >> CHANNEL_SHIFT)
                 } else {
                     (weights, payloads.bitcast())
                 }
             }),
         };
-        (scores, keys >> cargo.bits)
+        (scores, keys >> payload.bits)
     })
 }
 
 /// `unload` gives the weights, and the classes or amounts, of the rows behind some sort keys.
 #[inline(always)]
-fn scan_with<S: Simd, K: Kind>(
-    scorer: &Scorer<S, K>,
-    scratch: &mut Scratch<S>,
+fn scan_with<S: Simd, F: Formula>(
+    scorer: &Scorer<S, F>,
+    scratch: &mut LaneScratch<S>,
     len: usize,
-    cargo_mask: u32,
+    payload_mask: u32,
     unload: impl Fn(&u32x8<S>, &[Sample]) -> (f64x8<S>, u64x8<S>),
 ) -> (f64x8<S>, u32x8<S>) {
     let (scorer, simd) = (*scorer, scorer.simd);
-    let Scratch { ref keys, mut rows, mut weight, ref mut sums, directions, lowest } = *scratch;
+    let LaneScratch { ref keys, mut rows, mut weight, ref mut sums, directions, lowest } = *scratch;
     let mut single = [sums[0]];
-    let sums = if K::SINGLE { &mut single[..] } else { &mut sums[..] };
+    let sums = if F::SINGLE { &mut single[..] } else { &mut sums[..] };
     let (mut top, mut top_keys) = (scorer.splat(ILLEGAL), keys[0]);
     let first_samples = scorer.node.samples(0);
     for pair in keys[..len].windows(2) {
@@ -160,17 +165,17 @@ fn scan_with<S: Simd, K: Kind>(
         weight += weights;
         let mut output = 0;
         for (index, (channel, sum)) in scorer.channels().iter().zip(sums.iter_mut()).enumerate() {
-            if !K::SINGLE && channel.output != output {
+            if !F::SINGLE && channel.output != output {
                 output = channel.output;
                 payloads = unload(&pair[0], scorer.node.samples(output as usize)).1;
             }
-            *sum = if K::CLASSES {
+            *sum = if F::CLASSES {
                 payloads.simd_eq(index as u64).select(*sum + weights, *sum)
             } else {
                 *sum + payloads.bitcast::<f64x8<S>>()
             };
         }
-        let possible = (pair[0] ^ pair[1]).simd_gt(cargo_mask) & pair[0].simd_ge(lowest);
+        let possible = (pair[0] ^ pair[1]).simd_gt(payload_mask) & pair[0].simd_ge(lowest);
         let mut possible = simd.cast_mask32x8_to_mask64x8(possible);
         if scorer.limits.min_rows > 1 {
             rows += 1.0;

@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use super::sweep::Entry;
 use crate::Result;
-use crate::grow::columns::{Columns, key};
 use crate::grow::node::Row;
+use crate::grow::sparse_columns::{SparseColumns, key};
 use crate::memory::{lengthen, reserve, zeroed};
 
 /// What it costs to group and sort an entry that was found by rows, in entries passed over.
@@ -26,7 +26,7 @@ pub(super) struct Lister {
     wanted: Vec<bool>,
     /// By column; 0 between uses.
     cursors: Vec<usize>,
-    /// Columns and entries, in the order of the rows.
+    /// SparseColumns and entries, in the order of the rows.
     hits: Vec<(u32, Entry)>,
     touched: Vec<u32>,
     grouped: Vec<Entry>,
@@ -35,7 +35,7 @@ pub(super) struct Lister {
 impl Lister {
     /// Forgets the last node.
     #[inline(always)]
-    pub fn open(&mut self, table: &Columns) -> Result<()> {
+    pub fn open(&mut self, table: &SparseColumns) -> Result<()> {
         if self.marks.is_empty() {
             (self.wanted, self.cursors) = (zeroed(table.rows.width)?, zeroed(table.rows.width)?);
             (self.marks, self.base) = (zeroed(table.rows.n_lines())?, 1);
@@ -54,7 +54,7 @@ impl Lister {
     #[inline(always)]
     pub fn for_each(
         &mut self,
-        table: &Columns,
+        table: &SparseColumns,
         rows: &[Row],
         drawn: Option<&[u32]>,
         entries: &mut Vec<Entry>,
@@ -112,7 +112,7 @@ impl Lister {
     #[inline(always)]
     pub fn list_column(
         &mut self,
-        table: &Columns,
+        table: &SparseColumns,
         column: u32,
         entries: &mut Vec<Entry>,
     ) -> Result<()> {
@@ -143,7 +143,7 @@ impl Lister {
     #[inline(never)]
     fn group(
         &mut self,
-        table: &Columns,
+        table: &SparseColumns,
         rows: &[Row],
         drawn: Option<&[u32]>,
         touched: &mut Vec<u32>,

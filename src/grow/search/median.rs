@@ -7,9 +7,9 @@
 use fearless_simd::{f64x8, prelude::*};
 use fearless_simd_macros::simd;
 
-use super::score::{Best, Candidate, Kind, Scorer};
-use super::sweep::Entry;
-use crate::grow::node::{Node, Sample};
+use super::score::{Best, Candidate, Formula, Scorer};
+use super::sweep::End;
+use crate::grow::node::{OpenNode, Sample};
 use crate::grow::sort::{sort_by_key, total_order};
 use crate::memory::{lengthen, reserve};
 use crate::{Job, Result};
@@ -24,15 +24,15 @@ struct Prefixes<S: Simd> {
     amount: f64x8<S>,
 }
 
-/// A set of rows. Node `i` has the children `8 i + 1` to `8 i + 8`.
+/// A set of rows. OpenNode `i` has the children `8 i + 1` to `8 i + 8`.
 #[derive(Clone)]
-struct Set<S: Simd> {
+struct PrefixTree<S: Simd> {
     nodes: Vec<Prefixes<S>>,
     weight: f64,
     amount: f64,
 }
 
-impl<S: Simd> Set<S> {
+impl<S: Simd> PrefixTree<S> {
     #[inline(always)]
     fn clear(&mut self, simd: S, len: usize) -> Result<()> {
         let zero = f64x8::splat(simd, 0.0);
@@ -57,26 +57,26 @@ impl<S: Simd> Set<S> {
 }
 
 /// One output's rows in the order of their targets, and the two sets that a cut is read from.
-struct Output<S: Simd> {
+struct RankedOutput<S: Simd> {
     /// Centred and scaled, rising.
     targets: Vec<f64>,
     /// Each row's place in `targets`.
     places: Vec<u32>,
     /// The index, below the last level of nodes, of the first place.
     first_leaf: usize,
-    all: Set<S>,
-    side: Set<S>,
+    all: PrefixTree<S>,
+    side: PrefixTree<S>,
 }
 
 /// The rows that a sweep has passed, the rest, or both.
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+enum Portion {
     Side,
     Rest,
     All,
 }
 
-impl Part {
+impl Portion {
     #[inline(always)]
     fn of<T: std::ops::Sub<Output = T>>(self, all: T, side: T) -> T {
         match self {
@@ -87,10 +87,10 @@ impl Part {
     }
 }
 
-impl<S: Simd> Output<S> {
+impl<S: Simd> RankedOutput<S> {
     /// The lowest median of a part that is not empty, or the highest, and the part's loss.
     #[inline(always)]
-    fn median(&self, part: Part, highest: bool) -> (f64, f64) {
+    fn median(&self, part: Portion, highest: bool) -> (f64, f64) {
         let mut weight = part.of(self.all.weight, self.side.weight) / 2.0;
         let mut amount = part.of(self.all.amount, self.side.amount);
         let mut index = 0;
@@ -108,14 +108,14 @@ impl<S: Simd> Output<S> {
     }
 
     #[inline(always)]
-    fn value(&self, part: Part) -> f64 {
+    fn value(&self, part: Portion) -> f64 {
         self.median(part, false).0.midpoint(self.median(part, true).0)
     }
 }
 
 /// The state of the search in one node.
 pub(super) struct Medians<S: Simd> {
-    outputs: Vec<Output<S>>,
+    outputs: Vec<RankedOutput<S>>,
     order: Vec<(i64, u32)>,
     loss: f64,
 }
@@ -127,12 +127,12 @@ impl<S: Simd> Medians<S> {
 
     /// Orders the rows of `node` by each target.
     #[inline(always)]
-    pub fn open(&mut self, simd: S, job: &Job, node: &Node) -> Result<()> {
+    pub fn open(&mut self, simd: S, job: &Job, node: &OpenNode) -> Result<()> {
         let n = node.rows.len();
         let levels = (n - 1).ilog2() / 3 + 1;
         let first_leaf = (8usize.pow(levels) - 1) / 7;
-        let empty = Set { nodes: Vec::new(), weight: 0.0, amount: 0.0 };
-        self.outputs.resize_with(node.outputs, || Output {
+        let empty = PrefixTree { nodes: Vec::new(), weight: 0.0, amount: 0.0 };
+        self.outputs.resize_with(node.outputs, || RankedOutput {
             targets: Vec::new(),
             places: Vec::new(),
             first_leaf,
@@ -160,7 +160,7 @@ impl<S: Simd> Medians<S> {
                 output.places[position as usize] = place as u32;
                 output.all.insert(simd, first_leaf + place, sample);
             }
-            self.loss += output.median(Part::All, false).1;
+            self.loss += output.median(Portion::All, false).1;
         }
         Ok(())
     }
@@ -170,19 +170,13 @@ fn key_of(&(key, _): &(i64, u32)) -> i64 {
     key
 }
 
-/// The node's lowest keys in order, or with `from_right` its highest.
-pub(super) struct End<'a> {
-    pub entries: &'a [Entry],
-    pub from_right: bool,
-}
-
 /// Offers every cut next to the entries.
 #[simd]
 #[inline(never)]
-pub(super) fn sweep<S: Simd, K: Kind>(
+pub(super) fn sweep<S: Simd, F: Formula>(
     simd: S,
     job: &Job,
-    scorer: &Scorer<S, K>,
+    scorer: &Scorer<S, F>,
     medians: &mut Medians<S>,
     candidate: Candidate,
     End { entries, from_right }: End,
@@ -217,7 +211,7 @@ pub(super) fn sweep<S: Simd, K: Kind>(
         }
         let mut score = medians.loss;
         for output in &medians.outputs {
-            score -= output.median(Part::Side, false).1 + output.median(Part::Rest, false).1;
+            score -= output.median(Portion::Side, false).1 + output.median(Portion::Rest, false).1;
         }
         let score = score.max(0.0);
         ceiling = score + ROUNDING;
@@ -225,8 +219,10 @@ pub(super) fn sweep<S: Simd, K: Kind>(
             continue;
         }
         if candidate.direction != 0.0 {
-            let values =
-                [scorer.splat(first.value(Part::Side)), scorer.splat(first.value(Part::Rest))];
+            let values = [
+                scorer.splat(first.value(Portion::Side)),
+                scorer.splat(first.value(Portion::Rest)),
+            ];
             let direction = if from_right { -candidate.direction } else { candidate.direction };
             if scorer.is_monotonic(values, scorer.splat(direction)).any_false() {
                 continue;

@@ -8,16 +8,15 @@
 //!
 //! | Kernel | Serves | With |
 //! |---|---|---|
-//! | `sorted` | sparse columns, absolute error, and tests of the others | `sweep`, `median` |
-//! | `lanes` | small nodes | `network`, `cargo`, `counters` |
+//! | `sorted` | sparse columns, rules that are not additive, tests of the others | `sweep`, `own_sweep` |
+//! | `lanes` | small nodes | `network`, `payload`, `counters` |
 //! | `buckets` | large nodes | `reader`, `grid`, `histogram`, `refine`, `screen` |
 //! | `ordered` | tables of one column | |
 //! | `random` | extra trees | |
 //!
-//! All but `median` give a cut the score that `score` defines.
+//! All but `own_sweep` give a cut the score that `score` defines.
 
 mod buckets;
-mod cargo;
 mod counters;
 mod dense;
 mod grid;
@@ -27,6 +26,8 @@ mod listing;
 mod median;
 mod network;
 mod ordered;
+mod own_sweep;
+mod payload;
 mod random;
 mod reader;
 mod refine;
@@ -37,40 +38,66 @@ mod sparse;
 mod sweep;
 
 use fearless_simd::Simd;
-use median::Medians;
 pub(super) use ordered::Order;
-pub(super) use score::Limits;
-use score::{Kind, KindOf, Scorer};
+use own_sweep::OwnSweep;
+pub(super) use score::ChildLimits;
+use score::{Formula, FormulaOf, Scorer};
 use sweep::Sweep;
 
-use super::Splitter;
 use super::codes::{Codes, View};
-use super::columns::Columns;
 use super::draw::{Deck, NodeSeed};
-use super::node::{Node, Row};
+use super::node::{OpenNode, Row};
 use super::partition::Division;
 use super::scale::Gain;
-use crate::memory::announce;
-use crate::model::Criterion;
+use super::sparse_columns::SparseColumns;
+use super::table::SearchTable;
+use super::{Params, Splitter, Training};
+use crate::memory::check_headroom;
+use crate::strategy::{Labeller, Rule};
 use crate::{Job, Result};
 
-/// The features, in the form that search reads.
-pub(super) enum Table<'a> {
+/// The features, in the form that the search reads.
+pub(super) enum Storage {
     Dense(Codes),
-    Sparse(Columns<'a>),
+    Sparse(SparseColumns),
 }
 
 /// What every search of a forest shares.
 pub(super) struct Context<'a> {
     pub job: &'a Job,
-    pub table: &'a Table<'a>,
+    pub table: &'a Storage,
     /// Present if nodes keep their rows in the order of the only view, rather than by id.
-    pub order: Option<Order>,
-    pub criterion: Criterion,
+    pub order: Option<&'a Order>,
+    pub n_rows: usize,
+    pub n_features: usize,
+    pub labeller: Labeller<'a>,
+    pub rule: Rule,
     pub splitter: Splitter,
     pub max_features: usize,
     /// Whether to sort every candidate instead of using the fast kernels.
     pub plain: bool,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        job: &'a Job,
+        table: &'a SearchTable,
+        &Training { labeller, rule, .. }: &Training<'a>,
+        params: &Params,
+    ) -> Self {
+        Self {
+            job,
+            table: &table.storage,
+            order: table.order.as_ref(),
+            n_rows: table.n_rows,
+            n_features: table.n_features,
+            labeller,
+            rule,
+            splitter: params.splitter,
+            max_features: params.max_features,
+            plain: !rule.is_additive(),
+        }
+    }
 }
 
 /// A way to divide a node's rows.
@@ -87,24 +114,25 @@ pub(super) struct Cut {
 pub(super) struct Searcher<S: Simd> {
     simd: S,
     deck: Deck,
-    dense: dense::Scratch<S>,
-    sparse: sparse::Scratch,
-    sorted: sorted::Scratch<S>,
+    dense: dense::DenseScratch<S>,
+    sparse: sparse::SparseScratch,
+    sorted: sorted::SortedScratch<S>,
     /// The rows that the last search in an [`Order`] sent left.
     last_left: usize,
 }
 
 impl<S: Simd> Searcher<S> {
-    pub fn new(simd: S, criterion: Criterion, n_features: usize) -> Result<Self> {
+    pub fn new(simd: S, rule: Rule, n_features: usize) -> Result<Self> {
         // The deck, and the views that a node draws.
-        announce::<(u32, [View; 2])>(n_features)?;
-        let medians = (criterion == Criterion::AbsoluteError).then(Medians::new);
-        let sorted = sorted::Scratch { entries: Vec::new(), sweep: Sweep::new(simd), medians };
+        check_headroom::<(u32, [View; 2])>(n_features)?;
+        let own_sweep = OwnSweep::of(rule);
+        let sorted =
+            sorted::SortedScratch { entries: Vec::new(), sweep: Sweep::new(simd), own_sweep };
         Ok(Self {
             simd,
             deck: Deck::new(n_features),
-            dense: dense::Scratch::new(simd),
-            sparse: sparse::Scratch::default(),
+            dense: dense::DenseScratch::new(simd),
+            sparse: sparse::SparseScratch::default(),
             sorted,
             last_left: 0,
         })
@@ -115,31 +143,45 @@ impl<S: Simd> Searcher<S> {
     pub fn best_cut(
         &mut self,
         context: &Context,
-        node: Node,
-        limits: Limits,
+        node: OpenNode,
+        limits: ChildLimits,
         seed: NodeSeed,
     ) -> Result<Option<(Cut, Gain)>> {
         macro_rules! search {
             (classes: $classes:literal, logarithmic: $logarithmic:literal, single: $single:literal) => {
-                self.search::<KindOf<$classes, $logarithmic, $single>>(context, node, limits, seed)
+                self.search::<FormulaOf<$classes, $logarithmic, $single>>(
+                    context, node, limits, seed,
+                )
             };
         }
-        match context.criterion {
-            Criterion::Gini if node.outputs == 1 && node.channels.len() == 2 => {
+        let single = node.outputs == 1;
+        match (context.labeller, context.rule) {
+            (Labeller::Classes { .. }, Rule::Squares) if single && node.channels.len() == 2 => {
                 search!(classes: true, logarithmic: false, single: true)
             }
-            Criterion::Gini => search!(classes: true, logarithmic: false, single: false),
-            Criterion::Entropy => search!(classes: true, logarithmic: true, single: false),
-            Criterion::Poisson => search!(classes: false, logarithmic: true, single: false),
-            _ if node.outputs == 1 => search!(classes: false, logarithmic: false, single: true),
-            _ => search!(classes: false, logarithmic: false, single: false),
+            (Labeller::Classes { .. }, Rule::Squares) => {
+                search!(classes: true, logarithmic: false, single: false)
+            }
+            (Labeller::Classes { .. }, Rule::Deviance) => {
+                search!(classes: true, logarithmic: true, single: false)
+            }
+            (Labeller::Classes { .. }, Rule::Median) => unreachable!("classes have no median"),
+            (Labeller::Values { .. }, Rule::Squares | Rule::Median) if single => {
+                search!(classes: false, logarithmic: false, single: true)
+            }
+            (Labeller::Values { .. }, Rule::Squares | Rule::Median) => {
+                search!(classes: false, logarithmic: false, single: false)
+            }
+            (Labeller::Values { .. }, Rule::Deviance) => {
+                search!(classes: false, logarithmic: true, single: false)
+            }
         }
     }
 
     /// The cut of two dense rows with different targets, if no limit applies.
     #[inline(always)]
     pub fn cut_pair(&mut self, context: &Context, rows: [Row; 2], seed: NodeSeed) -> Option<Cut> {
-        let Table::Dense(codes) = context.table else { return None };
+        let Storage::Dense(codes) = context.table else { return None };
         self.deck.shuffle(seed);
         dense::cut_pair(codes, context.splitter, rows, &mut self.deck)
     }
@@ -155,44 +197,42 @@ impl<S: Simd> Searcher<S> {
         out: &mut [Row],
     ) -> Result<Division> {
         match context.table {
-            Table::Dense(codes) => match &context.order {
+            Storage::Dense(codes) => match context.order {
                 Some(order) => Ok(order.divide(codes, cut.key, rows, self.last_left)),
                 None => dense::divide(self.simd, context, codes, cut, rows, out, &mut self.dense),
             },
-            Table::Sparse(columns) => {
+            Storage::Sparse(columns) => {
                 sparse::divide(self.simd, columns, cut, rows, out, &mut self.sparse)
             }
         }
     }
 
     #[inline(always)]
-    fn search<K: Kind>(
+    fn search<F: Formula>(
         &mut self,
         context: &Context,
-        node: Node,
-        limits: Limits,
+        node: OpenNode,
+        limits: ChildLimits,
         seed: NodeSeed,
     ) -> Result<Option<(Cut, Gain)>> {
-        let scorer = Scorer::<S, K>::new(self.simd, node, limits);
+        let scorer = Scorer::<S, F>::new(self.simd, node, limits);
         self.deck.shuffle(seed);
-        if let Some(medians) =
-            self.sorted.medians.as_mut().filter(|_| !K::CLASSES && !K::LOGARITHMIC)
-        {
-            medians.open(self.simd, context.job, &node)?;
+        if let Some(own) = self.sorted.own_sweep.as_mut().filter(|_| F::HOSTS_OWN_SWEEP) {
+            own.open(self.simd, context.job, &node)?;
         }
         let Self { simd, deck, dense, sparse, sorted, last_left } = self;
         let found = match context.table {
-            Table::Dense(codes) => match &context.order {
-                Some(order) if K::SINGLE && !context.plain => {
+            Storage::Dense(codes) => match context.order {
+                Some(order) if F::SINGLE && !context.plain => {
                     Ok(order.search(*simd, &scorer, codes, last_left))
                 }
                 _ => dense::search(*simd, context, codes, &scorer, deck, dense, sorted),
             },
-            Table::Sparse(columns) => {
+            Storage::Sparse(columns) => {
                 sparse::search(*simd, context, columns, &scorer, deck, sparse, sorted)
             }
         }?;
-        Ok(found.map(|(cut, score)| (cut, scorer.gain(context.criterion, score))))
+        Ok(found.map(|(cut, score)| (cut, scorer.gain(context.rule, score))))
     }
 }
 

@@ -7,7 +7,7 @@ use fearless_simd::{f64x8, mask64x8, prelude::*, u64x8};
 use fearless_simd_macros::simd;
 
 use super::Cut;
-use super::score::{ILLEGAL, Kind, Left, Scorer};
+use super::score::{Formula, ILLEGAL, Left, Scorer};
 use super::sweep::{Entry, sort_entries};
 use crate::grow::codes::{Codes, LANES, View};
 use crate::grow::node::{CHANNEL_SHIFT, Row, Sample, whole_to_float};
@@ -27,7 +27,7 @@ impl Order {
         if view.has_missing() {
             return Ok(None);
         }
-        let entry = |id: usize| Entry::new(codes.key(view, &Row::blank(id as u32)), id);
+        let entry = |id: usize| Entry::new(codes.key_by_id(view, id), id);
         let mut entries = collect((0..n_rows).map(entry))?;
         sort_entries(job, &mut entries)?;
         let ids = collect(entries.iter().map(|entry| entry.position() as u32))?;
@@ -49,10 +49,10 @@ impl Order {
     /// number of rows that it sends left.
     #[simd]
     #[inline(never)]
-    pub(super) fn search<S: Simd, K: Kind>(
+    pub(super) fn search<S: Simd, F: Formula>(
         &self,
         simd: S,
-        scorer: &Scorer<S, K>,
+        scorer: &Scorer<S, F>,
         codes: &Codes,
         left: &mut usize,
     ) -> Option<(Cut, f64)> {
@@ -83,8 +83,8 @@ impl Order {
 /// The best score, and the last position that goes left for it. `possible` tells which of the
 /// eight positions from a first one may be followed by a cut.
 #[inline(always)]
-fn scan<S: Simd, K: Kind>(
-    scorer: &Scorer<S, K>,
+fn scan<S: Simd, F: Formula>(
+    scorer: &Scorer<S, F>,
     directions: f64x8<S>,
     possible: impl Fn(usize) -> mask64x8<S>,
 ) -> (f64, usize) {
@@ -100,7 +100,7 @@ fn scan<S: Simd, K: Kind>(
         let [low, high]: [[u64; LANES]; 2] = bytemuck::cast(*eights.get(index).unwrap_or(&rest));
         let (weights, payloads) =
             u64x8::load_array(simd, low).deinterleave(u64x8::load_array(simd, high));
-        let (weights, amounts) = if K::CLASSES {
+        let (weights, amounts) = if F::CLASSES {
             let weights = whole_to_float(weights);
             (weights, (payloads >> CHANNEL_SHIFT).simd_eq(0).select(weights, zero))
         } else {

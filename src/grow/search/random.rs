@@ -5,10 +5,10 @@ use std::ops::Range;
 use fearless_simd::{f64x8, mask64x8, prelude::*, u32x8, u64x8};
 use fearless_simd_macros::simd;
 
-use super::reader::Reader;
-use super::score::{Kind, Left, Scorer};
+use super::reader::KeyReader;
+use super::score::{Formula, Left, Scorer};
 use crate::Result;
-use crate::grow::codes::{LANES, Line, Scale, View};
+use crate::grow::codes::{KeyLine, LANES, Scale, View};
 use crate::grow::node::whole_to_float;
 use crate::model::round_down;
 
@@ -30,9 +30,9 @@ pub(super) fn cut(scale: Scale, least: u32, most: u32, fraction: f64) -> (u32, f
 /// The score of sending the keys up to `cuts` left in each of `views`, given each row's keys.
 #[simd]
 #[inline(never)]
-pub(super) fn score_small<S: Simd, K: Kind>(
+pub(super) fn score_small<S: Simd, F: Formula>(
     simd: S,
-    scorer: &Scorer<S, K>,
+    scorer: &Scorer<S, F>,
     views: &[View],
     keys: &[u32x8<S>],
     cuts: u32x8<S>,
@@ -48,10 +48,10 @@ pub(super) fn score_small<S: Simd, K: Kind>(
 /// As [`score_small`], from a reader that has surveyed the node.
 #[simd]
 #[inline(never)]
-pub(super) fn score_large<S: Simd, K: Kind>(
+pub(super) fn score_large<S: Simd, F: Formula>(
     simd: S,
-    scorer: &Scorer<S, K>,
-    reader: &mut Reader<S>,
+    scorer: &Scorer<S, F>,
+    reader: &mut KeyReader<S>,
     cuts: u32x8<S>,
     sums: &mut Vec<f64x8<S>>,
 ) -> Result<f64x8<S>> {
@@ -59,7 +59,7 @@ pub(super) fn score_large<S: Simd, K: Kind>(
     let mut sides = Sides::new(&scorer, scorer.zeroed_sums(&mut single, sums));
     for block in reader.blocks() {
         // For each row, a bit per lane in which it goes left.
-        let mut lefts = Line::ZERO;
+        let mut lefts = KeyLine::ZERO;
         for (lane, line) in reader.lines(block.clone(), 0..reader.views.len())?.iter().enumerate() {
             let keys = line.vectors(simd, block.len());
             for (lefts, keys) in lefts.vectors_mut(simd, block.len()).zip(keys) {
@@ -82,15 +82,15 @@ struct Sides<'a, S: Simd> {
 
 impl<'a, S: Simd> Sides<'a, S> {
     #[inline(always)]
-    fn new<K: Kind>(scorer: &Scorer<S, K>, sums: &'a mut [f64x8<S>]) -> Self {
+    fn new<F: Formula>(scorer: &Scorer<S, F>, sums: &'a mut [f64x8<S>]) -> Self {
         Self { rows: u64x8::splat(scorer.simd, 0), weight: scorer.splat(0.0), sums }
     }
 
     /// Adds the rows at `positions`, in the lanes that `goes_left` finds from their `items`.
     #[inline(always)]
-    fn add<K: Kind, T>(
+    fn add<F: Formula, T>(
         &mut self,
-        scorer: &Scorer<S, K>,
+        scorer: &Scorer<S, F>,
         positions: Range<usize>,
         items: &[T],
         goes_left: impl Fn(&T) -> mask64x8<S>,
@@ -102,18 +102,18 @@ impl<'a, S: Simd> Sides<'a, S> {
                 let left = goes_left(item);
                 if output == 0 {
                     rows = left.select(rows + 1, rows);
-                    add::<S, K>(&mut weight, left, sample.whole_weight());
+                    add::<S, F>(&mut weight, left, sample.whole_weight());
                 }
-                match (K::CLASSES, K::SINGLE) {
+                match (F::CLASSES, F::SINGLE) {
                     (true, true) => {
                         // All ones in channel 0, and nothing in channel 1.
                         let first_class = (sample.channel() as u64).wrapping_sub(1);
-                        add::<S, K>(&mut sums[0], left, sample.whole_weight() & first_class);
+                        add::<S, F>(&mut sums[0], left, sample.whole_weight() & first_class);
                     }
                     (true, false) => {
-                        add::<S, K>(&mut sums[sample.channel()], left, sample.whole_weight())
+                        add::<S, F>(&mut sums[sample.channel()], left, sample.whole_weight())
                     }
-                    (false, _) => add::<S, K>(&mut sums[output], left, sample.amount().to_bits()),
+                    (false, _) => add::<S, F>(&mut sums[output], left, sample.amount().to_bits()),
                 }
             }
         }
@@ -121,9 +121,9 @@ impl<'a, S: Simd> Sides<'a, S> {
     }
 
     #[inline(always)]
-    fn score<K: Kind>(self, scorer: &Scorer<S, K>, views: &[View]) -> f64x8<S> {
+    fn score<F: Formula>(self, scorer: &Scorer<S, F>, views: &[View]) -> f64x8<S> {
         let Self { rows, mut weight, sums } = self;
-        if K::CLASSES {
+        if F::CLASSES {
             for sum in sums.iter_mut().chain([&mut weight]) {
                 *sum = whole_to_float(sum.bitcast());
             }
@@ -135,8 +135,8 @@ impl<'a, S: Simd> Sides<'a, S> {
 
 /// Adds a whole number, or with values the `f64` that has these bits, in some lanes.
 #[inline(always)]
-fn add<S: Simd, K: Kind>(sums: &mut f64x8<S>, lanes: mask64x8<S>, bits: u64) {
-    *sums = if K::CLASSES {
+fn add<S: Simd, F: Formula>(sums: &mut f64x8<S>, lanes: mask64x8<S>, bits: u64) {
+    *sums = if F::CLASSES {
         let whole: u64x8<S> = sums.bitcast();
         lanes.select(whole + bits, whole).bitcast()
     } else {

@@ -4,23 +4,23 @@ use std::ops::Range;
 
 use fearless_simd::{prelude::*, u32x8};
 
-use crate::grow::codes::{BLOCK_ROWS, Codes, Extent, Extents, LANES, Line, View};
+use crate::grow::codes::{BLOCK_ROWS, Codes, Extent, Extents, KeyLine, LANES, View};
 use crate::grow::node::Row;
 use crate::memory::with_capacity;
 use crate::{Job, Result};
 
-pub(super) struct Reader<'a, S: Simd> {
+pub(super) struct KeyReader<'a, S: Simd> {
     simd: S,
     pub job: &'a Job,
     pub codes: &'a Codes,
     pub views: &'a [View],
     rows: &'a [Row],
-    lines: &'a mut Vec<Line>,
+    lines: &'a mut Vec<KeyLine>,
     /// Whether `lines` holds every block, not just the last one read.
     kept: bool,
 }
 
-impl<'a, S: Simd> Reader<'a, S> {
+impl<'a, S: Simd> KeyReader<'a, S> {
     /// A reader that has read nothing yet.
     #[inline(always)]
     pub fn new(
@@ -29,10 +29,10 @@ impl<'a, S: Simd> Reader<'a, S> {
         codes: &'a Codes,
         views: &'a [View],
         rows: &'a [Row],
-        lines: &'a mut Vec<Line>,
+        lines: &'a mut Vec<KeyLine>,
     ) -> Self {
         if lines.len() < views.len() {
-            lines.resize(views.len(), Line::ZERO);
+            lines.resize(views.len(), KeyLine::ZERO);
         }
         Self { simd, job, codes, views, rows, lines, kept: false }
     }
@@ -54,7 +54,7 @@ impl<'a, S: Simd> Reader<'a, S> {
         if self.lines.len() < len {
             *self.lines = Vec::new();
             *self.lines = with_capacity(len + len / 64)?;
-            self.lines.resize(len + len / 64, Line::ZERO);
+            self.lines.resize(len + len / 64, KeyLine::ZERO);
         }
         let mut all = [Extent::<S::u32s>::empty(simd); LANES];
         let mut present = all;
@@ -86,7 +86,7 @@ impl<'a, S: Simd> Reader<'a, S> {
 
     /// The keys of one of [`Self::blocks`] in some of the views.
     #[inline(always)]
-    pub fn lines(&mut self, block: Range<usize>, lanes: Range<usize>) -> Result<&[Line]> {
+    pub fn lines(&mut self, block: Range<usize>, lanes: Range<usize>) -> Result<&[KeyLine]> {
         self.job.check()?;
         if self.kept {
             return Ok(&self.lines[block.start / BLOCK_ROWS * self.views.len()..][lanes]);

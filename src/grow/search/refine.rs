@@ -5,8 +5,8 @@ use fearless_simd_macros::simd;
 
 use super::lanes;
 use super::network;
-use super::reader::Reader;
-use super::score::{Best, Kind, Scorer};
+use super::reader::KeyReader;
+use super::score::{Best, Formula, Scorer};
 use super::screen::Screen;
 use super::sorted;
 use super::sweep::{Entry, sort_keys};
@@ -19,7 +19,7 @@ const SCREENED_CLASSES: usize = 32;
 
 /// Neighbouring buckets of one view.
 #[derive(Clone, Copy)]
-pub(super) struct Run {
+pub(super) struct BucketRun {
     pub lane: usize,
     /// The edge on its left.
     pub edge: usize,
@@ -30,7 +30,7 @@ pub(super) struct Run {
 
 /// The positions of a run's rows, with room to write a block past them.
 #[derive(Clone, Default)]
-struct Members {
+struct RunMembers {
     positions: Vec<u32>,
     len: usize,
 }
@@ -38,8 +38,8 @@ struct Members {
 #[derive(Default)]
 pub(super) struct Runs {
     /// By lane, then by key.
-    pub runs: Vec<Run>,
-    members: Vec<Members>,
+    pub runs: Vec<BucketRun>,
+    members: Vec<RunMembers>,
 }
 
 /// Per edge, from the one before the first bucket: rows, weight, then the scored sums.
@@ -53,7 +53,7 @@ pub(super) struct Edges<'a, S: Simd> {
 impl<S: Simd> Edges<'_, S> {
     /// What lies left of a run.
     #[inline(always)]
-    fn before(&self, run: &Run) -> (f64, f64, impl Iterator<Item = f64>) {
+    fn before(&self, run: &BucketRun) -> (f64, f64, impl Iterator<Item = f64>) {
         let (edge, lane) =
             (&self.numbers[run.edge * self.stride..][..self.stride], run.lane % LANES);
         (edge[0][lane], edge[1][lane], edge[2..].iter().map(move |sums| sums[lane]))
@@ -61,8 +61,8 @@ impl<S: Simd> Edges<'_, S> {
 }
 
 /// What the search by buckets knows of its views.
-pub(super) struct Survey<'a, S: Simd> {
-    pub reader: &'a Reader<'a, S>,
+pub(super) struct BucketSurvey<'a, S: Simd> {
+    pub reader: &'a KeyReader<'a, S>,
     /// The candidate number of the reader's first view.
     pub first: u32,
     pub edges: Edges<'a, S>,
@@ -70,23 +70,23 @@ pub(super) struct Survey<'a, S: Simd> {
 
 /// The buffers for sorting runs: short ones eight at a time, and long ones alone.
 pub(super) struct Sorters<'a, S: Simd> {
-    pub short: &'a mut lanes::Scratch<S>,
-    pub long: &'a mut sorted::Scratch<S>,
+    pub short: &'a mut lanes::LaneScratch<S>,
+    pub long: &'a mut sorted::SortedScratch<S>,
 }
 
 /// A run, and the positions of its rows.
 #[derive(Clone, Copy)]
 struct Collected<'a> {
-    run: &'a Run,
+    run: &'a BucketRun,
     positions: &'a [u32],
 }
 
 /// Finds the rows of each run.
 #[simd]
 #[inline(never)]
-pub(super) fn collect<S: Simd>(simd: S, reader: &mut Reader<S>, runs: &mut Runs) -> Result<()> {
+pub(super) fn collect<S: Simd>(simd: S, reader: &mut KeyReader<S>, runs: &mut Runs) -> Result<()> {
     let Runs { runs, members } = runs;
-    lengthen(members, runs.len(), Members::default())?;
+    lengthen(members, runs.len(), RunMembers::default())?;
     members[..runs.len()].iter_mut().for_each(|members| members.len = 0);
     let lanes = runs[0].lane..runs[runs.len() - 1].lane + 1;
     for block in reader.blocks() {
@@ -112,21 +112,21 @@ pub(super) fn collect<S: Simd>(simd: S, reader: &mut Reader<S>, runs: &mut Runs)
 /// Offers the best cut inside the runs.
 #[simd]
 #[inline(never)]
-pub(super) fn search<S: Simd, K: Kind>(
+pub(super) fn search<S: Simd, F: Formula>(
     simd: S,
-    scorer: &Scorer<S, K>,
-    survey: &Survey<S>,
+    scorer: &Scorer<S, F>,
+    survey: &BucketSurvey<S>,
     runs: &Runs,
     Sorters { short, long }: Sorters<S>,
     best: &mut Best,
 ) -> Result<()> {
-    let cargo = scorer.cargo();
-    let screens = Screen::suits::<K>() && scorer.channels().len() > SCREENED_CLASSES;
+    let payload = scorer.payload();
+    let screens = Screen::suits::<F>() && scorer.channels().len() > SCREENED_CLASSES;
     let mut batch = [Collected { run: &runs.runs[0], positions: &[] }; LANES];
     let mut len = 0;
     for (run, members) in runs.runs.iter().zip(&runs.members) {
         let positions = &members.positions[..members.len];
-        if screens || positions.len() > lanes::MAX_ROWS || run.span >= u32::MAX >> cargo.bits {
+        if screens || positions.len() > lanes::MAX_ROWS || run.span >= u32::MAX >> payload.bits {
             sweep(simd, scorer, survey, Collected { run, positions }, long, best)?;
         } else if positions.len() > 1 {
             batch[len] = Collected { run, positions };
@@ -147,18 +147,18 @@ pub(super) fn search<S: Simd, K: Kind>(
 /// offer is their right edge.
 #[simd]
 #[inline(never)]
-fn search_batch<S: Simd, K: Kind>(
+fn search_batch<S: Simd, F: Formula>(
     simd: S,
-    scorer: &Scorer<S, K>,
-    survey: &Survey<S>,
+    scorer: &Scorer<S, F>,
+    survey: &BucketSurvey<S>,
     batch: &[Collected],
-    scratch: &mut lanes::Scratch<S>,
+    scratch: &mut lanes::LaneScratch<S>,
     best: &mut Best,
 ) {
-    let Survey { reader, first, edges } = *survey;
-    let (node, cargo) = (scorer.node, scorer.cargo());
+    let BucketSurvey { reader, first, edges } = *survey;
+    let (node, payload) = (scorer.node, scorer.payload());
     let len = batch.iter().map(|run| run.positions.len()).fold(0, usize::max);
-    scratch.keys[..len].fill(u32x8::splat(simd, u32::MAX << cargo.bits));
+    scratch.keys[..len].fill(u32x8::splat(simd, u32::MAX << payload.bits));
     scratch.restart(scorer);
     for (lane, &Collected { run, positions }) in batch[..batch.len().min(LANES)].iter().enumerate()
     {
@@ -166,7 +166,7 @@ fn search_batch<S: Simd, K: Kind>(
         for (keys, &position) in scratch.keys.iter_mut().zip(positions) {
             let position = position as usize;
             let key = reader.codes.key(view, &node.rows[position]) - run.first_key;
-            keys[lane] = key << cargo.bits | cargo.of(position, &node.samples[position]);
+            keys[lane] = key << payload.bits | payload.of(position, &node.samples[position]);
         }
         let (rows, weight, sums) = edges.before(run);
         (scratch.rows[lane], scratch.weight[lane]) = (rows, weight);
@@ -174,7 +174,7 @@ fn search_batch<S: Simd, K: Kind>(
         scratch.directions[lane] = scorer.limits.direction(view.column);
     }
     network::sort(simd, &mut scratch.keys, len);
-    // SAFETY: the keys were made with this node's cargo, and the filler's is 0.
+    // SAFETY: the keys were made with this node's payload, and the filler's is 0.
     let (scores, cuts) = unsafe { lanes::scan(scorer, scratch, len) };
     best.offer_lanes(scores, |lane| {
         let run = batch[lane.min(batch.len() - 1)].run;
@@ -185,15 +185,15 @@ fn search_batch<S: Simd, K: Kind>(
 /// Searches one run by the plain sweep.
 #[simd]
 #[inline(never)]
-fn sweep<S: Simd, K: Kind>(
+fn sweep<S: Simd, F: Formula>(
     _simd: S,
-    scorer: &Scorer<S, K>,
-    survey: &Survey<S>,
+    scorer: &Scorer<S, F>,
+    survey: &BucketSurvey<S>,
     Collected { run, positions }: Collected,
-    sorted::Scratch { entries, sweep, .. }: &mut sorted::Scratch<S>,
+    sorted::SortedScratch { entries, sweep, .. }: &mut sorted::SortedScratch<S>,
     best: &mut Best,
 ) -> Result<()> {
-    let Survey { reader, first, edges } = *survey;
+    let BucketSurvey { reader, first, edges } = *survey;
     let view = reader.views[run.lane];
     let entry =
         |position: usize| Entry::new(reader.codes.key(view, &scorer.node.rows[position]), position);

@@ -8,30 +8,32 @@ use std::marker::PhantomData;
 
 use fearless_simd::{f64x8, i64x8, mask64x8, prelude::*};
 
-use super::cargo::Cargo;
+use super::payload::KeyPayload;
 use crate::grow::codes::{LANES, View};
-use crate::grow::node::{Channel, Node, Zeros};
+use crate::grow::node::{Channel, OpenNode, Zeros};
 use crate::grow::scale::{Gain, exponent};
-use crate::model::Criterion;
+use crate::strategy::Rule;
 
 /// The score of a cut that the limits forbid.
 pub(super) const ILLEGAL: f64 = -1.0;
 /// Stands in for 0 in divisors and logarithms; far below any weight.
 const TINY: f64 = 1e-100;
 
-/// What the kernels are compiled for.
-pub(super) trait Kind {
+/// The form of the score, which the kernels are compiled for.
+pub(super) trait Formula {
     /// Whether channels are classes rather than outputs.
     const CLASSES: bool;
     /// Whether the criterion is entropy or Poisson deviance.
     const LOGARITHMIC: bool;
     /// Whether the first channel says it all: one output, or Gini of two classes.
     const SINGLE: bool;
+    /// Whether a rule with a sweep of its own is run under this formula. The others compile none.
+    const HOSTS_OWN_SWEEP: bool = !Self::CLASSES && !Self::LOGARITHMIC;
 }
 
-pub(super) struct KindOf<const CLASSES: bool, const LOGARITHMIC: bool, const SINGLE: bool>;
+pub(super) struct FormulaOf<const CLASSES: bool, const LOGARITHMIC: bool, const SINGLE: bool>;
 
-impl<const C: bool, const L: bool, const S: bool> Kind for KindOf<C, L, S> {
+impl<const C: bool, const L: bool, const S: bool> Formula for FormulaOf<C, L, S> {
     const CLASSES: bool = C;
     const LOGARITHMIC: bool = L;
     const SINGLE: bool = S;
@@ -39,7 +41,7 @@ impl<const C: bool, const L: bool, const S: bool> Kind for KindOf<C, L, S> {
 
 /// What a node's children must satisfy, in true units.
 #[derive(Clone, Copy)]
-pub(in crate::grow) struct Limits<'a> {
+pub(in crate::grow) struct ChildLimits<'a> {
     pub min_rows: usize,
     pub min_weight: f64,
     /// Per column, how the first channel must move from left to right; empty if it is free.
@@ -48,7 +50,7 @@ pub(in crate::grow) struct Limits<'a> {
     pub bounds: [f64; 2],
 }
 
-impl Limits<'_> {
+impl ChildLimits<'_> {
     #[inline(always)]
     pub fn direction(&self, column: u32) -> f64 {
         self.directions.get(column as usize).map_or(0.0, |&direction| f64::from(direction))
@@ -103,49 +105,56 @@ pub(super) struct Left<'a, S: Simd> {
 }
 
 /// Scores the cuts of one node.
-pub(super) struct Scorer<'a, S: Simd, K> {
+pub(super) struct Scorer<'a, S: Simd, F> {
     pub simd: S,
-    pub node: Node<'a>,
-    pub limits: Limits<'a>,
+    pub node: OpenNode<'a>,
+    pub limits: ChildLimits<'a>,
     /// In the node's units, and above 0.
     pub min_weight: f64,
-    cargo: Cargo,
-    kind: PhantomData<K>,
+    payload: KeyPayload,
+    formula: PhantomData<F>,
 }
 
-impl<S: Simd, K> Clone for Scorer<'_, S, K> {
+impl<S: Simd, F> Clone for Scorer<'_, S, F> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<S: Simd, K> Copy for Scorer<'_, S, K> {}
+impl<S: Simd, F> Copy for Scorer<'_, S, F> {}
 
-impl<'a, S: Simd, K: Kind> Scorer<'a, S, K> {
+impl<'a, S: Simd, F: Formula> Scorer<'a, S, F> {
     #[inline(always)]
-    pub fn new(simd: S, node: Node<'a>, limits: Limits<'a>) -> Self {
+    pub fn new(simd: S, node: OpenNode<'a>, limits: ChildLimits<'a>) -> Self {
         let min_weight = match limits.min_weight {
             0.0 => TINY,
             weight => libm::ldexp(weight, node.weight_exponent).max(TINY),
         };
-        Self { simd, node, limits, min_weight, cargo: Cargo::new(&node), kind: PhantomData }
+        Self {
+            simd,
+            node,
+            limits,
+            min_weight,
+            payload: KeyPayload::new(&node),
+            formula: PhantomData,
+        }
     }
 
     #[inline(always)]
-    pub fn cargo(&self) -> Cargo {
+    pub fn payload(&self) -> KeyPayload {
         // Only classes are ever packed. Saying so compiles that case out of the other kernels.
-        Cargo { weight_bits: self.cargo.weight_bits.filter(|_| K::CLASSES), ..self.cargo }
+        KeyPayload { weight_bits: self.payload.weight_bits.filter(|_| F::CLASSES), ..self.payload }
     }
 
     /// The channels whose sums a score needs.
     #[inline(always)]
     pub fn channels(&self) -> &'a [Channel] {
-        if K::SINGLE { &self.node.channels[..1] } else { self.node.channels }
+        if F::SINGLE { &self.node.channels[..1] } else { self.node.channels }
     }
 
     #[inline(always)]
     pub fn outputs(&self) -> usize {
-        if K::SINGLE { 1 } else { self.node.outputs }
+        if F::SINGLE { 1 } else { self.node.outputs }
     }
 
     #[inline(always)]
@@ -160,7 +169,7 @@ impl<'a, S: Simd, K: Kind> Scorer<'a, S, K> {
         single: &'s mut [f64x8<S>; 1],
         many: &'s mut Vec<f64x8<S>>,
     ) -> &'s mut [f64x8<S>] {
-        if K::SINGLE {
+        if F::SINGLE {
             *single = [self.splat(0.0)];
             return single;
         }
@@ -193,14 +202,14 @@ impl<'a, S: Simd, K: Kind> Scorer<'a, S, K> {
 
     /// What a score comes to in true units.
     #[inline(always)]
-    pub fn gain(&self, criterion: Criterion, score: f64) -> Gain {
-        let Node { weight, weight_exponent, target_scale, .. } = self.node;
-        let (number, target_power) = match criterion {
-            Criterion::Gini if K::SINGLE => (2.0 * score / weight, 0),
-            Criterion::Gini => (score / weight, 0),
-            Criterion::Entropy => (score * std::f64::consts::LOG2_E, 0),
-            Criterion::SquaredError => (score / weight, 2),
-            Criterion::Poisson | Criterion::AbsoluteError => (score, 1),
+    pub fn gain(&self, rule: Rule, score: f64) -> Gain {
+        let OpenNode { weight, weight_exponent, target_scale, .. } = self.node;
+        let (number, target_power) = match rule {
+            // Of two classes only one is scored, and the other gains as much.
+            Rule::Squares if F::CLASSES && F::SINGLE => (2.0 * score / weight, 2),
+            Rule::Squares => (score / weight, 2),
+            Rule::Deviance if F::CLASSES => (score * std::f64::consts::LOG2_E, 1),
+            Rule::Deviance | Rule::Median => (score, 1),
         };
         Gain { number, exponent: -weight_exponent - target_power * exponent(target_scale) }
     }
@@ -232,17 +241,17 @@ impl<'a, S: Simd, K: Kind> Scorer<'a, S, K> {
         let mut legal = possible & left.weight.min(right).simd_ge(self.min_weight);
         let mut score = self.splat(-0.0);
         for (channel, &sum) in self.channels().iter().zip(left.sums) {
-            if K::LOGARITHMIC {
+            if F::LOGARITHMIC {
                 score += self.log_term(channel, left.weight, sum);
             } else {
                 let contrast = self.contrast(channel, left.weight, sum);
                 score += contrast * contrast;
             }
-            if K::LOGARITHMIC && !K::CLASSES {
+            if F::LOGARITHMIC && !F::CLASSES {
                 legal &= self.both_sides_positive(channel, left.weight, sum);
             }
         }
-        if !K::LOGARITHMIC {
+        if !F::LOGARITHMIC {
             score /= self.balance(left.weight);
         }
         if !self.limits.directions.is_empty() {
@@ -271,7 +280,7 @@ impl<'a, S: Simd, K: Kind> Scorer<'a, S, K> {
     /// Whether the sides' values, in the node's units, keep to the directions and the bounds.
     #[inline(always)]
     pub fn is_monotonic(&self, [left, right]: [f64x8<S>; 2], directions: f64x8<S>) -> mask64x8<S> {
-        let Node { centre, target_scale, .. } = self.node;
+        let OpenNode { centre, target_scale, .. } = self.node;
         let [lower, upper] = self.limits.bounds.map(|bound| (bound - centre) * target_scale);
         let within = left.min(right).simd_ge(lower) & left.max(right).simd_le(upper);
         directions.simd_eq(0.0) | within & ((right - left) * directions).simd_ge(0.0)
@@ -280,7 +289,7 @@ impl<'a, S: Simd, K: Kind> Scorer<'a, S, K> {
     /// At least the larger of one channel's terms at two (left weight, left sum) points.
     #[inline(always)]
     pub fn ceiling(&self, channel: &Channel, [a, b]: [(f64x8<S>, f64x8<S>); 2]) -> f64x8<S> {
-        if K::LOGARITHMIC {
+        if F::LOGARITHMIC {
             return self.log_term(channel, a.0, a.1).max(self.log_term(channel, b.0, b.1));
         }
         let contrasts = [self.contrast(channel, a.0, a.1), self.contrast(channel, b.0, b.1)];

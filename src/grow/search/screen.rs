@@ -7,7 +7,7 @@
 
 use fearless_simd::Simd;
 
-use super::score::{Kind, Scorer};
+use super::score::{Formula, Scorer};
 use super::sweep::Side;
 
 pub(super) struct Screen {
@@ -24,14 +24,18 @@ pub(super) struct Screen {
 
 impl Screen {
     /// Whether the criterion is Gini of several classes.
-    pub const fn suits<K: Kind>() -> bool {
-        K::CLASSES && !K::LOGARITHMIC && !K::SINGLE
+    pub const fn suits<F: Formula>() -> bool {
+        F::CLASSES && !F::LOGARITHMIC && !F::SINGLE
     }
 
     /// For a sweep that moves `rows` more rows to `left`, if the criterion suits.
     #[inline(always)]
-    pub fn new<S: Simd, K: Kind>(scorer: &Scorer<S, K>, left: &Side, rows: usize) -> Option<Self> {
-        if !Self::suits::<K>() {
+    pub fn new<S: Simd, F: Formula>(
+        scorer: &Scorer<S, F>,
+        left: &Side,
+        rows: usize,
+    ) -> Option<Self> {
+        if !Self::suits::<F>() {
             return None;
         }
         let terms = scorer.channels().len() + rows * scorer.outputs();
@@ -47,7 +51,12 @@ impl Screen {
 
     /// Notes that the row at `position` has joined `left`.
     #[inline(always)]
-    pub fn add<S: Simd, K: Kind>(&mut self, scorer: &Scorer<S, K>, left: &Side, position: usize) {
+    pub fn add<S: Simd, F: Formula>(
+        &mut self,
+        scorer: &Scorer<S, F>,
+        left: &Side,
+        position: usize,
+    ) {
         for output in 0..scorer.outputs() {
             let sample = scorer.node.samples(output)[position];
             let (weight, channel) = (sample.weight(true), sample.channel());
@@ -58,7 +67,7 @@ impl Screen {
 
     /// Whether the cut after `left` could score `floor` or more.
     #[inline(always)]
-    pub fn may_reach<S: Simd, K>(&self, scorer: &Scorer<S, K>, left: &Side, floor: f64) -> bool {
+    pub fn may_reach<S: Simd, F>(&self, scorer: &Scorer<S, F>, left: &Side, floor: f64) -> bool {
         let (all, left) = (scorer.node.weight, left.weight);
         let positive = all * all * self.squares + left * left * self.total_squares;
         let ceiling = positive * (1.0 + self.rounding) - 2.0 * all * left * self.products;

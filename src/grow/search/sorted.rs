@@ -1,21 +1,21 @@
-//! Searches one candidate from its sorted entries, under any criterion.
+//! Searches one candidate from its sorted entries, under any rule.
 
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::median::{self, End, Medians};
-use super::score::{Best, Candidate, Kind, Scorer};
-use super::sweep::{Entry, Sweep, sort_entries};
+use super::own_sweep::OwnSweep;
+use super::score::{Best, Candidate, Formula, Scorer};
+use super::sweep::{End, Entry, Sweep, sort_entries};
 use crate::{Job, Result};
 
-pub(super) struct Scratch<S: Simd> {
+pub(super) struct SortedScratch<S: Simd> {
     pub entries: Vec<Entry>,
     pub sweep: Sweep<S>,
-    /// Present for absolute error.
-    pub medians: Option<Medians<S>>,
+    /// Takes the place of `sweep`, if the rule has one.
+    pub own_sweep: Option<OwnSweep<S>>,
 }
 
-impl<S: Simd> Scratch<S> {
+impl<S: Simd> SortedScratch<S> {
     /// Leaves `cut` as the only cut, by merging the keys on each side of it. Returns the new
     /// key of the unlisted rows, whose side is no longer listed either.
     pub fn keep_one_cut(&mut self, cut: u32, unlisted_key: u32) -> u32 {
@@ -33,16 +33,16 @@ impl<S: Simd> Scratch<S> {
 /// Rows without an entry have `unlisted_key`, which no entry may then have.
 #[simd]
 #[inline(never)]
-pub(super) fn search<S: Simd, K: Kind>(
-    simd: S,
+pub(super) fn search<S: Simd, F: Formula>(
+    _simd: S,
     job: &Job,
-    scorer: &Scorer<S, K>,
+    scorer: &Scorer<S, F>,
     candidate: Candidate,
     unlisted_key: u32,
-    scratch: &mut Scratch<S>,
+    scratch: &mut SortedScratch<S>,
     best: &mut Best,
 ) -> Result<()> {
-    let Scratch { entries, sweep, medians } = scratch;
+    let SortedScratch { entries, sweep, own_sweep } = scratch;
     if !entries.is_sorted_by_key(|entry| entry.key()) {
         sort_entries(job, entries)?;
     }
@@ -55,16 +55,8 @@ pub(super) fn search<S: Simd, K: Kind>(
         if part.is_empty() {
             continue;
         }
-        if let Some(medians) = medians.as_mut().filter(|_| !K::CLASSES && !K::LOGARITHMIC) {
-            median::sweep(
-                simd,
-                job,
-                scorer,
-                medians,
-                candidate,
-                End { entries: part, from_right },
-                best,
-            )?;
+        if let Some(own) = own_sweep.as_mut().filter(|_| F::HOSTS_OWN_SWEEP) {
+            own.sweep(job, scorer, candidate, End { entries: part, from_right }, best)?;
             continue;
         }
         sweep.restart(scorer);

@@ -6,26 +6,26 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::listing::Lister;
-use super::score::{Best, Kind, Scorer};
+use super::score::{Best, Formula, Scorer};
 use super::sweep::Entry;
 use super::{Context, Cut, random, sorted};
 use crate::Result;
 use crate::grow::Splitter;
-use crate::grow::codes::{BLOCK_ROWS, Line, View};
-use crate::grow::columns::{Columns, MISSING, ZERO, key};
+use crate::grow::codes::{BLOCK_ROWS, KeyLine, View};
 use crate::grow::draw::{Deck, NodeSeed};
 use crate::grow::node::Row;
 use crate::grow::partition::{Divider, Division, partition};
+use crate::grow::sparse_columns::{MISSING, SparseColumns, ZERO, key};
 use crate::matrix::{from_ordered_key, ordered_key};
 use crate::memory::lengthen;
 
 #[derive(Default)]
-pub(super) struct Scratch {
+pub(super) struct SparseScratch {
     lister: Lister,
     entries: Vec<Entry>,
     leaders: Leaders,
     /// Keys by position; [`ZERO`] between uses.
-    lines: Vec<Line>,
+    lines: Vec<KeyLine>,
 }
 
 /// The highest score so far, and the first cut of each column that reaches it.
@@ -51,16 +51,16 @@ impl Leaders {
 /// The best legal cut of the features that `deck` deals, and its score.
 #[simd]
 #[inline(never)]
-pub(super) fn search<S: Simd, K: Kind>(
+pub(super) fn search<S: Simd, F: Formula>(
     _simd: S,
     context: &Context,
-    table: &Columns,
-    scorer: &Scorer<S, K>,
+    table: &SparseColumns,
+    scorer: &Scorer<S, F>,
     deck: &mut Deck,
-    scratch: &mut Scratch,
-    sorted: &mut sorted::Scratch<S>,
+    scratch: &mut SparseScratch,
+    sorted: &mut sorted::SortedScratch<S>,
 ) -> Result<Option<(Cut, f64)>> {
-    let Scratch { lister, entries, leaders, .. } = scratch;
+    let SparseScratch { lister, entries, leaders, .. } = scratch;
     let seed = deck.seed();
     lister.open(table)?;
     leaders.score = 0.0;
@@ -107,12 +107,12 @@ pub(super) fn search<S: Simd, K: Kind>(
 
 /// Offers the best cut of the column whose entries are in `sorted`. Returns whether it varies.
 #[inline(always)]
-fn search_column<S: Simd, K: Kind>(
+fn search_column<S: Simd, F: Formula>(
     &Context { job, splitter, .. }: &Context,
-    scorer: &Scorer<S, K>,
+    scorer: &Scorer<S, F>,
     seed: NodeSeed,
     column: u32,
-    sorted: &mut sorted::Scratch<S>,
+    sorted: &mut sorted::SortedScratch<S>,
     leaders: &mut Leaders,
 ) -> Result<bool> {
     let has_zeros = sorted.entries.len() < scorer.node.rows.len();
@@ -182,13 +182,13 @@ fn merge_missing(entries: &mut [Entry], least: u32) {
 #[inline(never)]
 pub(super) fn divide<S: Simd>(
     simd: S,
-    table: &Columns,
+    table: &SparseColumns,
     cut: &Cut,
     rows: &[Row],
     out: &mut [Row],
-    scratch: &mut Scratch,
+    scratch: &mut SparseScratch,
 ) -> Result<Division> {
-    let Scratch { lister, entries, lines, .. } = scratch;
+    let SparseScratch { lister, entries, lines, .. } = scratch;
     let (column, missing) = (cut.view.column, cut.view.missing_key());
     let viewed = |key: u32| if key == MISSING { missing.unwrap_or(key) } else { key };
     if !lister.is_marked() {
@@ -196,7 +196,7 @@ pub(super) fn divide<S: Simd>(
         return Ok(partition(rows, out, cut.key, missing, key));
     }
     lister.list_column(table, column, entries)?;
-    lengthen(lines, rows.len().div_ceil(BLOCK_ROWS), Line([ZERO; _]))?;
+    lengthen(lines, rows.len().div_ceil(BLOCK_ROWS), KeyLine([ZERO; _]))?;
     for entry in entries.iter() {
         lines[entry.position() / BLOCK_ROWS].0[entry.position() % BLOCK_ROWS] = viewed(entry.key());
     }

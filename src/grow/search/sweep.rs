@@ -4,7 +4,7 @@
 
 use fearless_simd::{f64x8, mask64x8, prelude::*};
 
-use super::score::{Best, Candidate, Kind, Left, Scorer};
+use super::score::{Best, Candidate, Formula, Left, Scorer};
 use super::screen::Screen;
 use crate::grow::codes::LANES;
 use crate::grow::sort::sort_by_key;
@@ -39,6 +39,12 @@ pub(super) fn sort_entries(job: &Job, entries: &mut [Entry]) -> Result<()> {
 /// Sorts by key alone, which is quicker where keys repeat.
 pub(super) fn sort_keys(job: &Job, entries: &mut [Entry]) -> Result<()> {
     sort_by_key(job, entries, |entry| entry.key())
+}
+
+/// The node's lowest keys in order, or with `from_right` its highest.
+pub(super) struct End<'a> {
+    pub entries: &'a [Entry],
+    pub from_right: bool,
 }
 
 /// The left side of one cut.
@@ -77,7 +83,7 @@ impl<S: Simd> Sweep<S> {
 
     /// Empties the left side.
     #[inline(always)]
-    pub fn restart<K: Kind>(&mut self, scorer: &Scorer<S, K>) {
+    pub fn restart<F: Formula>(&mut self, scorer: &Scorer<S, F>) {
         (self.left.rows, self.left.weight) = (0, 0.0);
         self.left.sums.clear();
         self.left.sums.resize(scorer.channels().len(), 0.0);
@@ -86,13 +92,13 @@ impl<S: Simd> Sweep<S> {
 
     /// Moves the row at `position` to the left side.
     #[inline(always)]
-    pub fn add<K: Kind>(&mut self, scorer: &Scorer<S, K>, position: usize) {
-        let weight = scorer.node.samples[position].weight(K::CLASSES);
+    pub fn add<F: Formula>(&mut self, scorer: &Scorer<S, F>, position: usize) {
+        let weight = scorer.node.samples[position].weight(F::CLASSES);
         self.left.rows += 1;
         self.left.weight += weight;
         for output in 0..scorer.outputs() {
             let sample = scorer.node.samples[output * scorer.node.rows.len() + position];
-            match (K::CLASSES, K::SINGLE) {
+            match (F::CLASSES, F::SINGLE) {
                 (true, true) => self.left.sums[0] += weight * f64::from(sample.channel() == 0),
                 (true, false) => self.left.sums[sample.channel()] += weight,
                 (false, _) => self.left.sums[output] += sample.amount(),
@@ -102,7 +108,7 @@ impl<S: Simd> Sweep<S> {
 
     /// Makes the rows on the right the left side.
     #[inline(always)]
-    pub fn swap_sides<K: Kind>(&mut self, scorer: &Scorer<S, K>) {
+    pub fn swap_sides<F: Formula>(&mut self, scorer: &Scorer<S, F>) {
         self.left.rows = scorer.node.rows.len() - self.left.rows;
         self.left.weight = scorer.node.weight - self.left.weight;
         for (sum, channel) in self.left.sums.iter_mut().zip(scorer.channels()) {
@@ -113,10 +119,10 @@ impl<S: Simd> Sweep<S> {
     /// Moves `entries`, which are sorted, to the left, and considers the cut after each key,
     /// unless `screen` rules it out.
     #[inline(always)]
-    pub fn advance<K: Kind>(
+    pub fn advance<F: Formula>(
         &mut self,
         job: &Job,
-        scorer: &Scorer<S, K>,
+        scorer: &Scorer<S, F>,
         candidate: Candidate,
         entries: &[Entry],
         mut screen: Option<Screen>,
@@ -132,7 +138,7 @@ impl<S: Simd> Sweep<S> {
                 wanted &= screen.may_reach(scorer, &self.left, best.score);
             }
             // With few channels, storing a cut in vain is cheaper than a mispredicted branch.
-            if K::SINGLE || wanted {
+            if F::SINGLE || wanted {
                 self.consider(scorer, candidate, entry.key(), wanted, best);
             }
         }
@@ -141,9 +147,9 @@ impl<S: Simd> Sweep<S> {
 
     /// Queues the present cut, if it is `real`. Cuts must come in the order that breaks ties.
     #[inline(always)]
-    pub fn consider<K: Kind>(
+    pub fn consider<F: Formula>(
         &mut self,
-        scorer: &Scorer<S, K>,
+        scorer: &Scorer<S, F>,
         candidate: Candidate,
         cut: u32,
         real: bool,
@@ -165,7 +171,7 @@ impl<S: Simd> Sweep<S> {
 
     /// Scores the cuts that still wait.
     #[inline(always)]
-    pub fn flush<K: Kind>(&mut self, scorer: &Scorer<S, K>, best: &mut Best) {
+    pub fn flush<F: Formula>(&mut self, scorer: &Scorer<S, F>, best: &mut Best) {
         if self.waiting == 0 {
             return;
         }
@@ -183,13 +189,13 @@ impl<S: Simd> Sweep<S> {
 mod tests {
     use super::*;
     use crate::Error;
-    use crate::grow::node::{Channel, Node, Row, Sample};
-    use crate::grow::search::score::{KindOf, Limits};
+    use crate::grow::node::{Channel, OpenNode, Row, Sample};
+    use crate::grow::search::score::{ChildLimits, FormulaOf};
     use crate::simd::dispatch;
 
     #[test]
     fn a_cancelled_job_stops_a_sweep() {
-        let node = Node {
+        let node = OpenNode {
             rows: &[<Row as bytemuck::Zeroable>::zeroed(); 2],
             samples: &[Sample::ONE_ROW; 2],
             channels: &[Channel { total: 2.0, ..Channel::default() }],
@@ -200,11 +206,12 @@ mod tests {
             centre: 0.0,
             weight_bits: None,
         };
-        let limits = Limits { min_rows: 1, min_weight: 0.0, directions: &[], bounds: [0.0, 1.0] };
+        let limits =
+            ChildLimits { min_rows: 1, min_weight: 0.0, directions: &[], bounds: [0.0, 1.0] };
         let (job, entries) = (Job::new(1), [Entry::new(0, 0), Entry::new(1, 1)]);
         job.cancel();
         dispatch!(job.simd(), simd => {
-            let scorer = Scorer::<_, KindOf<true, true, false>>::new(simd, node, limits);
+            let scorer = Scorer::<_, FormulaOf<true, true, false>>::new(simd, node, limits);
             let (mut sweep, mut best) = (Sweep::new(simd), Best::NONE);
             sweep.restart(&scorer);
             let swept = sweep.advance(&job, &scorer, scorer.candidate(0, 0), &entries, None, &mut best);

@@ -6,9 +6,9 @@ use std::collections::BinaryHeap;
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
-use super::{Grower, Pending, Split, Verdict};
+use super::{ChosenCut, Grower, Pending, Verdict};
 use crate::Result;
-use crate::grow::sketch::Sketch;
+use crate::grow::builder::TreeBuilder;
 use crate::model::Numbering;
 
 /// A node that can be split. The greatest gain comes first, and then the oldest node.
@@ -16,7 +16,7 @@ struct Frontier<'r> {
     /// The gain's [`Gain::order`].
     order: (i32, u64),
     pending: Pending<'r>,
-    split: Split,
+    split: ChosenCut,
 }
 
 impl Ord for Frontier<'_> {
@@ -45,10 +45,10 @@ pub(super) fn best_first<S: Simd>(
     grower: &Grower<S>,
     root: Pending,
     max_leaves: usize,
-) -> Result<Sketch> {
-    let (mut lent, rows) = (grower.spares.lend()?, root.rows.len());
+) -> Result<TreeBuilder> {
+    let (mut lent, rows) = (grower.pool.lend()?, root.rows.len());
     let scratch = &mut *lent;
-    let mut sketch = Sketch::new(Numbering::Stored);
+    let mut builder = TreeBuilder::new(Numbering::Stored);
     let mut frontier = BinaryHeap::new();
     let mut fresh = vec![root];
     for leaves in 1.. {
@@ -66,18 +66,18 @@ pub(super) fn best_first<S: Simd>(
                     &pending,
                     matches!(verdict, Verdict::Pure),
                     scratch,
-                    &mut sketch,
+                    &mut builder,
                 )?,
             }
         }
         let Some(Frontier { pending, split, .. }) = frontier.pop() else { break };
         if leaves < max_leaves {
-            fresh.extend(grower.split(pending, split, scratch, &mut sketch)?);
+            fresh.extend(grower.split(pending, split, scratch, &mut builder)?);
             frontier.try_reserve(2)?;
         } else {
             fresh.push(pending);
         }
     }
-    grower.spares.take_back(lent, rows);
-    Ok(sketch)
+    grower.pool.take_back(lent, rows);
+    Ok(builder)
 }

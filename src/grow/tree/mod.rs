@@ -1,24 +1,24 @@
 //! Grows one tree, depth first or best first, without recursing on its depth.
 
 mod best_first;
-mod spares;
+mod pool;
 
 use best_first::best_first;
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
-use spares::Scratch;
-pub(super) use spares::Spares;
+use pool::GrowScratch;
+pub(super) use pool::ScratchPool;
 
+use super::builder::TreeBuilder;
 use super::draw::NodeSeed;
-use super::node::{Heritage, Root, Row, Tally};
+use super::node::{Root, Row, RowCoding, TreeLabeller};
 use super::partition::Division;
 use super::scale::Gain;
-use super::search::{Context, Cut, Limits, Table};
-use super::sketch::Sketch;
+use super::search::{ChildLimits, Context, Cut, Storage};
 use super::{Params, Splitter};
 use crate::Result;
 use crate::memory::reserve;
-use crate::model::{Criterion, DraftNode, Numbering};
+use crate::model::{DraftNode, Numbering};
 
 /// Smaller subtrees do not repay another thread's start.
 const MIN_SHARED_ROWS: usize = 256;
@@ -33,10 +33,10 @@ struct Pending<'r> {
     seed: NodeSeed,
     /// The range that monotonic constraints leave for the first channel's value.
     bounds: [f64; 2],
-    /// The node's place in the sketch.
+    /// The node's place in the tree so far.
     index: u32,
     depth: u32,
-    heritage: Heritage,
+    coding: RowCoding,
 }
 
 /// What the search made of a node.
@@ -44,12 +44,12 @@ struct Pending<'r> {
 enum Verdict {
     Pure,
     Leaf,
-    Split(Split),
+    Split(ChosenCut),
 }
 
 /// A node's cut. Its rows have been divided already.
 #[derive(Clone, Copy)]
-struct Split {
+struct ChosenCut {
     cut: Cut,
     gain: Gain,
     division: Division,
@@ -59,33 +59,32 @@ struct Split {
 pub(super) struct Grower<'a, S: Simd> {
     pub context: &'a Context<'a>,
     pub params: &'a Params,
-    /// As [`Limits::directions`].
+    /// As [`ChildLimits::directions`].
     pub directions: &'a [i8],
-    pub spares: &'a Spares<S>,
-    pub tally: Tally<'a>,
+    pub pool: &'a ScratchPool<S>,
+    pub labeller: TreeLabeller<'a>,
     pub root_weight: f64,
     /// A split whose children both have this many rows offers one to another thread.
     pub shared_rows: usize,
 }
 
 impl<S: Simd> Grower<'_, S> {
-    pub fn grow(&self, root: Root, channels: u32, seed: u32) -> Result<Sketch> {
-        let Root { rows, spare, .. } = root;
+    pub fn grow(&self, root: Root, seed: u32) -> Result<TreeBuilder> {
+        let Root { rows, spare, coding, .. } = root;
         let (seed, bounds) = (NodeSeed::root(seed), [f64::NEG_INFINITY, f64::INFINITY]);
-        let heritage = Heritage { channels, weight_exponent: None };
-        let root = Pending { rows, spare, seed, bounds, index: 0, depth: 0, heritage };
-        let simd = self.spares.simd;
+        let root = Pending { rows, spare, seed, bounds, index: 0, depth: 0, coding };
+        let simd = self.pool.simd;
         match self.params.max_leaf_nodes {
             None => {
-                let mut sketch = Sketch::new(Numbering::Preorder);
-                depth_first(simd, self, root, 0, &mut sketch).map(|()| sketch)
+                let mut builder = TreeBuilder::new(Numbering::Preorder);
+                depth_first(simd, self, root, 0, &mut builder).map(|()| builder)
             }
             Some(max_leaves) => best_first(simd, self, root, max_leaves),
         }
     }
 
     #[inline(always)]
-    fn search(&self, pending: &mut Pending, scratch: &mut Scratch<S>) -> Result<Verdict> {
+    fn search(&self, pending: &mut Pending, scratch: &mut GrowScratch<S>) -> Result<Verdict> {
         let (params, n) = (self.params, pending.rows.len());
         if n == 1 {
             return Ok(Verdict::Pure);
@@ -97,19 +96,19 @@ impl<S: Simd> Grower<'_, S> {
         } else if let [a, b] = *pending.rows
             && self.any_pair_may_split()
         {
-            if self.tally.agree(&a, &b) {
+            if self.labeller.agree(&a, &b) {
                 return Ok(Verdict::Pure);
             }
             let cut = scratch.searcher.cut_pair(self.context, [a, b], pending.seed);
             return self.divide(pending, cut.map(|cut| (cut, Gain::ZERO)), scratch);
         }
         self.context.job.check()?;
-        let Pending { rows, heritage, .. } = pending;
-        let Some(node) = self.tally.open(self.spares.simd, rows, heritage, &mut scratch.tally)?
+        let Pending { rows, coding, .. } = pending;
+        let Some(node) = self.labeller.open(self.pool.simd, rows, coding, &mut scratch.labeller)?
         else {
             return Ok(Verdict::Pure);
         };
-        let limits = Limits {
+        let limits = ChildLimits {
             min_rows: params.min_samples_leaf,
             min_weight: params.min_weight_fraction_leaf * self.root_weight,
             directions: self.directions,
@@ -126,11 +125,11 @@ impl<S: Simd> Grower<'_, S> {
         &self,
         pending: &mut Pending,
         found: Option<(Cut, Gain)>,
-        scratch: &mut Scratch<S>,
+        scratch: &mut GrowScratch<S>,
     ) -> Result<Verdict> {
         let Some((cut, gain)) = found else { return Ok(Verdict::Leaf) };
         let division = scratch.searcher.divide(self.context, &cut, pending.rows, pending.spare)?;
-        Ok(Verdict::Split(Split { cut, gain, division }))
+        Ok(Verdict::Split(ChosenCut { cut, gain, division }))
     }
 
     /// Whether two rows can be parted without asking what that gains or breaks.
@@ -138,8 +137,8 @@ impl<S: Simd> Grower<'_, S> {
     fn any_pair_may_split(&self) -> bool {
         let params = self.params;
         !self.context.plain
-            && matches!(self.context.table, Table::Dense(_))
-            && params.criterion != Criterion::Poisson
+            && matches!(self.context.table, Storage::Dense(_))
+            && self.labeller.allows_any_pair()
             && params.min_weight_fraction_leaf == 0.0
             && params.min_impurity_decrease == 0.0
             && params.max_leaf_nodes.is_none()
@@ -152,11 +151,12 @@ impl<S: Simd> Grower<'_, S> {
         &self,
         pending: &Pending,
         pure: bool,
-        scratch: &mut Scratch<S>,
-        sketch: &mut Sketch,
+        scratch: &mut GrowScratch<S>,
+        builder: &mut TreeBuilder,
     ) -> Result<u32> {
-        let summaries = &mut sketch.draft.summaries;
-        let summary = self.tally.summarise(pending.rows, pure, &mut scratch.tally, summaries)?;
+        let summaries = &mut builder.draft.summaries;
+        let summary =
+            self.labeller.summarise(pending.rows, pure, &mut scratch.labeller, summaries)?;
         if !self.directions.is_empty() {
             super::monotonic::clip_last(&mut summaries.values, pending.bounds);
         }
@@ -168,11 +168,11 @@ impl<S: Simd> Grower<'_, S> {
         &self,
         pending: &Pending,
         pure: bool,
-        scratch: &mut Scratch<S>,
-        sketch: &mut Sketch,
+        scratch: &mut GrowScratch<S>,
+        builder: &mut TreeBuilder,
     ) -> Result<()> {
-        let summary = self.summarise(pending, pure, scratch, sketch)?;
-        sketch.draft.nodes[pending.index as usize] = DraftNode::leaf(summary);
+        let summary = self.summarise(pending, pure, scratch, builder)?;
+        builder.draft.nodes[pending.index as usize] = DraftNode::leaf(summary);
         Ok(())
     }
 
@@ -181,25 +181,25 @@ impl<S: Simd> Grower<'_, S> {
     fn split<'r>(
         &self,
         pending: Pending<'r>,
-        Split { cut, division, .. }: Split,
-        scratch: &mut Scratch<S>,
-        sketch: &mut Sketch,
+        ChosenCut { cut, division, .. }: ChosenCut,
+        scratch: &mut GrowScratch<S>,
+        builder: &mut TreeBuilder,
     ) -> Result<[Pending<'r>; 2]> {
         let view = cut.view;
         let derived = self.directions.is_empty()
-            && self.params.criterion != Criterion::AbsoluteError
+            && self.context.rule.is_additive()
             && !self.params.summarise_splits;
         let summary = if derived {
             DraftNode::DERIVED
         } else {
-            self.summarise(&pending, false, scratch, sketch)?
+            self.summarise(&pending, false, scratch, builder)?
         };
-        let Pending { rows, spare, seed, bounds, index, depth, heritage } = pending;
+        let Pending { rows, spare, seed, bounds, index, depth, coding } = pending;
         let missing_left =
             if division.has_missing { view.missing_left() } else { 2 * division.left > rows.len() };
         let threshold = cut.threshold.unwrap_or_default();
         let node = DraftNode { left: 0, column: view.column, threshold, missing_left, summary };
-        let left = sketch.split(
+        let left = builder.split(
             index,
             node,
             (self.params.splitter == Splitter::Best).then_some(division.neighbours),
@@ -214,8 +214,8 @@ impl<S: Simd> Grower<'_, S> {
         {
             let sides = [&*rows.0, &*rows.1];
             bounds = super::monotonic::divide(
-                &self.tally,
-                &mut scratch.tally,
+                &self.labeller,
+                &mut scratch.labeller,
                 sides,
                 bounds[0],
                 direction,
@@ -228,20 +228,20 @@ impl<S: Simd> Grower<'_, S> {
             bounds: bounds[usize::from(right)],
             index: left + u32::from(right),
             depth: depth + 1,
-            heritage,
+            coding,
         };
         Ok([child(rows.0, spare.0, false), child(rows.1, spare.1, true)])
     }
 }
 
-/// Grows the subtree of `root`, a node of `sketch` that has been shared `level` times.
+/// Grows the subtree of `root`, a node of `builder` that has been shared `level` times.
 #[simd]
 fn depth_first<S: Simd>(
     simd: S,
     grower: &Grower<S>,
     root: Pending,
     level: usize,
-    sketch: &mut Sketch,
+    builder: &mut TreeBuilder,
 ) -> Result<()> {
     let shared_rows = if level < MAX_SHARED_LEVELS {
         grower.shared_rows.max(MIN_SHARED_ROWS)
@@ -249,13 +249,13 @@ fn depth_first<S: Simd>(
         usize::MAX
     };
     let mut waiting = Vec::with_capacity(64);
-    let (spares, rows) = (grower.spares, root.rows.len());
-    let mut scratch = spares.lend()?;
+    let (pool, rows) = (grower.pool, root.rows.len());
+    let mut scratch = pool.lend()?;
     let mut pending = root;
     loop {
         match grower.search(&mut pending, &mut scratch)? {
             Verdict::Split(split) => {
-                let [left, right] = grower.split(pending, split, &mut scratch, sketch)?;
+                let [left, right] = grower.split(pending, split, &mut scratch, builder)?;
                 if left.rows.len().min(right.rows.len()) < shared_rows {
                     reserve(&mut waiting, 1)?;
                     waiting.push(right);
@@ -263,23 +263,23 @@ fn depth_first<S: Simd>(
                     continue;
                 }
                 // A node that waits holds no buffers, so there are no more of them than threads.
-                spares.take_back(scratch, rows);
-                let (place, mut subtree) = (right.index, Sketch::new(Numbering::Preorder));
+                pool.take_back(scratch, rows);
+                let (place, mut subtree) = (right.index, TreeBuilder::new(Numbering::Preorder));
                 let (job, right) = (grower.context.job, Pending { index: 0, ..right });
                 job.join(
-                    || depth_first(simd, grower, left, level + 1, sketch),
+                    || depth_first(simd, grower, left, level + 1, builder),
                     || depth_first(simd, grower, right, level + 1, &mut subtree),
                 )?;
-                sketch.graft(job, place, subtree)?;
-                scratch = spares.lend()?;
+                builder.graft(job, place, subtree)?;
+                scratch = pool.lend()?;
             }
             verdict => {
-                grower.close(&pending, matches!(verdict, Verdict::Pure), &mut scratch, sketch)?;
+                grower.close(&pending, matches!(verdict, Verdict::Pure), &mut scratch, builder)?;
             }
         }
         let Some(next) = waiting.pop() else { break };
         pending = next;
     }
-    spares.take_back(scratch, rows);
+    pool.take_back(scratch, rows);
     Ok(())
 }

@@ -5,7 +5,7 @@ use crate::encoding::{
     Encoding, Levels, Precision, Shift, Stairs, Step, Transform, companion_column,
 };
 use crate::matrix::Number;
-use crate::model::bytes::{Reader, as_malformed, malformed, put_varint};
+use crate::model::bytes::{ByteReader, as_malformed, malformed, put_varint};
 
 /// A precision's code is its place here.
 const PRECISIONS: [Precision; 3] = [Precision::Any, Precision::Double, Precision::Integer];
@@ -63,7 +63,7 @@ pub(super) fn encode(encoding: &Encoding) -> Vec<u8> {
 }
 
 pub(super) fn decode(bytes: &[u8]) -> Result<Encoding> {
-    let mut reader = Reader(bytes);
+    let mut reader = ByteReader(bytes);
     let n_sources = reader.count()?;
     let steps = (0..reader.count()?).map(|_| take_step(&mut reader)).collect::<Result<Vec<_>>>()?;
     let mut companions = Vec::new();
@@ -82,7 +82,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Encoding> {
 }
 
 /// A step, and whether it is to read its source's companion.
-fn take_step(reader: &mut Reader) -> Result<(Step, bool)> {
+fn take_step(reader: &mut ByteReader) -> Result<(Step, bool)> {
     let source = reader.u32()? as usize;
     let [precision, kind] = reader.array()?;
     let precision = PRECISIONS.get(usize::from(precision));
@@ -111,10 +111,10 @@ fn take_step(reader: &mut Reader) -> Result<(Step, bool)> {
     Ok((Step { precision, ..Step::new(source, transform) }, has(OF_COMPANION)))
 }
 
-fn take_number(reader: &mut Reader) -> Result<Number> {
+fn take_number(reader: &mut ByteReader) -> Result<Number> {
     Ok(Number { nearest: reader.f64()?, rest: i16::from_le_bytes(reader.array()?) })
 }
 
-fn take_floats(reader: &mut Reader, len: usize) -> Result<Vec<f32>> {
+fn take_floats(reader: &mut ByteReader, len: usize) -> Result<Vec<f32>> {
     (0..len).map(|_| reader.array().map(f32::from_le_bytes)).collect()
 }

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 
 pub use write::write_atomically;
 
-use super::Forest;
-use super::bytes::{Reader, as_malformed, malformed};
+use super::bytes::{ByteReader, as_malformed, malformed};
+use super::{Forest, Voting};
 use crate::error::ensure;
 use crate::{Job, Result};
 
@@ -23,6 +23,9 @@ const CHECKSUM_LEN: usize = 4;
 const FOREST: &str = "forest";
 const ENCODING: &str = "encoding";
 const LEAF_TARGETS: &str = "leaf_targets";
+/// Present only for hard voting.
+const VOTING: &str = "voting";
+const HARD: &[u8] = b"hard";
 
 /// What a file holds besides the forest, by name.
 pub type Sections<'a> = BTreeMap<&'a str, &'a [u8]>;
@@ -30,7 +33,7 @@ pub type Sections<'a> = BTreeMap<&'a str, &'a [u8]>;
 impl Forest {
     /// A model file of this forest and the caller's `sections`. Equal models give equal bytes.
     pub fn to_bytes(&self, job: &Job, sections: &Sections) -> Result<Vec<u8>> {
-        for name in [FOREST, ENCODING, LEAF_TARGETS] {
+        for name in [FOREST, ENCODING, LEAF_TARGETS, VOTING] {
             ensure!(!sections.contains_key(name), "the section name {name:?} is reserved");
         }
         let (forest, encoding) = (trees::encode(job, self)?, self.encoding().map(encoding::encode));
@@ -39,6 +42,7 @@ impl Forest {
         sections.insert(FOREST, &forest);
         sections.extend(encoding.as_deref().map(|bytes| (ENCODING, bytes)));
         sections.extend(targets.as_deref().map(|bytes| (LEAF_TARGETS, bytes)));
+        sections.extend((self.voting() == Voting::Hard).then_some((VOTING, HARD)));
         seal(&sections)
     }
 
@@ -51,7 +55,11 @@ impl Forest {
             forest = forest.with_encoding(encoding::decode(bytes)?.into()).map_err(as_malformed)?;
         }
         if let Some(bytes) = sections.remove(LEAF_TARGETS) {
-            forest.decode_leaf_targets(bytes)?;
+            forest = forest.decode_leaf_targets(bytes)?;
+        }
+        if let Some(name) = sections.remove(VOTING) {
+            ensure!(name == HARD, "{}", malformed("its voting is unknown"));
+            forest = forest.with_voting(Voting::Hard).map_err(as_malformed)?;
         }
         Ok((forest, sections))
     }
@@ -82,7 +90,7 @@ pub fn unseal(bytes: &[u8]) -> Result<Sections<'_>> {
     ensure!(MAGIC.iter().zip(bytes).all(|(a, b)| a == b), "this is not a quickwood model file");
     ensure!(found >= HEADER_LEN + CHECKSUM_LEN, "the model file is truncated at {found} bytes");
     let (sealed, checksum) = bytes.split_at(found - CHECKSUM_LEN);
-    let mut reader = Reader(&sealed[MAGIC.len()..]);
+    let mut reader = ByteReader(&sealed[MAGIC.len()..]);
     let version = u32::from_le_bytes(reader.array()?);
     let expected = u64::from_le_bytes(reader.array()?);
     ensure!(

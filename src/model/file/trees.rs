@@ -3,19 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::memory::announce;
-use crate::model::bytes::{Reader, as_malformed, malformed, narrow, put_varint};
-use crate::model::{Criterion, Draft, DraftNode, Forest, Numbering, Task, Tree};
+use crate::kinds::{Kind, Recipe};
+use crate::memory::check_headroom;
+use crate::model::bytes::{ByteReader, as_malformed, malformed, narrow, put_varint};
+use crate::model::{Draft, DraftNode, Forest, Numbering, Tree};
+use crate::strategy::LeafLayout;
 use crate::{Job, Result};
 
-/// A criterion's code is its place here.
-const CRITERIA: [Criterion; 5] = [
-    Criterion::Gini,
-    Criterion::Entropy,
-    Criterion::SquaredError,
-    Criterion::Poisson,
-    Criterion::AbsoluteError,
-];
 const STORED_NUMBERING: u64 = 1;
 const INNER_SUMMARIES: u64 = 2;
 /// Nodes, or bytes, that repay waking threads.
@@ -32,7 +26,7 @@ fn common_numbers(forest: &Forest) -> Result<Vec<u64>> {
     }
     all.sort_unstable();
     // The runs, their sort and the result.
-    announce::<[u64; 4]>(all.len())?;
+    check_headroom::<[u64; 4]>(all.len())?;
     let mut runs: Vec<_> = all.chunk_by(u64::eq).filter(|run| run.len() > 1).collect();
     runs.sort_by_key(|run| std::cmp::Reverse(run.len()));
     Ok(runs.into_iter().map(|run| run[0]).collect())
@@ -52,10 +46,11 @@ fn map<I: Sync, T: Send>(
 }
 
 pub(super) fn encode(job: &Job, forest: &Forest) -> Result<Vec<u8>> {
-    let (task, mut out) = (forest.task(), Vec::new());
-    let criterion = CRITERIA.iter().position(|&known| known == forest.criterion());
-    let head = [forest.n_features(), criterion.expect("all have codes"), task.outputs()];
-    head.iter().chain(task.classes()).for_each(|&count| put_varint(&mut out, count as u64));
+    let (recipe, mut out) = (forest.recipe(), Vec::new());
+    let head = [forest.n_features(), recipe.file_code() as usize, recipe.y_columns()];
+    for &count in head.iter().chain(recipe.leaves().classes()) {
+        put_varint(&mut out, count as u64);
+    }
 
     let common = common_numbers(forest)?;
     put_varint(&mut out, common.len() as u64);
@@ -65,7 +60,7 @@ pub(super) fn encode(job: &Job, forest: &Forest) -> Result<Vec<u8>> {
     codes.extend(common.into_iter().zip(1..));
 
     let trees = map(job, forest.n_nodes(), forest.trees(), |tree| {
-        tree.announce_draft()?;
+        tree.check_draft_headroom()?;
         Ok(encode_tree(tree, &codes))
     })?;
     put_varint(&mut out, trees.len() as u64);
@@ -119,30 +114,28 @@ fn encode_tree(tree: &Tree, codes: &HashMap<u64, u64>) -> Vec<u8> {
 }
 
 pub(super) fn decode(job: &Job, bytes: &[u8]) -> Result<Forest> {
-    let mut reader = Reader(bytes);
+    let mut reader = ByteReader(bytes);
     let n_features = reader.u32()? as usize;
-    let criterion = CRITERIA.get(reader.u32()? as usize);
-    let criterion = *criterion.ok_or_else(|| malformed("the criterion is unknown"))?;
-    let outputs = reader.count()?;
-    let task = if criterion.classifies() {
-        let classes = (0..outputs).map(|_| Ok(reader.u32()? as usize));
-        Task::Classification { classes: classes.collect::<Result<_>>()? }
-    } else {
-        Task::Regression { outputs }
-    };
+    let unknown =
+        || malformed("its kind of forest is unknown, so a newer release may have written it");
+    let (kind, criterion) = Kind::of_file_code(reader.u32()?).ok_or_else(unknown)?;
+    let y_columns = reader.count()?;
+    let classes = (0..y_columns).map(|_| Ok(reader.u32()? as usize));
+    let classes = kind.takes_classes().then(|| classes.collect::<Result<_>>()).transpose()?;
+    let recipe = Recipe::new(kind, criterion, y_columns, classes)?;
     let common = (0..reader.count()?).map(|_| reader.f64()).collect::<Result<Vec<_>>>()?;
     let bodies = (0..reader.count()?).map(|_| reader.count().and_then(|len| reader.take(len)));
     let bodies = bodies.collect::<Result<Vec<_>>>()?;
     reader.finish()?;
     let trees = map(job, bytes.len(), &bodies, |body| {
-        let draft = decode_tree(Reader(body), &task, &common)?;
-        let tree = Tree::new(&draft, n_features, &task);
+        let draft = decode_tree(ByteReader(body), recipe.leaves(), &common)?;
+        let tree = Tree::new(&draft, n_features, recipe.leaves());
         tree.map(Arc::new).map_err(as_malformed)
     })?;
-    Forest::new(n_features, task, criterion, trees).map_err(as_malformed)
+    Forest::new(n_features, recipe, trees).map_err(as_malformed)
 }
 
-fn decode_tree(mut reader: Reader, task: &Task, common: &[f64]) -> Result<Draft> {
+fn decode_tree(mut reader: ByteReader, layout: &LeafLayout, common: &[f64]) -> Result<Draft> {
     let (flags, n_nodes) = (reader.varint()?, reader.count()?);
     if flags > STORED_NUMBERING | INNER_SUMMARIES {
         return Err(malformed("a tree has unknown flags"));
@@ -151,7 +144,7 @@ fn decode_tree(mut reader: Reader, task: &Task, common: &[f64]) -> Result<Draft>
     if flags & STORED_NUMBERING != 0 {
         draft.numbering = Numbering::Stored;
     }
-    announce::<[u64; 8]>(n_nodes)?;
+    check_headroom::<[u64; 8]>(n_nodes)?;
     draft.nodes.try_reserve_exact(n_nodes)?;
     let (explicit, mut n_summaries) = (flags & INNER_SUMMARIES != 0, 0);
     for index in 0..narrow(n_nodes as u64)? {
@@ -173,29 +166,32 @@ fn decode_tree(mut reader: Reader, task: &Task, common: &[f64]) -> Result<Draft>
     }
     draft.summaries.take_covers(&mut reader, n_summaries as usize)?;
 
-    let number = |reader: &mut Reader| match reader.u32()?.checked_sub(1) {
+    let number = |reader: &mut ByteReader| match reader.u32()?.checked_sub(1) {
         None => reader.f64(),
         Some(code) => common.get(code as usize).copied().ok_or_else(|| malformed("no such number")),
     };
     let values = &mut draft.summaries.values;
     values.numbers.reserve(n_summaries as usize);
     for _ in 0..n_summaries {
-        if let Task::Regression { outputs } = *task {
-            for _ in 0..outputs {
-                values.numbers.push(number(&mut reader)?);
+        match *layout {
+            LeafLayout::Dense { width } => {
+                for _ in 0..width {
+                    values.numbers.push(number(&mut reader)?);
+                }
             }
-            continue;
+            LeafLayout::Shares { .. } => {
+                let head = reader.u32()?;
+                if head & 1 == 0 {
+                    values.push_shares([(head >> 1, 1.0)]);
+                    continue;
+                }
+                for _ in 0..head >> 1 {
+                    values.channels.push(reader.u32()?);
+                    values.numbers.push(number(&mut reader)?);
+                }
+                values.ends.push(narrow(values.numbers.len() as u64)?);
+            }
         }
-        let head = reader.u32()?;
-        if head & 1 == 0 {
-            values.push_shares([(head >> 1, 1.0)]);
-            continue;
-        }
-        for _ in 0..head >> 1 {
-            values.channels.push(reader.u32()?);
-            values.numbers.push(number(&mut reader)?);
-        }
-        values.ends.push(narrow(values.numbers.len() as u64)?);
     }
     reader.finish()?;
     Ok(draft)

@@ -3,11 +3,10 @@
 //! Each leaf stands for five of its quantiles, its *marks*, so the cost does not depend on its
 //! size. The marks are winsorised: the most extreme are pulled in before they are averaged.
 
-use super::select::{Levels, Selector};
+use super::select::{QuantileLevels, Selector};
 use crate::error::ensure;
 use crate::model::Forest;
 use crate::model::leaf_targets::{Leaf, MARKS};
-use crate::predict::Bagging;
 use crate::{Job, Matrix, Result};
 
 /// The share of the trees whose marks are pulled in, at each end.
@@ -17,7 +16,7 @@ const EXTREME_SHARE: f64 = 0.05;
 const SHORT_OF_MEDIAN: f64 = 0.39;
 
 #[derive(Default)]
-struct Room<'a> {
+struct OutlineScratch<'a> {
     /// The marks of one leaf after another.
     marks: Vec<f64>,
     /// How many each leaf has there: one is enough if all leaves are pure.
@@ -37,42 +36,50 @@ impl Forest {
     /// `limits` holds, for each output, the least and the greatest value that a mark counts as, and
     /// a multiple of the spreads. A median that lies so near the centre need not be found.
     ///
-    /// With `bagging`, `x` is the training table and each row has only the trees that left it out;
+    /// With `out_of_bag`, `x` is the training table and each row has only the trees that left it out;
     /// without any, its figures are NaN. To keep a fit quick, the median of the leaves' medians
     /// then stands for the median. They are equal if each leaf has one target.
     pub fn predict_outline(
         &self,
         job: &Job,
         x: &Matrix,
-        bagging: Option<Bagging>,
+        out_of_bag: bool,
         limits: &[([f64; 2], f64)],
         out: &mut [f64],
     ) -> Result<()> {
         ensure!(
-            limits.len() == self.task().outputs()
+            limits.len() == self.leaf_layout().outputs()
                 && limits.iter().all(|([low, high], _)| low <= high),
             "each output needs a lower and an upper fence"
         );
-        let (half, width) = (Levels::new(&[0.5]), Self::OUTLINE_FIELDS);
-        self.for_mixtures(job, x, bagging, out, width, |room: &mut Room, output, leaves, out| {
-            if leaves.is_empty() {
-                return out.copy_from_slice(&[f64::NAN, f64::NAN, f64::NAN, f64::NAN, 0.0]);
-            }
-            let (fences, reach) = limits[output];
-            room.load(leaves);
-            let [centre, below, above] = room.centre_and_spreads(fences);
-            let mut median = [centre];
-            if bagging.is_some() {
-                median[0] = room.ranked(room.per_leaf / 2, 1.0, (leaves.len() - 1) / 2)[0];
-            } else if !room.surely_holds_median(centre - reach * below, centre + reach * above) {
-                room.selector.quantiles(leaves, &half, &mut median);
-            }
-            out.copy_from_slice(&[median[0], centre, below, above, leaves.len() as f64]);
-        })
+        let (half, width) = (QuantileLevels::new(&[0.5]), Self::OUTLINE_FIELDS);
+        self.for_mixtures(
+            job,
+            x,
+            out_of_bag,
+            out,
+            width,
+            |room: &mut OutlineScratch, output, leaves, out| {
+                if leaves.is_empty() {
+                    return out.copy_from_slice(&[f64::NAN, f64::NAN, f64::NAN, f64::NAN, 0.0]);
+                }
+                let (fences, reach) = limits[output];
+                room.load(leaves);
+                let [centre, below, above] = room.centre_and_spreads(fences);
+                let mut median = [centre];
+                if out_of_bag {
+                    median[0] = room.ranked(room.per_leaf / 2, 1.0, (leaves.len() - 1) / 2)[0];
+                } else if !room.surely_holds_median(centre - reach * below, centre + reach * above)
+                {
+                    room.selector.quantiles(leaves, &half, &mut median);
+                }
+                out.copy_from_slice(&[median[0], centre, below, above, leaves.len() as f64]);
+            },
+        )
     }
 }
 
-impl Room<'_> {
+impl OutlineScratch<'_> {
     fn load(&mut self, leaves: &[Leaf]) {
         self.marks.clear();
         self.marks.extend(leaves.iter().map_while(|leaf| match *leaf {

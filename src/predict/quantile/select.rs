@@ -20,9 +20,9 @@ const COPIED: usize = 6;
 type Goal = (f64, usize);
 
 /// Quantile levels in rising order, each with its place in the output.
-pub(super) struct Levels(Vec<(f64, usize)>);
+pub(super) struct QuantileLevels(Vec<(f64, usize)>);
 
-impl Levels {
+impl QuantileLevels {
     pub fn new(quantiles: &[f64]) -> Self {
         let mut levels: Vec<_> = quantiles.iter().map(|q| q - SLACK).zip(0..).collect();
         levels.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -57,7 +57,7 @@ pub(super) struct Selector<'a> {
 
 impl<'a> Selector<'a> {
     /// Writes the quantiles of the even mixture of `leaves`; NaN if there are none.
-    pub fn quantiles(&mut self, leaves: &[Leaf<'a>], levels: &Levels, out: &mut [f64]) {
+    pub fn quantiles(&mut self, leaves: &[Leaf<'a>], levels: &QuantileLevels, out: &mut [f64]) {
         if leaves.is_empty() {
             return out.fill(f64::NAN);
         }

@@ -11,7 +11,7 @@ impl Forest {
     /// Writes, by row and output: the distribution's mean; the parts of its variance from below
     /// and from above that; and the number of trees.
     pub fn predict_spread(&self, job: &Job, x: &Matrix, out: &mut [f64]) -> Result<()> {
-        self.for_mixtures(job, x, None, out, SPREAD_FIELDS, |outcomes, _, leaves, out| {
+        self.for_mixtures(job, x, false, out, SPREAD_FIELDS, |outcomes, _, leaves, out| {
             out.copy_from_slice(&spread(leaves, outcomes));
         })
     }

@@ -3,12 +3,12 @@
 use fearless_simd::{mask32x8, prelude::*, u32x8};
 use fearless_simd_macros::simd;
 
-use super::{Query, Scratch, sort_each};
+use super::{DenseScratch, Query, sort_each};
 use crate::Result;
-use crate::grow::codes::{Codes, Extent, Extents, Group, LANES, Line, Scale, View, extents};
+use crate::grow::codes::{Codes, Extent, Extents, KeyLine, LANES, LaneViews, Scale, View, extents};
 use crate::grow::draw::NodeSeed;
-use crate::grow::search::reader::Reader;
-use crate::grow::search::score::{Best, Kind};
+use crate::grow::search::reader::KeyReader;
+use crate::grow::search::score::{Best, Formula};
 use crate::grow::search::{Cut, lanes, random, set_bits, sorted};
 
 /// Larger nodes are read view by view, which overlaps more cache misses.
@@ -17,16 +17,16 @@ const MAX_SMALL_ROWS: usize = lanes::MAX_ROWS;
 /// As [`super::best_cuts`], with one random cut per candidate.
 #[simd]
 #[inline(never)]
-pub(super) fn random_cuts<S: Simd, K: Kind>(
+pub(super) fn random_cuts<S: Simd, F: Formula>(
     simd: S,
-    query: &Query<S, K>,
+    query: &Query<S, F>,
     first: usize,
-    scratch: &mut Scratch<S>,
-    sorted: &mut sorted::Scratch<S>,
+    scratch: &mut DenseScratch<S>,
+    sorted: &mut sorted::SortedScratch<S>,
     best: &mut Best,
 ) -> Result<bool> {
     let Query { context, codes, scorer, seed } = *query;
-    let Scratch { drawn, thresholds, lines, surveyed, sums, lanes, .. } = scratch;
+    let DenseScratch { drawn, thresholds, lines, surveyed, sums, lanes, .. } = scratch;
     let (job, rows, end) = (context.job, scorer.node.rows, drawn.len().min(first + LANES));
     let (views, small) = (&mut drawn[first..end], rows.len() <= MAX_SMALL_ROWS);
     let Extents { all, present } = survey(simd, query, views, &mut lanes.keys, lines)?;
@@ -54,7 +54,7 @@ pub(super) fn random_cuts<S: Simd, K: Kind>(
     let scores = if small {
         random::score_small(simd, scorer, views, &lanes.keys, cuts, sums)
     } else {
-        let reader = &mut Reader::new(simd, job, codes, views, rows, lines).resume();
+        let reader = &mut KeyReader::new(simd, job, codes, views, rows, lines).resume();
         random::score_large(simd, scorer, reader, cuts, sums)?
     };
     best.offer_lanes(scores, |lane| ((first + lane) as u32, cuts[lane]));
@@ -85,18 +85,18 @@ fn cuts_without_nan<S: Simd>(
 
 /// Reads a node's keys: a small node's into `keys`, and a large one's into `lines`.
 #[inline(always)]
-fn survey<S: Simd, K: Kind>(
+fn survey<S: Simd, F: Formula>(
     simd: S,
-    &Query { context, codes, scorer, .. }: &Query<S, K>,
+    &Query { context, codes, scorer, .. }: &Query<S, F>,
     views: &[View],
     keys: &mut [u32x8<S>],
-    lines: &mut Vec<Line>,
+    lines: &mut Vec<KeyLine>,
 ) -> Result<Extents<S>> {
     match scorer.node.rows {
         rows if rows.len() <= MAX_SMALL_ROWS => {
-            Ok(extents(simd, &Group::new(simd, codes, views), rows, keys))
+            Ok(extents(simd, &LaneViews::new(simd, codes, views), rows, keys))
         }
-        rows => Reader::new(simd, context.job, codes, views, rows, lines).survey(),
+        rows => KeyReader::new(simd, context.job, codes, views, rows, lines).survey(),
     }
 }
 

@@ -6,33 +6,33 @@ use extra::{random_cut, random_cuts};
 use fearless_simd::{f64x8, prelude::*, u32x8};
 use fearless_simd_macros::simd;
 
-use super::reader::Reader;
+use super::reader::KeyReader;
 use super::refine::Sorters;
-use super::score::{Best, Kind, Scorer};
+use super::score::{Best, Formula, Scorer};
 use super::sweep::Entry;
 use super::{Context, Cut, buckets, lanes, sorted};
 use crate::Result;
 use crate::grow::Splitter;
-use crate::grow::codes::{Codes, Group, LANES, Line, View, extents};
+use crate::grow::codes::{Codes, KeyLine, LANES, LaneViews, View, extents};
 use crate::grow::draw::{Deck, NodeSeed};
 use crate::grow::node::Row;
 use crate::grow::partition::{Divider, Division, partition};
 use crate::memory::reserve;
 
-pub(super) struct Scratch<S: Simd> {
+pub(super) struct DenseScratch<S: Simd> {
     /// The candidates, in the order of drawing.
     drawn: Vec<View>,
     /// Their thresholds, if cuts are random.
     thresholds: Vec<f32>,
-    lines: Vec<Line>,
+    lines: Vec<KeyLine>,
     /// The first candidate whose keys are in `lines`, if the node's are there.
     surveyed: Option<usize>,
     sums: Vec<f64x8<S>>,
-    lanes: lanes::Scratch<S>,
-    buckets: buckets::Scratch<S>,
+    lanes: lanes::LaneScratch<S>,
+    buckets: buckets::BucketScratch<S>,
 }
 
-impl<S: Simd> Scratch<S> {
+impl<S: Simd> DenseScratch<S> {
     pub fn new(simd: S) -> Self {
         Self {
             drawn: Vec::new(),
@@ -40,8 +40,8 @@ impl<S: Simd> Scratch<S> {
             lines: Vec::new(),
             surveyed: None,
             sums: Vec::new(),
-            lanes: lanes::Scratch::new(simd),
-            buckets: buckets::Scratch::new(),
+            lanes: lanes::LaneScratch::new(simd),
+            buckets: buckets::BucketScratch::new(),
         }
     }
 
@@ -62,24 +62,24 @@ impl<S: Simd> Scratch<S> {
 }
 
 /// What stays the same while a node's candidates are searched.
-struct Query<'a, S: Simd, K> {
+struct Query<'a, S: Simd, F> {
     context: &'a Context<'a>,
     codes: &'a Codes,
-    scorer: &'a Scorer<'a, S, K>,
+    scorer: &'a Scorer<'a, S, F>,
     seed: NodeSeed,
 }
 
 /// The best legal cut of the features that `deck` deals, and its score.
 #[simd]
 #[inline(never)]
-pub(super) fn search<S: Simd, K: Kind>(
+pub(super) fn search<S: Simd, F: Formula>(
     simd: S,
     context: &Context,
     codes: &Codes,
-    scorer: &Scorer<S, K>,
+    scorer: &Scorer<S, F>,
     deck: &mut Deck,
-    scratch: &mut Scratch<S>,
-    sorted: &mut sorted::Scratch<S>,
+    scratch: &mut DenseScratch<S>,
+    sorted: &mut sorted::SortedScratch<S>,
 ) -> Result<Option<(Cut, f64)>> {
     let query = Query { context, codes, scorer, seed: deck.seed() };
     scratch.surveyed = None;
@@ -139,11 +139,11 @@ pub(super) fn cut_pair(
 
 /// Offers the best cut of up to eight candidates, from number `first`. Returns whether any varies.
 #[inline(always)]
-fn best_cuts<S: Simd, K: Kind>(
-    query: &Query<S, K>,
+fn best_cuts<S: Simd, F: Formula>(
+    query: &Query<S, F>,
     first: usize,
-    scratch: &mut Scratch<S>,
-    sorted: &mut sorted::Scratch<S>,
+    scratch: &mut DenseScratch<S>,
+    sorted: &mut sorted::SortedScratch<S>,
     best: &mut Best,
 ) -> Result<bool> {
     let Query { context, codes, scorer, .. } = *query;
@@ -152,23 +152,23 @@ fn best_cuts<S: Simd, K: Kind>(
     if context.plain {
         return sort_each(query, views, first, None, sorted, best);
     } else if lanes::suits(scorer, codes) {
-        let group = Group::new(simd, codes, views);
+        let group = LaneViews::new(simd, codes, views);
         return Ok(lanes::search(simd, scorer, &group, first as u32, &mut scratch.lanes, best));
     }
     scratch.surveyed = Some(first);
-    let reader = &mut Reader::new(simd, context.job, codes, views, rows, &mut scratch.lines);
+    let reader = &mut KeyReader::new(simd, context.job, codes, views, rows, &mut scratch.lines);
     let sorters = Sorters { short: &mut scratch.lanes, long: sorted };
     buckets::search(simd, scorer, reader, first as u32, &mut scratch.buckets, sorters, best)
 }
 
 /// Sends each view that varies to the plain search; if `only` is given, with just that cut.
 #[inline(always)]
-fn sort_each<S: Simd, K: Kind>(
-    query: &Query<S, K>,
+fn sort_each<S: Simd, F: Formula>(
+    query: &Query<S, F>,
     views: &[View],
     first: usize,
     only: Option<u32x8<S>>,
-    sorted: &mut sorted::Scratch<S>,
+    sorted: &mut sorted::SortedScratch<S>,
     best: &mut Best,
 ) -> Result<bool> {
     let Query { context, codes, scorer, .. } = *query;
@@ -215,7 +215,7 @@ fn next_varying<S: Simd>(
     codes: &Codes,
     rows: &[Row],
     deck: &mut Deck,
-    scratch: &mut Scratch<S>,
+    scratch: &mut DenseScratch<S>,
 ) -> Result<Option<u32>> {
     loop {
         context.job.check()?;
@@ -225,7 +225,7 @@ fn next_varying<S: Simd>(
         }
         for views in scratch.drawn.chunks(LANES) {
             let varying =
-                extents(simd, &Group::new(simd, codes, views), rows, &mut scratch.lanes.keys)
+                extents(simd, &LaneViews::new(simd, codes, views), rows, &mut scratch.lanes.keys)
                     .all
                     .varying();
             if varying != 0 {
@@ -245,7 +245,7 @@ pub(super) fn divide<S: Simd>(
     cut: &Cut,
     rows: &[Row],
     out: &mut [Row],
-    scratch: &mut Scratch<S>,
+    scratch: &mut DenseScratch<S>,
 ) -> Result<Division> {
     let view = cut.view;
     if context.plain || rows.len() < Divider::<S>::MIN_ROWS {
@@ -258,13 +258,13 @@ pub(super) fn divide<S: Simd>(
             |row| codes.key(view, row),
         ));
     }
-    // The search may have left the cut's keys in `lines`, which spares reading the table again.
+    // The search may have left the cut's keys in `lines`, which pool reading the table again.
     let surveyed = scratch.surveyed.map_or(&[][..], |first| &scratch.drawn[first..]);
     let lane = surveyed.iter().position(|&other| other == view);
     let (job, alone) = (context.job, [view]);
     let mut reader = match lane {
-        Some(_) => Reader::new(simd, job, codes, surveyed, rows, &mut scratch.lines).resume(),
-        None => Reader::new(simd, job, codes, &alone, rows, &mut scratch.lines),
+        Some(_) => KeyReader::new(simd, job, codes, surveyed, rows, &mut scratch.lines).resume(),
+        None => KeyReader::new(simd, job, codes, &alone, rows, &mut scratch.lines),
     };
     let lane = lane.unwrap_or(0);
     let mut divider = Divider::new(simd, rows, out, cut.key, view.missing_key());

@@ -2,13 +2,12 @@
 //!
 //! Trees are added in order, so each sum has the bits that a smaller forest's would.
 
-use super::average::{Adder, Voting};
-use super::keys::Layout;
-use super::oob::{Bag, Bagging};
+use super::average::Adder;
+use super::keys::KeyLayout;
 use super::walk::Report;
 use crate::error::ensure;
-use crate::model::table::Table;
-use crate::model::{Forest, Limits};
+use crate::model::table::LeafTable;
+use crate::model::{Forest, SizeLimits};
 use crate::{Job, Matrix, Result};
 
 /// The most memory that bags take at a time, unless there are too many rows for a bag a thread.
@@ -16,11 +15,11 @@ const BAG_BYTES: usize = 32 << 20;
 
 /// What to add up, and where. The first stage adds to what its buffers hold.
 #[derive(Debug)]
-pub struct Tally<'a> {
+pub struct OobSums<'a> {
     /// Rising numbers of trees, up to all of them.
     pub stages: &'a [usize],
     /// Ways to cut the trees short. Without any, there is one set of sums, of whole trees.
-    pub limits: &'a [Limits],
+    pub limits: &'a [SizeLimits],
     /// By stage, limit, row and channel: the sum over the trees that did not draw the row.
     pub sums: &'a mut [f64],
     /// By stage and row: the number of those trees.
@@ -30,9 +29,9 @@ pub struct Tally<'a> {
     pub squares: Option<(&'a [f64], &'a mut [f64])>,
 }
 
-/// One block's rows of each buffer of a [`Tally`].
+/// One block's rows of each buffer of a [`OobSums`].
 #[derive(Default)]
-struct Part<'a> {
+struct BlockSums<'a> {
     sums: Vec<&'a mut [f64]>,
     counts: Vec<&'a mut [u32]>,
     squares: Option<(&'a [f64], &'a mut [f64])>,
@@ -40,7 +39,7 @@ struct Part<'a> {
     predictions: Vec<f64>,
 }
 
-impl Tally<'_> {
+impl OobSums<'_> {
     fn check(&self, n_trees: usize, n_rows: usize, width: usize) -> Result<()> {
         let Self { stages, limits, sums, counts, squares } = self;
         ensure!(
@@ -61,9 +60,9 @@ impl Tally<'_> {
         Ok(())
     }
 
-    fn parts(&mut self, n_rows: usize, block_rows: usize, width: usize) -> Vec<Part<'_>> {
+    fn parts(&mut self, n_rows: usize, block_rows: usize, width: usize) -> Vec<BlockSums<'_>> {
         let mut parts = Vec::new();
-        parts.resize_with(n_rows.div_ceil(block_rows), Part::default);
+        parts.resize_with(n_rows.div_ceil(block_rows), BlockSums::default);
         for plane in self.sums.chunks_mut(n_rows * width) {
             let blocks = parts.iter_mut().zip(plane.chunks_mut(block_rows * width));
             blocks.for_each(|(part, sums)| part.sums.push(sums));
@@ -81,7 +80,7 @@ impl Tally<'_> {
     }
 }
 
-impl Part<'_> {
+impl BlockSums<'_> {
     /// Starts a stage from the totals of the one before.
     fn carry_into(&mut self, stage: usize, per_stage: usize) {
         fn carry<T: Copy>(planes: &mut [&mut [T]], from: usize, to: usize) {
@@ -95,7 +94,7 @@ impl Part<'_> {
     }
 
     /// Adds the squared errors of the leaves with `payloads`, which `rows` have reached.
-    fn add_squares(&mut self, adder: Adder, table: &Table, rows: &[u32], payloads: &[u32]) {
+    fn add_squares(&mut self, adder: Adder, table: &LeafTable, rows: &[u32], payloads: &[u32]) {
         let Self { squares: Some((truth, squares)), predictions, .. } = self else { return };
         let width = adder.width;
         predictions.clear();
@@ -112,39 +111,34 @@ impl Part<'_> {
 }
 
 impl Forest {
-    /// Adds each tree's predictions for the training rows that it did not draw to `tally`.
-    pub fn tally_oob(
-        &self,
-        job: &Job,
-        x: &Matrix,
-        bagging: Bagging,
-        voting: Voting,
-        mut tally: Tally,
-    ) -> Result<()> {
-        let (adder, trees, n_rows) = (Adder::new(self, voting)?, self.trees(), x.n_rows());
-        self.check_bagging(x, bagging)?;
-        tally.check(trees.len(), n_rows, adder.width)?;
-        let (stages, limits, per_stage) = (tally.stages, tally.limits, tally.limits.len().max(1));
+    /// Adds each tree's predictions for the training rows that it did not draw to `totals`.
+    pub fn add_oob(&self, job: &Job, x: &Matrix, mut totals: OobSums) -> Result<()> {
+        let (adder, trees, n_rows) = (Adder::new(self), self.trees(), x.n_rows());
+        self.check_shapes(x, n_rows, 1)?;
+        let bags = self.bags(x)?;
+        totals.check(trees.len(), n_rows, adder.width)?;
+        let (stages, limits, per_stage) =
+            (totals.stages, totals.limits, totals.limits.len().max(1));
         let report = if limits.is_empty() { Report::Payload } else { Report::Node };
-        let plan = self.plan(job, x, Layout::Rows);
+        let plan = self.plan(job, x, KeyLayout::Rows);
         let tree_bytes = n_rows.div_ceil(8) + 4 * limits.len() * (self.n_nodes() / trees.len());
         let at_once = (BAG_BYTES / tree_bytes).max(job.threads());
         for start in (0..trees.len()).step_by(at_once) {
             let batch = start..trees.len().min(start + at_once);
             let prepare = |_: &mut (), index: usize| {
-                Ok((Bag::new(job, bagging, index)?, trees[index].cut_short(limits)?))
+                Ok((bags.seen(job, index)?, trees[index].cut_short(limits)?))
             };
             let prepared = job.map(batch.clone(), || (), prepare)?;
-            let parts = tally.parts(n_rows, plan.block_rows, adder.width).into_iter();
+            let parts = totals.parts(n_rows, plan.block_rows, adder.width).into_iter();
             self.for_blocks(job, x, plan, parts, |block, first, mut part| {
                 let mut absent = Vec::new();
-                for (index, (bag, cuts)) in batch.clone().zip(&prepared) {
+                for (index, (seen, cuts)) in batch.clone().zip(&prepared) {
                     job.check()?;
                     let stage = stages.partition_point(|&end| end <= index);
                     if stage > 0 && stages[stage - 1] == index {
                         part.carry_into(stage, per_stage);
                     }
-                    bag.list_absent(first..first + block.keys.n_rows(), &mut absent);
+                    seen.list_absent(first..first + block.keys.n_rows(), &mut absent);
                     let table = trees[index].table();
                     block.walk_some(trees, index, &absent, report, |rows, ends| {
                         let leaves =

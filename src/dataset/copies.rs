@@ -10,12 +10,12 @@
 use std::cell::OnceCell;
 use std::iter::zip;
 
+use super::fingerprint::float_bits;
 use crate::error::ensure;
-use crate::fingerprint::float_bits;
-use crate::grow::Targets;
 use crate::hash::placed;
 use crate::memory::{collect, reserve, zeroed};
-use crate::{Job, Matrix, Result};
+use crate::sample::check_row_count;
+use crate::{Job, Matrix, Result, Targets};
 
 const CHANCE: f64 = 0.01;
 /// A column is continuous if at least this share of the rows hold a value that no other does.
@@ -36,7 +36,7 @@ const TILE: usize = 1 << 15;
 
 /// Rows that are equal in X and y.
 #[derive(Clone, Copy)]
-struct Set<'a> {
+struct EqualRows<'a> {
     /// In rising order.
     rows: &'a [Hashed],
     /// How many rows have this X, with any y.
@@ -50,11 +50,8 @@ struct Hashed {
     row: u32,
 }
 
-/// For each row, the first of the rows that are copies of each other with it, or else the row
-/// itself. None if the table has no copies.
-///
-/// Features count as cast to `f32`. Columns of row ids are ignored, since copies often get their own.
-pub fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Option<Vec<u32>>> {
+/// See [`Dataset::find_copies`](super::Dataset::find_copies).
+pub(super) fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Option<Vec<u32>>> {
     let (n_rows, y) = (x.n_rows(), Outputs::new(targets, x.n_rows())?);
     let compared = job.map(0..x.n_columns(), Vec::new, |values, column| {
         holds_ids(x, column, values).map(|ids| !ids)
@@ -67,7 +64,7 @@ pub fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Option<Vec
     for same_x in suspects.chunk_by(|a, b| a.x == b.x) {
         for rows in same_x.chunk_by(|a, b| a.y == b.y).filter(|rows| rows.len() > 1) {
             reserve(&mut sets, 1)?;
-            sets.push(Set { rows, same_x: same_x.len() });
+            sets.push(EqualRows { rows, same_x: same_x.len() });
         }
     }
     let in_sets: usize = sets.iter().map(|set| set.rows.len()).sum();
@@ -128,7 +125,7 @@ pub fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Option<Vec
 ///
 /// Joins make small sets, oversampling leaves most distinct rows single, and repeating a table
 /// makes sets of one size. Sets that each have their own target may be measurements, however large.
-fn is_discrete(sets: &[Set], n_rows: usize, often: usize) -> Result<bool> {
+fn is_discrete(sets: &[EqualRows], n_rows: usize, often: usize) -> Result<bool> {
     let sizes = || sets.iter().map(|set| set.rows.len());
     let singles = n_rows - sizes().sum::<usize>();
     let distinct = sets.len() + singles;
@@ -146,18 +143,22 @@ fn is_discrete(sets: &[Set], n_rows: usize, often: usize) -> Result<bool> {
 }
 
 /// Leaves out the few rows that are far more frequent than the rest, such as that of an idle account.
-fn without_modes<'a>(sets: &[Set<'a>], y: &Outputs, n_rows: usize) -> Result<Vec<Set<'a>>> {
+fn without_modes<'a>(
+    sets: &[EqualRows<'a>],
+    y: &Outputs,
+    n_rows: usize,
+) -> Result<Vec<EqualRows<'a>>> {
     let mut kept = collect(sets.iter().copied())?;
     let mut sizes = collect(sets.iter().map(|set| set.rows.len()))?;
     sizes.sort_unstable();
     let runner_up = sizes.iter().nth_back(MODES).unwrap_or(&0);
-    let is_large = |set: &Set| set.rows.len() >= MODE_ROWS.max(2 * runner_up + 1);
+    let is_large = |set: &EqualRows| set.rows.len() >= MODE_ROWS.max(2 * runner_up + 1);
     // Oversampling a tiny class also makes a few large sets, but then they are the whole class.
-    let is_oversampled = |set: &Set| {
+    let is_oversampled = |set: &EqualRows| {
         let class = set.rows[0].y;
         let large = sets.iter().filter(|set| is_large(set) && set.rows[0].y == class);
         let held: usize = large.map(|set| set.rows.len()).sum();
-        matches!(y.targets, Targets::Classes(_))
+        y.targets.are_classes()
             && held > set.rows.len()
             && held == (0..n_rows).filter(|&row| y.hash(row) == class).count()
     };
@@ -173,21 +174,14 @@ struct Outputs<'a> {
 
 impl<'a> Outputs<'a> {
     fn new(targets: Targets<'a>, n_rows: usize) -> Result<Self> {
-        let len = match targets {
-            Targets::Values(values) => values.len(),
-            Targets::Classes(codes) => codes.len(),
-        };
-        let limit = crate::bag::Bootstrap::LIMIT;
-        ensure!((1..=limit).contains(&n_rows), "X must have 1 to {limit} rows, not {n_rows}");
-        ensure!(len > 0 && len % n_rows == 0, "y must have each output of each row");
+        let len = targets.len();
+        check_row_count(n_rows)?;
+        ensure!(len > 0 && len.is_multiple_of(n_rows), "y must have each output of each row");
         Ok(Self { targets, width: len / n_rows })
     }
 
     fn bits(&self, row: usize, output: usize) -> u64 {
-        match self.targets {
-            Targets::Values(values) => (values[row * self.width + output] + 0.0).to_bits(),
-            Targets::Classes(codes) => codes[row * self.width + output].into(),
-        }
+        self.targets.bits(row * self.width + output)
     }
 
     fn hash(&self, row: usize) -> u64 {
@@ -272,7 +266,7 @@ fn repeated(hashes: &[u64]) -> Result<Vec<u32>> {
 fn log_shares(
     job: &Job,
     (n_rows, n_columns): (usize, usize),
-    sets: &[Set],
+    sets: &[EqualRows],
     read: impl Fn(usize, &mut Vec<(u64, u32)>) + Sync,
 ) -> Result<Vec<f64>> {
     let mut set_of: Vec<Option<u32>> = collect(std::iter::repeat_n(None, n_rows))?;

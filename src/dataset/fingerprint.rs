@@ -3,7 +3,6 @@
 //! It guards against mistakes, not forgery. Saved models hold it, so its value must never change.
 
 use crate::error::ensure;
-use crate::grow::Targets;
 use crate::hash::{mix, placed};
 use crate::matrix::{Number, Sparse};
 use crate::{Job, Matrix, Result};
@@ -18,7 +17,7 @@ fn column_key(column: usize) -> u32 {
 
 /// The bits of a value, alike for both zeros and for every NaN.
 #[inline(always)]
-pub(crate) fn float_bits(value: f32) -> u32 {
+pub(super) fn float_bits(value: f32) -> u32 {
     if value.is_nan() { u32::MAX } else { (value + 0.0).to_bits() }
 }
 
@@ -91,21 +90,15 @@ fn hash_dense(job: &Job, x: &Matrix, precise: &[usize]) -> Result<u64> {
     Ok(total(job.map(blocks, || (vec![0.0; TILE], Vec::new()), hash_block)?.into_iter()))
 }
 
-/// A hash of the targets, and of the features as trees see them: cast to `f32`, but exact in the
-/// `precise` columns.
-pub fn fingerprint(job: &Job, x: &Matrix, targets: Targets, precise: &[usize]) -> Result<u64> {
+/// A hash of the features as trees see them: cast to `f32`, but exact in the `precise` columns.
+pub(crate) fn hash_features(job: &Job, x: &Matrix, precise: &[usize]) -> Result<u64> {
     ensure!(
         precise.is_sorted_by(|a, b| a < b) && precise.iter().all(|&at| at < x.n_columns()),
         "the precise columns must be columns of X, in rising order"
     );
-    let features = match x.sparse() {
+    let hash = match x.sparse() {
         Some(rows) => hash_sparse(rows, precise),
         None => hash_dense(job, x, precise)?,
     };
-    let target = |(place, value): (usize, f64)| placed(place, (value + 0.0).to_bits());
-    let targets = match targets {
-        Targets::Values(values) => total(values.iter().copied().enumerate().map(target)),
-        Targets::Classes(codes) => total(codes.iter().map(|&c| c.into()).enumerate().map(target)),
-    };
-    Ok(placed(x.n_columns(), features) ^ mix(targets))
+    Ok(placed(x.n_columns(), hash))
 }

@@ -1,5 +1,7 @@
 //! Sparse features, ready for search: by rows as they came, and by columns sorted by value.
 
+use std::sync::Arc;
+
 use super::sort::sort_by_key;
 use crate::matrix::{Sparse, ordered_key};
 use crate::memory::{reserve, with_capacity};
@@ -19,8 +21,8 @@ pub(super) fn key(value: f32) -> u32 {
     if value.is_nan() { MISSING } else { ordered_key(value) }
 }
 
-pub(super) struct Columns<'a> {
-    pub rows: &'a Sparse,
+pub(super) struct SparseColumns {
+    pub rows: Arc<Sparse>,
     starts: Vec<usize>,
     /// Each is the id of one of `rows`.
     ids: Vec<u32>,
@@ -29,13 +31,14 @@ pub(super) struct Columns<'a> {
     pub occupied: Vec<u32>,
 }
 
-impl<'a> Columns<'a> {
+impl SparseColumns {
     /// Whether to search `rows` as they are, rather than as a dense table.
     pub fn suit(rows: &Sparse) -> bool {
-        rows.n_lines().saturating_mul(rows.width) / DENSE_CELLS_PER_VALUE > rows.values.len()
+        let cells = rows.n_lines().saturating_mul(rows.width);
+        rows.width > 1 && cells / DENSE_CELLS_PER_VALUE > rows.values.len()
     }
 
-    pub fn new(job: &Job, rows: &'a Sparse) -> Result<Self> {
+    pub fn new(job: &Job, rows: Arc<Sparse>) -> Result<Self> {
         const COLUMNS_PER_TASK: usize = 64;
         let Sparse { starts, indices: mut ids, values, .. } = rows.transposed()?;
         let mut keys: Vec<u32> = values.into_iter().map(key).collect();

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::bits::{Counts, Set};
-use super::profiles::{Members, Profiles};
+use super::bits::{Counts, ProfileSet};
+use super::profiles::Profiles;
+use crate::grouping::Grouping;
 use crate::memory::{reserve, zeroed};
 use crate::model::Forest;
 use crate::simd::dispatch;
 use crate::{Job, Result};
 
-/// A leaf is large if it holds one profile in so many. Its [`Set`] then takes at most twice the
+/// A leaf is large if it holds one profile in so many. Its [`ProfileSet`] then takes at most twice the
 /// memory of its list, and is several times as quick to count.
 const LARGE_SHARE: usize = 64;
 /// Shorter lists are counted quickly enough, however few profiles there are.
@@ -38,15 +39,15 @@ impl Meeting {
 }
 
 /// The profiles in each leaf of one tree.
-struct Leaves {
-    lists: Members,
-    large: BTreeMap<u32, Set>,
+struct LeafLists {
+    lists: Grouping,
+    large: BTreeMap<u32, ProfileSet>,
 }
 
 /// The rows that make up the columns of the result.
 pub(super) struct Others<'a> {
     profiles: &'a Profiles,
-    trees: Vec<Leaves>,
+    trees: Vec<LeafLists>,
     /// The fewest profiles in a large leaf.
     large_size: usize,
     /// How many of the rows are kept for each row of the result, at most.
@@ -58,12 +59,12 @@ impl<'a> Others<'a> {
         let large_size = (profiles.len() / LARGE_SHARE).max(LEAST_LARGE);
         let sort_into_leaves = |_: &mut (), index: usize| {
             let n_nodes = forest.trees()[index].n_nodes();
-            let lists = Members::new(n_nodes, profiles.leaves_in(index))?;
+            let lists = Grouping::new(n_nodes, profiles.leaves_in(index))?;
             let large = (0..n_nodes as u32)
                 .filter(|&leaf| lists.of(leaf).len() >= large_size)
-                .map(|leaf| Ok((leaf, Set::new(profiles.len(), lists.of(leaf))?)))
+                .map(|leaf| Ok((leaf, ProfileSet::new(profiles.len(), lists.of(leaf))?)))
                 .collect::<Result<_>>()?;
-            Ok(Leaves { lists, large })
+            Ok(LeafLists { lists, large })
         };
         let trees = job.map(0..profiles.n_trees, || (), sort_into_leaves)?;
         Ok(Self { profiles, trees, large_size, top_k: top_k.min(profiles.of_row.len()) })
@@ -83,7 +84,7 @@ impl<'a> Others<'a> {
     }
 
     /// The large ones of `leaves` as sets, or none if their lists are quicker to count.
-    fn large_sets(&self, leaves: &[u32]) -> Vec<&Set> {
+    fn large_sets(&self, leaves: &[u32]) -> Vec<&ProfileSet> {
         let (mut in_large, mut in_small) = (0, 0);
         for list in self.lists(leaves) {
             *(if list.len() >= self.large_size { &mut in_large } else { &mut in_small }) +=
@@ -99,7 +100,7 @@ impl<'a> Others<'a> {
 }
 
 /// One thread's counters.
-pub(super) struct Tally<'a> {
+pub(super) struct MeetingCounter<'a> {
     others: &'a Others<'a>,
     /// For each profile, the lists that hold it.
     counts: Vec<u32>,
@@ -111,7 +112,7 @@ pub(super) struct Tally<'a> {
     kept: Vec<Meeting>,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> MeetingCounter<'a> {
     pub fn new(others: &'a Others) -> Result<Self> {
         let n_profiles = others.profiles.len();
         Ok(Self {

@@ -1,21 +1,21 @@
 //! What a sort key holds below the row's own key, so that a scan can tell what the row adds.
 
-use crate::grow::node::{Node, Sample};
+use crate::grow::node::{OpenNode, Sample};
 
 /// The most bits that a class and a weight may take from the row's key.
 const MAX_PACKED_BITS: u32 = 12;
 
 /// The layout of the low bits, which is the same throughout a node.
 #[derive(Clone, Copy)]
-pub(super) struct Cargo {
+pub(super) struct KeyPayload {
     pub bits: u32,
     /// If set, the class and below it this many bits of weight; otherwise the row's position.
     pub weight_bits: Option<u32>,
 }
 
-impl Cargo {
+impl KeyPayload {
     #[inline(always)]
-    pub fn new(node: &Node) -> Self {
+    pub fn new(node: &OpenNode) -> Self {
         let bits_for = |count: usize| usize::BITS - (count - 1).leading_zeros();
         let class_bits = bits_for(node.channels.len());
         match node.weight_bits {
@@ -26,7 +26,7 @@ impl Cargo {
         }
     }
 
-    /// The cargo of the row at `position` in the node.
+    /// The payload of the row at `position` in the node.
     #[inline(always)]
     pub fn of(self, position: usize, sample: &Sample) -> u32 {
         match self.weight_bits {

@@ -6,22 +6,22 @@
 
 use std::iter::once;
 
-use super::average::{Adder, Voting};
+use super::average::Adder;
 use crate::model::{DraftNode, Forest, Tree};
 use crate::{Job, Result};
 
 /// Where a branch leads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Branch {
+pub struct AdditiveBranch {
     /// Whether `index` counts leaves, and not splits.
     pub is_leaf: bool,
-    /// A place in [`Terms::leaves`] or [`Terms::splits`].
+    /// A place in [`AdditiveTrees::leaves`] or [`AdditiveTrees::splits`].
     pub index: usize,
 }
 
 /// A test that sends values up to and including `threshold` down the first of `branches`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Split {
+pub struct AdditiveSplit {
     /// The encoded column.
     pub column: u32,
     /// Never NaN.
@@ -29,28 +29,28 @@ pub struct Split {
     /// Whether NaN takes the first branch.
     pub missing_left: bool,
     /// Left, then right.
-    pub branches: [Branch; 2],
+    pub branches: [AdditiveBranch; 2],
 }
 
 /// Trees whose sum, divided by the number of the forest's trees, is its prediction.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Terms {
+pub struct AdditiveTrees {
     /// The first split of each tree. Every tree has one.
     pub roots: Vec<usize>,
     /// Of all trees.
-    pub splits: Vec<Split>,
+    pub splits: Vec<AdditiveSplit>,
     /// A channel, and what is added to it.
     pub leaves: Vec<(u32, f64)>,
 }
 
 /// The channels and numbers, other than zeros, that each node adds. A split has none.
 fn numbers_by_node(forest: &Forest, tree: &Tree, adder: Adder) -> Vec<Vec<(u32, f64)>> {
-    let (mut sums, classifies) =
-        (vec![0.0; forest.task().channels()], forest.criterion().classifies());
+    let (mut sums, holds_shares) =
+        (vec![0.0; forest.leaf_layout().channels()], forest.leaf_layout().is_sparse());
     let numbers = |node: &DraftNode| {
         if !node.is_leaf() {
             return Vec::new();
-        } else if classifies && (node.summary as usize) < sums.len() {
+        } else if holds_shares && (node.summary as usize) < sums.len() {
             return vec![(node.summary, 1.0)];
         }
         sums.fill(0.0);
@@ -60,7 +60,7 @@ fn numbers_by_node(forest: &Forest, tree: &Tree, adder: Adder) -> Vec<Vec<(u32, 
     tree.plain_nodes().iter().map(numbers).collect()
 }
 
-impl Terms {
+impl AdditiveTrees {
     fn add_tree(&mut self, job: &Job, tree: &Tree, numbers: &[Vec<(u32, f64)>]) -> Result<()> {
         let nodes = tree.plain_nodes();
         let mut most: Vec<_> = numbers.iter().map(Vec::len).collect();
@@ -73,7 +73,7 @@ impl Terms {
             self.leaves.try_reserve(tree.n_leaves() + 1)?;
             self.roots.push(self.splits.len());
             let mut pending = vec![(0, self.splits.len())];
-            self.splits.push(Split::default());
+            self.splits.push(AdditiveSplit::default());
             while let Some((index, place)) = pending.pop() {
                 let node = nodes[index];
                 let left = node.left as usize;
@@ -82,17 +82,17 @@ impl Terms {
                 let branches = children.map(|child| {
                     if nodes[child].is_leaf() || most[child] <= term {
                         self.leaves.push(numbers[child].get(term).copied().unwrap_or_default());
-                        return Branch { is_leaf: true, index: self.leaves.len() - 1 };
+                        return AdditiveBranch { is_leaf: true, index: self.leaves.len() - 1 };
                     }
                     pending.push((child, self.splits.len()));
-                    self.splits.push(Split::default());
-                    Branch { is_leaf: false, index: self.splits.len() - 1 }
+                    self.splits.push(AdditiveSplit::default());
+                    AdditiveBranch { is_leaf: false, index: self.splits.len() - 1 }
                 });
                 self.splits[place] = if node.is_leaf() {
-                    Split { branches, ..Split::default() }
+                    AdditiveSplit { branches, ..AdditiveSplit::default() }
                 } else {
                     let (column, threshold) = (node.column, node.threshold);
-                    Split { column, threshold, missing_left: node.missing_left, branches }
+                    AdditiveSplit { column, threshold, missing_left: node.missing_left, branches }
                 };
             }
         }
@@ -101,15 +101,15 @@ impl Terms {
 }
 
 impl Forest {
-    /// The forest as [`Terms`], unless that takes more than `most_splits` splits.
-    pub fn terms(&self, job: &Job, voting: Voting, most_splits: usize) -> Result<Option<Terms>> {
-        let (adder, mut terms) = (Adder::new(self, voting)?, Terms::default());
+    /// The forest as [`AdditiveTrees`], unless that takes more than `most_splits` splits.
+    pub fn additive_trees(&self, job: &Job, most_splits: usize) -> Result<Option<AdditiveTrees>> {
+        let (adder, mut additive) = (Adder::new(self), AdditiveTrees::default());
         for tree in self.trees() {
-            terms.add_tree(job, tree, &numbers_by_node(self, tree, adder))?;
-            if terms.splits.len() > most_splits {
+            additive.add_tree(job, tree, &numbers_by_node(self, tree, adder))?;
+            if additive.splits.len() > most_splits {
                 return Ok(None);
             }
         }
-        Ok(Some(terms))
+        Ok(Some(additive))
     }
 }

@@ -1,6 +1,6 @@
 //! A head start for sparse rows.
 //!
-//! A tree's *spine* is the path that a row of zeros takes. On sparse data it can be thousands of
+//! A tree's *zero path* is the path that a row of zeros takes. On sparse data it can be thousands of
 //! nodes long, and a row follows it until one of its few values turns it off. Looking those
 //! values up finds that node without walking there.
 
@@ -11,12 +11,12 @@ use crate::matrix::Sparse;
 use crate::memory::zeroed;
 use crate::model::Forest;
 
-/// Fewer rows do not repay listing the spines.
+/// Fewer rows do not repay listing the paths.
 const MIN_ROWS: usize = 16;
 /// Looking a value up takes as long as this many steps.
 const STEPS_PER_VALUE: usize = 3;
 
-/// A split on a spine.
+/// A split on a zero path.
 #[derive(Clone, Copy)]
 struct Turn {
     column: u32,
@@ -25,16 +25,16 @@ struct Turn {
     node: u32,
 }
 
-pub(super) struct Spines {
+pub(super) struct ZeroPaths {
     /// By column.
     turns: Vec<Turn>,
     /// Where each column's turns start, then their number.
     starts: Vec<usize>,
-    /// The leaf at the end of each spine.
+    /// The leaf at the end of each zero path.
     ends: Vec<u32>,
 }
 
-impl Spines {
+impl ZeroPaths {
     /// Whether the steps saved on the rows of `x` could outweigh the looking up, and the index,
     /// which has an entry for every column.
     pub fn suit(forest: &Forest, x: &Sparse) -> bool {

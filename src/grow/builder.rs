@@ -1,6 +1,6 @@
 //! A tree under construction, whose thresholds are still pairs of rows.
 //!
-//! Search sees only ranks. Looking the values up in X afterwards spares a table of every
+//! Search sees only ranks. Looking the values up in X afterwards pool a table of every
 //! column's distinct values, and lets the cache misses overlap.
 
 use crate::error::ensure;
@@ -14,12 +14,12 @@ struct Gap {
     neighbours: [u32; 2],
 }
 
-pub(super) struct Sketch {
+pub(super) struct TreeBuilder {
     pub draft: Draft,
     gaps: Vec<Gap>,
 }
 
-impl Sketch {
+impl TreeBuilder {
     /// A tree of one node that is yet to be decided.
     pub fn new(numbering: Numbering) -> Self {
         let draft = Draft { nodes: vec![DraftNode::leaf(0)], numbering, ..Draft::default() };
@@ -72,8 +72,8 @@ impl Sketch {
         self.gaps.extend(subtree.gaps.iter().map(|gap| Gap { node: place(gap.node), ..*gap }));
 
         let added = subtree.draft.summaries;
-        let classifies = !added.values.ends.is_empty();
-        summaries.reserve(added.rows.len(), added.values.numbers.len(), classifies)?;
+        let sparse = !added.values.ends.is_empty();
+        summaries.reserve(added.rows.len(), added.values.numbers.len(), sparse)?;
         let first_share = summaries.values.channels.len() as u32;
         job.check()?;
         summaries.rows.extend(added.rows);

@@ -1,0 +1,197 @@
+//! Drawing rows and seeds, and the bags that a forest knows.
+
+use std::sync::Arc;
+
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::prelude::*;
+
+use super::arrays::{Contiguous, Vector};
+use super::forest::PyForest;
+use super::run::Call;
+use crate::error::ensure;
+use crate::memory::with_capacity;
+use crate::model::Forest;
+use crate::sample::{self, Population, ROW_LIMIT, Sampler};
+use crate::{Job, Result};
+
+/// Draws `draws` of `n_rows` rows with replacement, in proportion to `weights` if given.
+///
+/// A seed gives the rows that NumPy's `RandomState(seed).randint`, or `.choice`, would.
+///
+/// `groups` holds a code from 0 for each row. Whole groups are then drawn, all equally likely
+/// unless they have no weight, and `weights` multiply the rows' counts in the tree. `strata` holds
+/// a code from 0 for each row, or for each group, and `draws` is then a count for each stratum.
+///
+/// `copies` is the result of `find_copies`. It changes no draw, but a row is then out of bag only
+/// if its copies are too, and copies do not score each other's levels.
+#[pyclass(frozen, name = "Bootstrap", module = "quickwood.core")]
+pub(super) struct PyBootstrap(Arc<Sampler>);
+
+#[derive(FromPyObject)]
+enum Draws {
+    Total(usize),
+    ByStratum(Vec<usize>),
+}
+
+#[pymethods]
+impl PyBootstrap {
+    /// The most rows, and the most draws.
+    #[classattr]
+    const LIMIT: usize = ROW_LIMIT;
+
+    #[new]
+    #[pyo3(signature = (n_rows, draws=None, weights=None, *, groups=None, strata=None, copies=None))]
+    fn new(
+        n_rows: usize,
+        draws: Option<Draws>,
+        weights: Option<&Bound<PyAny>>,
+        groups: Option<&Bound<PyAny>>,
+        strata: Option<&Bound<PyAny>>,
+        copies: Option<&Bound<PyAny>>,
+    ) -> PyResult<Self> {
+        let (weights, copies) = (Contiguous::optional(weights)?, Contiguous::optional(copies)?);
+        let (groups, strata) = (Contiguous::optional(groups)?, Contiguous::optional(strata)?);
+        let population = Population {
+            n_rows,
+            weights: weights.as_ref().map(Contiguous::values),
+            groups: groups.as_ref().map(Contiguous::values),
+            strata: strata.as_ref().map(Contiguous::values),
+        };
+        let last_group = population.groups.and_then(|groups| groups.iter().max());
+        let draws = match draws {
+            Some(Draws::ByStratum(draws)) => draws,
+            Some(Draws::Total(draws)) => vec![draws],
+            None => vec![last_group.map_or(n_rows, |&last| last as usize + 1)],
+        };
+        let mut sampler = Sampler::bootstrap(population, &draws)?;
+        if let Some(copies) = copies {
+            sampler = sampler.with_copies(copies.values())?;
+        }
+        Ok(Self(sampler.into()))
+    }
+
+    /// For each row, how many of the trees with these seeds leave it out.
+    #[pyo3(signature = (seeds, n_jobs=None))]
+    fn absences<'py>(
+        &self,
+        seeds: &Bound<'py, PyAny>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Vector<'py, u32>> {
+        let (py, seeds) = (seeds.py(), Contiguous::new(seeds)?);
+        let seeds = seeds.values();
+        let work = self.0.draws().saturating_add(self.0.n_rows()).saturating_mul(2 * seeds.len());
+        Ok(Call::new(work, n_jobs).run(py, |job| self.0.absences(job, seeds))?.into_pyarray(py))
+    }
+
+    /// The rows of the tree with this seed, in the order drawn.
+    fn rows<'py>(&self, py: Python<'py>, seed: u32) -> PyResult<Vector<'py, i32>> {
+        let call = Call::new(self.0.draws().saturating_mul(4), Some(1));
+        let rows = call.run(py, |job| replay(job, &self.0, seed))?;
+        Ok(bytemuck::cast_vec(rows).into_pyarray(py))
+    }
+}
+
+/// The `bootstrap` argument of a fit.
+#[derive(FromPyObject)]
+pub(super) enum Sampling<'py> {
+    #[pyo3(annotation = "Bootstrap")]
+    Given(Bound<'py, PyBootstrap>),
+    #[pyo3(annotation = "bool")]
+    Default(bool),
+}
+
+impl Sampling<'_> {
+    pub fn sampler(
+        &self,
+        n_rows: usize,
+        sample_weight: Option<&Bound<PyAny>>,
+    ) -> PyResult<Arc<Sampler>> {
+        let weights = Contiguous::optional(sample_weight)?;
+        Ok(self.with_weights(n_rows, weights.as_ref().map(Contiguous::values))?)
+    }
+
+    fn with_weights(&self, n_rows: usize, weights: Option<&[f64]>) -> Result<Arc<Sampler>> {
+        match self {
+            Self::Given(bootstrap) => {
+                ensure!(
+                    weights.is_none(),
+                    "give the weights to the Bootstrap, not as sample_weight"
+                );
+                Ok(Arc::clone(&bootstrap.get().0))
+            }
+            Self::Default(true) => {
+                let population = Population { n_rows, weights, ..Population::default() };
+                Sampler::bootstrap(population, &[n_rows]).map(Arc::new)
+            }
+            Self::Default(false) => Sampler::all_rows(n_rows, weights).map(Arc::new),
+        }
+    }
+}
+
+/// A fit's `Bootstrap` and seeds, which Python gives as a pair.
+#[derive(FromPyObject)]
+pub(super) struct GivenBags<'py>(pub Bound<'py, PyBootstrap>, pub Bound<'py, PyAny>);
+
+impl GivenBags<'_> {
+    /// `model`, with these bags in place of any that it knows.
+    pub fn put_into(&self, model: &Forest) -> PyResult<Forest> {
+        let (sampler, seeds) = (Arc::clone(&self.0.get().0), Contiguous::new(&self.1)?);
+        Ok(model.clone().with_bags(Some(sampler), seeds.values())?)
+    }
+}
+
+#[pymethods]
+impl PyForest {
+    /// The same trees, known to have grown from these seeds, and from this `Bootstrap` if given.
+    ///
+    /// A fit returns a forest that knows its bags, and `select` and `concatenate` keep them. A file
+    /// or a pickle does not, so a loaded forest needs this before any out-of-bag work.
+    fn with_bags(&self, bootstrap: Option<&PyBootstrap>, seeds: &Bound<PyAny>) -> PyResult<Self> {
+        let sampler = bootstrap.map(|bootstrap| Arc::clone(&bootstrap.0));
+        Ok(self.model.clone().with_bags(sampler, Contiguous::new(seeds)?.values())?.into())
+    }
+
+    /// The seed of each tree; None if they are not known.
+    #[getter]
+    fn seeds<'py>(&self, py: Python<'py>) -> Option<Vector<'py, u32>> {
+        self.model.seeds().map(|seeds| PyArray1::from_slice(py, seeds))
+    }
+
+    /// What all the trees drew their rows with; None if they drew none, or it is not known.
+    #[getter]
+    fn bootstrap(&self) -> Option<PyBootstrap> {
+        self.model.sampler().filter(|sampler| sampler.leaves_rows_out()).cloned().map(PyBootstrap)
+    }
+}
+
+fn replay(job: &Job, sampler: &Sampler, seed: u32) -> Result<Vec<u32>> {
+    let mut rows = with_capacity(sampler.draws())?;
+    sampler.replay(job, seed, |batch| rows.extend_from_slice(batch))?;
+    Ok(rows)
+}
+
+/// scikit-learn draws its trees' seeds as a bootstrap draws rows, from the widest range.
+pub(super) fn seeds(random_state: u32, count: usize) -> Result<Vec<u32>> {
+    super::limits::check_trees(count)?;
+    if count == 0 {
+        return Ok(Vec::new());
+    }
+    let widest = Population { n_rows: ROW_LIMIT, ..Population::default() };
+    replay(&Job::new(1), &Sampler::bootstrap(widest, &[count])?, random_state)
+}
+
+/// The seeds of the first `count` trees of a scikit-learn forest with this `random_state`.
+#[pyfunction]
+pub(super) fn tree_seeds(
+    py: Python<'_>,
+    random_state: u32,
+    count: usize,
+) -> Result<Vector<'_, u32>> {
+    Ok(seeds(random_state, count)?.into_pyarray(py))
+}
+
+/// For each class, the factor that turns its weight in `totals` into an equal part of `whole`.
+#[pyfunction]
+pub(super) fn balancing_factors(py: Python<'_>, totals: Vec<f64>, whole: f64) -> Vector<'_, f64> {
+    sample::balancing_factors(&totals, whole).into_pyarray(py)
+}

@@ -1,0 +1,59 @@
+//! Keeps the ranked form of a table from one fit to the next.
+
+use std::sync::Arc;
+
+use super::{Dataset, Findings, Latest};
+use crate::grow::{SearchTable, Splitter, TableSpec};
+use crate::{Job, Matrix, Result};
+
+/// The latest table for each splitter: best cuts need ranks, and random ones the values' own bits.
+#[derive(Default)]
+pub(super) struct RankedTables {
+    best: Latest<TableSpec, Arc<SearchTable>>,
+    random: Latest<TableSpec, Arc<SearchTable>>,
+}
+
+impl Dataset<'_> {
+    /// Calls `grow` with the ranked form of `x`, which is this table encoded as `spec` says.
+    ///
+    /// Only the columns that differ from those of the last fit are ranked, such as the scores of a
+    /// category under another target. If `grow` changes the table, it must undo that or fail.
+    pub(crate) fn with_ranks<T>(
+        &self,
+        job: &Job,
+        x: &Matrix,
+        spec: TableSpec,
+        grow: impl FnOnce(&mut Arc<SearchTable>) -> Result<T>,
+    ) -> Result<T> {
+        let kept = match spec.splitter {
+            Splitter::Best => &self.findings.tables.best,
+            Splitter::Random => &self.findings.tables.random,
+        };
+        let earlier = kept.slot().take();
+        let mut table = match earlier {
+            Some((known, table)) if known == spec => table,
+            earlier => Arc::new(SearchTable::new(job, x, &spec, earlier)?),
+        };
+        // Other fits may share the table at once, unless this one is going to hide levels in it.
+        if !spec.hides_levels() {
+            *kept.slot() = Some((spec.clone(), Arc::clone(&table)));
+        }
+        let grown = grow(&mut table)?;
+        *kept.slot() = Some((spec, table));
+        Ok(grown)
+    }
+}
+
+/// Lets fits share ranks without sharing a [`Dataset`]. It knows a table again by its values, and a
+/// fit on any other table replaces the ranks, so it never changes a result.
+#[derive(Default)]
+pub struct RankCache(Latest<([usize; 2], u64), Arc<RankedTables>>);
+
+impl RankCache {
+    /// A dataset of `x`, with the ranks of the last one if that had the same values.
+    pub fn dataset<'a>(&self, job: &Job, x: Matrix<'a>) -> Result<Dataset<'a>> {
+        let key = ([x.n_rows(), x.n_columns()], super::hash_features(job, &x, &[])?);
+        let tables = self.0.get(key, || Ok(Arc::default()))?;
+        Ok(Dataset { x, findings: Arc::new(Findings { tables, ..Findings::default() }) })
+    }
+}

@@ -1,0 +1,166 @@
+//! A whole fit, from a table as the caller holds it to a forest.
+
+use std::sync::Arc;
+
+use crate::dataset::hash_features;
+use crate::encoding::{Encoding, Hiding, RowKind, Step, Transform};
+use crate::grow::{self, ComputedColumn, Params, TableSpec, Training};
+use crate::hash::placed;
+use crate::kinds::Recipe;
+use crate::matrix::Strided;
+use crate::memory::zeroed;
+use crate::model::{Forest, Tree, Voting};
+use crate::prepare::{self, Categories, precise};
+use crate::sample::Sampler;
+use crate::strategy::Labeller;
+use crate::{Dataset, Job, Matrix, Result, Targets};
+
+/// Everything that a forest depends on, apart from its features.
+#[derive(Clone, Copy)]
+pub struct FitPlan<'a> {
+    /// The kind of forest.
+    pub recipe: &'a Recipe,
+    /// The targets.
+    pub y: Targets<'a>,
+    /// How each tree gets its rows.
+    pub sampler: &'a Arc<Sampler>,
+    /// One for each tree.
+    pub seeds: &'a [u32],
+    /// How far trees grow.
+    pub params: &'a Params,
+    /// The columns that hold categories.
+    pub categories: Categories<'a>,
+    /// How the trees are combined.
+    pub voting: Voting,
+}
+
+/// Grows a tree for each seed of `plan`. Progress counts trees.
+pub fn fit(job: &Job, data: &Dataset, plan: &FitPlan) -> Result<Forest> {
+    let (x, FitPlan { recipe, sampler, params, .. }) = (data.x(), *plan);
+    plan.voting.check(recipe.leaves())?;
+    grow::check_table(x, sampler)?;
+    let labeller = recipe.labeller(plan.y, x.n_rows())?;
+    params.check(labeller, x.n_columns().saturating_sub(plan.categories.companions.len()))?;
+    let snapshot = data.watch(job)?;
+
+    let unsupervised = plan.categories.unsupervised || !recipe.scores_levels();
+    let categories = Categories { unsupervised, ..plan.categories };
+    let labelled = prepare::Labelled { x, labeller, groups: sampler.groups() };
+    let precise_steps = |categorical: &[usize]| data.precise_steps(job, categorical);
+    let learned = prepare::learn(job, labelled, &categories, &params.monotonic, precise_steps)?;
+
+    let fit = Fit { job, data, plan, labeller };
+    let forest = match learned {
+        None => {
+            let trees = fit.grow(&x.clone().cast()?, TableSpec::new(params.splitter), None)?;
+            Forest::new(x.n_columns(), recipe.clone(), trees)?
+        }
+        Some((encoding, hiding)) => fit.grow_encoded(&encoding, hiding)?,
+    };
+    let mut forest =
+        forest.with_voting(plan.voting)?.with_bags(Some(sampler.clone()), plan.seeds)?;
+    if recipe.keeps_targets() {
+        forest = forest.with_leaf_targets(job, x, plan.y.values()?)?;
+    }
+    snapshot.verify(job, x)?;
+    Ok(forest)
+}
+
+/// A fit whose arguments have been checked.
+struct Fit<'a> {
+    job: &'a Job,
+    data: &'a Dataset<'a>,
+    plan: &'a FitPlan<'a>,
+    labeller: Labeller<'a>,
+}
+
+impl Fit<'_> {
+    /// The trees on `x`, which is the dataset encoded as `spec` says.
+    fn grow(&self, x: &Matrix, spec: TableSpec, hiding: Option<&Hiding>) -> Result<Vec<Arc<Tree>>> {
+        let Self { job, data, labeller, .. } = *self;
+        let FitPlan { recipe, sampler, seeds, params, .. } = *self.plan;
+        let (rule, leaves, snapshot) = (recipe.rule(), recipe.leaves(), data.watch(job)?);
+        let training = Training { x, labeller, rule, leaves, sampler, hiding };
+        let pack = |draft| {
+            snapshot.glance(data.x())?;
+            Tree::pack(job, &draft, x.n_columns(), leaves).map(Arc::new)
+        };
+        data.with_ranks(job, x, spec, |table| {
+            grow::grow_trees(job, table, &training, params, seeds, &pack)
+        })
+    }
+
+    /// While trees grow, each step of the encoding is one column, in which a row has the score that
+    /// leaves out its own fold. Afterwards each tree is pointed at the scores of one fold.
+    fn grow_encoded(&self, encoding: &Encoding, hiding: Option<Hiding>) -> Result<Forest> {
+        let (job, x, plan, steps) = (self.job, self.data.x(), self.plan, encoding.steps());
+        let rows = RowKind::Training { groups: plan.sampler.groups() };
+        let changed = (0..steps.len()).filter(|&step| steps[step].transform != Transform::Cast);
+        let further = steps[encoding.n_sources()..].iter().map(|step| step.source as u32);
+        let mut spec =
+            TableSpec { further_views: further.collect(), ..TableSpec::new(plan.params.splitter) };
+        let mut describe = |step: usize, hash: u64| {
+            let hideable = hiding.as_ref().is_some_and(|hiding| hiding.steps[step].is_some());
+            spec.computed.insert(step, ComputedColumn { hash, hideable });
+        };
+        let trees = if x.sparse().is_some() {
+            let encoded = encoding.view(x.clone(), rows)?;
+            let hash = hash_features(job, &encoded, &[])?;
+            changed.for_each(|step| describe(step, hash));
+            self.grow(&encoded, spec, None)?
+        } else {
+            let computed = job.map(changed, || (), |(), step| compute(x, steps, step, rows))?;
+            computed.iter().for_each(|column| describe(column.step, column.hash));
+            self.grow(&side_by_side(x, steps.len(), &computed)?, spec, hiding.as_ref())?
+        };
+
+        let trimmed = precise::keep_used_cuts(job, steps, &trees)?;
+        let encoding =
+            Encoding::new(encoding.n_sources(), encoding.companions().to_vec(), trimmed)?;
+        let point_at_fold = |(): &mut (), (index, tree): (usize, Arc<Tree>)| {
+            let place = plan.categories.first_tree.wrapping_add(index);
+            let column = |(index, step): (usize, &Step)| {
+                (encoding.first_column(index) + place % step.transform.width()) as u32
+            };
+            let columns: Vec<_> = steps.iter().enumerate().map(column).collect();
+            Tree::remapped(&tree, &columns, encoding.n_columns())
+        };
+        let trees = job.map(trees.into_iter().enumerate(), || (), point_at_fold)?;
+        let forest = Forest::new(encoding.n_columns(), plan.recipe.clone(), trees)?;
+        Ok(forest.with_encoding(encoding.into())?.with_hiding(hiding))
+    }
+}
+
+/// The training column of a step that is more than a cast.
+struct StepValues {
+    step: usize,
+    values: Vec<f32>,
+    hash: u64,
+}
+
+fn compute(x: &Matrix, steps: &[Step], step: usize, rows: RowKind) -> Result<StepValues> {
+    let mut values: Vec<f32> = zeroed(x.n_rows())?;
+    steps[step].read((x, rows), (0..x.n_rows(), 0), &mut values, 1);
+    let hashes = values.iter().enumerate().map(|(row, value)| placed(row, value.to_bits().into()));
+    Ok(StepValues { step, hash: hashes.fold(0, u64::wrapping_add), values })
+}
+
+/// A table of `width` columns: the `computed` ones, with those of `x` in the gaps.
+fn side_by_side<'a>(
+    x: &Matrix<'a>,
+    width: usize,
+    computed: &'a [StepValues],
+) -> Result<Matrix<'a>> {
+    let (mut blocks, mut next) = (Vec::new(), 0);
+    for column in computed {
+        if next < column.step {
+            blocks.extend(x.blocks_of(next..column.step));
+        }
+        blocks.push(Strided::from_rows(&column.values, 1)?);
+        next = column.step + 1;
+    }
+    if next < width {
+        blocks.extend(x.blocks_of(next..width));
+    }
+    Matrix::new(blocks)
+}

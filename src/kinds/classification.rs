@@ -1,0 +1,28 @@
+//! Breiman's forest for classes. A leaf holds the share of each class among its rows.
+
+use super::{Criterion, Definition, Recipe};
+use crate::error::ensure;
+use crate::strategy::{Labeller, LeafLayout, Rule};
+use crate::{Result, Targets};
+
+pub(super) const DEFINITION: Definition = Definition {
+    name: "classification",
+    criteria: &[
+        Criterion { name: "gini", rule: Rule::Squares, file_code: 0 },
+        Criterion { name: "entropy", rule: Rule::Deviance, file_code: 1 },
+    ],
+    takes_classes: true,
+    leaves: |_, classes| LeafLayout::Shares { classes },
+    labeller,
+    keeps_targets: false,
+    scores_levels: true,
+};
+
+fn labeller<'a>(recipe: &'a Recipe, y: Targets<'a>) -> Result<Labeller<'a>> {
+    let (codes, counts) = (y.codes()?, recipe.leaves().classes());
+    ensure!(
+        codes.iter().zip(counts.iter().cycle()).all(|(&code, &count)| (code as usize) < count),
+        "class codes must be below the number of classes"
+    );
+    Ok(Labeller::Classes { codes, counts })
+}

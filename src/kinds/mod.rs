@@ -1,0 +1,205 @@
+//! The kinds of forest. Each is one file, which picks from the engine's [strategies].
+//!
+//! [`Kind::definition`] is the only match on a kind. docs/architecture.md shows how to add one.
+//!
+//! [strategies]: crate::strategy
+
+mod classification;
+mod embedding;
+mod quantile;
+mod regression;
+
+use crate::error::{choose, ensure};
+use crate::strategy::{Labeller, LeafLayout, Rule};
+use crate::{Result, Targets};
+
+/// A row keeps its class in 16 bits.
+const MAX_CHANNELS: usize = 1 << 16;
+
+/// What a forest is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Predicts the probabilities of classes.
+    Classification,
+    /// Predicts numbers.
+    Regression,
+    /// Predicts the distribution of numbers.
+    Quantile,
+    /// Describes rows by the leaves that they reach.
+    Embedding,
+}
+
+/// All that the engine needs to know about a kind.
+struct Definition {
+    name: &'static str,
+    /// The choices for scikit-learn's `criterion`.
+    criteria: &'static [Criterion],
+    /// Whether y holds class codes, and not numbers.
+    takes_classes: bool,
+    /// The leaves, for a y with so many columns and, if it has them, so many classes in each.
+    leaves: fn(usize, Vec<usize>) -> LeafLayout,
+    /// Refuses values of y that the kind cannot learn, or says what rows are scored on.
+    labeller: for<'a> fn(&'a Recipe, Targets<'a>) -> Result<Labeller<'a>>,
+    /// Whether each leaf also keeps the targets of its rows.
+    keeps_targets: bool,
+    /// Whether the levels of a category may be ordered by their labels.
+    scores_levels: bool,
+}
+
+/// One way in which a kind can score cuts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Criterion {
+    name: &'static str,
+    rule: Rule,
+    /// Stands for the kind and the criterion in a model file, so it must never change.
+    file_code: u32,
+}
+
+impl Kind {
+    /// Where kinds share a criterion, the earlier one is meant unless another is named.
+    const ALL: [Self; 4] =
+        [Self::Classification, Self::Regression, Self::Quantile, Self::Embedding];
+
+    fn definition(self) -> &'static Definition {
+        match self {
+            Self::Classification => &classification::DEFINITION,
+            Self::Regression => &regression::DEFINITION,
+            Self::Quantile => &quantile::DEFINITION,
+            Self::Embedding => &embedding::DEFINITION,
+        }
+    }
+
+    /// Each criterion once, with the first kind that has it.
+    fn criteria() -> Vec<(Self, Criterion)> {
+        let mut all: Vec<(Self, Criterion)> = Vec::new();
+        for kind in Self::ALL {
+            for &criterion in kind.definition().criteria {
+                if all.iter().all(|&(_, known)| known != criterion) {
+                    all.push((kind, criterion));
+                }
+            }
+        }
+        all
+    }
+
+    /// The kind of this name, or without one the first kind that has this criterion.
+    pub fn choose(name: Option<&str>, criterion: &str) -> Result<Self> {
+        let Some(name) = name else {
+            let kinds = Self::criteria().into_iter().map(|(kind, known)| (known.name, kind));
+            return choose("criterion", criterion, kinds);
+        };
+        choose("kind", name, Self::ALL.into_iter().map(|kind| (kind.definition().name, kind)))
+    }
+
+    /// The kind and the criterion that a model file gives by this code.
+    pub(crate) fn of_file_code(code: u32) -> Option<(Self, &'static str)> {
+        let found = Self::criteria().into_iter().find(|(_, known)| known.file_code == code);
+        found.map(|(kind, criterion)| (kind, criterion.name))
+    }
+
+    /// Whether y holds class codes, and not numbers.
+    pub fn takes_classes(self) -> bool {
+        self.definition().takes_classes
+    }
+}
+
+/// A kind of forest with its criterion and the shape of its y, which together fix its strategies.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Recipe {
+    kind: Kind,
+    criterion: Criterion,
+    y_columns: usize,
+    leaves: LeafLayout,
+}
+
+impl Recipe {
+    /// `classes` has the number of classes in each of the `y_columns`, if the kind takes classes.
+    pub fn new(
+        kind: Kind,
+        criterion: &str,
+        y_columns: usize,
+        classes: Option<Vec<usize>>,
+    ) -> Result<Self> {
+        let definition = kind.definition();
+        let criteria = definition.criteria.iter().map(|&known| (known.name, known));
+        let criterion = choose("criterion", criterion, criteria)?;
+        ensure!(
+            classes.is_none() || definition.takes_classes,
+            "n_classes needs the criterion \"gini\" or \"entropy\""
+        );
+        let classes = classes.unwrap_or_default();
+        ensure!(
+            classes.len() == y_columns || !definition.takes_classes,
+            "n_classes must have an entry for each output of y"
+        );
+        Ok(Self { kind, criterion, y_columns, leaves: (definition.leaves)(y_columns, classes) })
+    }
+
+    /// The kind of forest.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// The name of the criterion.
+    pub fn criterion(&self) -> &'static str {
+        self.criterion.name
+    }
+
+    /// The number of columns of y.
+    pub fn y_columns(&self) -> usize {
+        self.y_columns
+    }
+
+    /// What splits reduce.
+    pub fn rule(&self) -> Rule {
+        self.criterion.rule
+    }
+
+    /// How leaves are stored.
+    pub fn leaves(&self) -> &LeafLayout {
+        &self.leaves
+    }
+
+    /// What rows are scored on, unless `y` is not something that `n_rows` rows can learn.
+    pub fn labeller<'a>(&'a self, y: Targets<'a>, n_rows: usize) -> Result<Labeller<'a>> {
+        let (len, outputs, channels) = (y.len(), self.y_columns, self.leaves.channels());
+        ensure!(
+            outputs > 0 && channels <= MAX_CHANNELS,
+            "y must have 1 to {MAX_CHANNELS} outputs or classes, not {channels}"
+        );
+        ensure!(len == n_rows * outputs, "{len} targets for {n_rows} rows of {outputs} outputs");
+        (self.kind.definition().labeller)(self, y)
+    }
+
+    pub(crate) fn keeps_targets(&self) -> bool {
+        self.kind.definition().keeps_targets
+    }
+
+    pub(crate) fn scores_levels(&self) -> bool {
+        self.kind.definition().scores_levels
+    }
+
+    pub(crate) fn file_code(&self) -> u32 {
+        self.criterion.file_code
+    }
+
+    /// The recipe of the same trees once their leaves keep their targets, if a kind does that.
+    pub(crate) fn keeping_targets(&self) -> Option<Self> {
+        let suits = |kind: &Kind| {
+            kind.definition().keeps_targets && kind.definition().criteria.contains(&self.criterion)
+        };
+        Kind::ALL.into_iter().find(suits).map(|kind| Self { kind, ..self.clone() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_code_stands_for_one_criterion() {
+        for (kind, criterion) in Kind::criteria() {
+            assert_eq!(Kind::of_file_code(criterion.file_code), Some((kind, criterion.name)));
+        }
+    }
+}

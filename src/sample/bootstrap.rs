@@ -1,0 +1,209 @@
+//! The bootstrap: draws with replacement.
+//!
+//! Draws replay NumPy's `RandomState(seed).randint`, or `.choice` when weighted, so a tree
+//! gets the bag that scikit-learn would give it. What is drawn, a *unit*, is a row or a whole
+//! group of rows. Strata are drawn from one after another, each a fixed number of times.
+
+use super::ROW_LIMIT;
+use super::twister::{STATE_WORDS, Twister};
+use crate::error::ensure;
+use crate::grouping::Grouping;
+use crate::memory::{collect, reserve, zeroed};
+use crate::{Job, Result};
+
+/// What a bootstrap draws from.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Population<'a> {
+    /// The number of rows.
+    pub n_rows: usize,
+    /// Rows are drawn in proportion to these. Groups that have any weight are equally likely, and
+    /// their rows take their weights into the tree.
+    pub weights: Option<&'a [f64]>,
+    /// Each row's group, from 0. Groups are then drawn in place of rows.
+    pub groups: Option<&'a [u32]>,
+    /// The stratum, from 0, of each row, or of each group if there are groups.
+    pub strata: Option<&'a [u32]>,
+}
+
+/// Finds the row that a uniform number falls on, in constant time on average.
+#[derive(Clone, Debug, PartialEq)]
+struct Odds {
+    cumulative: Vec<f64>,
+    /// The first row that each of a power of two of equal slices of [0, 1) can fall on.
+    guide: Vec<u32>,
+}
+
+impl Odds {
+    fn new(weights: &[f64]) -> Result<Self> {
+        let total: f64 = weights.iter().sum();
+        let mut cumulative = zeroed(weights.len())?;
+        let mut sum = 0.0;
+        for (entry, weight) in cumulative.iter_mut().zip(weights) {
+            sum += weight / total;
+            *entry = sum;
+        }
+        cumulative.iter_mut().for_each(|entry| *entry /= sum);
+        let mut guide = zeroed(weights.len().next_power_of_two())?;
+        let (width, mut row) = (1.0 / guide.len() as f64, 0);
+        for (slice, first) in guide.iter_mut().enumerate() {
+            while cumulative[row] <= slice as f64 * width {
+                row += 1;
+            }
+            *first = row as u32;
+        }
+        Ok(Self { cumulative, guide })
+    }
+
+    #[inline(always)]
+    fn row(&self, uniform: f64) -> u32 {
+        let mut row = self.guide[(uniform * self.guide.len() as f64) as usize] as usize;
+        row += usize::from(self.cumulative[row] <= uniform);
+        while self.cumulative[row] <= uniform {
+            row += 1;
+        }
+        row as u32
+    }
+}
+
+/// The units of one stratum.
+#[derive(Clone, Debug, PartialEq)]
+struct Urn {
+    /// None if they are `0..len`.
+    units: Option<Vec<u32>>,
+    len: usize,
+    draws: usize,
+    odds: Option<Odds>,
+}
+
+impl Urn {
+    fn draw(&self, job: &Job, twister: &mut Twister, mut visit: impl FnMut(&[u32])) -> Result<()> {
+        let mask = self.len.next_power_of_two() as u32 - 1;
+        let mut remaining = self.draws;
+        while remaining > 0 {
+            job.check()?;
+            let mut drawn = crate::simd::dispatch!(job.simd(), _simd => twister.next_block());
+            let mut len = 0;
+            if let Some(odds) = &self.odds {
+                len = STATE_WORDS / 2;
+                for i in 0..len {
+                    let bits =
+                        i64::from(drawn[2 * i] >> 5) << 26 | i64::from(drawn[2 * i + 1] >> 6);
+                    drawn[i] = odds.row(bits as f64 / (1u64 << 53) as f64);
+                }
+            } else {
+                // Up to half the words are rejected, so a branch here would be a coin toss.
+                for i in 0..STATE_WORDS {
+                    let place = drawn[i] & mask;
+                    drawn[len] = place;
+                    len += usize::from((place as usize) < self.len);
+                }
+            }
+            let drawn = &mut drawn[..len.min(remaining)];
+            if let Some(units) = &self.units {
+                drawn.iter_mut().for_each(|place| *place = units[*place as usize]);
+            }
+            visit(drawn);
+            remaining -= drawn.len();
+        }
+        Ok(())
+    }
+}
+
+/// Rows that are drawn together.
+#[derive(Clone, Debug, PartialEq)]
+struct Groups {
+    of_row: Vec<u32>,
+    rows: Grouping,
+}
+
+impl Groups {
+    fn new(of_row: &[u32]) -> Result<Self> {
+        const GAPS: &str = "groups must be coded from 0, without gaps";
+        let of_row = collect(of_row.iter().copied())?;
+        let count = of_row.iter().max().map_or(0, |&last| last as usize + 1);
+        ensure!(count <= of_row.len(), "{GAPS}");
+        let rows = Grouping::new(count, of_row.iter().copied())?;
+        ensure!((0..count as u32).all(|group| !rows.of(group).is_empty()), "{GAPS}");
+        Ok(Self { of_row, rows })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Bootstrap {
+    usual_rows: usize,
+    urns: Vec<Urn>,
+    groups: Option<Groups>,
+}
+
+impl Bootstrap {
+    /// So many `draws` from each stratum of `population`, whose weights have been checked.
+    pub fn new(population: Population, draws: &[usize]) -> Result<Self> {
+        let Population { n_rows, weights, groups, strata } = population;
+        ensure!(groups.is_none_or(|groups| groups.len() == n_rows), "each row needs a group");
+        let groups = groups.map(Groups::new).transpose()?;
+        let n_units = groups.as_ref().map_or(n_rows, |groups| groups.rows.n_keys());
+        let total: u128 = draws.iter().map(|&draws| draws as u128).sum();
+        let usual_rows = total * n_rows as u128 / n_units as u128;
+        ensure!(
+            (1..=ROW_LIMIT as u128).contains(&usual_rows),
+            "max_samples must come to 1 to {ROW_LIMIT} draws per tree, not {usual_rows}"
+        );
+        let urns = match (strata, &groups, draws) {
+            (None, None, &[draws]) => {
+                let odds = weights.map(Odds::new).transpose()?;
+                vec![Urn { units: None, len: n_rows, draws, odds }]
+            }
+            _ => fill_urns(population, groups.as_ref(), n_units, draws)?,
+        };
+        Ok(Self { usual_rows: usual_rows as usize, urns, groups })
+    }
+
+    /// The rows that a tree draws, repeats included. With groups, it is an estimate.
+    pub fn usual_rows(&self) -> usize {
+        self.usual_rows
+    }
+
+    /// Each row's group, if whole groups are drawn.
+    pub fn groups(&self) -> Option<&[u32]> {
+        self.groups.as_ref().map(|groups| &groups.of_row[..])
+    }
+
+    /// Passes the rows of the tree with this seed to `visit` in draw order, a batch at a time.
+    pub fn replay(&self, job: &Job, seed: u32, mut visit: impl FnMut(&[u32])) -> Result<()> {
+        let mut twister = Twister::new(seed);
+        self.urns.iter().try_for_each(|urn| {
+            urn.draw(job, &mut twister, |units| match &self.groups {
+                None => visit(units),
+                Some(groups) => units.iter().for_each(|&group| visit(groups.rows.of(group))),
+            })
+        })
+    }
+}
+
+fn fill_urns(
+    Population { weights, strata, .. }: Population,
+    groups: Option<&Groups>,
+    n_units: usize,
+    draws: &[usize],
+) -> Result<Vec<Urn>> {
+    ensure!(strata.is_none_or(|all| all.len() == n_units), "each row or group needs a stratum");
+    let mut members = collect(draws.iter().map(|_| Vec::new()))?;
+    for unit in 0..n_units {
+        let stratum = strata.map_or(0, |strata| strata[unit] as usize);
+        ensure!(stratum < draws.len(), "there is no number of draws for stratum {stratum}");
+        let alone = [unit as u32];
+        let rows = groups.map_or(&alone[..], |groups| groups.rows.of(unit as u32));
+        if weights.is_none_or(|weights| rows.iter().any(|&row| weights[row as usize] > 0.0)) {
+            reserve(&mut members[stratum], 1)?;
+            members[stratum].push(unit as u32);
+        }
+    }
+    let weights = weights.filter(|_| groups.is_none());
+    let urn = |(units, &draws): (Vec<u32>, &usize)| {
+        ensure!(!units.is_empty(), "a stratum without rows or weight cannot be drawn from");
+        let odds = weights
+            .map(|weights| Odds::new(&collect(units.iter().map(|&row| weights[row as usize]))?));
+        Ok(Urn { len: units.len(), units: Some(units), draws, odds: odds.transpose()? })
+    };
+    members.into_iter().zip(draws).filter(|&(_, &draws)| draws > 0).map(urn).collect()
+}

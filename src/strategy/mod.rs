@@ -1,0 +1,14 @@
+//! The choices that the engine leaves to a kind of forest.
+//!
+//! A file in [`kinds`](crate::kinds) picks one of each. The rest of the engine asks these types what
+//! to do, and never which kind it serves. Every match on them lists all the variants, so a new one
+//! does not compile until each place that it concerns has been taught about it.
+
+mod labeller;
+mod leaves;
+mod rule;
+
+pub use labeller::Labeller;
+pub use leaves::LeafLayout;
+pub(crate) use leaves::WIDTH_LIMIT;
+pub use rule::Rule;
