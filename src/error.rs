@@ -9,7 +9,7 @@ pub enum Error {
     /// Data or a parameter that the caller must correct.
     #[error("{0}")]
     Invalid(String),
-    /// The same, at a known place in X.
+    /// Data that the caller must correct, at a known place in X.
     #[error("{0}")]
     InTable(Box<TableFault>),
     /// The system refused memory or threads.
@@ -20,8 +20,8 @@ pub enum Error {
     Cancelled,
 }
 
-/// What is wrong in X, and where. The place is kept apart from the words, so that a caller can name
-/// the column, or count the row from the start of a longer table.
+/// What is wrong in X, and where. The row and column are kept apart from the message, so that a
+/// caller can put in the column's name, or the row's number in a longer table.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TableFault {
     /// The message, with `{row}` and `{column}` standing for the place.

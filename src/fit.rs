@@ -1,4 +1,7 @@
 //! A whole fit, from a table as the caller holds it to a forest.
+//!
+//! [`fit`] checks its arguments, learns an [`Encoding`] if the columns need one, grows the trees,
+//! and fills their leaves with targets if the kind of forest keeps those.
 
 use std::sync::Arc;
 
@@ -15,7 +18,7 @@ use crate::sample::Sampler;
 use crate::strategy::Labeller;
 use crate::{Dataset, Job, Matrix, Result, Targets};
 
-/// Everything that a forest depends on, apart from its features.
+/// Everything that a forest depends on, apart from X.
 #[derive(Clone, Copy)]
 pub struct FitPlan<'a> {
     /// The kind of forest.
@@ -24,7 +27,7 @@ pub struct FitPlan<'a> {
     pub y: Targets<'a>,
     /// How each tree gets its rows.
     pub sampler: &'a Arc<Sampler>,
-    /// One for each tree.
+    /// A seed for each tree. It decides the tree's rows and the features that its nodes try.
     pub seeds: &'a [u32],
     /// How far trees grow.
     pub params: &'a Params,
@@ -75,7 +78,7 @@ struct Fit<'a> {
 }
 
 impl Fit<'_> {
-    /// The trees on `x`, which is the dataset encoded as `spec` says.
+    /// Grows the trees on `x`, which is the dataset encoded as `spec` says.
     fn grow(&self, x: &Matrix, spec: TableSpec, hiding: Option<&Hiding>) -> Result<Vec<Arc<Tree>>> {
         let Self { job, data, labeller, .. } = *self;
         let FitPlan { recipe, sampler, seeds, params, .. } = *self.plan;
@@ -90,8 +93,12 @@ impl Fit<'_> {
         })
     }
 
-    /// While trees grow, each step of the encoding is one column, in which a row has the score that
-    /// leaves out its own fold. Afterwards each tree is pointed at the scores of one fold.
+    /// Grows the forest on the columns that `encoding` makes.
+    ///
+    /// A cross-fitted target encoding has a column for each fold, but trees grow on a single
+    /// column, in which each row has the score that was learned without its own fold. New rows
+    /// belong to no fold. So afterwards each tree is rewritten to test one fold's column, and the
+    /// trees take the folds in turn.
     fn grow_encoded(&self, encoding: &Encoding, hiding: Option<Hiding>) -> Result<Forest> {
         let (job, x, plan, steps) = (self.job, self.data.x(), self.plan, encoding.steps());
         let rows = RowKind::Training { groups: plan.sampler.groups() };
@@ -131,7 +138,7 @@ impl Fit<'_> {
     }
 }
 
-/// The training column of a step that is more than a cast.
+/// The column that trees grow on, for a step of the encoding that does more than cast.
 struct StepValues {
     step: usize,
     values: Vec<f32>,

@@ -12,11 +12,12 @@ pub(crate) struct Grouping {
 }
 
 impl Grouping {
-    /// Sorts the positions in `keys`, which must be below `n_keys`, by counting.
+    /// Groups the positions in `keys` by a counting sort. Every key must be below `n_keys`.
     pub fn new(n_keys: usize, keys: impl ExactSizeIterator<Item = u32> + Clone) -> Result<Self> {
         ensure!(keys.len() <= u32::MAX as usize, "{} items are too many to index", keys.len());
-        // A key's count goes two places past the key, and the running sum turns the place before
-        // that into the key's start. Filling moves it on to the key's end, the next key's start.
+        // The count of key `k` goes to `starts[k + 2]`, so after the running sum `starts[k + 1]` is
+        // where that key starts. Filling advances it to the key's end, which is where key `k + 1`
+        // starts. That spares a second array of cursors.
         let (mut starts, mut positions) = (zeroed::<u32>(n_keys + 2)?, zeroed::<u32>(keys.len())?);
         keys.clone().for_each(|key| starts[key as usize + 2] += 1);
         (1..starts.len()).for_each(|key| starts[key] += starts[key - 1]);
@@ -32,6 +33,7 @@ impl Grouping {
         self.starts.len() - 2
     }
 
+    /// The positions that have `key`.
     #[inline]
     pub fn of(&self, key: u32) -> &[u32] {
         &self.positions[self.starts[key as usize] as usize..self.starts[key as usize + 1] as usize]

@@ -8,7 +8,8 @@ pub(crate) fn mix(word: u64) -> u64 {
     word ^ word >> 31
 }
 
-/// A hash of `word` that differs from place to place.
+/// A hash of `word` together with its position. A sum of such hashes depends on where each word
+/// stands, but not on the order in which they are added.
 #[inline]
 pub(crate) fn placed(place: usize, word: u64) -> u64 {
     mix(word ^ (place as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15))

@@ -83,7 +83,8 @@ impl Job {
                 wait()
             })
         } else {
-            // A pool would outlive the call, and who asks for one thread may be about to fork.
+            // A pool's threads would outlive the call, and a caller who asks for one thread may be
+            // about to fork. So this thread is joined before we return.
             thread::scope(|scope| {
                 let builder = thread::Builder::new().name("quickwood-0".into());
                 let worker = pool::start_threads(1, || builder.spawn_scoped(scope, work))?;
@@ -99,7 +100,7 @@ impl Job {
         self.progress.fetch_add(units, Relaxed);
     }
 
-    /// Long loops call this at least every few milliseconds.
+    /// Fails if the job was cancelled. Long loops call this at least every few milliseconds.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
         if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
@@ -157,7 +158,8 @@ impl Job {
 
     /// Runs `task` on each index below `count`, and hands the results to `collect` in order.
     ///
-    /// A result waits only for earlier ones, so few are held at a time.
+    /// A result is held only until all earlier ones are collected, so few are in memory at once.
+    /// The fixed order makes sums of floats the same on any number of threads.
     pub(crate) fn in_order<S, T: Send>(
         &self,
         count: usize,

@@ -1,8 +1,9 @@
 //! Exact random forests at histogram speed.
 //!
-//! [`fit`] is the place to start. It takes a [`Dataset`] and a recipe from [`kinds`], learns an
-//! [`encoding`] of the columns, has [`grow`] make a tree from each bag that a [`sample::Sampler`]
-//! draws, and returns a [`model`]. A [`Job`] gives each call its threads and a way to stop it.
+//! [`fit()`] is the place to start. It takes a [`Dataset`] and a recipe from [`kinds`], and learns
+//! an [`encoding`] of the columns. A [`sample::Sampler`] draws each tree's rows, its *bag*, and
+//! [`grow`] makes a tree from them. The result is a [`model`]. A [`Job`] gives each call its
+//! threads and a way to stop it.
 //!
 //! docs/architecture.md has a map of the modules and a glossary.
 

@@ -1,7 +1,8 @@
-//! Buffers whose size the input controls: one that is too large is an error, not an abort.
+//! Allocates buffers whose size depends on the input, so that running out of memory is an error.
 //!
-//! A small allocation cannot report its failure, and aborts the process. So under a cap on the
-//! address space (`ulimit -v`), a large one is refused unless it leaves some headroom for those.
+//! An ordinary Rust allocation aborts the process if it fails, and the many small ones cannot all
+//! be checked. So under a cap on the address space (`ulimit -v`), a large buffer is refused unless
+//! it leaves some *headroom* for the small ones.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -74,7 +75,8 @@ pub(crate) fn check_headroom<T>(len: usize) -> Result<()> {
     Ok(())
 }
 
-/// What the process may still map, if that is capped. This allocates nothing, so it works at the cap.
+/// The bytes that the process may still map, if its address space is capped. This allocates
+/// nothing, so it works even when the cap has been reached.
 #[cfg(target_os = "linux")]
 fn address_space_left() -> Option<usize> {
     use std::io::Read;
@@ -99,7 +101,7 @@ fn refusal<T>(len: usize) -> Error {
 
 /// The memory that a result may take, found out when first needed.
 ///
-/// Systems promise more than they have, so a successful allocation does not prove that it fits.
+/// Operating systems overcommit memory, so a successful allocation does not prove that it fits.
 #[derive(Default)]
 pub(crate) struct FreeMemory(OnceLock<u64>);
 
@@ -124,7 +126,8 @@ impl FreeMemory {
 
 /// Refuses `len` items for `purpose` if they exceed the free memory or a cap.
 ///
-/// Work that is made of too many allocations to check each asks first for a bound on their sum.
+/// Work that makes too many allocations to check each one calls this first, with an upper bound on
+/// their total.
 pub(crate) fn ensure_room<T>(len: usize, purpose: &str) -> Result<()> {
     FreeMemory::default().ensure(len.saturating_mul(size_of::<T>()), purpose)?;
     check_headroom::<T>(len)
@@ -142,7 +145,8 @@ fn free_bytes() -> u64 {
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, nothing);
         system.process(pid)?.cgroup_limits()
     });
-    // A group's `free_memory` counts cached files as used, though they give way.
+    // A cgroup's `free_memory` counts the file cache as used, although the kernel frees it on
+    // demand. So only the resident memory is subtracted from the limit.
     let group = own_group.or_else(|| system.cgroup_limits());
     let in_group = group.map_or(u64::MAX, |group| group.total_memory.saturating_sub(group.rss));
     (system.available_memory() + system.free_swap()).min(in_group)
@@ -150,8 +154,9 @@ fn free_bytes() -> u64 {
 
 /// How many tasks that each hold `bytes` may run at once on `threads` threads.
 ///
-/// That is all of them while they fit a gigabyte together. Otherwise it is eight, or one for every
-/// eight threads, and no more than fit half of the free memory.
+/// If a task on every thread fits in a gigabyte, every thread gets one. Otherwise the limit is
+/// `max(tasks that fit a gigabyte, 8, threads / 8)`, and no more tasks than fit in half of the free
+/// memory.
 pub(crate) fn tasks_in_flight(threads: usize, bytes: usize) -> usize {
     let small = (1 << 30) / bytes.max(1);
     if small >= threads {
@@ -161,7 +166,8 @@ pub(crate) fn tasks_in_flight(threads: usize, bytes: usize) -> usize {
     small.max(8).max(threads / 8).min(affordable)
 }
 
-/// Deep nodes read rows that lie far apart, and with small pages each read misses the TLB.
+/// Asks the kernel to back `buffer` with huge pages. The deep nodes of a tree read rows that lie
+/// far apart, and with small pages each such read misses the TLB.
 #[cfg(target_os = "linux")]
 fn prefer_huge_pages<T>(buffer: &mut [T]) {
     const HUGE_PAGE: usize = 2 << 20;

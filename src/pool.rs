@@ -21,7 +21,8 @@ const THREAD_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 struct IdlePools {
-    /// Each with the time at which it ends, the earliest first. All are of one size.
+    /// Each pool with the time at which it expires, the earliest first. All have the same number of
+    /// threads.
     pools: Vec<(ThreadPool, Instant)>,
     /// Whether a thread is running [`end_idle_pools`].
     has_timer: bool,

@@ -28,8 +28,9 @@ impl SimdLevel {
         levels.into_iter().filter_map(|(name, level)| level.map(|level| Self { name, level }))
     }
 
-    /// Runs an inlined `kernel` with this level's one-step bit operations, but without its
-    /// vectors, which the compiler would use to the kernel's harm.
+    /// Runs an inlined `kernel` with the bit manipulation instructions (BMI) of this level, but
+    /// without its vector instructions. Given those, the compiler vectorises such a kernel and
+    /// makes it slower.
     #[inline(never)]
     pub(crate) fn scalar<T>(self, kernel: impl FnOnce() -> T) -> T {
         #[cfg(target_arch = "x86_64")]
@@ -101,7 +102,8 @@ pub(crate) use dispatch;
 
 /// All ones if `flag` holds, and otherwise 0, for choosing between floats by their bits.
 ///
-/// It is hidden from the compiler, which would turn that choice into a branch.
+/// The value is hidden from the optimiser, which would otherwise turn the choice into a branch that
+/// the processor cannot predict.
 #[inline(always)]
 pub(crate) fn opaque_mask(flag: bool) -> u32 {
     std::hint::black_box(u32::from(flag).wrapping_neg())

@@ -1,4 +1,4 @@
-//! y as the caller gives it. Its kind of forest decides what it means.
+//! The targets, y, as the caller gives them. The kind of forest decides what they mean.
 
 use crate::hash::placed;
 use crate::{Error, Result};
@@ -42,7 +42,8 @@ impl<'a> Targets<'a> {
         }
     }
 
-    /// An integer that is the same for equal entries.
+    /// The entry at `place` as an integer that is equal for equal entries. Adding 0.0 turns -0.0
+    /// into 0.0.
     pub(crate) fn bits(self, place: usize) -> u64 {
         match self {
             Self::Values(values) => (values[place] + 0.0).to_bits(),

@@ -75,7 +75,8 @@ impl PyForest {
     /// The steps that make the columns which the trees test; None if X is only cast to float32.
     ///
     /// Each is a dict of its "source" feature, the "input" column of X that it reads, its "kind",
-    /// and the fields that docs/file-format.md gives for that kind. The steps' outputs stand side by side.
+    /// and the fields that docs/file-format.md gives for that kind. The steps' outputs stand side
+    /// by side.
     #[getter]
     fn encoding<'py>(&self, py: Python<'py>) -> PyResult<Option<Vec<Bound<'py, PyDict>>>> {
         self.model.encoding().map(|encoding| describe(py, encoding)).transpose()

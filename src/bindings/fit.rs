@@ -156,8 +156,8 @@ fn check_balancing(params: &Params, draws_rows: bool) -> Result<()> {
     Ok(())
 }
 
-/// Roughly the most nanoseconds that a tree takes: even one as deep as it has rows must stop on
-/// Ctrl-C.
+/// A rough upper bound on the nanoseconds that a tree takes. It assumes the deepest tree possible,
+/// so that no slow fit is taken for a short one and left deaf to Ctrl-C.
 fn tree_work(x: &Matrix, channels: usize, params: &Params) -> usize {
     // Ranking a column costs as much as searching it on this many levels, however few there are.
     const RANKING_LEVELS: usize = 32;

@@ -1,6 +1,7 @@
 //! The fitted model as a Python class. It never changes, so any number of threads can use it.
 //!
-//! Here are its parts and how forests are joined. Its other methods stand with their subjects.
+//! This file has its attributes, and the methods that select and join trees. Its other methods are
+//! in the files of their subjects, such as `fit` and `predict`.
 
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
@@ -14,11 +15,11 @@ use crate::model::{Forest, Tree, Voting};
 
 /// Fitted trees that predict together. Make one with `fit`, `load` or `from_bytes`.
 ///
-/// X is a two-dimensional NumPy array or a CSR or CSC matrix, of any real type and layout, in
-/// which NaN is a missing value. It may also be a tuple of arrays that stand side by side, where
-/// a column may be a pair of its values and a mask of the missing ones, or a `Dataset`.
-/// `n_jobs` is as in
-/// `thread_count`, and never changes a result.
+/// X is a two-dimensional NumPy array or a CSR or CSC matrix, of any real type and layout, in which
+/// NaN is a missing value. It may also be a `Dataset`, or a tuple of arrays that stand side by
+/// side, where a column may be a pair of its values and a mask of the missing ones.
+///
+/// `n_jobs` is as in `thread_count`, and never changes a result.
 #[pyclass(frozen, name = "Forest", module = "quickwood.core")]
 pub(super) struct PyForest {
     pub model: Forest,

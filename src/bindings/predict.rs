@@ -16,7 +16,8 @@ pub(super) type Encode = for<'a> fn(&'a Forest, Matrix<'a>) -> Result<Matrix<'a>
 /// Roughly the nanoseconds that so many rows take.
 type Work = fn(&Forest, usize) -> usize;
 
-/// Returns the array that `fill` writes: an entry of the shape `entry` for each row of `x`.
+/// Encodes `x`, and returns the array that `fill` writes for it, which has an entry of the shape
+/// `entry` for each row.
 pub(super) fn per_row<'py, T: numpy::Element + bytemuck::Zeroable>(
     model: &Forest,
     (x, encode): (&Bound<'py, PyAny>, Encode),
@@ -32,7 +33,8 @@ pub(super) fn per_row<'py, T: numpy::Element + bytemuck::Zeroable>(
     Ok(shaped(py, out, &shape))
 }
 
-/// The columns of a prediction. A single number per row has none, unless it is a probability.
+/// The length of the second axis of a prediction. None for a single regression output, whose
+/// predictions have one axis, as in scikit-learn.
 pub(super) fn prediction_width(model: &Forest) -> Option<usize> {
     let layout = model.leaf_layout();
     (layout.channels() > 1 || !layout.classes().is_empty()).then(|| layout.channels())

@@ -23,8 +23,8 @@ fn encoder(out_of_bag: bool) -> Encode {
 impl PyForest {
     /// The same regression trees, with their leaves' targets for `predict_quantiles`.
     ///
-    /// A fit with `kind="quantile"` has them already. X and y must be those of the fit. `bags` is its `Bootstrap` and seeds; without them every
-    /// tree has every row, with its `sample_weight`.
+    /// A fit with `kind="quantile"` has them already. X and y must be those of the fit. `bags` is
+    /// its `Bootstrap` and seeds; without them every tree has every row, with its `sample_weight`.
     #[pyo3(signature = (X, y, bags=None, sample_weight=None, n_jobs=None))]
     fn with_leaf_targets<'py>(
         &self,
@@ -60,10 +60,11 @@ impl PyForest {
         })
     }
 
-    /// Quantiles of the training targets that share each row's leaves: rows by outputs by quantiles.
+    /// Quantiles of the training targets in each row's leaves: rows by outputs by quantiles.
     ///
     /// With `out_of_bag`, X is the training table and each row has only the trees that left it out;
-    /// NaN if there are none. `bags`, a `Bootstrap` and seeds, asks the same of any forest.
+    /// NaN if there are none. A forest that does not know its bags can be given them as `bags`, a
+    /// `Bootstrap` and seeds, which implies `out_of_bag`.
     #[pyo3(signature = (X, quantiles, n_jobs=None, *, out_of_bag=false, bags=None))]
     fn predict_quantiles<'py>(
         &self,

@@ -7,9 +7,11 @@ use pyo3::prelude::*;
 use super::threads::thread_count;
 use crate::{Job, Result, SimdLevel};
 
-/// Work that takes fewer nanoseconds than waking a thread, or winning the GIL back, is worth.
+/// Work of fewer nanoseconds than this stays on the calling thread and keeps the GIL. Waking a
+/// thread, or winning the GIL back, would cost more than it saves.
 const BRIEF: usize = 100_000;
-/// Work that ends before anyone would wait on Ctrl-C, even if its estimate is far too low.
+/// Work of fewer nanoseconds than this is not watched for Ctrl-C. It ends before anyone would
+/// notice the delay, even if its estimate is far too low.
 const SHORT: usize = 10_000_000;
 
 /// How to run one call.

@@ -170,7 +170,8 @@ fn replay(job: &Job, sampler: &Sampler, seed: u32) -> Result<Vec<u32>> {
     Ok(rows)
 }
 
-/// scikit-learn draws its trees' seeds as a bootstrap draws rows, from the widest range.
+/// The trees' seeds for a `random_state`. scikit-learn draws them with `randint(2**31 - 1)`, which
+/// gives the same numbers as a bootstrap sample from that many rows.
 pub(super) fn seeds(random_state: u32, count: usize) -> Result<Vec<u32>> {
     super::limits::check_trees(count)?;
     if count == 0 {

@@ -1,11 +1,20 @@
 //! Finds rows that are copies of each other, as a careless join or oversampling makes them.
 //!
-//! A copy gives its row's target away, to a tree that drew it and to the score of its level. But
-//! where columns have few values, equal rows are ordinary, and new rows will equal them too. So
-//! rows that are equal in X and y are copies only if chance would not make them: if a table of as
-//! many rows, with each column drawn on its own, would hold that row less than [`CHANCE`] times.
-//! Columns that depend on each other beat those odds without any copying. The targets of equal
-//! rows give that away, or else the sizes of their sets do.
+//! A copy leaks its row's target: to a tree for which the row seems out of bag, and to the target
+//! encoding of its category. But where columns have few values, equal rows are ordinary, and new
+//! rows will equal them too. So a *set* of rows that are equal in X and y counts as copies only if
+//! chance is unlikely to have made it:
+//!
+//! ```text
+//! n_rows * (product over the columns of the share of rows with that value) < CHANCE
+//! ```
+//!
+//! The left side is how often the row would occur if each column were drawn independently. Columns
+//! that depend on each other make equal rows far more often than that, without any copying. Two
+//! signs show this: rows that are equal in X differ in y, or the sets have the uneven sizes of
+//! random draws.
+//!
+//! A table is *narrow* if its columns have so few values that chance explains the X of most sets.
 
 use std::cell::OnceCell;
 use std::iter::zip;
@@ -17,19 +26,22 @@ use crate::memory::{collect, reserve, zeroed};
 use crate::sample::check_row_count;
 use crate::{Job, Matrix, Result, Targets};
 
+/// A row is unlikely if independent columns would make it fewer than this many times.
 const CHANCE: f64 = 0.01;
 /// A column is continuous if at least this share of the rows hold a value that no other does.
 const CONTINUOUS: f64 = 0.25;
-/// Columns depend on each other if rows that are equal in X against the odds differ in y more than
-/// this share as often as any rows do. Copies never differ.
+/// Among rows that share an unlikely X, copies never differ in y. If such rows differ more than
+/// this share as often as unrelated rows would, the columns are taken to depend on each other.
 const DEPENDENT: f64 = 0.1;
-/// Most distinct rows of a discrete table occur at least this often, or twice if it is narrow.
+/// In a discrete table (see [`is_discrete`]), most distinct rows occur at least this often. In a
+/// narrow table, twice is enough.
 const OFTEN: usize = 5;
-/// Unless it is narrow, its repeated rows have this many each on average, which few joins reach.
+/// A discrete table that is not narrow must also have this many rows in its average set. Few joins
+/// repeat a row so often.
 const MEAN_REPEATS: usize = 10;
-/// A mode of the data has at least this many rows...
+/// A set is a mode of the data, and not copies, only if it has at least this many rows.
 const MODE_ROWS: usize = 10;
-/// ...and at most this many sets, itself included, are half as large or more.
+/// A mode must also stand out: at most this many sets, itself included, are half its size or more.
 const MODES: usize = 5;
 /// Values read at a time.
 const TILE: usize = 1 << 15;
@@ -43,6 +55,7 @@ struct EqualRows<'a> {
     same_x: usize,
 }
 
+/// A row, with the hashes of its features and of its targets.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Hashed {
     x: u64,
@@ -121,10 +134,12 @@ pub(super) fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Opt
     Ok(found.then_some(firsts))
 }
 
-/// Whether the table draws again and again on a short list of rows, as new rows then will.
+/// Whether the table is *discrete*: its rows look like random draws from a short list, so that new
+/// rows will repeat them too. Most distinct rows must occur at least `often` times.
 ///
-/// Joins make small sets, oversampling leaves most distinct rows single, and repeating a table
-/// makes sets of one size. Sets that each have their own target may be measurements, however large.
+/// Copying looks different. A join makes small sets, oversampling leaves most distinct rows single,
+/// and repeating a whole table makes sets of one size. And if most sets have a target that no other
+/// set has, they may be copied measurements, however large they are.
 fn is_discrete(sets: &[EqualRows], n_rows: usize, often: usize) -> Result<bool> {
     let sizes = || sets.iter().map(|set| set.rows.len());
     let singles = n_rows - sizes().sum::<usize>();
@@ -142,7 +157,8 @@ fn is_discrete(sets: &[EqualRows], n_rows: usize, often: usize) -> Result<bool> 
     Ok(uneven && 2 * own_targets < sets.len())
 }
 
-/// Leaves out the few rows that are far more frequent than the rest, such as that of an idle account.
+/// The sets other than *modes*: the few rows that are far more frequent than the rest, such as that
+/// of an idle account.
 fn without_modes<'a>(
     sets: &[EqualRows<'a>],
     y: &Outputs,
@@ -189,7 +205,7 @@ impl<'a> Outputs<'a> {
     }
 }
 
-/// Whether a column holds another whole number in every row.
+/// Whether a column holds a different whole number in every row, as a column of ids does.
 fn holds_ids(x: &Matrix, column: usize, values: &mut Vec<(u64, i16)>) -> Result<bool> {
     values.clear();
     // Most columns show within a few rows that they do not.
@@ -240,7 +256,8 @@ fn hash_rows(job: &Job, x: &Matrix, compared: &[bool]) -> Result<Vec<u64>> {
     Ok(hashes)
 }
 
-/// The rows whose hash is also another's, and a few more. This spares a sort of them all.
+/// The rows that share their hash with another row, and a few false positives. A filter of two bits
+/// a slot finds them, so that only they need sorting.
 fn repeated(hashes: &[u64]) -> Result<Vec<u32>> {
     // Each slot is a bit that is set by its first hash, and a bit that is set by its second.
     let mut words: Vec<[u32; 2]> = zeroed(hashes.len().next_power_of_two())?;
@@ -261,8 +278,10 @@ fn repeated(hashes: &[u64]) -> Result<Vec<u32>> {
     Ok(rows)
 }
 
-/// For each set, the logarithm of the product, over the columns, of the share of rows that hold
-/// its value. `read` lists the bits and the row of a column's cells, and may leave out zeros.
+/// For each set, the sum over the columns of `ln(share of the rows that have the set's value)`.
+/// That is the logarithm of the chance that independent columns make its row.
+///
+/// `read` lists a column's cells as their bits and their row, and may leave out zeros.
 fn log_shares(
     job: &Job,
     (n_rows, n_columns): (usize, usize),

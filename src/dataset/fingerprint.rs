@@ -27,7 +27,8 @@ fn term(value: f32, key: u32) -> u64 {
     u64::from(float_bits(value)) * u64::from(key)
 }
 
-/// What a value that keeps its precision adds to the whole. Again, zero adds nothing.
+/// What a value of a precise column, which is hashed without the cast to `f32`, adds to the hash of
+/// the table. Zero adds nothing here either.
 fn exact_term(value: Number, row: usize, column: usize) -> u64 {
     if value.nearest == 0.0 {
         return 0;
@@ -36,7 +37,7 @@ fn exact_term(value: Number, row: usize, column: usize) -> u64 {
     placed(row, placed(column, placed(value.rest as u16 as usize, bits)))
 }
 
-/// Hashes of places are added up, so any division of the work gives the same total.
+/// Adds up hashes. Addition ignores order, so any division of the work gives the same total.
 fn total(words: impl Iterator<Item = u64>) -> u64 {
     words.fold(0, u64::wrapping_add)
 }
@@ -57,7 +58,8 @@ fn hash_sparse(rows: &Sparse, precise: &[usize]) -> u64 {
 
 fn hash_dense(job: &Job, x: &Matrix, precise: &[usize]) -> Result<u64> {
     let keys: Vec<_> = (0..x.n_columns()).map(column_key).collect();
-    // Tiles are square where rows are long, to suit columns that are contiguous too.
+    // The table is read in rectangles. They are square if rows are long, so that reading is quick
+    // whether rows or columns are contiguous.
     let width = keys.len().clamp(1, 64);
     let height = TILE / width;
     let block_rows = (BLOCK_VALUES / keys.len().max(1)).max(1).next_multiple_of(height);

@@ -19,7 +19,7 @@ use crate::{Job, Matrix, Result, Targets};
 /// For each row, the first row that it is a copy of.
 type FirstCopies = Arc<Vec<u32>>;
 
-/// The latest answer to a question, kept with what it depended on.
+/// A cache of one entry: the latest answer to a question, with the key that it depended on.
 struct Latest<K, V>(Mutex<Option<(K, V)>>);
 
 impl<K, V> Default for Latest<K, V> {
@@ -50,19 +50,19 @@ impl<K: PartialEq, V: Clone> Latest<K, V> {
 #[derive(Default)]
 pub struct Findings {
     snapshot: Latest<(), Snapshot>,
-    /// By the columns that keep their precision.
+    /// Keyed by the columns that keep their precision.
     features_hash: Latest<Vec<usize>, u64>,
-    /// By the columns that hold categories.
+    /// Keyed by the columns that hold categories.
     precise_steps: Latest<Vec<usize>, Vec<Step>>,
-    /// By whether y holds classes, its length and its hash.
+    /// Keyed by whether y holds classes, its length and its hash.
     copies: Latest<(bool, usize, u64), Option<FirstCopies>>,
     tables: Arc<RankedTables>,
 }
 
 /// The features that forests are fitted on. Fits that share one rank its columns only once.
 ///
-/// The values are borrowed, so another thread could write to them. A fit refuses to finish if they
-/// differ from what they were when the dataset was first watched.
+/// The values are borrowed, so another thread could write to them. The dataset therefore takes a
+/// checksum before its first fit, and a fit fails if the values no longer match it.
 #[derive(Clone)]
 pub struct Dataset<'a> {
     x: Matrix<'a>,
@@ -88,7 +88,7 @@ impl<'a> Dataset<'a> {
         &self.x
     }
 
-    /// What the table held when this was first called.
+    /// A snapshot of the table, taken the first time that this was called.
     pub(crate) fn watch(&self, job: &Job) -> Result<Snapshot> {
         self.findings.snapshot.get((), || Snapshot::new(job, &self.x))
     }
@@ -103,8 +103,8 @@ impl<'a> Dataset<'a> {
         self.findings.features_hash.get(precise.to_vec(), || hash_features(job, &self.x, precise))
     }
 
-    /// For each row, the first of the rows that are copies of each other with it, or else the row
-    /// itself. None if the table has no copies.
+    /// For each row, the first row that it is a copy of, or else the row itself. None if the table
+    /// has no copies.
     ///
     /// Features count as cast to `f32`. Columns of row ids are ignored, since copies often get
     /// their own.

@@ -1,4 +1,7 @@
 //! Keeps the ranked form of a table from one fit to the next.
+//!
+//! The search for the best cut works on each value's *rank* within its column. Finding the ranks
+//! takes a sort of every column, and does not depend on y.
 
 use std::sync::Arc;
 
@@ -16,8 +19,9 @@ pub(super) struct RankedTables {
 impl Dataset<'_> {
     /// Calls `grow` with the ranked form of `x`, which is this table encoded as `spec` says.
     ///
-    /// Only the columns that differ from those of the last fit are ranked, such as the scores of a
-    /// category under another target. If `grow` changes the table, it must undo that or fail.
+    /// Only the columns that differ from those of the last fit are ranked again, such as a
+    /// category's target encoding under a new y. `grow` may change the table, but must restore it
+    /// before it returns `Ok`.
     pub(crate) fn with_ranks<T>(
         &self,
         job: &Job,
@@ -34,7 +38,8 @@ impl Dataset<'_> {
             Some((known, table)) if known == spec => table,
             earlier => Arc::new(SearchTable::new(job, x, &spec, earlier)?),
         };
-        // Other fits may share the table at once, unless this one is going to hide levels in it.
+        // Fits on other threads may use the table from now on, unless this fit is going to write to
+        // it in order to hide levels.
         if !spec.hides_levels() {
             *kept.slot() = Some((spec.clone(), Arc::clone(&table)));
         }

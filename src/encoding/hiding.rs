@@ -1,8 +1,9 @@
 //! Which levels are hidden from which trees, so that they learn what to do with an unseen one.
 //!
-//! A tree prefers a level to any other column that tells the same story, and would be lost when the
-//! level is new. So while it grows, some rows have NaN in place of their level. An unseen level is
-//! NaN too, and follows those rows to splits on the other columns.
+//! A tree may rely on a category and ignore other columns that carry the same information. It then
+//! has nothing to go on when it meets a new level. So while it grows, some rows have their level
+//! *hidden*: it is replaced by NaN, much as in dropout. An unseen level is encoded as NaN too, and
+//! so follows those rows to splits on the other columns.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -23,15 +24,17 @@ pub(crate) struct HiddenLevels(Vec<u8>);
 impl HiddenLevels {
     /// Hides each row with about its `chance` in any one set.
     ///
-    /// Levels are new one column at a time, or in several at once. So half of the hidden rows are
-    /// drawn with a seed of the category's own, and half with one that all categories share.
+    /// A new row may have an unseen level in one column, or in several at once. To teach both
+    /// cases, half of the hidden rows are drawn with the category's own seed, and half with a seed
+    /// that all categories share.
     pub fn draw(n_rows: usize, seeds: [u64; 2], chance: impl Fn(usize) -> f64) -> Result<Self> {
         let mut rows: Vec<u8> = zeroed(n_rows)?;
         for (row, sets) in rows.iter_mut().enumerate() {
             let half = (chance(row) / 2.0 * f64::from(u32::MAX)) as u32;
             let lots = seeds.map(|seed| placed(row, seed) as u32);
             for set in 0..SETS as u32 {
-                // Each set starts at another point of one circle, so that the sets seldom share rows.
+                // A row's lot is a point on a circle, and each set hides an arc of it. The arcs
+                // start evenly apart, so that the sets seldom share rows.
                 let [a, b] = lots.map(|lot| lot.wrapping_sub(u32::MAX / SETS as u32 * set));
                 *sets |= u8::from(a.min(b) < half) << set;
             }

@@ -1,9 +1,14 @@
-//! How the caller's columns, the sources, become the `f32` columns that trees test.
+//! How the caller's columns, the *sources*, become the `f32` columns that trees test.
 //!
-//! An encoding is a list of steps, each a source and a transform. Their outputs, side by side,
-//! are the encoded columns. A table of ordinary numbers needs none.
+//! An encoding is a list of *steps*, each of which applies a transform to a source. Their outputs,
+//! side by side, are the *encoded columns*. A table of ordinary numbers needs no encoding.
+//! Categories need one, and so do numbers that a cast to `f32` would merge, such as timestamps.
 //!
-//! A source can be both a number and a category. Its number stands in its own place, and the codes
+//! The values of a category are its *levels*, and X holds an integer *code* for each. A category
+//! can have two steps, or *views*: its levels in a random order, and their target encoding, which
+//! gives each level a *score*.
+//!
+//! A source can be both a number and a category. Its number stands in its own column, and the codes
 //! of its levels in a *companion*: a further column of X, after all the sources.
 
 mod hiding;
@@ -20,12 +25,13 @@ pub use view::RowKind;
 use crate::Result;
 use crate::error::ensure;
 
-/// The types in which a source keeps what distinguished its training values.
+/// The types that a source may come in at prediction. A coarser type would merge values that the
+/// trees tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Precision {
-    /// All of them.
+    /// Any type.
     Any,
-    /// All but `f32`.
+    /// Any type but `f32`.
     Double,
     /// Integer types, and `f64` where it holds every integer.
     Integer,
@@ -55,7 +61,8 @@ impl Step {
     }
 }
 
-/// Steps, of which the first `n_sources` take the sources in order and make one column each.
+/// A list of steps. The first `n_sources` take the sources in order and make one column each, so
+/// that a source keeps its position. Any further views follow them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Encoding {
     n_sources: usize,

@@ -9,7 +9,8 @@ use crate::hash::{mix, placed};
 use crate::matrix::Number;
 use crate::memory::{ensure_room, zeroed};
 
-/// The scores of a rare level: each leaves out one fold of the training rows.
+/// The folds for cross-fitting a target encoding. A rare level has a score for each fold, learned
+/// from the training rows outside that fold.
 pub const FOLDS: usize = 5;
 
 /// A function from a source's value to one encoded value, or to one per fold.
@@ -19,9 +20,9 @@ pub enum Transform {
     Cast,
     /// A change of origin and unit, and then the nearest `f32`.
     Shift(Shift),
-    /// A search among cuts, in the source's own precision.
+    /// A step function, whose cuts are compared in the source's own precision.
     Stairs(Arc<Stairs>),
-    /// A table, read by a level's code.
+    /// A lookup table, indexed by a level's code.
     Levels(Arc<Levels>),
 }
 
@@ -120,10 +121,12 @@ impl Shift {
     }
 }
 
-/// A rising step function: a value with `i` cuts below it becomes `heights[i]`.
+/// A rising step function: a value with `i` cuts below it becomes `heights[i]`. It keeps values
+/// apart where no [`Shift`] can.
 ///
-/// Each height is that of the greatest training value on its stair. So leaving out the cuts that
-/// no tree uses changes no comparison, and neither does putting them back.
+/// At first, every distinct training value has a stair of its own. After the fit, the cuts that no
+/// tree uses are dropped, and each merged stair keeps the greatest of its heights. That changes no
+/// comparison in any tree, and neither does putting cuts back when forests are joined.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stairs {
     /// Rising.
@@ -165,13 +168,14 @@ pub struct Levels {
     pub codes: Option<Vec<u32>>,
     /// The row of a missing value, then those of the codes.
     pub values: Vec<f32>,
-    /// For any other code.
+    /// The value for any code that has no row.
     pub unseen: f32,
     /// Deals the training rows into folds.
     pub seed: u32,
 }
 
-/// A level that stands for every value which its forest has no other level for.
+/// A catch-all level, such as "other", which stands for every value that its forest has no level
+/// for.
 #[derive(Clone, Copy, Debug)]
 pub struct Pool {
     /// Its code among the new ones.
@@ -191,7 +195,8 @@ impl PartialEq for Levels {
     }
 }
 
-/// The row of a code in a table of levels. NaN and -1 are missing; what is no code has no row.
+/// The *slot* of a code, which is its row in a table of levels: 0 for a missing value (NaN or -1),
+/// and otherwise `code + 1`. None if the number is not a code.
 #[inline(always)]
 pub(crate) fn level_slot(code: f64) -> Option<usize> {
     let slot = (code + 1.0) as u32;
@@ -199,7 +204,8 @@ pub(crate) fn level_slot(code: f64) -> Option<usize> {
 }
 
 impl Levels {
-    /// A table that is read by code is quicker than a list, and may have this many times its rows.
+    /// Indexing by code is quicker than searching a list of codes. So a table is padded with rows
+    /// for the unknown codes, unless that makes it more than this many times as long.
     const MOST_PADDING: usize = 8;
 
     #[inline(always)]

@@ -14,13 +14,14 @@ pub enum RowKind<'a> {
     New,
     /// The training table. All scores of a row are the one that leaves out its own fold.
     Training {
-        /// Those of the fit, one per row.
+        /// Each row's group, as in the fit. The rows of a group share a fold.
         groups: Option<&'a [u32]>,
     },
 }
 
 impl Step {
-    /// Writes one of the step's columns, for `rows` of `x`, to every `stride`th of `out`.
+    /// Writes the step's column number `offset`, for `rows` of `x`, to every `stride`th entry of
+    /// `out`.
     pub(crate) fn read(
         &self,
         (x, kind): (&Matrix, RowKind),
@@ -114,7 +115,8 @@ impl Encoding {
         ))
     }
 
-    /// Visits only the stored values, and the few steps that move zero.
+    /// Encodes sparse rows. It visits only their stored values, and the few steps that are further
+    /// views or that turn zero into something else.
     fn encode_sparse(&self, rows: &Sparse) -> Result<Sparse> {
         let moves_zero = |step: &Step| step.transform.apply(0.0.into(), 0) != 0.0;
         let keeps_place: Vec<_> =

@@ -1,6 +1,7 @@
 //! What a forest's predictions rest on: SHAP values, out-of-bag importances and proximities.
 //!
-//! Tables come in encoded, and results are reported for the source columns.
+//! These functions take encoded tables, but report their results for the *sources*: the caller's
+//! features before any [encoding](crate::encoding).
 
 mod importance;
 mod proximity;

@@ -1,4 +1,5 @@
-//! Breiman's forest for classes. A leaf holds the share of each class among its rows.
+//! The classification forest of Breiman (2001). A leaf holds the share of each class among its
+//! rows.
 
 use super::{Criterion, Definition, Recipe};
 use crate::error::ensure;

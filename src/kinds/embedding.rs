@@ -1,4 +1,5 @@
-//! Totally random trees, whose leaves describe a row.
+//! Totally random trees (Geurts, Ernst and Wehenkel, 2006). The leaves that a row reaches serve as
+//! its features.
 //!
 //! As in scikit-learn, they are regression trees on a y of noise, each node of which tries one
 //! random cut. Nothing may be learned from that noise, so categories keep a random order. Once

@@ -13,7 +13,7 @@ use crate::error::{choose, ensure};
 use crate::strategy::{Labeller, LeafLayout, Rule};
 use crate::{Result, Targets};
 
-/// A row keeps its class in 16 bits.
+/// The most classes or outputs in a fit. While a tree grows, a row keeps its class in 16 bits.
 const MAX_CHANNELS: usize = 1 << 16;
 
 /// What a forest is for.
@@ -36,13 +36,14 @@ struct Definition {
     criteria: &'static [Criterion],
     /// Whether y holds class codes, and not numbers.
     takes_classes: bool,
-    /// The leaves, for a y with so many columns and, if it has them, so many classes in each.
+    /// Makes the leaf layout from the number of columns of y and the number of classes in each. The
+    /// second is empty if the kind takes no classes.
     leaves: fn(usize, Vec<usize>) -> LeafLayout,
-    /// Refuses values of y that the kind cannot learn, or says what rows are scored on.
+    /// Says what rows are scored on, or fails if y has values that the kind cannot learn.
     labeller: for<'a> fn(&'a Recipe, Targets<'a>) -> Result<Labeller<'a>>,
     /// Whether each leaf also keeps the targets of its rows.
     keeps_targets: bool,
-    /// Whether the levels of a category may be ordered by their labels.
+    /// Whether categorical columns get a target encoding, which orders their levels by the labels.
     scores_levels: bool,
 }
 
@@ -56,7 +57,8 @@ struct Criterion {
 }
 
 impl Kind {
-    /// Where kinds share a criterion, the earlier one is meant unless another is named.
+    /// Every kind; a new one must be added here too. Where kinds share a criterion, that criterion
+    /// alone stands for the earliest of them.
     const ALL: [Self; 4] =
         [Self::Classification, Self::Regression, Self::Quantile, Self::Embedding];
 
@@ -160,7 +162,7 @@ impl Recipe {
         &self.leaves
     }
 
-    /// What rows are scored on, unless `y` is not something that `n_rows` rows can learn.
+    /// What rows are scored on. Fails if `y` does not have `n_rows` rows that this kind can learn.
     pub fn labeller<'a>(&'a self, y: Targets<'a>, n_rows: usize) -> Result<Labeller<'a>> {
         let (len, outputs, channels) = (y.len(), self.y_columns, self.leaves.channels());
         ensure!(
@@ -183,7 +185,8 @@ impl Recipe {
         self.criterion.file_code
     }
 
-    /// The recipe of the same trees once their leaves keep their targets, if a kind does that.
+    /// The recipe that describes these trees once their leaves keep their targets, as a regression
+    /// forest then becomes a quantile forest. None if no such kind has this criterion.
     pub(crate) fn keeping_targets(&self) -> Option<Self> {
         let suits = |kind: &Kind| {
             kind.definition().keeps_targets && kind.definition().criteria.contains(&self.criterion)

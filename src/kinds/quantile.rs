@@ -1,5 +1,5 @@
-//! Meinshausen's quantile regression forest: regression trees whose leaves keep their rows'
-//! targets, so that the forest can predict a whole distribution.
+//! The quantile regression forest of Meinshausen (2006): regression trees whose leaves keep their
+//! rows' targets, so that the forest can predict a whole distribution.
 
 use super::{Definition, regression};
 

@@ -1,4 +1,4 @@
-//! Breiman's forest for numbers. A leaf holds the mean of its rows, or their median.
+//! The regression forest of Breiman (2001). A leaf holds the mean of its rows, or their median.
 
 use super::{Criterion, Definition, Recipe};
 use crate::error::ensure;

@@ -1,7 +1,7 @@
 //! Borrowed input, in whatever type and layout the caller holds it.
 //!
-//! Trees compare `f32` only, so reads cast, except those for an encoding.
-//! Nothing here copies dense input.
+//! Trees compare only `f32` values, so most reads cast to that type. An encoding needs the exact
+//! values, and reads them as [`Number`]s. Nothing here copies dense input.
 
 mod number;
 mod sparse;
@@ -33,9 +33,9 @@ pub struct Matrix<'a> {
     /// The first column of each block, then the number of columns.
     starts: Vec<usize>,
     n_rows: usize,
-    /// Present in place of any blocks.
+    /// The values of a sparse matrix, which has no blocks.
     sparse: Option<Arc<Sparse>>,
-    /// Likewise.
+    /// The values of a view of another table, which has no blocks either.
     computed: Option<Arc<dyn Computed + 'a>>,
 }
 
@@ -82,8 +82,10 @@ impl<'a> Matrix<'a> {
         Self { sparse: Some(rows.into()), ..Self::without_blocks(shape) }
     }
 
-    /// The matrix as trees without an encoding see it. A sparse one stores values that are too
-    /// small for an `f32` only in case an encoding needs them.
+    /// The matrix as trees without an encoding see it.
+    ///
+    /// A sparse matrix keeps the values that are too small for an `f32`, in case an encoding needs
+    /// them. Here they become zeros, as they do in a dense one.
     pub(crate) fn cast(self) -> Result<Self> {
         self.check_stored()?;
         let lines = self.sparse().map(Sparse::without_underflows).transpose()?.flatten();
@@ -221,7 +223,8 @@ pub(crate) fn infinity_error(row: usize, column: usize) -> Error {
     Error::in_table(Some(row), column, template.into())
 }
 
-/// An integer that sorts as `value` does, with both zeros equal. NaN has no place in the order.
+/// The *ordered key* of `value`: an integer that sorts as the float does, with both zeros equal.
+/// NaN has no place in the order.
 #[inline(always)]
 pub(crate) fn ordered_key(value: f32) -> u32 {
     let bits = (value + 0.0).to_bits();

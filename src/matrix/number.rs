@@ -8,7 +8,7 @@ const EXACT_INTEGERS: f64 = (1u64 << 53) as f64;
 pub struct Number {
     /// The nearest `f64`.
     pub nearest: f64,
-    /// What that misses of a large integer.
+    /// The value minus `nearest`. It is 0 except for integers beyond 2^53.
     pub rest: i16,
 }
 
@@ -41,7 +41,7 @@ impl Number {
         self.is_integer().then(|| self.nearest as i128 + i128::from(self.rest))
     }
 
-    /// A number about midway to `above`, not below this one and below that one.
+    /// A number about midway between this one and `above`, with `self <= result < above`.
     pub(crate) fn towards(self, above: Self) -> Self {
         if (self.is_past_exact_integers() || above.is_past_exact_integers())
             && let (Some(low), Some(high)) = (self.to_integer(), above.to_integer())

@@ -1,6 +1,7 @@
 //! Sparse input, as a checked copy of its non-zero values by rows.
 //!
-//! Indices steer every later read, so they are not left where another thread could change them.
+//! It is a copy because the indices decide where later reads go: once they are checked, no other
+//! thread must be able to change them. A *line* is a row of a CSR matrix, or a column of a CSC one.
 
 use std::ops::Range;
 
@@ -84,7 +85,8 @@ impl<I: Copy + Into<i64>> Compressed<'_, I> {
     }
 }
 
-/// Whether the indices rise within every line: whether all their falls are between lines.
+/// Whether the indices rise within every line. They do if the whole array fails to rise only where
+/// a new line starts, so it is enough to compare two counts.
 fn rise(starts: &[usize], indices: &[u32]) -> bool {
     let falls = indices.windows(2).filter(|pair| pair[0] >= pair[1]).count();
     let firsts = starts.windows(2).filter(|span| 0 < span[0] && span[0] < span[1]);
@@ -117,8 +119,10 @@ pub(crate) struct Originals {
 }
 
 impl Originals {
-    /// The non-zero numbers of `data`, unless `values` are just the same. A value too small for
-    /// an `f32` becomes the least there is, so that it stays stored.
+    /// The exact non-zero numbers of `data`, or None if the cast to `values` changed none of them.
+    ///
+    /// A value that was cast to 0 is set to the smallest `f32` of its sign, so that it is not
+    /// dropped with the true zeros.
     fn new(data: Strided, values: &mut [f32]) -> Result<Option<Self>> {
         if data.dtype == Dtype::F32 || data.dtype.size() < 4 {
             return Ok(None);
@@ -302,9 +306,10 @@ impl Sparse {
         indices.binary_search(&(index as u32)).map_or(0.0, |place| values[place])
     }
 
-    /// Columns for rows, or rows for columns.
+    /// The transpose, without the values from before the cast.
     pub fn transposed(&self) -> Result<Self> {
-        // Shifted by one, so that filling the lines leaves each start in its place.
+        // A counting sort. `starts[line + 1]` is the cursor of `line` while it is filled, and so
+        // ends up as the start of the next line.
         let mut starts: Vec<usize> = zeroed(self.width + 2)?;
         self.indices.iter().for_each(|&index| starts[index as usize + 2] += 1);
         (1..starts.len()).for_each(|line| starts[line] += starts[line - 1]);

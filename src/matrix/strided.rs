@@ -186,7 +186,8 @@ impl<'a> Strided<'a> {
         out: &mut [f32],
         steps: [usize; 2],
     ) {
-        // Tiles keep the side that is walked against its grain in the first-level cache.
+        // Where the source is not contiguous along the inner loop, it is copied in strips of this
+        // many elements. A strip's cache lines are then still there for the next line.
         const TILE: usize = 256;
         let ranges = [rows, columns];
         let inner =

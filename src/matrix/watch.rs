@@ -54,8 +54,8 @@ fn ensure_unchanged(is_unchanged: bool) -> Result<()> {
 impl Matrix<'_> {
     /// A hash of the borrowed bytes. A sparse matrix is a copy, and has none.
     ///
-    /// Unlike a [`fingerprint`](crate::Dataset::fingerprint), it converts nothing and misses no low bits,
-    /// but it depends on the types and the layout.
+    /// Unlike a [`fingerprint`](crate::Dataset::fingerprint), it converts nothing and misses no low
+    /// bits, but it depends on the types and the layout.
     fn checksum(&self, job: &Job) -> Result<u64> {
         let blocks = self.blocks.iter().filter(|block| !block.shape.contains(&0));
         let parts: Vec<_> =

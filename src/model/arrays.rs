@@ -28,7 +28,8 @@ pub struct NodeArrays {
     pub weighted_n_node_samples: Vec<f64>,
     /// 1 where NaN goes left.
     pub missing_go_to_left: Vec<u8>,
-    /// Nodes by outputs by the most classes of any output, or by 1 in regression.
+    /// The predictions, of shape `[nodes, outputs, classes]`. The last is the most classes that any
+    /// output has, or 1 in regression.
     pub value: Vec<f64>,
 }
 
@@ -50,7 +51,9 @@ fn value_places(layout: &LeafLayout) -> (usize, impl Iterator<Item = usize> + Cl
 #[inline]
 pub(crate) fn round_down(threshold: f64) -> f32 {
     let nearest = threshold as f32;
-    // One step towards zero, or away from it if negative; a branch would be a coin toss.
+    // If the cast rounded up, go down to the previous `f32`: subtract 1 from the bits of a positive
+    // number, or add 1 to those of a negative one. The cast rounds up half the time, so a branch
+    // could not be predicted.
     let step = (nearest.to_bits() as i32 >> 31 | 1) * i32::from(f64::from(nearest) > threshold);
     f32::from_bits(nearest.to_bits().wrapping_sub(step as u32))
 }
@@ -121,7 +124,7 @@ impl NodeArrays {
         }
     }
 
-    /// The nodes, each with its id as its summary.
+    /// The nodes in the order of a draft. Each one's summary is its id in these arrays.
     fn nodes(&self, numbering: Numbering) -> Result<Vec<DraftNode>> {
         let n_nodes = self.left_child.len();
         let mut nodes = vec![DraftNode::leaf(0); n_nodes];

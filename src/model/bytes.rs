@@ -1,4 +1,5 @@
-//! Little-endian numbers and variable-length integers, in files and in a tree's cold statistics.
+//! Little-endian numbers and variable-length integers (LEB128), as used in model files and in a
+//! tree's packed [`Cover`]s.
 
 use crate::error::ensure;
 use crate::{Error, Result};
@@ -9,7 +10,7 @@ pub(super) fn malformed(what: &str) -> Error {
     Error::Invalid(format!("the model is malformed: {what}"))
 }
 
-/// Blames the file for what a validator has refused.
+/// Rewords a validator's error, to say that the file is at fault and not the caller.
 pub(super) fn as_malformed(error: Error) -> Error {
     if let Error::Invalid(cause) = &error { malformed(cause) } else { error }
 }
@@ -78,7 +79,11 @@ pub(super) fn narrow(value: u64) -> Result<u32> {
     value.try_into().map_err(|_| malformed("an integer is too large"))
 }
 
-/// A summary without its prediction. Most take one byte.
+/// The statistics of a node's training rows, other than what they predict.
+///
+/// Packed, a cover starts with the varint `rows << 5 | code << 1 | impure`. The weight follows only
+/// if `code` cannot express it, and the impurity only if it is not 0. So most leaves of a fully
+/// grown tree take one byte.
 #[derive(Clone, Copy)]
 pub(super) struct Cover {
     pub rows: u32,
@@ -89,8 +94,9 @@ pub(super) struct Cover {
 impl Cover {
     /// More than any packed cover takes.
     pub const MAX_BYTES: usize = 32;
-    /// Codes below this are the weight less the rows.
+    /// The code for a weight that follows as a varint. A lower code means `weight = rows + code`.
     const WHOLE_WEIGHT: u64 = 14;
+    /// The code for a weight that follows as an `f64`.
     const REAL_WEIGHT: u64 = 15;
 
     #[inline]

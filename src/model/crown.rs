@@ -1,9 +1,12 @@
-//! The busiest splits at the top of a tree, which prediction tests all at once.
+//! A tree's *crown*: the splits at its top that the most training rows pass. Prediction tests them
+//! all at once, as QuickScorer (Lucchese et al., 2015) does for a whole tree.
 //!
-//! The nodes just below them are the crown's *exits*, numbered from the left. A row that would
-//! go right at a split cannot leave by an exit under its left child. That holds whether or not
-//! the row gets to the split, so the tests do not depend on each other, and the row leaves by
-//! the first exit that none of them has closed.
+//! The crown's splits are its *gates*. The nodes just below them are its *exits*, numbered from the
+//! left. A row starts with every exit open. Each gate at which the row would go right closes the
+//! exits under its left child, and the row leaves by the first exit that is still open.
+//!
+//! That is right even for gates that the row never reaches. So the tests do not depend on each
+//! other, and can be made in any order and for many rows at a time.
 
 use std::hint::select_unpredictable;
 
@@ -13,13 +16,15 @@ use crate::Result;
 use crate::matrix::ordered_key;
 use crate::memory::zeroed;
 
-/// Each exit is a bit of a `u32`. Twice as many save about as much walking as they cost.
+/// The most exits: each is a bit of a `u32`. With 64, the added tests would cost about as much as
+/// the steps that they save.
 const EXITS: usize = 32;
 
 /// A split of the crown.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Gate {
-    /// The position of a split, and what it compares.
+    /// The split's position in the tree. `slot` and `key` are what it compares: see
+    /// [`super::nodes`].
     node: u32,
     pub slot: u32,
     pub key: u32,
@@ -34,7 +39,10 @@ impl Gate {
     }
 }
 
-/// Row counts steer only which splits are gates and when walks are packed, never where one ends.
+/// The gates and exits of one tree.
+///
+/// The counts of training rows choose the gates and tune the walk. They affect only speed, so wrong
+/// counts in a model file cannot change a prediction.
 #[derive(Clone, Debug)]
 pub(crate) struct Crown {
     pub gates: Box<[Gate]>,
@@ -42,7 +50,7 @@ pub(crate) struct Crown {
     pub exits: Box<[u32]>,
     /// The mean number of steps from an exit to the leaf, over the training rows.
     pub usual_steps: u32,
-    /// No walk from an exit takes more.
+    /// The most steps from an exit to a leaf.
     pub most_steps: u32,
 }
 
@@ -59,8 +67,9 @@ impl Crown {
     /// The crown of a validated draft, with the given depth and mean depth of its rows.
     pub(super) fn new(draft: &Draft, slots: Slots, depth: u32, mean_depth: f64) -> Result<Self> {
         let (nodes, rows) = (&draft.nodes, rows_by_node(draft)?);
-        // The split with the most rows becomes the next gate. Its claim is those rows above its
-        // place among the members, so that one maximum finds both. Leaves and gates claim 0.
+        // The crown grows from the root, and the split with the most rows becomes the next gate. A
+        // member's claim is `(rows + 1) << 8 | member`, so the greatest claim also says whose it
+        // is. Leaves, and members that are gates already, claim 0.
         let claim = |member: usize, node: u32| {
             let claim = (u64::from(rows[node as usize]) + 1) << 8 | member as u64;
             select_unpredictable(nodes[node as usize].is_leaf(), 0, claim)
@@ -112,7 +121,8 @@ impl Crown {
     }
 }
 
-/// The training rows under each node. Leaves and splits alternate at random, so it does not branch.
+/// The number of training rows under each node. Leaves and splits alternate unpredictably, so the
+/// loop does not branch on which a node is.
 fn rows_by_node(draft: &Draft) -> Result<Vec<u32>> {
     let mut rows: Vec<u32> = zeroed(draft.nodes.len() + 1)?;
     for (index, node) in draft.nodes.iter().enumerate().rev() {

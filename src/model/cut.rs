@@ -1,6 +1,8 @@
 //! What a tree would predict had it been grown under tighter limits.
 //!
-//! A node's feature draws depend on its path alone, so such a tree is the top of this one.
+//! The features that a node tries depend only on the tree's seed and the node's path. So a tree
+//! that is grown with a lower `max_depth` or a higher `min_samples_split` is exactly the top of
+//! this one, and one fit can score many such limits.
 
 use std::hint::select_unpredictable;
 
@@ -23,7 +25,7 @@ pub struct SizeLimits {
 struct Ending {
     parent: u32,
     depth: u32,
-    /// 0 in a leaf, which no limit lets through.
+    /// The node's training rows; 0 in a leaf, so that it ends the walk under any limits.
     rows: u32,
     payload: u32,
 }
@@ -32,7 +34,8 @@ struct Ending {
 const SPLIT: u32 = u32::MAX;
 
 impl Tree {
-    /// For each of `limits`, the payload at which a walk to each leaf would end, by node.
+    /// For each of `limits`, a table by node. A row that reaches a leaf of the whole tree would,
+    /// under those limits, get the payload that the table has for that leaf.
     pub(crate) fn cut_short(&self, limits: &[SizeLimits]) -> Result<Vec<Vec<u32>>> {
         if limits.is_empty() {
             return Ok(Vec::new());

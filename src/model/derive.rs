@@ -1,8 +1,16 @@
 //! The summaries of splits, from those of their children.
 //!
-//! A parent's impurity is the weighted mean of its children's plus a gain that depends only on
-//! their values: Gini's is a variance of class shares, and entropy's a Poisson deviance of them.
-//! Every term is positive, so nothing cancels.
+//! Under an additive [`Rule`], with `l` and `r` the children's shares of their parent's weight:
+//!
+//! ```text
+//! value    = l * left value    + r * right value
+//! impurity = l * left impurity + r * right impurity + gain
+//! ```
+//!
+//! The gain depends only on the children's values. For squared error and Gini impurity, each
+//! channel adds `l * r * (right value - left value)^2`. For Poisson deviance and entropy, it adds
+//! the mean [`deviance()`] of the children's values from the parent's. No term is negative, so no
+//! precision is lost to cancellation.
 
 use super::{Draft, DraftNode, Values, deviance};
 use crate::Result;
@@ -32,8 +40,10 @@ impl ChildShares {
     }
 }
 
-/// Appends the mean of two summaries and returns the gain. `errors` holds what rounding took
-/// from each number, so that gaps stay exact under a large offset.
+/// Appends the weighted mean of two summaries, and returns the gain.
+///
+/// `errors` holds the rounding error of each of `numbers`, as in compensated summation. It keeps
+/// the gap between two means accurate even when both are huge compared with that gap.
 fn join_means(
     numbers: &mut Vec<f64>,
     errors: &mut Vec<f64>,

@@ -9,6 +9,7 @@ pub(crate) fn deviance(excess: f64, expected: f64) -> f64 {
     if expected <= 0.0 {
         0.0
     } else if ratio.abs() < 1e-3 {
+        // The Taylor series, since the two terms of the formula would nearly cancel.
         excess * ratio * (1.0 / 2.0 - ratio * (1.0 / 6.0 - ratio * (1.0 / 12.0 - ratio / 20.0)))
     } else if ratio <= -1.0 {
         expected

@@ -13,7 +13,7 @@ pub const NODE_LIMIT: usize = i32::MAX as usize;
 pub struct Draft {
     /// The nodes.
     pub nodes: Vec<DraftNode>,
-    /// What the training rows of the nodes add up to.
+    /// The statistics and predictions of the nodes' training rows.
     pub summaries: Summaries,
     /// The node ids that users see.
     pub numbering: Numbering,
@@ -36,8 +36,8 @@ pub struct DraftNode {
 }
 
 impl DraftNode {
-    /// Marks a split whose summary follows from its children's. That fails for medians and
-    /// for values clipped by a monotonic constraint.
+    /// Marks a split that stores no summary, because it can be derived from its children's. That is
+    /// not possible for medians, or for values clipped by a monotonic constraint.
     pub const DERIVED: u32 = u32::MAX;
 
     /// A leaf.
@@ -102,7 +102,7 @@ impl Summaries {
 pub struct Values {
     /// Means or medians, or shares of the node's weight.
     pub numbers: Vec<f64>,
-    /// The class of each share, counted through all outputs.
+    /// The channel of each share. The classes of all outputs are numbered in one sequence.
     pub channels: Vec<u32>,
     /// Where each node's shares end.
     pub ends: Vec<u32>,

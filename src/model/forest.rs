@@ -75,7 +75,8 @@ impl Forest {
         Ok(Self { recipe, origin: self.origin.clone(), ..self.with_trees(trees)? })
     }
 
-    /// How the caller's columns become those that the trees test, unless by a cast alone.
+    /// How the caller's columns become those that the trees test. None if they are only cast to
+    /// `f32`.
     pub fn encoding(&self) -> Option<&Encoding> {
         self.encoding.as_deref()
     }
@@ -85,12 +86,14 @@ impl Forest {
         self.n_features
     }
 
-    /// The sources whose levels' codes follow all sources in the caller's table.
+    /// The sources that are both a number and a category. Each has a further column at the end of
+    /// the caller's table, with the codes of its levels. See [`crate::encoding`].
     pub fn companions(&self) -> &[usize] {
         self.encoding().map_or(&[], Encoding::companions)
     }
 
-    /// The number of the caller's features. Importances are reported for these.
+    /// The number of *sources*: the caller's features, before any encoding. Importances are
+    /// reported for these.
     pub fn n_sources(&self) -> usize {
         self.encoding().map_or(self.n_features, Encoding::n_sources)
     }
@@ -106,7 +109,7 @@ impl Forest {
         self.encode_as(x, RowKind::New)
     }
 
-    /// The encoded columns of either kind of rows.
+    /// The encoded columns of `x`, which holds new rows or the training rows, as `rows` says.
     pub(super) fn encode_as<'a>(&'a self, x: Matrix<'a>, rows: RowKind<'a>) -> Result<Matrix<'a>> {
         let (found, expected) = (x.n_columns(), self.n_sources() + self.companions().len());
         ensure!(found == expected, "X has {found} features, but the model takes {expected}");
@@ -153,7 +156,8 @@ impl Forest {
         })
     }
 
-    /// Each source's share of the decrease in impurity, averaged over the trees that have any.
+    /// The mean decrease in impurity (MDI): each source's share of a tree's total gain, averaged
+    /// over the trees that have any gain.
     pub fn feature_importances(&self, job: &Job) -> Result<Vec<f64>> {
         let mut importances: Vec<f64> = zeroed(self.n_sources())?;
         // A few trees at a time, so that their gains never take much memory.

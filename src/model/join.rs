@@ -20,8 +20,12 @@ impl Forest {
 
     /// The forest of all the trees of `forests`, in order.
     ///
-    /// It has the first one's recipe and voting. Trees grown by another rule keep their own
-    /// impurities. Its encoding is the union of theirs, whose categories must have the same codes.
+    /// It has the first forest's recipe and voting. A tree that was grown by another rule has the
+    /// summaries of its splits stored, since deriving them by the first forest's rule would be
+    /// wrong.
+    ///
+    /// Its encoding is the union of the forests' encodings, which must give each level of a
+    /// category the same code.
     pub fn concat<'a>(forests: impl IntoIterator<Item = &'a Self>) -> Result<Self> {
         let forests: Vec<_> = forests.into_iter().collect();
         ensure!(!forests.is_empty(), "there are no forests to join");

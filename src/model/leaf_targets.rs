@@ -1,7 +1,8 @@
 //! The training targets in a regression tree's leaves, from which quantiles follow.
 //!
-//! A leaf whose targets all equal its value stores nothing, so a fully grown tree needs no more
-//! room than it does for means.
+//! A *cell* is one output of one leaf, numbered `payload * outputs + output`. It keeps its distinct
+//! targets, each with its share of the leaf's weight. A cell whose targets all equal its prediction
+//! stores nothing, so a fully grown tree takes no more room than it does for means.
 
 use std::sync::Arc;
 
@@ -21,7 +22,8 @@ const MARK_LEVELS: Marks = [0.1, 0.3, 0.5, 0.7, 0.9];
 /// A cell with more outcomes than this is large.
 const LARGE: usize = 32;
 
-/// A few quantiles that stand for a leaf's distribution.
+/// A cell's *marks*: its quantiles at [`MARK_LEVELS`], which stand for its whole distribution where
+/// speed matters more than exactness.
 pub(crate) type Marks = [f64; MARKS];
 
 /// A distinct target, and its share of a leaf's weight.
@@ -31,7 +33,7 @@ pub(crate) struct Outcome {
     pub share: f64,
 }
 
-/// The outcomes of each cell: a leaf's payload times the number of outputs, plus an output.
+/// The distinct targets in each cell of one tree.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct LeafTargets {
     /// Where each cell's outcomes start, and then their number. Empty if no cell has any.
@@ -40,7 +42,8 @@ pub(crate) struct LeafTargets {
     outcomes: Vec<Outcome>,
     /// For each outcome, its cell's share up to and including it. Empty if no cell is large.
     running: Vec<f64>,
-    /// The marks of each large cell, at its start divided by [`LARGE`], which no other shares.
+    /// The marks of each large cell, at index `start / LARGE`. A large cell is longer than
+    /// [`LARGE`], so no two of them get the same index.
     marks: Vec<Marks>,
 }
 
@@ -53,7 +56,8 @@ pub(crate) enum Leaf<'a> {
     Large(LargeLeaf<'a>),
 }
 
-/// A cell that is indexed, so that no use of it has to read all of its outcomes.
+/// A cell with many outcomes. Its running shares and marks are stored, so that no query has to read
+/// all of them.
 #[derive(Clone, Copy)]
 pub(crate) struct LargeLeaf<'a> {
     targets: &'a LeafTargets,
@@ -95,7 +99,8 @@ fn marks_of(outcomes: &[Outcome]) -> Marks {
 }
 
 impl LeafTargets {
-    /// `members` yields a cell and a target with its weight. `values` are the tree's, by cell.
+    /// Collects the targets of a tree. `members` yields a cell and one target in it, with the row's
+    /// weight as its `share`. `values` are the tree's predictions, by cell.
     pub fn new(
         values: &[f64],
         members: impl Iterator<Item = (usize, Outcome)> + Clone,
@@ -132,6 +137,7 @@ impl LeafTargets {
         Self::indexed(starts, outcomes)
     }
 
+    /// Adds the running shares and the marks of the large cells.
     fn indexed(starts: Vec<u32>, outcomes: Vec<Outcome>) -> Result<Self> {
         let cells = starts.windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
         let (mut running, mut marks) = (Vec::new(), Vec::new());

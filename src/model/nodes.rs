@@ -1,8 +1,16 @@
-//! The nodes that prediction walks.
+//! The packed nodes that prediction walks.
 //!
-//! A row is a run of integer keys, and a step is `node += offset + (row[slot] > key)`. A leaf
-//! has offset 0 and reads slot 0, which holds the least key. So it leads to itself, and its own
-//! key is free to hold a payload.
+//! Prediction turns each value of a row into a *key*, an integer that sorts as the value does. A
+//! key's position in the row is its *slot*. A node holds its threshold as a key, and a *link*,
+//! which packs the slot to read and the offset to its left child. The right child follows the left
+//! one, so a step needs no branch:
+//!
+//! ```text
+//! node += offset + (row[slot] > key)
+//! ```
+//!
+//! A leaf has offset 0 and reads slot 0, where every row holds the least key. So a step from a leaf
+//! stays there whatever the leaf's own key is, and that key can hold the leaf's payload.
 
 use std::hint::select_unpredictable;
 
@@ -54,7 +62,11 @@ pub(crate) struct Node<L: Link> {
     _aligned: [L::Alignment; 0],
 }
 
-/// The low bits of a link: the column plus one, and above it a bit that says NaN goes left.
+/// How the low `bits` of a link give a slot. They hold the column plus one, and above that a bit
+/// which is set if NaN goes left.
+///
+/// A row with NaN is stored twice: first with NaN as the greatest key, and then with NaN as the
+/// least. That bit thus selects the copy in which NaN goes the right way.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Slots {
     pub bits: u32,

@@ -8,25 +8,26 @@ use crate::error::ensure;
 use crate::sample::{Bag, RowSet, Sampler};
 use crate::{Error, Job, Matrix, Result};
 
-/// What is known of that. A model file holds none of it.
+/// What a forest knows about how its trees got their rows. A model file holds none of it.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Origin {
     /// One for each tree.
     seeds: Option<Vec<u32>>,
-    /// Present only with seeds, and if all the trees drew from it.
+    /// The sampler that all the trees drew from, if they share one and their seeds are known.
     sampler: Option<Arc<Sampler>>,
-    /// The levels that these very trees did not see. Only the forest that a fit returns knows them.
+    /// Which rows had their level hidden from which trees. That goes by each tree's position, so
+    /// only the forest that a fit returns knows it.
     hiding: Option<Arc<Hiding>>,
 }
 
 impl Origin {
-    /// That of the trees at `indices`.
+    /// The origin of the trees at `indices`.
     pub fn select(&self, indices: &[usize]) -> Self {
         let seeds = self.seeds.as_ref().map(|all| indices.iter().map(|&at| all[at]).collect());
         Self { seeds, sampler: self.sampler.clone(), hiding: None }
     }
 
-    /// That of the trees of all `forests`, of which there is at least one.
+    /// The origin of the trees of all `forests`, of which there must be at least one.
     pub fn concat(forests: &[&Forest]) -> Self {
         let seeds: Option<Vec<_>> = forests.iter().map(|forest| forest.seeds()).collect();
         let is_shared = |first: &Arc<Sampler>| {
@@ -38,7 +39,7 @@ impl Origin {
     }
 }
 
-/// The bags of a forest's trees.
+/// What it takes to draw each tree's bag again: the sampler and the seeds.
 #[derive(Clone, Copy)]
 pub(crate) struct Bags<'a> {
     sampler: &'a Sampler,
@@ -46,7 +47,7 @@ pub(crate) struct Bags<'a> {
 }
 
 impl<'a> Bags<'a> {
-    /// Makes `bag` that of the tree at `index`.
+    /// Fills `bag` with the rows of the tree at `index`.
     pub fn draw(self, job: &Job, index: usize, bag: &mut Bag<'a>) -> Result<()> {
         self.sampler.draw(job, self.seeds[index], bag)
     }
@@ -80,7 +81,8 @@ impl Forest {
         self.origin.sampler.as_ref()
     }
 
-    /// The trees' bags, unless they are unknown or `x` cannot be the table that they are of.
+    /// The trees' bags. Fails if they are not known, or if `x` does not have as many rows as the
+    /// training table.
     pub(crate) fn bags(&self, x: &Matrix) -> Result<Bags<'_>> {
         let (sampler, seeds) = self.sampler().zip(self.seeds()).ok_or_else(|| {
             Error::Invalid("the rows that the trees drew are not known: see with_bags".into())
@@ -98,8 +100,12 @@ impl Forest {
         self.encode_as(x, RowKind::Training { groups })
     }
 
-    /// Calls `make` with the positions of some trees, and the encoded training table `x` as those
-    /// trees saw it while they grew. `make` returns an item per tree, and this returns them all.
+    /// Makes an item for each tree from the encoded training table `x`, as that tree saw it while
+    /// it grew.
+    ///
+    /// Trees differ in which levels were hidden from them. So `make` is called once for each set of
+    /// trees that saw the same table, with their positions and that table. It returns an item for
+    /// each of them, and this returns all the items in the order of the trees.
     pub(crate) fn as_grown<T>(
         &self,
         x: &Matrix,

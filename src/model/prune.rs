@@ -1,4 +1,4 @@
-//! Minimal cost-complexity pruning.
+//! Minimal cost-complexity pruning, as in CART (Breiman, Friedman, Olshen and Stone, 1984).
 
 use std::collections::BinaryHeap;
 
@@ -7,7 +7,7 @@ use crate::Result;
 use crate::memory::{check_headroom, reserve};
 use crate::strategy::{LeafLayout, Rule};
 
-/// Splits that are pruned together, because the top one is the weakest.
+/// Splits that are pruned in one step: a split, and those below it that outlast it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Branch {
     /// The bits of the gain per split. It is not negative, so they sort as it does.
@@ -26,8 +26,11 @@ pub struct PruningPath {
 }
 
 impl Draft {
-    /// Each split's critical alpha, and the tree's branches, in n log² n: a split takes in the
-    /// strongest branches below it for as long as they raise its gain per split.
+    /// For each split, the least alpha that prunes it if no ancestor is pruned first; and the
+    /// tree's branches, weakest first.
+    ///
+    /// It works from the leaves up. A split absorbs the strongest branch below it for as long as
+    /// that raises its gain per split. Merging heaps of branches takes O(n log² n) in all.
     fn branches(&mut self, layout: &LeafLayout, rule: Rule) -> Result<(Vec<f64>, Vec<Branch>)> {
         let mut alphas = self.derive_summaries(layout, rule)?;
         check_headroom::<(BinaryHeap<Branch>, [Branch; 2])>(self.nodes.len())?;
@@ -57,7 +60,7 @@ impl Draft {
         weights[node.summary as usize] / weights[self.nodes[0].summary as usize]
     }
 
-    /// The smallest subtree with the least impurity plus `alpha` per leaf, in preorder.
+    /// The smallest subtree that minimises `impurity + alpha * leaves`, numbered in preorder.
     pub fn pruned(mut self, layout: &LeafLayout, rule: Rule, alpha: f64) -> Result<Self> {
         let explicit = self.has_inner_summaries();
         let (alphas, _) = self.branches(layout, rule)?;

@@ -1,7 +1,8 @@
 //! What a tree's leaves predict, looked up by their payloads.
 //!
-//! With dense leaves, payloads count the summaries. With class shares, a payload below the number
-//! of channels is the class of a pure leaf, and higher ones count the other summaries.
+//! With dense leaves, a payload is simply the number of a summary. With class shares, most leaves
+//! are *pure*: they hold one class, and their payload is that class's channel. The other summaries
+//! are *mixed*, and have the payloads from the number of channels up.
 
 use super::Values;
 use crate::Result;
@@ -21,7 +22,8 @@ pub(crate) enum LeafTable {
 }
 
 impl LeafTable {
-    /// The table of some summaries, with the payload of each. `is_leaf` takes their position.
+    /// The table of the `summaries` in `values`. It reports each one's payload to `set_payload`.
+    /// Both closures take a position in `summaries`.
     pub(super) fn new(
         values: &Values,
         layout: &LeafLayout,

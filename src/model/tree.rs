@@ -46,7 +46,8 @@ struct NodeSurvey {
 }
 
 impl NodeSurvey {
-    /// Leaves and splits alternate at random, so nothing here branches on which a node is.
+    /// Checks that the nodes form a tree. Leaves and splits alternate unpredictably, so nothing
+    /// here branches on which a node is.
     fn new(draft: &Draft, n_features: usize) -> Result<Self> {
         let (nodes, n_summaries) = (&draft.nodes, draft.summaries.rows.len());
         let n_nodes = nodes.len();
@@ -69,14 +70,16 @@ impl NodeSurvey {
                 (!split | linked & testable) & summary_fits & ((depth > 0) | (index == 0)),
                 "node {index} of a tree has an invalid parent, child, feature, threshold or summary"
             );
-            // Leaves write to the root's entry, which has been read by now.
+            // A leaf has `left == 0`, so it overwrites the root's depth. That has been read by now,
+            // and is restored below.
             depths[left.div_ceil(2)] = depth + 1;
             reach = reach.max(node.left.saturating_sub(index as u32));
             summarised[count] = index as u32;
             count += usize::from(has_summary);
             splits += usize::from(split);
         }
-        // Every pair has a parent, so with as many splits as pairs none has two.
+        // Every pair of siblings was seen to have a parent. If there are only as many splits as
+        // pairs, no pair can have two.
         ensure!(n_nodes == 2 * splits + 1, "nodes of a tree share children");
         depths[0] = 0;
         summarised.truncate(count);
@@ -217,7 +220,8 @@ impl Tree {
         Draft { nodes, summaries, numbering: self.numbering }
     }
 
-    /// The tree on `n_features` columns, among which its column `i` is `columns[i]`.
+    /// The same tree for a table of `n_features` columns, where its column `i` has moved to
+    /// `columns[i]`.
     pub(crate) fn remapped(
         tree: &Arc<Self>,
         columns: &[u32],
@@ -283,6 +287,7 @@ impl Tree {
         self.ids.get_or_init(|| ids.into())
     }
 
+    /// Whether the tree was made for this many features and for leaves of this layout.
     pub(super) fn serves(&self, n_features: usize, layout: &LeafLayout) -> bool {
         (self.n_features, self.channels) == (n_features, layout.channels())
             && self.holds_shares == layout.is_sparse()
@@ -303,7 +308,8 @@ impl Tree {
         self.nodes.get(index as usize, Slots::new(self.n_features))
     }
 
-    /// Payloads count up from this, through the summaries other than leaves of one class.
+    /// The payload of the first summary that is not a pure leaf. The other such summaries follow it
+    /// in the order of their nodes.
     pub(super) fn first_mixed_payload(&self) -> u32 {
         if self.holds_shares { self.channels as u32 } else { 0 }
     }

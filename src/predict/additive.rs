@@ -1,8 +1,8 @@
 //! A forest as a sum of trees whose leaves each add one number to one channel, as ONNX wants it.
 //!
-//! A tree whose leaves hold up to `k` numbers becomes `k` trees. The `i`th has each leaf's `i`th
-//! number, and ends wherever no leaf below has one. So size follows the numbers that are not
-//! zero, and not leaves times classes.
+//! A tree whose leaves hold up to `k` non-zero numbers becomes `k` trees. The `i`th of them has
+//! each leaf's `i`th number, and is cut off wherever no leaf below has that many. So the size grows
+//! with the count of non-zero numbers, and not with leaves times classes.
 
 use std::iter::once;
 
@@ -37,7 +37,7 @@ pub struct AdditiveSplit {
 pub struct AdditiveTrees {
     /// The first split of each tree. Every tree has one.
     pub roots: Vec<usize>,
-    /// Of all trees.
+    /// The splits of all the trees.
     pub splits: Vec<AdditiveSplit>,
     /// A channel, and what is added to it.
     pub leaves: Vec<(u32, f64)>,

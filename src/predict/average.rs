@@ -15,7 +15,7 @@ use crate::{Job, Matrix, Result};
 #[derive(Clone, Copy)]
 pub(super) struct Adder<'a> {
     classes: &'a [usize],
-    /// The sums of a row.
+    /// The number of sums in a row: one for each channel.
     pub width: usize,
     voting: Voting,
 }
@@ -26,7 +26,8 @@ impl<'a> Adder<'a> {
         Self { classes: layout.classes(), width: layout.channels(), voting: forest.voting() }
     }
 
-    /// `leaves` yields a row of `sums` and a payload of `table`.
+    /// Adds a prediction from `table` to `sums` for each of `leaves`, which yields a row of `sums`
+    /// and the payload of the leaf that it reached.
     #[inline(always)]
     pub fn add(
         self,

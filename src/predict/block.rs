@@ -12,7 +12,8 @@ use crate::{Job, Result};
 
 /// The most walks in a batch.
 const BATCH: usize = 1024;
-/// About how many nodes share the cache lines that one walk is the first to read.
+/// About how many nodes one walk brings into the cache, counting all those in the cache lines that
+/// it is the first to read.
 const NODES_PER_WALK: usize = 32;
 /// A tree of up to this many nodes is in the cache after one group of walks.
 const FEW_NODES: usize = super::step::LANES * NODES_PER_WALK;
@@ -95,8 +96,8 @@ impl Block {
     }
 }
 
-/// Reads a tree in order if `n_rows` walks will visit most of it. Memory delivers it several
-/// times faster that way than in the order of the walks.
+/// Brings a tree into the cache by reading it from start to end, if `n_rows` walks will visit most
+/// of it anyway. Sequential reads are several times as fast as those of the walks.
 fn preload(tree: &Tree, n_rows: usize) {
     fn touch<T: Copy>(items: &[T]) {
         const CACHE_LINE: usize = 64;

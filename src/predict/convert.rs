@@ -12,7 +12,7 @@ use crate::{Matrix, SimdLevel};
 
 /// The values in a piece.
 const PIECE: usize = 4096;
-/// A row that is worth a vector loop of its own.
+/// From this many columns, a row is long enough to be converted by a vector loop of its own.
 const LONG_ROW: usize = PIECE / TILE;
 
 /// Writes `rows` one after another, each with the least key first.
@@ -108,7 +108,8 @@ fn from_rows<S: Simd>(simd: S, values: &[u32], lines: &mut [TileLine]) -> bool {
             // SAFETY: each row is as long as all the lines, where `columns` has just been found.
             *vector = u32x16::from_slice(simd, unsafe { row.get_unchecked(columns.clone()) });
         }
-        // Each round moves a bit of a value's place from its row to its lane, and one back.
+        // Four rounds of interleaving transpose the 16 by 16 square. Each round moves one bit of a
+        // value's row number into its lane number, and one the other way.
         seq_macro::seq!(_ in 0..4 {
             let before = square;
             for pair in 0..TILE / 2 {

@@ -1,11 +1,14 @@
-//! Takes tiles of rows through a tree's [`Crown`](crate::model::crown), without a dependent load.
+//! Takes tiles of rows through a tree's [crown](crate::model::crown), testing each gate on a whole
+//! tile with one vector comparison, as in V-QuickScorer (Lucchese et al., 2016).
+//!
+//! Unlike in a walk, no read has to wait for the result of an earlier one.
 
 use fearless_simd::{prelude::*, u32x16};
 
 use super::keys::{Keys, TILE, TileLine};
 use crate::model::crown::Gate;
 
-/// Tiles that share the reading of a gate.
+/// The tiles that are tested together, so that each gate is read once for all of them.
 const AT_ONCE: usize = 4;
 
 /// Writes the exits that stay open to each row, for as many tiles from `first_tile` as `out` has.

@@ -1,4 +1,8 @@
-//! A block of rows as the integer keys that nodes compare.
+//! A block of rows as the integer keys that nodes compare. [`crate::model::nodes`] explains keys
+//! and slots.
+//!
+//! A *tile* is a few rows that are stored transposed: slot 0 of all its rows, then slot 1 of all
+//! its rows, and so on. Each row is one *lane* of its tile.
 
 use std::ops::Range;
 
@@ -15,7 +19,8 @@ use crate::{Job, Matrix, Result, SimdLevel};
 pub(super) const TILE: usize = 16;
 /// The most keys of a tile, unless one row has more. NaN can triple those of a dense one.
 pub(super) const TILE_KEYS: usize = 8 << 20;
-/// About enough for one tree's walks to fill the lanes. More would push keys out of the cache.
+/// The most rows in a sparse block. It is about enough for one tree's walks to fill the lanes, and
+/// more would push keys out of the cache.
 const SPARSE_ROWS: usize = 32;
 
 /// A cache line: in a tile, one slot of all its rows.
@@ -32,12 +37,15 @@ pub(super) enum KeyLayout {
     Rows,
 }
 
-/// A row's slots are the least key, then a key per column in which NaN is the greatest. If the
-/// block has NaN, the row comes again at [`Slots::missing_left`], with NaN as the least.
+/// The keys of one block.
 ///
-/// Rows lie in tiles, slot by slot. A dense block's tiles have [`TILE`] rows, which one vector
-/// compares at once, or else a single row. A sparse block is one tile: its rows are long and
-/// mostly take the same turns, so they then share the cache lines that they read.
+/// Slot 0 of a row holds the least key, and slot `c + 1` the key of column `c`, with NaN as the
+/// greatest key. If the block has any NaN, a second copy of the row starts at slot
+/// [`Slots::missing_left`], with NaN as the least key.
+///
+/// A dense block has tiles of [`TILE`] rows, which one vector compares at once, or else of a single
+/// row. A sparse block is one tile. Its rows are long and mostly take the same turns, so in one
+/// tile they share the cache lines that they read.
 #[derive(Default)]
 pub(super) struct Keys {
     lines: Vec<TileLine>,
@@ -48,9 +56,9 @@ pub(super) struct Keys {
     /// The base-2 logarithm of the rows in a tile, which is how far apart a row's slots lie.
     spacing: u32,
     is_sparse: bool,
-    /// Of the job that loaded the block.
+    /// The instruction set of the job that loaded the block.
     pub simd: SimdLevel,
-    /// The places of a sparse block's values. All else is ready for the next block.
+    /// Where a sparse block's non-zero values are. Only these need resetting for the next block.
     stored: Vec<u32>,
 }
 
@@ -107,7 +115,7 @@ impl Keys {
         Ok(())
     }
 
-    /// Spreads the tiles out, and gives each its second copy.
+    /// Moves the tiles apart, and gives each its second copy, in which NaN is the least key.
     fn add_missing_left(&mut self, n_tiles: usize) -> Result<()> {
         let (len, second) = (self.n_slots << self.spacing, self.second_slot() << self.spacing);
         self.n_slots += self.second_slot();
@@ -127,7 +135,8 @@ impl Keys {
         1 << (TILE_KEYS / sparse_slots(x)).clamp(1, SPARSE_ROWS).ilog2()
     }
 
-    /// Costs no more than the rows' values, except for the first block.
+    /// Loads sparse rows. The first block fills every slot with the key of zero. After that, the
+    /// time depends only on the number of non-zero values.
     fn load_sparse(&mut self, x: &Sparse, rows: Range<usize>) -> Result<()> {
         let (zero, shape) = (ordered_key(0.0), (x.width, sparse_slots(x)));
         if !self.is_sparse

@@ -29,7 +29,8 @@ impl Forest {
         })?)
     }
 
-    /// Sends the rows of each tree's bag down it, where all the trees saw `x` as it is.
+    /// Sends the rows of each tree's bag down it, and keeps their targets in its leaves. `x` must
+    /// be the table exactly as all these trees saw it, with the same levels hidden.
     fn filled_trees(&self, job: &Job, x: &Matrix, y: &[f64]) -> Result<Vec<Arc<Tree>>> {
         let (n_trees, outputs) = (self.trees().len(), self.leaf_layout().outputs());
         let (bags, payloads) = (self.bags(x)?, self.results(job, x, Report::Payload)?);

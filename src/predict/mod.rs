@@ -2,9 +2,13 @@
 //!
 //! A row's result depends on no other row, so it has the same bits however rows are divided.
 //!
-//! This module divides the table. `keys` and `convert` load a `block`, whose rows `walk` takes down
-//! the trees `step` by step, from where `crown` or `zero_paths` lets them start. The other modules each
-//! make one kind of result from the leaves.
+//! A *block* is the rows that one thread works on at a time, and a *walk* is one row's way down one
+//! tree. This module divides the table into blocks. Then:
+//!
+//! - `keys` and `convert` turn a block's values into the integers that nodes compare.
+//! - `crown`, for dense rows, and `zero_paths`, for sparse ones, skip the top of each tree.
+//! - `block` hands out batches of walks, and `walk` takes them to their leaves, `step` by step.
+//! - Each of the other modules makes one kind of result from the leaves.
 
 mod additive;
 mod average;
@@ -35,8 +39,9 @@ use crate::error::ensure;
 use crate::model::Forest;
 use crate::{Job, Matrix, Result};
 
-/// The keys and sums of a block. The least leaves room for a tree in the second-level cache;
-/// large trees need more rows to repay reading them.
+/// The bytes that a block's keys and sums may take. The lower bound leaves room for a tree in the
+/// second-level cache. Large trees get larger blocks, since every block has to read every tree from
+/// memory.
 const BLOCK_BYTES: RangeInclusive<usize> = 256 << 10..=4 << 20;
 /// The least [`Forest::work`] that repays waking a thread.
 const WORK_PER_THREAD: usize = 50_000;
@@ -69,7 +74,8 @@ impl Forest {
 
     /// The quicker layout for sending every row of `x` down every tree.
     fn layout(&self, x: &Matrix) -> KeyLayout {
-        // Turning a value costs about a quarter of what a tile saves on a step.
+        // If X is stored by rows, it must be transposed into tiles. For each value, that costs
+        // about a quarter of what tiles save on each step.
         let repays_turning = !x.lies_by_rows() || 4 * self.steps_per_row() >= self.n_features();
         let n_rows = x.n_rows();
         let fills_tiles = n_rows.next_multiple_of(TILE) - n_rows <= n_rows / 3;
@@ -81,7 +87,8 @@ impl Forest {
         }
     }
 
-    /// Blocks that fit the cache, and as many for each thread that is worth waking.
+    /// Divides `x` into blocks that fit the cache. Each thread that is worth waking gets the same
+    /// number of them.
     fn plan(&self, job: &Job, x: &Matrix, layout: KeyLayout) -> BlockPlan {
         let n_rows = x.n_rows();
         let row_bytes = 4 * (self.n_features() + 1) + 8 * self.leaf_layout().channels();

@@ -1,4 +1,5 @@
-//! Predictions for training rows, each from the trees that drew neither it nor a copy.
+//! Out-of-bag predictions: each training row is predicted by the trees that drew neither it nor a
+//! copy of it.
 
 use super::OobSums;
 use crate::memory::zeroed;

@@ -1,6 +1,8 @@
 //! Running sums of out-of-bag predictions, for many sizes of forest and of tree in one walk.
 //!
-//! Trees are added in order, so each sum has the bits that a smaller forest's would.
+//! A *stage* is a number of trees: its sums are those of the forest's first so many trees. A
+//! *limit* cuts every tree short, as if it had been grown smaller. Trees are added in order, so
+//! each sum equals, bit for bit, what that smaller forest would give.
 
 use super::average::Adder;
 use super::keys::KeyLayout;
@@ -10,7 +12,8 @@ use crate::model::table::LeafTable;
 use crate::model::{Forest, SizeLimits};
 use crate::{Job, Matrix, Result};
 
-/// The most memory that bags take at a time, unless there are too many rows for a bag a thread.
+/// The most memory that the trees' bags take at a time. It is exceeded only if a single bag for
+/// each thread needs more.
 const BAG_BYTES: usize = 32 << 20;
 
 /// What to add up, and where. The first stage adds to what its buffers hold.
@@ -24,12 +27,12 @@ pub struct OobSums<'a> {
     pub sums: &'a mut [f64],
     /// By stage and row: the number of those trees.
     pub counts: &'a mut [u32],
-    /// The targets by row and channel, and sums of the same shape that gain the square of each
-    /// whole tree's error.
+    /// The targets by row and channel, and an array of the same shape to which each tree's squared
+    /// error is added. It cannot be combined with `limits`.
     pub squares: Option<(&'a [f64], &'a mut [f64])>,
 }
 
-/// One block's rows of each buffer of a [`OobSums`].
+/// One block's rows of each buffer of an [`OobSums`].
 #[derive(Default)]
 struct BlockSums<'a> {
     sums: Vec<&'a mut [f64]>,

@@ -1,7 +1,7 @@
-//! The distribution of the target at a row, as in Meinshausen's quantile regression forests.
+//! The distribution of the target at a row, as in quantile regression forests (Meinshausen, 2006).
 //!
-//! Every tree has the same weight, and spreads it over the training rows in the row's leaf as they
-//! were weighted when it grew.
+//! It is an even *mixture* of the leaves that the row reaches. Every tree has the same weight, and
+//! divides it among the training rows in its leaf, in proportion to their weights in its bag.
 
 mod outline;
 mod select;
@@ -21,15 +21,15 @@ use crate::{Job, Matrix, Result};
 
 /// The most walks whose results a thread holds.
 const BLOCK_WALKS: usize = 1 << 19;
-/// Stands for the leaf of a tree that drew the row.
+/// In out-of-bag work, this replaces the payload of a tree that drew the row and must be skipped.
 const DRAWN: u32 = u32::MAX;
 
 impl Forest {
     /// Writes, by row, output and quantile, the least target at or below which lies at least that
     /// share of the weight.
     ///
-    /// With `out_of_bag`, `x` is the training table and each row has only the trees that left it out.
-    /// A row that has none gets NaN.
+    /// With `out_of_bag`, `x` is the training table and each row has only the trees that left it
+    /// out. A row that has none gets NaN.
     pub fn predict_quantiles(
         &self,
         job: &Job,
@@ -65,8 +65,9 @@ impl Forest {
         self.work(n_rows).saturating_add(n_rows.saturating_mul(10 * per_row.sum::<usize>()))
     }
 
-    /// Has `summarise` write `width` numbers for each row and output. It gets some room that
-    /// it may keep between rows, the output, and the row's leaves.
+    /// Has `summarise` write `width` numbers for each row and output. Its arguments are scratch
+    /// space that it may keep between rows, the output's index, the row's leaves, and where to
+    /// write.
     fn for_mixtures<'a, S: Default>(
         &'a self,
         job: &Job,
@@ -89,8 +90,8 @@ impl Forest {
             job.map(0..n_trees, || (), |(), index| bags.seen(job, index))
         });
         let bags = bags.transpose()?;
-        // Many rows share large leaves. Taken in order, they find them in the cache, and those that
-        // share all of their leaves are worked out once.
+        // If leaves are large, many rows share them. Sorting the rows by their leaves keeps those
+        // in the cache, and lets rows that share all their leaves be worked out once.
         let sorts_rows = bags.is_none() && leaves.iter().all(|(targets, _)| targets.has_large());
         let layout = if bags.is_none() { self.layout(x) } else { KeyLayout::Rows };
         let mut plan = self.plan(job, x, layout);

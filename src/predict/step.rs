@@ -55,8 +55,8 @@ impl<'a> Stepper<'a> {
     }
 }
 
-/// A node's address in units of nodes. A step adds to it directly, so walks in different
-/// trees need no register for a base.
+/// A node's *position*: its address divided by the size of a node. A step adds an offset to it
+/// directly, so walks in different trees need no register for where their tree starts.
 pub(super) fn position<L: Link>(node: *const Node<L>) -> usize {
     const { assert!(size_of::<Node<L>>() == align_of::<Node<L>>()) };
     node.expose_provenance() / size_of::<Node<L>>()

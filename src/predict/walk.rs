@@ -1,8 +1,12 @@
 //! Many walks from root to leaf at once, without a branch that depends on the data.
 //!
-//! A step is two dependent loads, so a lone walk would mostly wait. Here a group of walks takes
-//! a few steps together, and those that have not arrived are packed for the next pass. A walk
-//! is any pair of tree and row, so one kernel serves a million rows and a single one.
+//! A step reads a node and then the key that the node names, so a single walk would spend most of
+//! its time waiting for memory. Here a group of walks is interleaved, as in VPred (Asadi, Lin and
+//! de Vries, 2014), so that their waits overlap.
+//!
+//! In each *pass*, every walk takes a few steps. Those that have not reached a leaf are then moved
+//! together for the next pass. A walk is any pair of a tree and a row, so one kernel serves a
+//! million rows or a single one.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,7 +18,7 @@ use crate::model::Tree;
 use crate::model::nodes::{Link, Node, Nodes};
 use crate::simd::dispatch;
 
-/// The steps after which walks that have arrived give up their lanes.
+/// The steps in a pass, after which the walks that have reached a leaf give up their lanes.
 const STEPS_PER_PASS: u32 = 4;
 
 /// What to report of the leaf that a walk reaches.
@@ -46,10 +50,11 @@ struct WalkRun<'a> {
     len: usize,
 }
 
-/// Where the walks of a [`WalkRun`] stand.
+/// Where the walks of a [`WalkRun`] start from.
 #[derive(Clone, Copy)]
 enum Start {
-    /// Their results hold the open exits of the crowns, for rows from this tile on.
+    /// They have passed the crowns. Each walk's entry of [`Walker::results`] holds its open exits,
+    /// and the rows start at this tile.
     Exits { first_tile: usize },
     /// The first `live` of [`Walker::walks`] are set up, and take `steps` in their first pass.
     Listed { live: usize, steps: u32 },
@@ -190,7 +195,8 @@ impl Walker {
                 (live, STEPS_PER_PASS)
             }
         };
-        // Rows that lie whole get a kernel without the shift.
+        // Rows that are not in tiles have a spacing of 0. As a constant, that removes a shift from
+        // every step.
         match keys.spacing() {
             0 => keys.simd.scalar(
                 #[inline(always)]
@@ -205,8 +211,9 @@ impl Walker {
         }
     }
 
-    /// Takes each tile's rows the usual number of steps from their exits, which spares listing
-    /// the many that end by then. Lists the others, and returns their number.
+    /// Takes each tile's rows the usual number of steps down from their exits. Many reach a leaf by
+    /// then, and never need an entry in [`Self::walks`]. Lists the others there, and returns their
+    /// number.
     ///
     /// # Safety
     /// As [`Self::finish`], from [`Start::Exits`].

@@ -1,8 +1,8 @@
 //! A head start for sparse rows.
 //!
-//! A tree's *zero path* is the path that a row of zeros takes. On sparse data it can be thousands of
-//! nodes long, and a row follows it until one of its few values turns it off. Looking those
-//! values up finds that node without walking there.
+//! A tree's *zero path* is the path that a row of zeros takes. On sparse data it can be thousands
+//! of nodes long, and a row follows it until one of its few non-zero values sends it the other way.
+//! An index from each column to the splits that test it finds that node without walking there.
 
 use std::ops::Range;
 
@@ -26,7 +26,7 @@ struct Turn {
 }
 
 pub(super) struct ZeroPaths {
-    /// By column.
+    /// The splits on the zero paths of all trees, sorted by column.
     turns: Vec<Turn>,
     /// Where each column's turns start, then their number.
     starts: Vec<usize>,
@@ -35,8 +35,8 @@ pub(super) struct ZeroPaths {
 }
 
 impl ZeroPaths {
-    /// Whether the steps saved on the rows of `x` could outweigh the looking up, and the index,
-    /// which has an entry for every column.
+    /// Whether the steps saved on the rows of `x` could outweigh the cost of looking up their
+    /// values, and of building the index, which has an entry for every column.
     pub fn suit(forest: &Forest, x: &Sparse) -> bool {
         let steps = forest.steps_per_row().saturating_mul(x.n_lines());
         x.n_lines() >= MIN_ROWS && steps > STEPS_PER_VALUE * x.values.len() + x.width
@@ -60,7 +60,8 @@ impl ZeroPaths {
         Ok(Self { turns, starts, ends })
     }
 
-    /// Lists, for each of `rows` and then each tree, a node that the row reaches.
+    /// Lists, for each of `rows` and then each tree, the first node at which the row may leave the
+    /// zero path, or else the leaf at its end.
     pub fn follow(&self, x: &Sparse, rows: Range<usize>, nodes: &mut Vec<u32>) {
         nodes.clear();
         for (columns, values) in rows.map(|row| x.line(row)) {
@@ -70,7 +71,8 @@ impl ZeroPaths {
             for (&column, &value) in columns.iter().zip(values) {
                 let span = self.starts[column as usize]..self.starts[column as usize + 1];
                 for turn in &self.turns[span] {
-                    // NaN is left for the walk to decide. Children come after their parents.
+                    // NaN is left for the walk to decide. Children are stored after their parents,
+                    // so the least index is the first such node on the path.
                     let may_leave =
                         ((value > turn.threshold) != (0.0 > turn.threshold)) | value.is_nan();
                     let node = &mut nodes[turn.tree as usize];

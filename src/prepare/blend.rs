@@ -1,4 +1,7 @@
-//! A rough linear fit of the target, which shows what columns tell together and none tells alone.
+//! The *blend*: a rough linear regression of the target on the numeric columns.
+//!
+//! Several columns together may stand in for a category although none does alone. The blend joins
+//! them into one number, which [`super::stand_in`] can grade like a column.
 
 use crate::Matrix;
 
@@ -62,7 +65,8 @@ fn standardize(values: &mut [f64]) -> Term {
     term
 }
 
-/// The weights with which the sum of `columns` comes near the targets, which `residuals` start as.
+/// Approximate least-squares weights of `columns`, by a few steps of conjugate gradients on the
+/// normal equations (CGLS). `residuals` must start as the targets.
 fn least_squares(columns: &[Vec<f64>], mut residuals: Vec<f64>) -> Vec<f64> {
     let (mut weights, mut direction) = (vec![0.0; columns.len()], vec![0.0; columns.len()]);
     let mut previous = f64::INFINITY;

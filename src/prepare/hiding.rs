@@ -1,8 +1,9 @@
 //! Which rows of a category to hide from the trees. See [`crate::encoding::Hiding`].
 //!
-//! Where another column can stand in for the category, as a temperature can for a batch, trees need
-//! many hidden rows to learn its use, and lose little by them. Where none can, they need only a few
-//! to learn the average over the levels, and each one costs them accuracy.
+//! A *stand-in* is another column that carries a category's information, as a temperature may for a
+//! batch. Where there is one, trees need many hidden rows to learn to use it, and lose little by
+//! them. Where there is none, they need only a few to learn the average over the levels, and each
+//! one costs them accuracy.
 
 use super::levels::Column;
 use crate::encoding::HiddenLevels;
@@ -45,7 +46,8 @@ pub(super) fn plan(
         if !column.varies() || share * (repeats as f64) < FEWEST_HIDDEN {
             return Ok(None);
         }
-        // Users check a forest on such tables, and hidden rows would blur its exact answers.
+        // Here the level alone decides the target. Users try a forest on such lookup tables and
+        // expect exact answers, which hidden rows would blur.
         if (*stand_in == 0.0 || column.n_levels() <= LOOKUP_LEVELS)
             && decides(column, rows, &target)?
         {
@@ -58,7 +60,7 @@ pub(super) fn plan(
     job.map(columns.iter().zip(stand_ins), || (), plan)
 }
 
-/// Whether all rows of a level have the same target.
+/// Whether the level decides the target: within each level, all rows have the same one.
 fn decides(column: &Column, rows: &[u32], target: impl Fn(usize) -> f64) -> Result<bool> {
     let mut by_slot = collect(std::iter::repeat_n(None, column.n_slots()))?;
     Ok(rows.iter().all(|&row| {

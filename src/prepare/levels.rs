@@ -1,7 +1,19 @@
-//! A category's two views: its levels in a seeded order, and ordered by their targets.
+//! Learns a category's two views: *codes*, which put its levels in a random order, and *scores*,
+//! which are its target encoding.
 //!
-//! Codes let a tree single out any level, and scores let it split thousands at once. A score that
-//! held much of a row's own target would leak it, so rare levels are scored fold by fold.
+//! Codes let a tree single out any level, and scores let one cut divide thousands of levels well. A
+//! score is the level's mean target, shrunk towards the overall mean (Micci-Barreca, 2001):
+//!
+//! ```text
+//! score = sum of weight * (target - overall mean) / (sum of weight + prior)
+//! ```
+//!
+//! A rare level's score would be made largely of a row's own target, and leak it. So rare levels
+//! are cross-fitted: the rows are dealt into folds, and a row gets the score learned without its
+//! fold.
+//!
+//! With several classes or outputs, the targets are first projected on the first principal
+//! component of the levels' means (Coppersmith, Hong and Hosking, 1999).
 
 use super::{Categories, Labelled, hiding, stand_in};
 use crate::encoding::{FOLDS, Fold, HiddenLevels, Levels, Step, Transform, level_slot};
@@ -12,11 +24,13 @@ use crate::sample::check_weights;
 use crate::strategy::Labeller;
 use crate::{Job, Matrix, Result};
 
-/// A level needs this many rows, or groups, to have one score. A smaller table has no scores.
+/// A level needs at least this many rows, or groups, to be scored without cross-fitting. A table
+/// with fewer rows gets no scores at all, and `prior` is never larger.
 const FREQUENT: f64 = 50.0;
 /// Codes may skip numbers, but not so many that their table dwarfs the data.
 const SPARE_CODES: usize = 1 << 24;
-/// Levels are scored if they differ by this much more than chance.
+/// Levels are scored only if they differ by this many standard errors more than chance would make
+/// them.
 const STANDARD_ERRORS: f64 = 2.0;
 const POWER_ITERATIONS: usize = 12;
 
@@ -64,7 +78,8 @@ pub(super) fn learn(
                 input,
                 ..Step::new(source, Transform::Levels(levels.into()))
             };
-            // Any order parts two levels, and levels of one row each tell nothing about each other.
+            // Scores add nothing with two levels, which any order separates, or if every level has
+            // a single row.
             let scored = !categories.unsupervised
                 && sample.rows.len() as f64 >= FREQUENT
                 && (3..sample.rows.len()).contains(&column.seen.len());
@@ -220,7 +235,8 @@ struct GroupSums {
     sum: f64,
 }
 
-/// Totals over the sums of a level's groups, and over all pairs of them.
+/// With `s` the weighted sum of targets in each of a level's groups: the totals of `s` and `s^2`
+/// over the groups, and of `s_i * s_j` and its square over all pairs of groups.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
 struct Pairs {
     sum: f64,
@@ -298,7 +314,8 @@ impl Column {
         rows.filter(|&(_, &weight)| weight == 0.0).for_each(|(row, _)| row.fill(f32::NAN));
     }
 
-    /// An unseen level is NaN. A split sends it after its hidden rows, or else after most rows.
+    /// The levels, numbered in a random order. An unseen level is NaN, so a split sends it where
+    /// the hidden rows went, or else where most rows did.
     fn codes(&self, seed: u64) -> Levels {
         let mut order = self.seen.clone();
         order.sort_by_cached_key(|&slot| placed(slot, seed));
@@ -307,7 +324,8 @@ impl Column {
         Levels { width: 1, codes: None, values, unseen: f32::NAN, seed: 0 }
     }
 
-    /// The direction in which the levels' mean targets differ most: their first principal component.
+    /// The direction in which the levels' mean targets differ most. It is their first principal
+    /// component, found by power iteration.
     fn direction(&self, job: &Job, sample: &ScoredRows, seed: u64) -> Result<Vec<f64>> {
         // With one degree of freedom there is no choice: it is the output, or the second class.
         let only = match &sample.outcomes {
@@ -345,7 +363,8 @@ impl Column {
         Ok(direction)
     }
 
-    /// Each level's mean target less the overall mean, shrunk towards 0; or else other codes.
+    /// The target encoding: each level's mean target less the overall mean, shrunk towards 0. If
+    /// the levels show no effect on the target, it is a second random order instead.
     fn scores(&self, job: &Job, sample: &ScoredRows, seed: u64) -> Result<Levels> {
         let mut level_sums: Vec<LevelSums> = zeroed(self.weights.len())?;
         let (direction, mut variation) = (self.direction(job, sample, seed)?, 0.0);
@@ -363,15 +382,17 @@ impl Column {
                 GroupSums { group, weight: open.weight + weight, sum: open.sum + weight * target };
         });
         level_sums.iter_mut().for_each(LevelSums::close_group);
-        // An effect too small to show could explain only about 10 / rows of the variance. Means of
-        // noise would leak: among the rows of one level, a low score betrays a high target. A
-        // second arbitrary order cannot, and still helps trees to find interactions.
+        // Little is lost here: an effect too small to pass the test explains only about `10 / rows`
+        // of the variance. And cross-fitted means of pure noise would leak: within a level, the
+        // rows with a low score are those whose own fold has high targets. A second random order
+        // cannot leak, and still helps trees to find interactions.
         if !self.has_effect(&level_sums, sample.dimensions(&direction, variation)) {
             return Ok(self.codes(mix(seed)));
         }
         let prior_rows = self.prior_rows(&level_sums, variation, sample.rows.len() as f64);
         let prior = prior_rows.min(FREQUENT);
-        // A single score leaks as far as noise decides it, and the leaks of all columns add up.
+        // A score without cross-fitting leaks to the extent that it is noise, and the leaks of all
+        // columns add up. `rows` is the level's effective sample size.
         let frequent = |slot: usize| {
             let rows = self.weights[slot].powi(2) / level_sums[slot].squares;
             let noise = 1.0 - rows / (rows + prior_rows);
@@ -394,7 +415,8 @@ impl Column {
         Ok(Levels { width, codes: None, values, unseen: 0.0, seed: sample.folds.seed })
     }
 
-    /// How many rows the overall mean is worth: the variance within levels over that between them.
+    /// How many rows the overall mean is worth as a prior: the variance within levels divided by
+    /// that between them. Both are estimated as in a one-way random-effects ANOVA.
     fn prior_rows(&self, level_sums: &[LevelSums], variation: f64, total: f64) -> f64 {
         let (mut explained, mut squares, levels) = (0.0, 0.0, self.seen.len() as f64);
         for &slot in &self.seen {
@@ -410,8 +432,10 @@ impl Column {
 
     /// Whether the targets of a level's rows, or groups, agree more than chance would have them.
     ///
-    /// It adds up the products of all pairs in a level. Without an effect each has a mean of zero
-    /// and none is correlated with another, whatever the weights and the targets' distribution.
+    /// The statistic adds up the products of the centred targets of all pairs within a level.
+    /// Without an effect, each product has a mean of zero and is uncorrelated with the others,
+    /// whatever the weights and the distribution of the targets. So the sum of their squares
+    /// estimates its variance.
     fn has_effect(&self, level_sums: &[LevelSums], dimensions: f64) -> bool {
         let (mut agreement, mut variance) = (0.0, 0.0);
         for &slot in &self.seen {
@@ -419,8 +443,9 @@ impl Column {
             agreement += pairs.products / weight;
             variance += pairs.squared_products / weight / weight;
         }
-        // The direction is the best of many, and noise too has one: the largest eigenvalue of a
-        // random covariance matrix stands this many standard errors above the mean.
+        // The direction was chosen as the best of many, and even noise has a best one. `chosen`
+        // allows for that: it is how many standard errors the largest eigenvalue of a random
+        // covariance matrix lies above the mean.
         let others = dimensions - 1.0;
         let chosen = (2.0 * others).sqrt() + others / (2.0 * self.seen.len() as f64).sqrt();
         agreement > (STANDARD_ERRORS + chosen) * variance.sqrt()

@@ -42,13 +42,14 @@ pub struct Categories<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Labelled<'a> {
     pub x: &'a Matrix<'a>,
-    /// Levels are scored on what the root of a tree would be.
+    /// Levels are scored on the same labels as the root of a tree.
     pub labeller: Labeller<'a>,
     /// Each row's group. A group is never split between folds.
     pub groups: Option<&'a [u32]>,
 }
 
-/// The encoding and what is to be hidden of it, unless casting every column will do.
+/// Learns the encoding, and which rows' levels to hide from the trees. None if it is enough to cast
+/// every column to `f32`.
 ///
 /// `precise_steps` is [`precise::learn`] for this table, which the caller may have done before.
 pub(crate) fn learn(

@@ -1,8 +1,10 @@
 //! Finds the columns that a cast to `f32` would damage, and gives each value an `f32` of its own.
 //!
-//! The rule is stated in docs/input-data.md. It must pass over chance: among a million uniform
-//! `f64` values, three in a hundred share their `f32` with another. So it must over one city's
-//! latitudes, probabilities that saturate, and what rounding leaves in a difference.
+//! The cast *merges* two values if it gives them the same `f32`. Timestamps and large ids must not
+//! be merged. But harmless merges are common, and must not count as damage: among a million uniform
+//! `f64` values, three in a hundred share their `f32` with another. The same goes for one city's
+//! latitudes, for probabilities close to 1, and for the rounding errors left in a difference.
+//! docs/input-data.md states the exact rule.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,7 +22,8 @@ const SAMPLE_ROWS: usize = 4096;
 const EXACT_INTEGERS: f32 = (1 << 24) as f32;
 /// Values closer than this, relative to their size, differ by the rounding of arithmetic.
 const NOISE: f64 = 1.0 / (1u64 << 44) as f64;
-/// Likewise relative to the column's spread: a difference keeps the rounding of larger terms.
+/// So do values closer than this relative to the column's spread, because a difference keeps the
+/// rounding errors of the larger numbers that it came from.
 const CANCELLATION: f64 = 1.0 / (1u64 << 32) as f64;
 /// A sample that keeps this many values apart has all the resolution that trees can use.
 const AMPLE_VALUES: usize = 1024;
@@ -119,7 +122,8 @@ struct Sieve {
 }
 
 impl Sieve {
-    /// Whether the cast damages a sample of at most `len` values. Few samples need sorting.
+    /// Whether the cast damages a sample of at most `len` values. The hash table counts merges
+    /// cheaply, so only the few samples that have enough of them are sorted and examined.
     fn merges(&mut self, len: usize, sample: impl Iterator<Item = Number>) -> bool {
         let Self { places, kept } = self;
         let size = (16 * len.clamp(1, SAMPLE_ROWS)).next_power_of_two();
@@ -177,11 +181,16 @@ fn integers_merge(values: &[Number]) -> bool {
         merged += usize::from(steps == 0);
         near += usize::from(high.abs() >= EXACT_INTEGERS && (1..=64).contains(&steps));
     }
-    // Chance leaves many near misses for each hit.
+    // Values that merge by chance are few, and come with many more pairs that only just stay apart.
+    // So it is damage if over 1 in 100 values merge, or if there are fewer than 8 near misses for
+    // each merge.
     100 * merged > values.len() || 8 * merged > near
 }
 
-/// The step of a column of `len` values, if its sample `merges` or its large values show damage.
+/// The step that protects a column of `len` values, or None if the cast does it no harm.
+///
+/// `merges` is the verdict on a sample, and `magnitude` the column's greatest absolute value. Only
+/// if one of them gives cause is `all` called to read the whole column.
 fn step_for(
     (source, len): (usize, usize),
     magnitude: f32,
@@ -224,7 +233,8 @@ fn transform(values: &[Number]) -> Transform {
     let scale = libm::scalbn(1.0, -libm::ilogb(unit).clamp(-1000, 1000));
     let shift = Shift { origin: values[centre], scale };
     let mut heights: Vec<_> = values.iter().map(|&value| shift.apply(value)).collect();
-    // Two places between neighbours leave room for a threshold that is truly midway.
+    // A shift is enough if it leaves an unused `f32` between all neighbours, so that a threshold
+    // can lie strictly between them.
     if heights.windows(2).all(|pair| pair[0].next_up() < pair[1]) {
         return Transform::Shift(shift);
     }
@@ -243,7 +253,8 @@ fn transform(values: &[Number]) -> Transform {
 
 /// `steps` with only the cuts that `trees` use, which test one column for each step.
 pub(crate) fn keep_used_cuts(job: &Job, steps: &[Step], trees: &[Arc<Tree>]) -> Result<Vec<Step>> {
-    // The cut above zero keeps its height at zero.
+    // The cut just above zero is always kept. Zero then stays zero, and a sparse column stays
+    // sparse.
     let flags = |step: &Step| match &step.transform {
         Transform::Stairs(stairs) => stairs.heights.iter().map(|&h| (h == 0.0).into()).collect(),
         _ => Vec::new(),

@@ -1,4 +1,8 @@
-//! Whether other columns can stand in for a category, as a temperature can for a batch.
+//! Grades how well other columns can stand in for a category, as a temperature can for a batch.
+//!
+//! A column is a *stand-in* if rows of the same level have closer values in it than rows of
+//! different levels. A sign test decides that. Each comparison takes a row, a *mate* from its level
+//! and a *stranger* from another, and is won if the row is nearer to its mate.
 
 use super::blend::Blend;
 use super::levels::Column;

@@ -6,13 +6,15 @@ use std::ops::Range;
 use crate::Result;
 use crate::memory::{collect, zeroed};
 
-/// The rows of one tree, and what each weighs in it. [`Sampler::draw`](super::Sampler::draw) fills it.
+/// The rows that one tree trains on, such as its bootstrap sample, and what each weighs in it.
+/// [`Sampler::draw`](super::Sampler::draw) fills it.
 #[derive(Default)]
 pub struct Bag<'a> {
     /// For each row of the table, a whole number that is above 0 if the row is in the bag.
     counts: Vec<u32>,
     /// Each row's weight. If there are none, a row weighs its count.
     weights: Option<Cow<'a, [f64]>>,
+    /// Whether each row's count equals its weight.
     counts_are_weights: bool,
 }
 
@@ -42,7 +44,8 @@ impl<'a> Bag<'a> {
         Ok(())
     }
 
-    /// Takes the rows that `count` counts. One draw of a row weighs its entry of `weights`, or 1.
+    /// Takes the rows that are drawn. `count` must add each row's number of draws to the zeros that
+    /// it is given. One draw of a row weighs its entry of `weights`, or 1.
     pub(super) fn take_draws(
         &mut self,
         n_rows: usize,
@@ -64,8 +67,10 @@ impl<'a> Bag<'a> {
         Ok(())
     }
 
-    /// Multiplies the weights by a factor per output that gives each class in the bag the same
-    /// total. `codes` are the classes by row and output, and `classes` their number in each output.
+    /// Reweights the rows so that every class in the bag has the same total, as scikit-learn's
+    /// `class_weight="balanced_subsample"` does. With several outputs, their factors multiply.
+    ///
+    /// `codes` are the classes by row and output, and `classes` their number in each output.
     pub(crate) fn balance(&mut self, codes: &[u32], classes: &[usize]) -> Result<()> {
         let class = |row: usize, output: usize| codes[row * classes.len() + output] as usize;
         let factors = |(output, &count): (usize, &usize)| {
@@ -96,8 +101,9 @@ impl<'a> Bag<'a> {
         &self.counts
     }
 
-    /// The rows' weights, unless [`Self::counts`] can stand for them, which is quicker to add up.
-    /// Whole weights that the caller gave can only while their total is at most `most_total`.
+    /// The rows' weights, or None if [`Self::counts`] can stand for them, since integers are
+    /// quicker to add up. Whole-number weights from the caller count as integers only while their
+    /// total is at most `most_total`.
     pub(crate) fn real_weights(&self, most_total: f64) -> Option<&[f64]> {
         let are_counts =
             |all: &[f64]| self.counts_are_weights && all.iter().sum::<f64>() <= most_total;
@@ -105,14 +111,15 @@ impl<'a> Bag<'a> {
     }
 }
 
-/// For each class, the factor that turns its weight in `totals` into an equal part of `whole`.
-/// A class without weight gets 0, and no part.
+/// For each class, the factor that turns its weight in `totals` into an equal part of `whole`:
+/// `whole / (present * total)`, where `present` counts the classes that have any weight. A class
+/// without weight gets 0.
 pub fn balancing_factors(totals: &[f64], whole: f64) -> Vec<f64> {
     let present = totals.iter().filter(|&&total| total > 0.0).count() as f64;
     totals.iter().map(|&total| if total > 0.0 { whole / (present * total) } else { 0.0 }).collect()
 }
 
-/// A bit for each row.
+/// A set of rows, stored as a bit for each row of the table.
 #[derive(Clone, Debug)]
 pub struct RowSet(Vec<u64>);
 

@@ -1,8 +1,10 @@
-//! The bootstrap: draws with replacement.
+//! Bootstrap samples: rows drawn with replacement.
 //!
-//! Draws replay NumPy's `RandomState(seed).randint`, or `.choice` when weighted, so a tree
-//! gets the bag that scikit-learn would give it. What is drawn, a *unit*, is a row or a whole
-//! group of rows. Strata are drawn from one after another, each a fixed number of times.
+//! The draws are those of NumPy's `RandomState(seed).randint`, or of `.choice` when rows are
+//! weighted, so a tree gets the sample that scikit-learn would give it.
+//!
+//! What is drawn, a *unit*, is a row or a whole group of rows (the cluster bootstrap). In a
+//! stratified bootstrap, the strata are drawn from one after another, each a fixed number of times.
 
 use super::ROW_LIMIT;
 use super::twister::{STATE_WORDS, Twister};
@@ -25,11 +27,14 @@ pub struct Population<'a> {
     pub strata: Option<&'a [u32]>,
 }
 
-/// Finds the row that a uniform number falls on, in constant time on average.
+/// Turns a uniform number into a row drawn by weight, in constant time on average. This is the
+/// guide table of Chen and Asau (1974). Unlike the alias method, it picks the same row as NumPy's
+/// binary search of the cumulative weights.
 #[derive(Clone, Debug, PartialEq)]
 struct Odds {
     cumulative: Vec<f64>,
-    /// The first row that each of a power of two of equal slices of [0, 1) can fall on.
+    /// [0, 1) is cut into equal slices, a power of two of them. For each slice, this is the first
+    /// row that a number in it can pick.
     guide: Vec<u32>,
 }
 
@@ -65,7 +70,7 @@ impl Odds {
     }
 }
 
-/// The units of one stratum.
+/// The units of one stratum, and how often to draw from them.
 #[derive(Clone, Debug, PartialEq)]
 struct Urn {
     /// None if they are `0..len`.
@@ -91,7 +96,8 @@ impl Urn {
                     drawn[i] = odds.row(bits as f64 / (1u64 << 53) as f64);
                 }
             } else {
-                // Up to half the words are rejected, so a branch here would be a coin toss.
+                // As in NumPy, a masked word that is out of range is rejected. That happens to up
+                // to half of them, so the loop avoids a branch, which could not be predicted.
                 for i in 0..STATE_WORDS {
                     let place = drawn[i] & mask;
                     drawn[len] = place;
@@ -136,7 +142,8 @@ pub(super) struct Bootstrap {
 }
 
 impl Bootstrap {
-    /// So many `draws` from each stratum of `population`, whose weights have been checked.
+    /// A bootstrap that draws `draws[s]` units from stratum `s` of `population`, whose weights have
+    /// been checked.
     pub fn new(population: Population, draws: &[usize]) -> Result<Self> {
         let Population { n_rows, weights, groups, strata } = population;
         ensure!(groups.is_none_or(|groups| groups.len() == n_rows), "each row needs a group");
@@ -180,6 +187,7 @@ impl Bootstrap {
     }
 }
 
+/// An urn for each stratum that is drawn from. Units without any weight are left out.
 fn fill_urns(
     Population { weights, strata, .. }: Population,
     groups: Option<&Groups>,

@@ -1,8 +1,11 @@
 //! Which rows each tree trains on, and what they weigh.
 //!
-//! A [`Sampler`] and a tree's seed decide that, so a model stores no rows: it draws them again.
-//! [`Sampler::draw`] gives the rows that are in the tree's *bag*, and [`Sampler::seen`] decides which
-//! rows are *out of bag*. Growth, quantiles and all out-of-bag work rest on these two.
+//! A [`Sampler`] and a tree's seed decide that, so a model stores no rows: it draws them again when
+//! it needs them. The rows of one tree, usually a bootstrap sample, are its *bag*.
+//!
+//! [`Sampler::draw`] is the one definition of which rows are in the bag, and [`Sampler::seen`] of
+//! which are *out of bag*. A row can be neither: a tree that drew a copy of a row has seen that
+//! row's target, so it cannot be tested on it.
 
 mod bag;
 mod bootstrap;
@@ -27,12 +30,14 @@ enum Scheme {
     Bootstrap(Bootstrap),
 }
 
-/// Rows that give each other's targets away. They are drawn like any others.
+/// Rows that are duplicates of each other, so that one gives away the target of the others. They
+/// are drawn like any other rows.
 #[derive(Clone, Debug, PartialEq)]
 struct Copies {
     /// Each row that copies an earlier one, with the first such row.
     pairs: Vec<[u32; 2]>,
-    /// For each row, that first row or itself; if groups are drawn, the group of that.
+    /// For each row, a number that it shares with its copies: the first of them, or that row's
+    /// group if whole groups are drawn.
     groups: Vec<u32>,
 }
 
@@ -54,7 +59,7 @@ impl Sampler {
         Ok(Self { n_rows, scheme: Scheme::AllRows, row_weights, copies: None })
     }
 
-    /// Draws with replacement, so many `draws` from each stratum of `population`.
+    /// Draws with replacement, `draws[s]` times from stratum `s` of `population`.
     pub fn bootstrap(population: Population, draws: &[usize]) -> Result<Self> {
         let n_rows = population.n_rows;
         check_row_count(n_rows)?;
@@ -66,7 +71,8 @@ impl Sampler {
         Ok(Self { n_rows, scheme: Scheme::Bootstrap(bootstrap), row_weights, copies: None })
     }
 
-    /// The same draws, knowing the result of [`find_copies`](crate::Dataset::find_copies).
+    /// A sampler that makes the same draws, but knows which rows are copies of each other. `firsts`
+    /// is the result of [`find_copies`](crate::Dataset::find_copies).
     pub fn with_copies(self, firsts: &[u32]) -> Result<Self> {
         let mut firsts = collect(firsts.iter().copied())?;
         let is_first = |first: &u32| firsts.get(*first as usize) == Some(first);
@@ -111,8 +117,9 @@ impl Sampler {
         }
     }
 
-    /// A number for each row, shared by rows that must not score each other's levels: those of a
-    /// group, and copies. None if every row stands alone.
+    /// A number for each row, shared by the rows of a group and by copies. Target encoding keeps
+    /// such rows in one fold, so that none leaks its target to another. None if every row stands
+    /// alone.
     pub fn groups(&self) -> Option<&[u32]> {
         self.copies.as_ref().map(|copies| &copies.groups[..]).or(self.drawn_groups())
     }
@@ -128,7 +135,7 @@ impl Sampler {
         }
     }
 
-    /// Makes `bag` that of the tree with this seed. Its buffers are used again.
+    /// Fills `bag` with the rows of the tree with this seed, reusing its buffers.
     pub fn draw<'a>(&'a self, job: &Job, seed: u32, bag: &mut Bag<'a>) -> Result<()> {
         let weights = self.row_weights.as_deref();
         match &self.scheme {

@@ -1,4 +1,4 @@
-//! The Mersenne Twister, the random generator of NumPy's `RandomState`.
+//! The Mersenne Twister (Matsumoto and Nishimura, 1998), which NumPy's `RandomState` uses.
 
 /// The numbers in one block.
 pub(super) const STATE_WORDS: usize = 624;

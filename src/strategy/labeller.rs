@@ -1,9 +1,11 @@
 //! What the rows of a node are scored on.
 
-/// Gives each row of a node the numbers that the search adds up, its *labels*.
+/// Says which numbers, or *labels*, each row of a node contributes to the sums that score a cut.
 ///
-/// It is asked once for each node, so labels may depend on the node's other rows. The work is
-/// done in `grow::node`. Data is stored row by row, with an entry for each output.
+/// An *output* is a column of y, and a *channel* is one of those sums: there is one for each class,
+/// or for each numeric output. Labels are worked out anew for each node, in `grow::node`, so they
+/// may depend on the node's other rows. The data is stored row by row, with an entry for each
+/// output.
 #[derive(Clone, Copy, Debug)]
 pub enum Labeller<'a> {
     /// A row counts as 1 in the channel of its class, and 0 in the others.
@@ -17,13 +19,13 @@ pub enum Labeller<'a> {
     Values {
         /// Finite numbers.
         values: &'a [f64],
-        /// How many each row has.
+        /// The number of values in each row.
         outputs: usize,
     },
 }
 
 impl Labeller<'_> {
-    /// How many labels each row has.
+    /// The number of outputs, which is how many entries each row has.
     pub fn outputs(&self) -> usize {
         match *self {
             Self::Classes { counts, .. } => counts.len(),

@@ -49,6 +49,9 @@ impl LeafLayout {
     }
 
     /// Whether a leaf lists only the channels that are not zero.
+    ///
+    /// This is about storage alone. Code that depends on what the numbers mean matches on the
+    /// layout instead, so that a new layout does not compile until it is handled there.
     pub fn is_sparse(&self) -> bool {
         match self {
             Self::Dense { .. } => false,

@@ -15,8 +15,9 @@ pub enum Rule {
 impl Rule {
     /// Whether the gain of a cut follows from each side's weight and sums alone.
     ///
-    /// The fast search kernels need that, and it lets a split's summary be derived from its
-    /// children's. Any other rule brings a sweep of its own, and its trees store every summary.
+    /// The fast search kernels need that. It also means that a split's statistics follow from those
+    /// of its children, so a tree need store them only for its leaves. Any other rule needs its own
+    /// sweep over the sorted rows, and its trees store the statistics of every node.
     pub fn is_additive(self) -> bool {
         match self {
             Self::Squares | Self::Deviance => true,

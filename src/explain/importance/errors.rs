@@ -1,5 +1,7 @@
-//! The squared error of a leaf on a row. For classes that is the Brier score, halved if there are
-//! two. A count of wrong votes would not do: no shuffle changes the vote where a class is rare.
+//! The squared error of a leaf's prediction for a row, which is the loss of permutation importance.
+//!
+//! For classes it is the Brier score, halved if there are two classes. Counting wrong votes would
+//! not do: where a class is rare, no shuffle changes the vote, and every feature would score 0.
 
 use std::iter::zip;
 
@@ -9,8 +11,9 @@ use crate::model::{Draft, Values};
 use crate::strategy::LeafLayout;
 
 pub(super) struct LeafErrors<'a> {
-    /// By summary and output: a value, or the share of the second of two classes. With more
-    /// classes it is the code of a pure leaf's class, and otherwise [`MIXED`].
+    /// By summary and output: the predicted value, or the share of the second of two classes. With
+    /// more classes, it is the class code if the leaf has only one class, and [`MIXED`] if it has
+    /// several.
     answers: Vec<f64>,
     shares: &'a Values,
     /// The number of classes of each output; empty in regression.
@@ -53,7 +56,8 @@ impl<'a> LeafErrors<'a> {
         })
     }
 
-    /// The sum over the outputs, for a row with the values or class codes `y`.
+    /// The error of the leaf with this `summary`, summed over the outputs, for a row whose values
+    /// or class codes are `y`.
     #[inline(always)]
     pub fn of(&self, summary: usize, y: &[f64]) -> f64 {
         if let [y] = *y {
@@ -69,7 +73,8 @@ impl<'a> LeafErrors<'a> {
         if self.classes.get(output).is_none_or(|&count| count <= 2) {
             square
         } else if answer != MIXED {
-            // Different codes are at least 1 apart.
+            // A pure leaf scores 0 if it is right and 2 if it is wrong. Different codes are at
+            // least 1 apart, so the clamped square is 0 or 1.
             2.0 * square.min(1.0)
         } else {
             let term =

@@ -1,8 +1,15 @@
-//! Impurity importance without its bias.
+//! Impurity importance, debiased with out-of-bag rows, in the spirit of Li et al. (2019) and of
+//! Zhou and Hooker (2021).
 //!
-//! A split's gain is `wl wr / (wl + wr)` times the squared gap between its sides' means. On the
-//! rows that chose the split, even noise has a gap. Here one of the two factors is measured again
-//! on out-of-bag rows, where the gap of a useless feature is as often negative as positive.
+//! Let `wl` and `wr` be the weights of a split's sides, and `gap` the difference of their means.
+//! The usual gain is `wl * wr / (wl + wr) * gap^2`. It is positive even for noise, because the same
+//! rows chose the split. Here the weights and one of the two gaps come from out-of-bag rows:
+//!
+//! ```text
+//! gain = wl * wr / (wl + wr) * in-bag gap * out-of-bag gap
+//! ```
+//!
+//! For a useless feature, the out-of-bag gap is 0 on average, and so is the gain.
 
 use super::OobTable;
 use super::routes::Routes;
@@ -62,7 +69,8 @@ pub(super) fn gains(
     Ok(totals)
 }
 
-/// `along_gap` is the product of a row's targets with the in-bag gap, up to a constant.
+/// The gain of a split whose out-of-bag rows fall on these `sides`. `along_gap` is the dot product
+/// of a row's targets with the in-bag gap, plus any constant, which cancels.
 fn gain(
     training: &OobTable,
     sides: [&[u32]; 2],

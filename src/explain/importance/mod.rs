@@ -1,4 +1,7 @@
 //! Feature importances measured on each tree's out-of-bag rows.
+//!
+//! They are reported for *groups* of features, which are shuffled and credited together. Usually
+//! each feature is a group of its own.
 
 mod errors;
 mod impurity;
@@ -29,11 +32,14 @@ pub struct OobTable<'a> {
     pub x: &'a Matrix<'a>,
     /// Values or class codes, rows by outputs.
     pub y: &'a [f64],
-    /// What each row counts for. RowStore without weight are left out.
+    /// What each row counts for. Rows without weight are left out.
     pub weights: Option<&'a [f64]>,
-    /// For bags that leave some rows out more often than others, so that no single tree's rows
-    /// stand for the table: as many rows as it has, that do. Shuffles then take their values from
-    /// these, and trees count by the weight of their out-of-bag rows.
+    /// The rows from which shuffles take their values, as many as the table has. Without them, each
+    /// tree uses its own out-of-bag rows.
+    ///
+    /// They are needed if the sampler leaves some rows out more often than others, since a tree's
+    /// out-of-bag rows are then not typical of the table. Each tree then also counts by the weight
+    /// of its out-of-bag rows.
     pub donors: Option<&'a [u32]>,
 }
 
@@ -72,8 +78,10 @@ pub struct Importances {
     pub n_trees: usize,
 }
 
-/// Welford's running mean, and the root of the sum of squared deviations. The values are squares
-/// of the targets already, so the sum itself could overflow or vanish.
+/// A weighted running mean and spread, by Welford's method.
+///
+/// It keeps the square root of the sum of squared deviations. The values are squared errors
+/// already, so the sum itself could overflow or underflow.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
 struct RunningSpread {
     count: f64,

@@ -1,8 +1,9 @@
-//! Breiman's permutation importance.
+//! Permutation importance (Breiman, 2001): how much a tree's out-of-bag error rises when a group of
+//! features is shuffled.
 //!
-//! Shuffling a group of features changes nothing for a row until a split on its path tests the
-//! group. There it is dealt a donor of new values, and only if those turn it off its path does it
-//! walk again, from that turn.
+//! No column is really shuffled. A shuffle changes nothing for a row until a split on its path
+//! tests the group. There the row is given a *donor*: a random row whose values it takes for that
+//! group. Only if those values send it off its path is it walked again, and only from that split.
 
 use std::hint::select_unpredictable;
 
@@ -36,7 +37,8 @@ struct LoopedNode {
     group: u32,
 }
 
-/// Deals donors without replacement. Any order of the deck is as good a start as another.
+/// Deals donors without replacement, by a partial Fisher-Yates shuffle. That is fair from any
+/// starting order, so the deck need not be put back in order for the next group.
 struct Donors {
     deck: Vec<u32>,
     dealt: usize,
@@ -162,7 +164,8 @@ fn shuffle(
                     walks[len] =
                         ShuffledWalk { node: test.left + u32::from(!left), row, donor: *donor };
                     len += usize::from(turns);
-                    // As its own donor, a row that has turned cannot do so again further down.
+                    // A row that has left its path must not be counted again at a lower split of
+                    // the same group. As its own donor, it stays on the path there.
                     *donor = select_unpredictable(turns, row, *donor);
                 }
                 if len >= BATCH {
@@ -177,6 +180,8 @@ fn shuffle(
     Ok(totals)
 }
 
+/// The nodes, with each leaf changed into a split that sends every row back to itself. A walk can
+/// then take a fixed number of steps without asking whether it has arrived.
 fn looped(nodes: &[DraftNode], groups: &[u32]) -> Vec<LoopedNode> {
     let node = |(index, (&node, &group)): (u32, (&DraftNode, &u32))| {
         let (leaf, bits) = (opaque_mask(node.is_leaf()), node.threshold.to_bits());

@@ -107,8 +107,9 @@ pub(super) struct ReachedSplit {
     pub first: bool,
 }
 
-/// One thread's current tree.
+/// Where the out-of-bag rows go in one tree. A thread reuses it for one tree after another.
 pub(super) struct Routes {
+    /// The out-of-bag rows, ordered so that those of each node are a range.
     pub rows: Vec<u32>,
     /// By group, and within each in preorder.
     pub forks: Vec<ReachedSplit>,
@@ -117,7 +118,9 @@ pub(super) struct Routes {
     pub node_groups: Vec<u32>,
     /// Room for the rows that go right, while a node's rows are parted.
     aside: Vec<u32>,
-    /// For each group, where the rows end of the last split that was the first to test it.
+    /// For each group, the end in `rows` of the latest split that was the first on its path to test
+    /// the group. Nodes are visited in preorder, so a split that starts before this lies below that
+    /// one.
     tested_until: Vec<u32>,
 }
 

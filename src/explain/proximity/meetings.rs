@@ -10,14 +10,14 @@ use crate::model::Forest;
 use crate::simd::dispatch;
 use crate::{Job, Result};
 
-/// A leaf is large if it holds one profile in so many. Its [`ProfileSet`] then takes at most twice the
-/// memory of its list, and is several times as quick to count.
+/// A leaf is large if it holds at least one in this many of all profiles. Its [`ProfileSet`] then
+/// takes at most twice the memory of its list, and is several times as quick to count.
 const LARGE_SHARE: usize = 64;
 /// Shorter lists are counted quickly enough, however few profiles there are.
 const LEAST_LARGE: usize = 16;
 
-/// A profile or a row, and the trees in which it meets another. The closest sorts first, and of
-/// equals the earliest.
+/// The index of a profile or a row, and the number of trees in which it meets another. They are
+/// packed so that the closest sorts first, and among equals the one with the lowest index.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Meeting(u64);
 
@@ -44,7 +44,7 @@ struct LeafLists {
     large: BTreeMap<u32, ProfileSet>,
 }
 
-/// The rows that make up the columns of the result.
+/// The rows that make up the columns of the result, indexed by the leaves that they reach.
 pub(super) struct Others<'a> {
     profiles: &'a Profiles,
     trees: Vec<LeafLists>,
@@ -154,7 +154,8 @@ impl<'a> MeetingCounter<'a> {
     /// The rows that are kept for a row with these leaves, in rising order.
     pub fn closest_rows(&mut self, job: &Job, leaves: &[u32]) -> Result<&[Meeting]> {
         let &Others { profiles, top_k, .. } = self.others;
-        // Profiles are in the order of their first rows, so the closest hold the closest rows.
+        // Profiles are numbered in the order of their first rows. So even with ties, the `top_k`
+        // closest rows all belong to the `top_k` closest profiles.
         self.find_closest_profiles(job, leaves)?;
         let kept = &mut self.kept;
         for place in 0..kept.len() {

@@ -1,7 +1,9 @@
-//! How often rows meet in a leaf.
+//! Breiman's proximities: the share of the trees in which two rows *meet*, by reaching the same
+//! leaf.
 //!
-//! Rows that share all their leaves are handled once, as a profile. Its meetings are counted from
-//! the lists of its small leaves, and from bit sets of its large ones.
+//! A row's *profile* is the list of its leaves, one for each tree. Rows with the same profile have
+//! the same proximities, so each profile is handled once. Its meetings are counted from lists of
+//! the profiles in its small leaves, and from bit sets of those in its large ones.
 
 mod bits;
 mod meetings;
@@ -75,7 +77,8 @@ fn row_starts(job: &Job, x: &Profiles, others: &Others) -> Result<Vec<i64>> {
         };
         job.map(blocks, || MeetingCounter::new(others), measure_block)
     };
-    // The lower bound settles hopeless requests at once.
+    // The lower bound is quick to find, so a result that is far too large is refused before any
+    // counting.
     measure(&|_, leaves| Ok(others.fewest_kept(leaves)))?;
     measure(&|counter, leaves| counter.n_kept(job, leaves))?;
     let mut starts: Vec<i64> = zeroed(x.of_row.len() + 1)?;

@@ -6,7 +6,10 @@ use crate::model::table::LeafTable;
 use crate::model::{Tree, Voting, votes};
 use crate::strategy::LeafLayout;
 
-/// Reads what leaves predict. The first of two classes mirrors the second, so it is left out.
+/// Reads what leaves predict.
+///
+/// If an output has two classes, the SHAP values of the first are minus those of the second. The
+/// first is then *mirrored*: it is left out here, and filled in at the end.
 pub(super) struct ExplainedLeaves<'a> {
     layout: &'a LeafLayout,
     voting: Voting,

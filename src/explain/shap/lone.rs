@@ -1,4 +1,4 @@
-//! One row and one channel at a time, with a point in each SIMD lane.
+//! Explains one row and one channel at a time, with a quadrature point in each SIMD lane.
 //!
 //! It needs no plan and takes no branch, which suits a few rows. It does the arithmetic of
 //! [`tiles`](super::tiles) in the same order, and so gives the same bits.
@@ -16,7 +16,7 @@ use crate::model::Tree;
 use crate::simd::dispatch;
 use crate::{Job, Matrix, Result};
 
-/// All that a row needs of a [`OutlineSplit`](super::outline::OutlineSplit).
+/// All that a row needs of an [`OutlineSplit`](super::outline::OutlineSplit).
 #[derive(Clone, Copy, Default)]
 struct LoneSplit {
     /// The place in a row of [`LoneRows`] to compare with the threshold.
@@ -32,7 +32,8 @@ struct LoneSplit {
     leaves: [f64; 2],
 }
 
-/// A few rows with each value twice: for splits that send NaN right, and for those that send it left.
+/// A few rows with each value stored twice: as it is, for splits that send NaN right, and with NaN
+/// as minus infinity, for those that send it left.
 #[derive(Default)]
 pub(super) struct LoneRows {
     slots: Vec<f32>,
@@ -53,7 +54,7 @@ impl LoneRows {
 
 /// A tree made ready for single rows, in the only channel that there is to explain.
 pub(super) struct Lone {
-    /// By rank. The first stands for any leaf.
+    /// The splits by rank. Entry 0 is a dummy that stands for any leaf.
     forks: Vec<LoneSplit>,
     rule: Rule,
     places: Vec<usize>,
@@ -72,7 +73,8 @@ impl Lone {
         places: &mut Register,
     ) -> Result<Self> {
         let (splits, channels) = (&outline.splits[..], leaves.mirrored.len());
-        // Plus one, a split's summary wraps to 0.
+        // A split has the summary `u32::MAX`. Adding 1 wraps that to position 0, which holds zero,
+        // so no branch is needed to tell splits from leaves.
         let position = |summary: u32| summary.wrapping_add(1) as usize;
         let mut values: Vec<f64> = zeroed(tree.table().payloads(channels) + 1)?;
         for (value, payload) in values[1..].iter_mut().zip(0..) {
@@ -126,7 +128,7 @@ fn credits<S: Simd, V: Lanes<S>>(
 ) -> Result<Vec<f64>> {
     let (forks, n_places) = (&tree.forks[..], tree.places.len());
     let mut credits: Vec<f64> = zeroed(rows.slots.len() / rows.width * n_places)?;
-    // For each edge, whether the row has taken it and all of its kin.
+    // For each edge, whether the row takes it and every edge above it that tests the same feature.
     let (mut followed, mut pulls) = (zeroed::<bool>(2 * forks.len())?, zeroed::<f64>(forks.len())?);
     followed[0] = true;
     // Each split's chance on the way down, and its expected value on the way up.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use super::lone::Lone;
 use super::plan::TilePlan;
 
-/// A larger forest keeps only some of its trees.
+/// The most memory that prepared trees may take. A larger forest keeps only some of its trees.
 const MOST_BYTES: usize = 256 << 20;
 
 /// A tree with all that is the same for every row worked out.
@@ -15,7 +15,7 @@ pub(super) enum Ready {
     Tiled(TilePlan),
 }
 
-/// Serves all calls of [`shap`](crate::model::Forest::shap) on one forest.
+/// A cache of prepared trees for the calls of [`shap`](crate::model::Forest::shap) on one forest.
 /// It never changes a result.
 #[derive(Default)]
 pub struct ShapMemo {

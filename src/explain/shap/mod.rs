@@ -1,21 +1,36 @@
-//! Exact path-dependent SHAP values.
+//! Exact SHAP values, equal to those of path-dependent TreeSHAP (Lundberg et al., 2020).
 //!
-//! Reveal each feature with probability t, and a row's way down a tree becomes a random walk. A
-//! feature's Shapley value is the integral, over t, of how the walk's expected prediction changes
-//! with that feature's probability. The integrand is a polynomial, so a few points give it
-//! exactly; and all its terms are probabilities or means, so depth costs no precision.
+//! They are computed by another route: Owen's (1972) integral for the Shapley value. Reveal each
+//! feature with probability `t`. At a split on a revealed feature, a row goes its own way. At any
+//! other, it goes each way as often as the training rows did. A feature's Shapley value is the
+//! integral, over `t` from 0 to 1, of how fast the expected prediction changes with that feature's
+//! probability.
 //!
-//! At a split whose left child has the share r of the cover, a row has a *pull*: 1 - r if it goes
-//! left, -r if it goes right, and 0 if it has already failed a test of the same feature. With
-//! `a = t + (1 - t) kept` at the point t of weight w:
+//! The integrand is a polynomial, so Gauss-Legendre quadrature gives it from a few *points* `t`.
+//! All its terms are probabilities or means, so deep trees cost no precision.
+//!
+//! A node's *cover* is here the weight of its training rows. At each split:
+//!
+//! - `r` is the left child's share of the cover.
+//! - `kept` is the share of the cover that the earlier splits on the same feature let through.
+//! - A row's *pull* is `1 - r` if it goes left and `-r` if it goes right. It is 0 if an earlier
+//!   split on the same feature sent the row away from here.
+//! - `chance` is the probability of reaching the split, and `left` and `right` are the expected
+//!   predictions of its children.
+//!
+//! At the point `t` of weight `w`, the feature's *credit*, its part of the SHAP value, grows so:
 //!
 //! ```text
-//! p         = r + pull t / a                                the chance of going left
-//! expected  = right + p (left - right)
-//! credit   += pull (w kept / a^2) chance (left - right)     chance: of reaching the split
+//! a         = t + (1 - t) * kept
+//! p         = r + pull * t / a                  the probability of going left
+//! expected  = right + p * (left - right)
+//! credit   += pull * (w * kept / a^2) * chance * (left - right)
 //! ```
 //!
-//! No product is fused, a row's values depend on no other row, and trees are added in order.
+//! `outline` works out what is the same for all rows. `lone` then explains a few rows, and `plan`
+//! and `tiles` explain many. The results have the same bits on every processor and any number of
+//! threads: nothing uses fused multiply-add, a row's values depend on no other row, and trees are
+//! added in order.
 
 mod leaves;
 mod lone;
@@ -36,17 +51,19 @@ use crate::memory::{ensure_room, zeroed};
 use crate::model::Forest;
 use crate::{Job, Matrix, Result};
 
-/// The most rows of one task. They repay planning a tree many times over.
+/// The most rows in a *panel*, which one task explains for one tree. So many rows repay planning
+/// the tree many times over.
 const PANEL_ROWS: usize = 2048;
 /// About the most values that one task returns.
 const PANEL_VALUES: usize = 1 << 20;
-/// Up to this many rows cost less one by one than a plan does, and less than preparing a tree.
+/// Up to this many rows are quicker to explain one by one than through a plan. Preparing a tree
+/// then takes longer than explaining them, so prepared trees are worth keeping.
 const FEW_ROWS: usize = 4;
 
 /// How each feature moves each row's prediction away from the forest's mean.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shap {
-    /// LoneRows by source columns by channels.
+    /// The values, of shape `[rows, sources, channels]`.
     pub values: Vec<f64>,
     /// The mean prediction of each channel over the trees' training rows.
     pub base: Vec<f64>,
@@ -54,9 +71,9 @@ pub struct Shap {
 
 /// What one tree adds for some rows.
 struct TreeCredits {
-    /// LoneRows by places.
+    /// For each row, a credit for each of `places`.
     credits: Vec<f64>,
-    /// Where they go in a row of values.
+    /// Where each credit goes in a row of SHAP values: `source * channels + channel`.
     places: Vec<usize>,
     /// The tree's mean prediction, by channel.
     base: Vec<(usize, f64)>,

@@ -1,7 +1,10 @@
-//! What the splits of a tree mean for every row alike.
+//! A tree's *outline*: all that SHAP values need to know about its splits, whatever the row.
 //!
-//! A single row costs little more than this, so it is worked out in flat passes, none of which
-//! branches on the shape of the tree.
+//! A split's *rank* is its position in postorder, from 1. An *edge* is one side of a split. A
+//! split's *kin* is the nearest edge above it that tests the same feature.
+//!
+//! Explaining a single row costs little more than making the outline. So that is done in a few flat
+//! passes, none of which branches on the shape of the tree.
 
 use std::hint::select_unpredictable;
 
@@ -38,7 +41,7 @@ pub(super) struct OutlineSplit {
     /// Its place among the tree's nodes.
     pub node: u32,
     pub source: u32,
-    /// The root's is 1.
+    /// Its depth, counting the root as 1.
     pub level: u32,
     /// The ranks of its children; 0 for a leaf.
     pub children: [u32; 2],
@@ -70,7 +73,8 @@ const TOP: OutlineSplit = OutlineSplit {
     kept: 1.0,
 };
 
-/// What a node hands to its parent, or takes from it.
+/// A node's cover and number of splits, which are added up from below, and the edge that leads to
+/// it, which is set from above.
 #[derive(Clone, Copy)]
 struct Subtree {
     cover: f64,
@@ -80,7 +84,7 @@ struct Subtree {
 
 /// Describes one tree after another in the same memory.
 pub(super) struct Outline {
-    /// ExplainedLeaves have their payloads as summaries.
+    /// The tree's nodes. The `summary` of a leaf is its payload.
     pub nodes: Vec<DraftNode>,
     /// By rank: [`TOP`], then the splits in postorder.
     pub splits: Vec<OutlineSplit>,
@@ -164,7 +168,8 @@ impl Outline {
                 share: if own.cover > 0.0 { left.cover / own.cover } else { 0.5 },
                 ..TOP
             };
-            // Until a split is left, all of lower rank are entered and left, and its path entered.
+            // Before a split is left, the `rank - 1` splits of lower rank have been entered and
+            // left, and the `level` splits on its path, itself included, have been entered.
             let leaving = (2 * (rank - 1) + level) as usize;
             self.tour[leaving + 1 - 2 * own.splits as usize] = 2 * rank;
             self.tour[leaving] = 2 * rank + 1;

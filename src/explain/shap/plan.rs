@@ -1,7 +1,11 @@
 //! A tree as a list of steps that is the same for every row.
 //!
-//! Steps follow a depth-first visit. A channel costs nothing in a subtree where it is constant,
-//! so a class is paid for only above the leaves that hold it.
+//! The steps follow a depth-first visit. On the way down, a step enters a split. On the way up, a
+//! step *mixes* the expected values of its children in one channel. Those values are kept in
+//! numbered *cells*, which are reused like registers.
+//!
+//! A channel needs no step in a subtree where it is constant. So a class costs time only above the
+//! leaves that hold it.
 
 use super::leaves::ExplainedLeaves;
 use super::outline::{Outline, OutlineSplit};
@@ -14,7 +18,7 @@ use crate::model::{Forest, Tree};
 /// Cells 0 and 1 stand for a constant on the left and on the right.
 pub(super) const CONSTANT_CELLS: u32 = 2;
 
-/// Arrives at a [`OutlineSplit`].
+/// Arrives at an [`OutlineSplit`].
 #[derive(Clone, Copy)]
 pub(super) struct Enter {
     pub level: u32,
@@ -52,7 +56,7 @@ pub(super) enum PlanStep {
     ChannelMix(ChannelMix),
 }
 
-/// Numbers the few items, of many, that a tree uses.
+/// Gives consecutive ids to the few items, such as columns, that one tree uses out of many.
 pub(super) struct Register {
     /// Each item's id plus one, or 0.
     ids: Vec<u32>,
@@ -88,6 +92,7 @@ impl Register {
     }
 }
 
+/// The steps of one tree, for [`super::tiles`] to run.
 pub(super) struct TilePlan {
     pub steps: Vec<PlanStep>,
     /// The encoded columns tested.

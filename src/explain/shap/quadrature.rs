@@ -1,8 +1,9 @@
-//! Gauss-Legendre points on [0, 1].
+//! Gauss-Legendre quadrature on `[0, 1]`. With `n` points, it integrates any polynomial of degree
+//! below `2 n` exactly.
 
 use fearless_simd::prelude::*;
 
-/// The most points that go through a tree together.
+/// The most points in a *pass*: those that go through a tree together.
 pub(super) const PASS_POINTS: usize = 8;
 
 /// Where to evaluate a polynomial, and what each value counts towards its integral.
@@ -47,9 +48,10 @@ impl<V> Points<V> {
 
 /// How many points serve paths that test up to `features` distinct features.
 ///
-/// Half as many are exact. Long paths need fewer: for complex t the integrand is at most
-/// `(|t| + |1 - t|)^features` times the range of the leaves, so n points err by about
-/// `exp(-2 n^2 / features)` of that range, and `exp(-42)` is far below the rounding of an `f64`.
+/// The integrand has a degree below `features`, so half that many points are exact. Long paths need
+/// fewer. For complex `t` the integrand is at most `(|t| + |1 - t|)^features` times the range of
+/// the leaves, so `n` points err by about `exp(-2 n^2 / features)` of that range. With
+/// `n^2 > 21 * features` that is below `exp(-42)`, far less than the rounding of an `f64`.
 fn points_needed(features: usize) -> usize {
     features.div_ceil(2).min((21 * features).isqrt() + 1)
 }
@@ -65,7 +67,7 @@ fn legendre(n: usize, x: f64) -> (f64, f64) {
 }
 
 impl Rule {
-    /// Becomes a rule for paths that test up to `features` distinct features.
+    /// Sets the points for paths that test up to `features` distinct features.
     pub fn serve(&mut self, features: usize) {
         let needed = points_needed(features);
         let passes = needed.div_ceil(PASS_POINTS);

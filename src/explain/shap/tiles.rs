@@ -1,4 +1,7 @@
-//! Runs a plan with a row in each SIMD lane. Lanes never mix, and no product is fused.
+//! Runs a plan on a *tile* of up to 64 rows at a time, with a row in each SIMD lane.
+//!
+//! Lanes never mix and nothing uses fused multiply-add, so a row's result has the same bits in any
+//! tile and at any SIMD level.
 
 use std::ops::Range;
 
@@ -76,7 +79,8 @@ struct Frame {
     followers: [u64; 2],
 }
 
-/// Each buffer has `vectors` entries, of eight rows each, for every level, cell or place.
+/// The state of a tile's visit to a tree. Each buffer but `frames` has `vectors` entries, of eight
+/// rows each, for every level, cell or place.
 struct Stack<S: Simd, const POINTS: usize> {
     vectors: usize,
     frames: Vec<Frame>,
@@ -143,7 +147,8 @@ impl<S: Simd, const POINTS: usize> Stack<S, POINTS> {
         let Frame { revealed, rates, share, .. } = self.frames[level];
         let (pulls, chances) = (&self.pulls[level * n..][..n], &self.chances[level * n..][..n]);
         let credits = &mut self.credits[mix.place as usize * n..][..n];
-        // A constant takes one entry, which every vector reads: so there is no branch on it.
+        // A child whose value is constant is written to one entry, which every vector reads with a
+        // stride of 0. So the loop needs no branch for constants.
         let cells = &mut self.cells[..];
         cells[0] = [f64x8::splat(simd, mix.constants[0]); POINTS];
         cells[n] = [f64x8::splat(simd, mix.constants[1]); POINTS];

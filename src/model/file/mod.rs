@@ -16,7 +16,8 @@ use crate::{Job, Result};
 /// The newest format that this release reads, and the one that it writes.
 pub const FORMAT_VERSION: u32 = 2;
 
-/// The high byte and line ending show up a transfer as text.
+/// As in PNG, the high byte and the line ending reveal a file that was damaged by being transferred
+/// as text.
 const MAGIC: &[u8; 8] = b"\x89QWOOD\r\n";
 const HEADER_LEN: usize = 20;
 const CHECKSUM_LEN: usize = 4;

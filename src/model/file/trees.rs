@@ -12,11 +12,12 @@ use crate::{Job, Result};
 
 const STORED_NUMBERING: u64 = 1;
 const INNER_SUMMARIES: u64 = 2;
-/// Nodes, or bytes, that repay waking threads.
+/// The fewest nodes, or bytes, for which it is worth waking threads.
 const PARALLEL_SIZE: usize = 1 << 15;
 
-/// The bits of the leaf numbers that occur more than once, commonest first. Leaves of full
-/// trees hold training targets, so most of them do.
+/// The bits of the leaf values that occur more than once, commonest first. The file lists them
+/// once, and leaves refer to them by a short code. The leaves of fully grown trees hold single
+/// training targets, so most values do repeat.
 fn common_numbers(forest: &Forest) -> Result<Vec<u64>> {
     let mut all = Vec::new();
     for tree in forest.trees() {
@@ -25,7 +26,7 @@ fn common_numbers(forest: &Forest) -> Result<Vec<u64>> {
         all.extend(numbers.iter().map(|number| number.to_bits()));
     }
     all.sort_unstable();
-    // The runs, their sort and the result.
+    // Room for the list of runs, for sorting it, and for the result.
     check_headroom::<[u64; 4]>(all.len())?;
     let mut runs: Vec<_> = all.chunk_by(u64::eq).filter(|run| run.len() > 1).collect();
     runs.sort_by_key(|run| std::cmp::Reverse(run.len()));

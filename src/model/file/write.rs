@@ -1,4 +1,4 @@
-//! Writes a file with the outcome that opening and writing it would have, but all or nothing.
+//! Saves a file atomically, while behaving in every other way like a plain `open` and `write`.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, Write};

@@ -1,7 +1,8 @@
-//! A robust centre and spreads of a row's distribution, from which its interval is made.
+//! The *outline* of a row's distribution: a robust centre, and a spread on each side of it. A
+//! prediction interval is `[centre - k * below, centre + k * above]`, for a calibrated `k`.
 //!
-//! Each leaf stands for five of its quantiles, its *marks*, so the cost does not depend on its
-//! size. The marks are winsorised: the most extreme are pulled in before they are averaged.
+//! Each leaf is represented by five of its quantiles, its *marks*, so the cost does not depend on
+//! its size. The marks are winsorised: the most extreme are pulled in before they are averaged.
 
 use super::select::{QuantileLevels, Selector};
 use crate::error::ensure;
@@ -11,8 +12,9 @@ use crate::{Job, Matrix, Result};
 
 /// The share of the trees whose marks are pulled in, at each end.
 const EXTREME_SHARE: f64 = 0.05;
-/// A leaf has less than a tenth more of its weight beyond a value than of its marks. So the median
-/// is not beyond a value that fewer than this share of all marks are.
+/// The share of a leaf's weight beyond any value exceeds the share of its marks there by less than
+/// 0.1. So if under 0.4 of all marks lie beyond a value, under half of the weight does, and the
+/// median cannot. This is 0.4 less a margin.
 const SHORT_OF_MEDIAN: f64 = 0.39;
 
 #[derive(Default)]
@@ -29,16 +31,20 @@ impl Forest {
     /// The numbers that [`Self::predict_outline`] gives for each row and output.
     pub const OUTLINE_FIELDS: usize = 5;
 
-    /// Writes, by row and output: the median, or the centre in its place where the `limits` allow;
-    /// the centre, which is the mean of the winsorised marks; their mean distance from it, divided
-    /// into a spread below and a spread above by their skew; and the number of trees.
+    /// Writes five numbers for each row and output:
     ///
-    /// `limits` holds, for each output, the least and the greatest value that a mark counts as, and
-    /// a multiple of the spreads. A median that lies so near the centre need not be found.
+    /// - the median, or the centre in its place if the median is sure to lie near it;
+    /// - the centre, which is the mean of the winsorised marks;
+    /// - the spread below and the spread above, which add up to the marks' mean distance from the
+    ///   centre, and divide it according to their skew;
+    /// - the number of trees.
     ///
-    /// With `out_of_bag`, `x` is the training table and each row has only the trees that left it out;
-    /// without any, its figures are NaN. To keep a fit quick, the median of the leaves' medians
-    /// then stands for the median. They are equal if each leaf has one target.
+    /// `limits` holds `([least, most], k)` for each output. Marks are clamped to that range. The
+    /// median is near the centre if it is within `[centre - k * below, centre + k * above]`.
+    ///
+    /// With `out_of_bag`, `x` is the training table and each row has only the trees that left it
+    /// out. A row that has none gets NaN. To keep a fit quick, the median of the leaves' medians
+    /// then stands for the median. The two are equal if each leaf has one target.
     pub fn predict_outline(
         &self,
         job: &Job,
@@ -94,8 +100,9 @@ impl OutlineScratch<'_> {
         }
     }
 
-    /// Among the leaves' marks at the place `mark`, each times `sign`: the one of this `rank`,
-    /// from 0, and the next, if there is one.
+    /// Takes the mark at position `mark` of every leaf, and returns the one of this `rank` and the
+    /// next, if there is one. Ranks count from 0: from the lowest if `sign` is 1, and from the
+    /// highest if it is -1.
     fn ranked(&mut self, mark: usize, sign: f64, rank: usize) -> [f64; 2] {
         // This maps the bits of floats to integers of the same order, and back again.
         let flip = |bits: i64| bits ^ (bits >> 63 & i64::MAX);
@@ -108,8 +115,9 @@ impl OutlineScratch<'_> {
     }
 
     fn centre_and_spreads(&mut self, [least, most]: [f64; 2]) -> [f64; 3] {
-        // The bounds are interpolated, so that spreads shrink alike with any number of trees.
-        // Out-of-bag rows have fewer than the new rows that they stand for.
+        // The bounds for winsorising are interpolated between ranks, so that they shrink the
+        // spreads equally for any number of trees. That matters because intervals are calibrated on
+        // out-of-bag rows, which have fewer trees than new rows do.
         let place = EXTREME_SHARE * (self.marks.len() / self.per_leaf) as f64;
         let [low, high] = [(0, 1.0), (self.per_leaf - 1, -1.0)].map(|(mark, sign)| {
             let [outer, inner] =

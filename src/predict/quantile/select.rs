@@ -9,7 +9,8 @@ use std::hint::select_unpredictable;
 
 use crate::model::leaf_targets::{Leaf, Outcome};
 
-/// A quantile that rounding alone keeps a step from reaching is reached.
+/// Each level is lowered by this much. A running weight that should equal a level exactly then
+/// reaches it despite rounding.
 const SLACK: f64 = 1e-11;
 /// Fewer outcomes than this are sorted, not partitioned.
 const SORTED: usize = 24;
@@ -46,10 +47,11 @@ impl Window<'_> {
     }
 }
 
-/// Room that serves one row after another.
+/// Finds the quantiles of one row after another, reusing its buffers.
 #[derive(Default)]
 pub(super) struct Selector<'a> {
     goals: Vec<Goal>,
+    /// The outcomes that have been copied out of pure and small leaves.
     loose: Vec<Outcome>,
     windows: Vec<Window<'a>>,
     scratch: Vec<Outcome>,
@@ -89,8 +91,9 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// As [`select`], on `windows` and `loose` together. The windows had `earlier` outcomes
-    /// before the last cut.
+    /// As [`select`], on `windows` and `loose` together. Each call divides them at a pivot, and
+    /// goes on with the sides that hold goals. `earlier` is how many outcomes the windows had
+    /// before the previous division.
     fn narrow(
         &mut self,
         windows: &[Window],
@@ -106,8 +109,9 @@ impl Search<'_> {
             windows.iter().for_each(|window| self.scratch.extend_from_slice(window.outcomes));
             return select(self.scratch, below, goals, self.out);
         }
-        // Aim a little past a lone goal, so that it falls in the smaller part. After a poor cut,
-        // halve instead, which bounds the depth whatever the weights are.
+        // With a single goal, aim the pivot a little past it, so that the goal falls in the smaller
+        // part. If the previous pivot removed less than a quarter, aim at the middle instead. That
+        // bounds the depth of the recursion whatever the weights are.
         let mut aim = 0.5;
         if let &[(goal, _)] = goals
             && count < earlier / 4 * 3

@@ -1,4 +1,5 @@
-//! The moments of a row's distribution. The intervals of models saved in format 1 rest on these.
+//! The mean and semivariances of a row's distribution. Models that were saved in format 1 make
+//! their prediction intervals from these.
 
 use crate::model::Forest;
 use crate::model::leaf_targets::{Leaf, Outcome};
