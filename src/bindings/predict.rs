@@ -9,6 +9,7 @@ use super::forest::PyForest;
 use super::run::Call;
 use crate::memory::zeroed;
 use crate::model::Forest;
+use crate::strategy::LeafLayout;
 use crate::{Job, Matrix, Result};
 
 /// [`Forest::encode`] for new rows, or [`Forest::encode_training`] for those of the fit.
@@ -37,7 +38,10 @@ pub(super) fn per_row<'py, T: numpy::Element + bytemuck::Zeroable>(
 /// predictions have one axis, as in scikit-learn.
 pub(super) fn prediction_width(model: &Forest) -> Option<usize> {
     let layout = model.leaf_layout();
-    (layout.channels() > 1 || !layout.classes().is_empty()).then(|| layout.channels())
+    match *layout {
+        LeafLayout::Dense { width } => (width > 1).then_some(width),
+        LeafLayout::Shares { .. } => Some(layout.channels()),
+    }
 }
 
 #[pymethods]

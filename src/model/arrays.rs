@@ -36,14 +36,22 @@ pub struct NodeArrays {
 impl NodeArrays {
     /// The shape of a node's entry in [`Self::value`].
     pub fn value_shape(layout: &LeafLayout) -> [usize; 2] {
-        [layout.outputs(), layout.classes().iter().copied().max().unwrap_or(1)]
+        match layout {
+            LeafLayout::Dense { width } => [*width, 1],
+            LeafLayout::Shares { classes } => {
+                [classes.len(), classes.iter().copied().max().unwrap_or(1)]
+            }
+        }
     }
 }
 
 /// The length of a node's entry in [`NodeArrays::value`], and where each channel lies in it.
 fn value_places(layout: &LeafLayout) -> (usize, impl Iterator<Item = usize> + Clone) {
     let [outputs, most] = NodeArrays::value_shape(layout);
-    let count = |output: usize| layout.classes().get(output).copied().unwrap_or(1);
+    let count = move |output: usize| match layout {
+        LeafLayout::Dense { .. } => 1,
+        LeafLayout::Shares { classes } => classes[output],
+    };
     (outputs * most, (0..outputs).flat_map(move |i| i * most..i * most + count(i)))
 }
 

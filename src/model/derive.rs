@@ -101,7 +101,11 @@ impl Draft {
         let mut gains = zeroed(nodes.len())?;
         let mut errors = zeroed(all.values.numbers.len())?;
         let derived = if explicit { 0 } else { nodes.len() / 2 };
-        let means = if layout.is_sparse() { 0 } else { derived * layout.channels() };
+        let means = match *layout {
+            LeafLayout::Dense { width } => derived * width,
+            // The number of shares is not known in advance, so room is made for them split by split.
+            LeafLayout::Shares { .. } => 0,
+        };
         all.reserve(derived, means, false)?;
         reserve(&mut errors, means)?;
         for index in (0..nodes.len()).rev() {
@@ -143,12 +147,17 @@ impl Draft {
 
     /// The column and weighted gain of each split, up to a factor common to the tree.
     pub(super) fn gains(mut self, layout: &LeafLayout, rule: Rule) -> Result<Vec<(u32, f64)>> {
-        if !layout.is_sparse() {
-            // Squares of tiny or huge targets leave the range of f64. A power of two scales exactly.
-            let numbers = &mut self.summaries.values.numbers;
-            let largest = numbers.iter().fold(f64::MIN_POSITIVE, |most, n| most.max(n.abs()));
-            let scale = f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
-            numbers.iter_mut().for_each(|number| *number /= scale);
+        match layout {
+            LeafLayout::Dense { .. } => {
+                // The squares of tiny or huge targets would leave the range of an `f64`, so the
+                // values are divided by a power of two, which is exact.
+                let numbers = &mut self.summaries.values.numbers;
+                let largest = numbers.iter().fold(f64::MIN_POSITIVE, |most, n| most.max(n.abs()));
+                let scale = f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
+                numbers.iter_mut().for_each(|number| *number /= scale);
+            }
+            // Shares lie between 0 and 1 already.
+            LeafLayout::Shares { .. } => {}
         }
         let gains = self.derive_summaries(layout, rule)?;
         let weight = |node: &DraftNode| self.summaries.weights[node.summary as usize];

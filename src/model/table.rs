@@ -29,20 +29,41 @@ impl LeafTable {
         layout: &LeafLayout,
         summaries: &[u32],
         is_leaf: impl Fn(usize) -> bool,
+        set_payload: impl FnMut(usize, u32),
+    ) -> Result<Self> {
+        match layout {
+            LeafLayout::Dense { width } => Self::of_numbers(values, *width, summaries, set_payload),
+            LeafLayout::Shares { .. } => {
+                Self::of_shares(values, layout.channels(), summaries, is_leaf, set_payload)
+            }
+        }
+    }
+
+    fn of_numbers(
+        values: &Values,
+        width: usize,
+        summaries: &[u32],
         mut set_payload: impl FnMut(usize, u32),
     ) -> Result<Self> {
-        let width = layout.channels();
-        if !layout.is_sparse() {
-            let mut numbers = zeroed(summaries.len() * width)?;
-            for (index, (row, &summary)) in numbers.chunks_mut(width).zip(summaries).enumerate() {
-                match row {
-                    [only] => *only = values.numbers[summary as usize],
-                    _ => row.copy_from_slice(&values.numbers[summary as usize * width..][..width]),
-                }
-                set_payload(index, index as u32);
+        let mut numbers = zeroed(summaries.len() * width)?;
+        for (index, (row, &summary)) in numbers.chunks_mut(width).zip(summaries).enumerate() {
+            match row {
+                [only] => *only = values.numbers[summary as usize],
+                _ => row.copy_from_slice(&values.numbers[summary as usize * width..][..width]),
             }
-            return Ok(Self::Dense(numbers));
+            set_payload(index, index as u32);
         }
+        Ok(Self::Dense(numbers))
+    }
+
+    /// The table is sparse only if there are many classes, and mixed summaries hold few of them.
+    fn of_shares(
+        values: &Values,
+        width: usize,
+        summaries: &[u32],
+        is_leaf: impl Fn(usize) -> bool,
+        mut set_payload: impl FnMut(usize, u32),
+    ) -> Result<Self> {
         let mut mixed = Values::default();
         for (index, &summary) in summaries.iter().enumerate() {
             let span = values.span(summary as usize);

@@ -87,6 +87,15 @@ impl NodeSurvey {
     }
 }
 
+/// Whether leaves hold class shares, so that the lowest payloads stand for pure leaves. Otherwise
+/// the tree's table has a row of numbers for each summary.
+fn holds_shares(layout: &LeafLayout) -> bool {
+    match layout {
+        LeafLayout::Dense { .. } => false,
+        LeafLayout::Shares { .. } => true,
+    }
+}
+
 fn check_features(n_features: usize) -> Result<()> {
     ensure!(
         (1..=WIDTH_LIMIT).contains(&n_features),
@@ -182,7 +191,7 @@ impl Tree {
             covers: covers.into(),
             n_features,
             channels: layout.channels(),
-            holds_shares: layout.is_sparse(),
+            holds_shares: holds_shares(layout),
             has_inner_summaries,
             numbering: draft.numbering,
             depth,
@@ -290,7 +299,7 @@ impl Tree {
     /// Whether the tree was made for this many features and for leaves of this layout.
     pub(super) fn serves(&self, n_features: usize, layout: &LeafLayout) -> bool {
         (self.n_features, self.channels) == (n_features, layout.channels())
-            && self.holds_shares == layout.is_sparse()
+            && self.holds_shares == holds_shares(layout)
     }
 
     /// The nodes, with payloads in place of the leaves' summaries.

@@ -16,7 +16,11 @@ pub enum Voting {
 
 impl Voting {
     pub(crate) fn check(self, leaves: &LeafLayout) -> Result<()> {
-        ensure!(self == Self::Soft || !leaves.classes().is_empty(), "only classifiers can vote");
+        let can_vote = match leaves {
+            LeafLayout::Dense { .. } => false,
+            LeafLayout::Shares { .. } => true,
+        };
+        ensure!(self == Self::Soft || can_vote, "only classifiers can vote");
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ use std::iter::once;
 
 use super::average::Adder;
 use crate::model::{DraftNode, Forest, Tree};
+use crate::strategy::LeafLayout;
 use crate::{Job, Result};
 
 /// Where a branch leads.
@@ -45,8 +46,11 @@ pub struct AdditiveTrees {
 
 /// The channels and numbers, other than zeros, that each node adds. A split has none.
 fn numbers_by_node(forest: &Forest, tree: &Tree, adder: Adder) -> Vec<Vec<(u32, f64)>> {
-    let (mut sums, holds_shares) =
-        (vec![0.0; forest.leaf_layout().channels()], forest.leaf_layout().is_sparse());
+    let mut sums = vec![0.0; forest.leaf_layout().channels()];
+    let holds_shares = match forest.leaf_layout() {
+        LeafLayout::Dense { .. } => false,
+        LeafLayout::Shares { .. } => true,
+    };
     let numbers = |node: &DraftNode| {
         if !node.is_leaf() {
             return Vec::new();

@@ -2,7 +2,6 @@
 
 use crate::Result;
 use crate::memory::zeroed;
-use crate::model::table::LeafTable;
 use crate::model::{Tree, Voting, votes};
 use crate::strategy::LeafLayout;
 
@@ -41,14 +40,17 @@ impl<'a> ExplainedLeaves<'a> {
                 visit(channel, value);
             }
         };
-        match (tree.table(), self.voting) {
-            (LeafTable::Dense(numbers), _) if !self.layout.is_sparse() => {
-                let values = &numbers[payload as usize * width..][..width];
+        let table = tree.table();
+        match (self.layout, self.voting) {
+            (LeafLayout::Dense { .. }, _) => {
+                let values = &table.numbers()[payload as usize * width..][..width];
                 (0..).zip(values.iter().copied()).for_each(offer);
             }
-            (table, Voting::Soft) => table.shares(payload, width).for_each(offer),
-            (table, Voting::Hard) => {
-                let votes = votes(table.shares(payload, width), self.layout.classes());
+            (LeafLayout::Shares { .. }, Voting::Soft) => {
+                table.shares(payload, width).for_each(offer)
+            }
+            (LeafLayout::Shares { classes }, Voting::Hard) => {
+                let votes = votes(table.shares(payload, width), classes);
                 votes.for_each(|vote| offer((vote, 1.0)));
             }
         }
