@@ -48,7 +48,7 @@ pub fn fit(job: &Job, data: &Dataset, plan: &FitPlan) -> Result<Forest> {
 
     let unsupervised = plan.categories.unsupervised || !recipe.scores_levels();
     let categories = Categories { unsupervised, ..plan.categories };
-    let labelled = prepare::Labelled { x, labeller, groups: sampler.groups() };
+    let labelled = prepare::LabelledTable { x, labeller, groups: sampler.groups() };
     let precise_steps = |categorical: &[usize]| data.precise_steps(job, categorical);
     let learned = prepare::learn(job, labelled, &categories, &params.monotonic, precise_steps)?;
 
@@ -147,7 +147,7 @@ struct StepValues {
 
 fn compute(x: &Matrix, steps: &[Step], step: usize, rows: RowKind) -> Result<StepValues> {
     let mut values: Vec<f32> = zeroed(x.n_rows())?;
-    steps[step].read((x, rows), (0..x.n_rows(), 0), &mut values, 1);
+    steps[step].read(x, rows, 0..x.n_rows(), 0, &mut values, 1);
     let hashes = values.iter().enumerate().map(|(row, value)| placed(row, value.to_bits().into()));
     Ok(StepValues { step, hash: hashes.fold(0, u64::wrapping_add), values })
 }

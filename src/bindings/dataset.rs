@@ -6,7 +6,7 @@ use numpy::PyArray1;
 use pyo3::prelude::*;
 
 use super::arrays::Vector;
-use super::features::{Features, Held};
+use super::features::{Features, HeldFeatures};
 use super::run::Call;
 use super::targets::TargetArray;
 use crate::{Dataset, Findings, Matrix, RankCache, Result};
@@ -17,7 +17,7 @@ use crate::{Dataset, Findings, Matrix, RankCache, Result};
 /// is not copied, and must not change while the dataset is in use: a fit raises if it has.
 #[pyclass(frozen, name = "Dataset", module = "quickwood.core")]
 pub(super) struct PyDataset {
-    x: Held,
+    x: HeldFeatures,
     findings: Arc<Findings>,
     /// The numbers of rows and of columns.
     #[pyo3(get)]

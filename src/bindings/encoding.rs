@@ -7,7 +7,7 @@ use pyo3::types::PyDict;
 use super::arrays::{Array, Contiguous, shaped};
 use super::forest::PyForest;
 use super::predict::per_row;
-use crate::encoding::{Encoding, Pool, Precision, Shift, Step, Transform};
+use crate::encoding::{Encoding, PooledLevel, Precision, Shift, Step, Transform};
 use crate::model::Forest;
 use crate::{Categories, Result};
 
@@ -66,7 +66,7 @@ impl PyForest {
     /// The float32 columns that the trees test, for new rows.
     fn encode<'py>(&self, X: &Bound<'py, PyAny>) -> PyResult<Array<'py, f32>> {
         let width = self.model.n_features();
-        per_row(&self.model, (X, Forest::encode), (Forest::work, Some(1)), &[width], |_, x, out| {
+        per_row(&self.model, X, Forest::encode, Forest::work, Some(1), &[width], |_, x, out| {
             x.read(0..x.n_rows(), 0..width, out, [width, 1]);
             Ok(())
         })
@@ -105,7 +105,7 @@ impl PyForest {
     /// number which is not in `codes` as it treats that one.
     #[pyo3(signature = (column, codes, pool=None))]
     fn recoded(&self, column: usize, codes: Vec<u32>, pool: Option<(u32, u32)>) -> Result<Self> {
-        let pool = pool.map(|(code, n_codes)| Pool { code, n_codes });
+        let pool = pool.map(|(code, n_codes)| PooledLevel { code, n_codes });
         let identity = Encoding::identity(self.model.n_sources());
         let encoding = self.model.encoding().unwrap_or(&identity).recoded(column, &codes, pool)?;
         self.model.clone().with_encoding(encoding.into()).map(Self::from)

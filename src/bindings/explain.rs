@@ -6,9 +6,9 @@ use pyo3::prelude::*;
 use super::arrays::{Array, Contiguous, Vector, shaped};
 use super::dataset::features_of;
 use super::forest::PyForest;
-use super::names::Named;
+use super::names::NamedChoice;
 use super::run::Call;
-use crate::explain::{Method, OobTable, Shuffles};
+use crate::explain::{ImportanceMethod, OobTable, Shuffles};
 use crate::memory::collect;
 use crate::model::Forest;
 
@@ -54,12 +54,12 @@ pub(super) fn oob_importances<'py>(
     n_jobs: Option<isize>,
     progress: Option<Bound<'py, PyAny>>,
 ) -> PyResult<(Vector<'py, f64>, Vector<'py, f64>, usize)> {
-    let (py, model, method) = (X.py(), &forest.model, Method::parse(method)?);
+    let (py, model, method) = (X.py(), &forest.model, ImportanceMethod::parse(method)?);
     let found =
-        on_training(model, (X, y), [sample_weight, donors], feature_groups, |training, groups| {
+        with_oob_table(model, X, y, sample_weight, donors, feature_groups, |oob, groups| {
             let call =
-                Call { work: model.work(training.x.n_rows()).saturating_mul(8), n_jobs, progress };
-            call.run(py, |job| model.oob_importances(job, training, groups, method))
+                Call { work: model.work(oob.x.n_rows()).saturating_mul(8), n_jobs, progress };
+            call.run(py, |job| model.oob_importances(job, oob, groups, method))
         })?;
     Ok((found.mean.into_pyarray(py), found.std.into_pyarray(py), found.n_trees))
 }
@@ -84,9 +84,9 @@ pub(super) fn oob_shuffles<'py>(
 ) -> PyResult<(Array<'py, f64>, Array<'py, u32>, Array<'py, u32>)> {
     let (py, model) = (X.py(), &forest.model);
     let found =
-        on_training(model, (X, y), [sample_weight, donors], feature_groups, |training, groups| {
-            let call = Call::new(model.work(training.x.n_rows()), n_jobs);
-            call.run(py, |job| model.oob_shuffles(job, training, groups, tree))
+        with_oob_table(model, X, y, sample_weight, donors, feature_groups, |oob, groups| {
+            let call = Call::new(model.work(oob.x.n_rows()), n_jobs);
+            call.run(py, |job| model.oob_shuffles(job, oob, groups, tree))
         })?;
     let (Shuffles { predictions, leaves, moves }, width) = (found, model.leaf_layout().channels());
     let shapes = [[predictions.len() / width, width], [leaves.len(), 2], [moves.len(), 3]];
@@ -99,10 +99,12 @@ pub(super) fn oob_shuffles<'py>(
 }
 
 /// Calls `work` with the training table as the trees saw it, and the group of each feature.
-fn on_training<'py, T>(
+fn with_oob_table<'py, T>(
     model: &Forest,
-    (X, y): (&Bound<'py, PyAny>, &Bound<'py, PyAny>),
-    [sample_weight, donors]: [Option<&Bound<'py, PyAny>>; 2],
+    X: &Bound<'py, PyAny>,
+    y: &Bound<'py, PyAny>,
+    sample_weight: Option<&Bound<'py, PyAny>>,
+    donors: Option<&Bound<'py, PyAny>>,
     feature_groups: &Bound<'py, PyAny>,
     work: impl FnOnce(OobTable, &[u32]) -> PyResult<T>,
 ) -> PyResult<T> {

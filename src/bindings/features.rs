@@ -44,10 +44,10 @@ impl<'py> Features<'py> {
     }
 
     /// Keeps `x`, which these features were made from.
-    pub fn hold(&self, x: &Bound<PyAny>) -> Held {
+    pub fn hold(&self, x: &Bound<PyAny>) -> HeldFeatures {
         match self {
-            Self::Dense(_) | Self::Blocks(_) => Held::Arrays(x.clone().unbind()),
-            Self::Sparse(matrix) => Held::Sparse(matrix.clone()),
+            Self::Dense(_) | Self::Blocks(_) => HeldFeatures::Arrays(x.clone().unbind()),
+            Self::Sparse(matrix) => HeldFeatures::Sparse(matrix.clone()),
         }
     }
 
@@ -67,14 +67,14 @@ impl<'py> Features<'py> {
 }
 
 /// An X that is kept from one call to the next.
-pub(super) enum Held {
+pub(super) enum HeldFeatures {
     /// As Python gave it, to be borrowed again for each call.
     Arrays(Py<PyAny>),
     /// Our own copy.
     Sparse(Matrix<'static>),
 }
 
-impl Held {
+impl HeldFeatures {
     pub fn features<'py>(&self, py: Python<'py>) -> PyResult<Features<'py>> {
         match self {
             Self::Arrays(x) => Features::new(x.bind(py)),

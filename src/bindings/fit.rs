@@ -10,7 +10,7 @@ use super::dataset::{GivenTable, PyRankCache};
 use super::encoding::Categorical;
 use super::forest::PyForest;
 use super::limits;
-use super::names::Named;
+use super::names::NamedChoice;
 use super::run::Call;
 use super::sampling::{self, Sampling};
 use super::targets::TargetArray;

@@ -7,7 +7,7 @@ use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
 use super::arrays::Vector;
-use super::names::Named;
+use super::names::NamedChoice;
 use super::run::Call;
 use crate::Result;
 use crate::explain::ShapMemo;

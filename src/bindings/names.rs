@@ -2,12 +2,12 @@
 
 use crate::Result;
 use crate::error::choose;
-use crate::explain::Method;
+use crate::explain::ImportanceMethod;
 use crate::grow::Splitter;
 use crate::model::Voting;
 
 /// A choice that a Python string names.
-pub(super) trait Named: Copy + PartialEq + 'static {
+pub(super) trait NamedChoice: Copy + PartialEq + 'static {
     const PARAMETER: &str;
     const NAMES: &[(&str, Self)];
 
@@ -20,17 +20,17 @@ pub(super) trait Named: Copy + PartialEq + 'static {
     }
 }
 
-impl Named for Splitter {
+impl NamedChoice for Splitter {
     const PARAMETER: &str = "splitter";
     const NAMES: &[(&str, Self)] = &[("best", Self::Best), ("random", Self::Random)];
 }
 
-impl Named for Voting {
+impl NamedChoice for Voting {
     const PARAMETER: &str = "voting";
     const NAMES: &[(&str, Self)] = &[("soft", Self::Soft), ("hard", Self::Hard)];
 }
 
-impl Named for Method {
+impl NamedChoice for ImportanceMethod {
     const PARAMETER: &str = "method";
     const NAMES: &[(&str, Self)] =
         &[("permutation", Self::Permutation), ("impurity", Self::Impurity)];

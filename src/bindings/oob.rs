@@ -33,8 +33,10 @@ impl PyForest {
         };
         per_row(
             model,
-            (X, Forest::encode_training),
-            (Forest::work, n_jobs),
+            X,
+            Forest::encode_training,
+            Forest::work,
+            n_jobs,
             prediction_width(model).as_slice(),
             |job, x, out| model.predict_oob(job, x, out),
         )

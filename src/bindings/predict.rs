@@ -13,16 +13,18 @@ use crate::strategy::LeafLayout;
 use crate::{Job, Matrix, Result};
 
 /// [`Forest::encode`] for new rows, or [`Forest::encode_training`] for those of the fit.
-pub(super) type Encode = for<'a> fn(&'a Forest, Matrix<'a>) -> Result<Matrix<'a>>;
+pub(super) type EncodeRows = for<'a> fn(&'a Forest, Matrix<'a>) -> Result<Matrix<'a>>;
 /// Roughly the nanoseconds that so many rows take.
-type Work = fn(&Forest, usize) -> usize;
+type WorkEstimate = fn(&Forest, usize) -> usize;
 
 /// Encodes `x`, and returns the array that `fill` writes for it, which has an entry of the shape
 /// `entry` for each row.
 pub(super) fn per_row<'py, T: numpy::Element + bytemuck::Zeroable>(
     model: &Forest,
-    (x, encode): (&Bound<'py, PyAny>, Encode),
-    (work, n_jobs): (Work, Option<isize>),
+    x: &Bound<'py, PyAny>,
+    encode: EncodeRows,
+    work: WorkEstimate,
+    n_jobs: Option<isize>,
     entry: &[usize],
     fill: impl FnOnce(&Job, &Matrix, &mut [T]) -> Result<()> + Send,
 ) -> PyResult<Array<'py, T>> {
@@ -58,8 +60,10 @@ impl PyForest {
     ) -> PyResult<Array<'py, f64>> {
         per_row(
             &self.model,
-            (X, Forest::encode),
-            (Forest::work, n_jobs),
+            X,
+            Forest::encode,
+            Forest::work,
+            n_jobs,
             prediction_width(&self.model).as_slice(),
             |job, x, out| self.model.predict(job, x, out),
         )
@@ -74,8 +78,10 @@ impl PyForest {
     ) -> PyResult<Array<'py, i64>> {
         per_row(
             &self.model,
-            (X, Forest::encode),
-            (Forest::work, n_jobs),
+            X,
+            Forest::encode,
+            Forest::work,
+            n_jobs,
             &[self.model.leaf_layout().outputs()],
             |job, x, out| self.model.predict_classes(job, x, out),
         )
@@ -90,8 +96,10 @@ impl PyForest {
     ) -> PyResult<Array<'py, i64>> {
         per_row(
             &self.model,
-            (X, Forest::encode),
-            (Forest::work, n_jobs),
+            X,
+            Forest::encode,
+            Forest::work,
+            n_jobs,
             &[self.model.trees().len()],
             |job, x, out| self.model.apply(job, x, out),
         )

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use super::arrays::{Array, Contiguous};
 use super::dataset::GivenTable;
 use super::forest::PyForest;
-use super::predict::{Encode, per_row};
+use super::predict::{EncodeRows, per_row};
 use super::run::Call;
 use super::sampling::{GivenBags, Sampling};
 use super::targets::TargetArray;
@@ -15,7 +15,7 @@ use crate::kinds::Kind;
 use crate::model::Forest;
 use crate::predict::SPREAD_FIELDS;
 
-fn encoder(out_of_bag: bool) -> Encode {
+fn encoder(out_of_bag: bool) -> EncodeRows {
     if out_of_bag { Forest::encode_training } else { Forest::encode }
 }
 
@@ -79,8 +79,10 @@ impl PyForest {
         let model = with_bags.as_ref().unwrap_or(&self.model);
         per_row(
             model,
-            (X, encoder(out_of_bag)),
-            (Forest::quantile_work, n_jobs),
+            X,
+            encoder(out_of_bag),
+            Forest::quantile_work,
+            n_jobs,
             &[model.leaf_layout().outputs(), quantiles.len()],
             |job, x, out| model.predict_quantiles(job, x, out_of_bag, &quantiles, out),
         )
@@ -101,8 +103,10 @@ impl PyForest {
         let entry = [self.model.leaf_layout().outputs(), Forest::OUTLINE_FIELDS];
         per_row(
             &self.model,
-            (X, encoder(out_of_bag)),
-            (Forest::quantile_work, n_jobs),
+            X,
+            encoder(out_of_bag),
+            Forest::quantile_work,
+            n_jobs,
             &entry,
             |job, x, out| self.model.predict_outline(job, x, out_of_bag, &limits, out),
         )
@@ -121,8 +125,10 @@ pub(super) fn predict_spread<'py>(
     let entry = [forest.model.leaf_layout().outputs(), SPREAD_FIELDS];
     per_row(
         &forest.model,
-        (X, Forest::encode),
-        (Forest::quantile_work, n_jobs),
+        X,
+        Forest::encode,
+        Forest::quantile_work,
+        n_jobs,
         &entry,
         |job, x, out| forest.model.predict_spread(job, x, out),
     )

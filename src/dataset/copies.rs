@@ -50,14 +50,14 @@ const TILE: usize = 1 << 15;
 #[derive(Clone, Copy)]
 struct EqualRows<'a> {
     /// In rising order.
-    rows: &'a [Hashed],
+    rows: &'a [HashedRow],
     /// How many rows have this X, with any y.
     same_x: usize,
 }
 
 /// A row, with the hashes of its features and of its targets.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Hashed {
+struct HashedRow {
     x: u64,
     y: u64,
     row: u32,
@@ -65,12 +65,12 @@ struct Hashed {
 
 /// See [`Dataset::find_copies`](super::Dataset::find_copies).
 pub(super) fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Option<Vec<u32>>> {
-    let (n_rows, y) = (x.n_rows(), Outputs::new(targets, x.n_rows())?);
+    let (n_rows, y) = (x.n_rows(), TargetTable::new(targets, x.n_rows())?);
     let compared = job.map(0..x.n_columns(), Vec::new, |values, column| {
         holds_ids(x, column, values).map(|ids| !ids)
     })?;
     let hashes = hash_rows(job, x, &compared)?;
-    let hashed = |row: u32| Hashed { x: hashes[row as usize], y: y.hash(row as usize), row };
+    let hashed = |row: u32| HashedRow { x: hashes[row as usize], y: y.hash(row as usize), row };
     let mut suspects = collect(repeated(&hashes)?.into_iter().map(hashed))?;
     suspects.sort_unstable();
     let mut sets = Vec::new();
@@ -91,7 +91,7 @@ pub(super) fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Opt
     }
 
     let by_columns = x.sparse().map(|rows| rows.transposed()).transpose()?;
-    let x_logs = log_shares(job, (n_rows, x.n_columns()), &sets, |column, cells| {
+    let x_logs = log_shares(job, n_rows, x.n_columns(), &sets, |column, cells| {
         let cell = |row: u32, value: f32| (u64::from(float_bits(value)), row);
         match &by_columns {
             _ if !compared[column] => {}
@@ -104,7 +104,7 @@ pub(super) fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Opt
             }),
         }
     })?;
-    let y_logs = log_shares(job, (n_rows, y.width), &sets, |output, cells| {
+    let y_logs = log_shares(job, n_rows, y.width, &sets, |output, cells| {
         cells.extend((0..n_rows).map(|row| (y.bits(row, output), row as u32)));
     })?;
 
@@ -161,7 +161,7 @@ fn is_discrete(sets: &[EqualRows], n_rows: usize, often: usize) -> Result<bool> 
 /// of an idle account.
 fn without_modes<'a>(
     sets: &[EqualRows<'a>],
-    y: &Outputs,
+    y: &TargetTable,
     n_rows: usize,
 ) -> Result<Vec<EqualRows<'a>>> {
     let mut kept = collect(sets.iter().copied())?;
@@ -183,12 +183,12 @@ fn without_modes<'a>(
 }
 
 /// The targets, as a table.
-struct Outputs<'a> {
+struct TargetTable<'a> {
     targets: Targets<'a>,
     width: usize,
 }
 
-impl<'a> Outputs<'a> {
+impl<'a> TargetTable<'a> {
     fn new(targets: Targets<'a>, n_rows: usize) -> Result<Self> {
         let len = targets.len();
         check_row_count(n_rows)?;
@@ -284,7 +284,8 @@ fn repeated(hashes: &[u64]) -> Result<Vec<u32>> {
 /// `read` lists a column's cells as their bits and their row, and may leave out zeros.
 fn log_shares(
     job: &Job,
-    (n_rows, n_columns): (usize, usize),
+    n_rows: usize,
+    n_columns: usize,
     sets: &[EqualRows],
     read: impl Fn(usize, &mut Vec<(u64, u32)>) + Sync,
 ) -> Result<Vec<f64>> {

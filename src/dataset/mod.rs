@@ -20,21 +20,21 @@ use crate::{Job, Matrix, Result, Targets};
 type FirstCopies = Arc<Vec<u32>>;
 
 /// A cache of one entry: the latest answer to a question, with the key that it depended on.
-struct Latest<K, V>(Mutex<Option<(K, V)>>);
+struct LatestAnswer<K, V>(Mutex<Option<(K, V)>>);
 
-impl<K, V> Default for Latest<K, V> {
+impl<K, V> Default for LatestAnswer<K, V> {
     fn default() -> Self {
         Self(Mutex::new(None))
     }
 }
 
-impl<K, V> Latest<K, V> {
+impl<K, V> LatestAnswer<K, V> {
     fn slot(&self) -> MutexGuard<'_, Option<(K, V)>> {
         self.0.lock().expect("nothing runs under the lock")
     }
 }
 
-impl<K: PartialEq, V: Clone> Latest<K, V> {
+impl<K: PartialEq, V: Clone> LatestAnswer<K, V> {
     /// The kept answer if it was for this `key`, or else a new one.
     fn get(&self, key: K, answer: impl FnOnce() -> Result<V>) -> Result<V> {
         if let Some((_, kept)) = self.slot().as_ref().filter(|(known, _)| *known == key) {
@@ -49,13 +49,13 @@ impl<K: PartialEq, V: Clone> Latest<K, V> {
 /// What a [`Dataset`] has found out. It borrows nothing, so it can be kept between calls.
 #[derive(Default)]
 pub struct Findings {
-    snapshot: Latest<(), Snapshot>,
+    snapshot: LatestAnswer<(), Snapshot>,
     /// Keyed by the columns that keep their precision.
-    features_hash: Latest<Vec<usize>, u64>,
+    features_hash: LatestAnswer<Vec<usize>, u64>,
     /// Keyed by the columns that hold categories.
-    precise_steps: Latest<Vec<usize>, Vec<Step>>,
+    precise_steps: LatestAnswer<Vec<usize>, Vec<Step>>,
     /// Keyed by whether y holds classes, its length and its hash.
-    copies: Latest<(bool, usize, u64), Option<FirstCopies>>,
+    copies: LatestAnswer<(bool, usize, u64), Option<FirstCopies>>,
     tables: Arc<RankedTables>,
 }
 

@@ -5,15 +5,15 @@
 
 use std::sync::Arc;
 
-use super::{Dataset, Findings, Latest};
+use super::{Dataset, Findings, LatestAnswer};
 use crate::grow::{SearchTable, Splitter, TableSpec};
 use crate::{Job, Matrix, Result};
 
 /// The latest table for each splitter: best cuts need ranks, and random ones the values' own bits.
 #[derive(Default)]
 pub(super) struct RankedTables {
-    best: Latest<TableSpec, Arc<SearchTable>>,
-    random: Latest<TableSpec, Arc<SearchTable>>,
+    best: LatestAnswer<TableSpec, Arc<SearchTable>>,
+    random: LatestAnswer<TableSpec, Arc<SearchTable>>,
 }
 
 impl Dataset<'_> {
@@ -52,7 +52,7 @@ impl Dataset<'_> {
 /// Lets fits share ranks without sharing a [`Dataset`]. It knows a table again by its values, and a
 /// fit on any other table replaces the ranks, so it never changes a result.
 #[derive(Default)]
-pub struct RankCache(Latest<([usize; 2], u64), Arc<RankedTables>>);
+pub struct RankCache(LatestAnswer<([usize; 2], u64), Arc<RankedTables>>);
 
 impl RankCache {
     /// A dataset of `x`, with the ranks of the last one if that had the same values.

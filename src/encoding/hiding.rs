@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::{Encoding, FOLDS};
 use crate::hash::placed;
-use crate::matrix::Computed;
+use crate::matrix::ComputedValues;
 use crate::memory::zeroed;
 use crate::{Matrix, Result};
 
@@ -92,7 +92,7 @@ struct HiddenView<'a> {
     set: usize,
 }
 
-impl Computed for HiddenView<'_> {
+impl ComputedValues for HiddenView<'_> {
     fn read(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [f32], steps: [usize; 2]) {
         self.x.read(rows.clone(), columns.clone(), out, steps);
         for (across, &step) in self.encoding.owners[columns].iter().enumerate() {

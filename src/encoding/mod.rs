@@ -18,8 +18,8 @@ mod view;
 use std::collections::{BTreeSet, HashMap};
 
 pub(crate) use hiding::{HiddenLevels, Hiding};
-pub use transform::{FOLDS, Levels, Pool, Shift, Stairs, Transform};
-pub(crate) use transform::{Fold, level_slot};
+pub use transform::{FOLDS, Levels, PooledLevel, Shift, Stairs, Transform};
+pub(crate) use transform::{FoldDealer, level_slot};
 pub use view::RowKind;
 
 use crate::Result;
@@ -173,7 +173,7 @@ impl Encoding {
     }
 
     /// The same encoding for a categorical `source` whose level `i` now has code `codes[i]`.
-    pub fn recoded(&self, source: usize, codes: &[u32], pool: Option<Pool>) -> Result<Self> {
+    pub fn recoded(&self, source: usize, codes: &[u32], pool: Option<PooledLevel>) -> Result<Self> {
         let mut steps = self.steps.clone();
         let mut found = self.companions.contains(&source);
         for step in steps.iter_mut().filter(|step| step.source == source) {

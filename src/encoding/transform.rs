@@ -177,7 +177,7 @@ pub struct Levels {
 /// A catch-all level, such as "other", which stands for every value that its forest has no level
 /// for.
 #[derive(Clone, Copy, Debug)]
-pub struct Pool {
+pub struct PooledLevel {
     /// Its code among the new ones.
     pub code: u32,
     /// How many new codes there are. Those that are new to the forest join the pool.
@@ -247,10 +247,10 @@ impl Levels {
         Ok(values)
     }
 
-    pub(super) fn recoded(&self, codes: &[u32], pool: Option<Pool>) -> Result<Self> {
+    pub(super) fn recoded(&self, codes: &[u32], pool: Option<PooledLevel>) -> Result<Self> {
         ensure!(codes.len() >= self.n_codes(), "every level needs a new code");
         let mut rows: BTreeMap<_, _> = self.rows().map(|(code, row)| (codes[code], row)).collect();
-        if let Some(Pool { code, n_codes }) = pool
+        if let Some(PooledLevel { code, n_codes }) = pool
             && let Some(&pooled) = rows.get(&code)
         {
             ensure_room::<[usize; 4]>(n_codes as usize, "The new codes")?;
@@ -269,13 +269,13 @@ impl Levels {
 
 /// Deals training rows into folds. Saved models depend on it, so it must never change.
 #[derive(Clone, Copy)]
-pub(crate) struct Fold<'a> {
+pub(crate) struct FoldDealer<'a> {
     pub seed: u32,
     /// If given, whole groups are dealt.
     pub groups: Option<&'a [u32]>,
 }
 
-impl Fold<'_> {
+impl FoldDealer<'_> {
     #[inline(always)]
     pub fn of(self, row: usize) -> usize {
         let unit = self.groups.map_or(row as u64, |groups| groups[row].into());

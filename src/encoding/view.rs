@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Encoding, FOLDS, Fold, Precision, Step, Transform};
+use super::{Encoding, FOLDS, FoldDealer, Precision, Step, Transform};
 use crate::error::{ensure, ensure_column};
-use crate::matrix::{Computed, Dtype, Sparse};
+use crate::matrix::{ComputedValues, Dtype, Sparse};
 use crate::{Matrix, Result};
 
 /// Which rows a table holds.
@@ -24,14 +24,16 @@ impl Step {
     /// `out`.
     pub(crate) fn read(
         &self,
-        (x, kind): (&Matrix, RowKind),
-        (rows, offset): (Range<usize>, usize),
+        x: &Matrix,
+        kind: RowKind,
+        rows: Range<usize>,
+        offset: usize,
         out: &mut [f32],
         stride: usize,
     ) {
         let folds = match (&self.transform, kind) {
             (Transform::Levels(levels), RowKind::Training { groups }) if levels.width == FOLDS => {
-                Some(Fold { seed: levels.seed, groups })
+                Some(FoldDealer { seed: levels.seed, groups })
             }
             (Transform::Cast, _) => {
                 return x.read(rows, self.input..self.input + 1, out, [stride, 1]);
@@ -78,7 +80,7 @@ struct EncodedView<'a> {
     kind: RowKind<'a>,
 }
 
-impl Computed for EncodedView<'_> {
+impl ComputedValues for EncodedView<'_> {
     fn read(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [f32], steps: [usize; 2]) {
         let Self { encoding, x, kind } = self;
         let is_cast = |column: &usize| matches!(encoding.steps[*column].transform, Transform::Cast);
@@ -90,8 +92,8 @@ impl Computed for EncodedView<'_> {
             if run > 0 {
                 x.read(rows.clone(), column..column + run, out, steps);
             } else {
-                let part = (rows.clone(), column - encoding.starts[owner]);
-                encoding.steps[owner].read((x, *kind), part, out, steps[0]);
+                let offset = column - encoding.starts[owner];
+                encoding.steps[owner].read(x, *kind, rows.clone(), offset, out, steps[0]);
             }
             column += run.max(1);
         }

@@ -7,6 +7,6 @@ mod importance;
 mod proximity;
 mod shap;
 
-pub use importance::{Importances, Method, Move, OobTable, Shuffles};
+pub use importance::{ImportanceMethod, Importances, LeafChange, OobTable, Shuffles};
 pub use proximity::Proximity;
 pub use shap::{Shap, ShapMemo};

@@ -21,7 +21,7 @@ use crate::error::ensure;
 use crate::{Error, Result};
 
 /// Values that are worked out as they are read.
-pub(crate) trait Computed: std::fmt::Debug + Send + Sync {
+pub(crate) trait ComputedValues: std::fmt::Debug + Send + Sync {
     /// As [`Matrix::read`].
     fn read(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [f32], steps: [usize; 2]);
 }
@@ -36,7 +36,7 @@ pub struct Matrix<'a> {
     /// The values of a sparse matrix, which has no blocks.
     sparse: Option<Arc<Sparse>>,
     /// The values of a view of another table, which has no blocks either.
-    computed: Option<Arc<dyn Computed + 'a>>,
+    computed: Option<Arc<dyn ComputedValues + 'a>>,
 }
 
 impl<'a> Matrix<'a> {
@@ -73,7 +73,7 @@ impl<'a> Matrix<'a> {
         Self { blocks: Vec::new(), starts: vec![n_columns], n_rows, sparse: None, computed: None }
     }
 
-    pub(crate) fn computed(shape: [usize; 2], values: impl Computed + 'a) -> Self {
+    pub(crate) fn computed(shape: [usize; 2], values: impl ComputedValues + 'a) -> Self {
         Self { computed: Some(Arc::new(values)), ..Self::without_blocks(shape) }
     }
 

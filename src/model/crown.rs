@@ -56,7 +56,7 @@ pub(crate) struct Crown {
 
 /// A gate or an exit. The children of the `n`th gate are members `2n + 1` and `2n + 2`.
 #[derive(Clone, Copy, Default)]
-struct Member {
+struct CrownMember {
     node: u32,
     depth: u32,
     first_exit: u32,
@@ -75,13 +75,13 @@ impl Crown {
             select_unpredictable(nodes[node as usize].is_leaf(), 0, claim)
         };
         let n_gates = (nodes.len() / 2).min(EXITS - 1);
-        let mut members = [Member { n_exits: 1, ..Member::default() }; 2 * EXITS];
+        let mut members = [CrownMember { n_exits: 1, ..CrownMember::default() }; 2 * EXITS];
         let (mut claims, mut chosen) = ([0; 2 * EXITS], [0; EXITS]);
         claims[0] = claim(0, 0);
         for (index, gate) in chosen[..n_gates].iter_mut().enumerate() {
             *gate = (claims[..=2 * index].iter().max().expect("there is a root") & 0xff) as usize;
             claims[*gate] = 0;
-            let Member { node, depth, .. } = members[*gate];
+            let CrownMember { node, depth, .. } = members[*gate];
             for (child, node) in (2 * index + 1..).zip(nodes[node as usize].left..).take(2) {
                 (members[child].node, members[child].depth) = (node, depth + 1);
                 claims[child] = claim(child, node);
@@ -95,7 +95,8 @@ impl Crown {
         }
         let mut rows_tested = 0.0;
         let gates = with_left.map(|(gate, left)| {
-            let (Member { node, first_exit, .. }, closed) = (members[gate], members[left].n_exits);
+            let (CrownMember { node, first_exit, .. }, closed) =
+                (members[gate], members[left].n_exits);
             (members[left].first_exit, members[left + 1].first_exit) =
                 (first_exit, first_exit + closed);
             rows_tested += f64::from(rows[node as usize]);

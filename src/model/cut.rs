@@ -22,7 +22,7 @@ pub struct SizeLimits {
 
 /// A node, as a place where a walk might end.
 #[derive(Clone, Copy, Default)]
-struct Ending {
+struct WalkEnding {
     parent: u32,
     depth: u32,
     /// The node's training rows; 0 in a leaf, so that it ends the walk under any limits.
@@ -55,9 +55,9 @@ impl Tree {
         Ok(limits.iter().map(payloads).collect())
     }
 
-    fn endings(&self) -> Result<Vec<Ending>> {
+    fn endings(&self) -> Result<Vec<WalkEnding>> {
         ensure!(!self.derives(), "only trees grown with summarise_splits can be cut short");
-        let mut endings = vec![Ending::default(); self.n_nodes()];
+        let mut endings = vec![WalkEnding::default(); self.n_nodes()];
         let (mut covers, mut next) = (ByteReader(self.covers()), self.first_mixed_payload());
         for (index, node) in self.plain_nodes().iter().enumerate() {
             let (rows, ending) = (Cover::take(&mut covers)?.rows, &mut endings[index]);
@@ -65,8 +65,11 @@ impl Tree {
                 if node.is_leaf() { (0, node.summary) } else { (rows, next) };
             next += u32::from(ending.payload == next);
             if !node.is_leaf() {
-                let child =
-                    Ending { parent: index as u32, depth: ending.depth + 1, ..Ending::default() };
+                let child = WalkEnding {
+                    parent: index as u32,
+                    depth: ending.depth + 1,
+                    ..WalkEnding::default()
+                };
                 endings[node.left as usize..][..2].fill(child);
             }
         }

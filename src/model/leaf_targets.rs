@@ -49,7 +49,7 @@ pub(crate) struct LeafTargets {
 
 /// The distribution in one cell.
 #[derive(Clone, Copy)]
-pub(crate) enum Leaf<'a> {
+pub(crate) enum LeafDistribution<'a> {
     /// All targets have this value.
     Pure(f64),
     Small(&'a [Outcome]),
@@ -76,7 +76,7 @@ impl<'a> LargeLeaf<'a> {
     }
 }
 
-impl Leaf<'_> {
+impl LeafDistribution<'_> {
     #[inline]
     pub fn marks(&self) -> Marks {
         match *self {
@@ -157,13 +157,13 @@ impl LeafTargets {
 
     /// The distribution in `cell`. `values` are the tree's, by cell.
     #[inline]
-    pub fn leaf(&self, values: &[f64], cell: usize) -> Leaf<'_> {
+    pub fn leaf(&self, values: &[f64], cell: usize) -> LeafDistribution<'_> {
         match self.outcomes(cell) {
-            [] => Leaf::Pure(values[cell]),
-            outcomes if outcomes.len() <= LARGE => Leaf::Small(outcomes),
+            [] => LeafDistribution::Pure(values[cell]),
+            outcomes if outcomes.len() <= LARGE => LeafDistribution::Small(outcomes),
             _ => {
                 let (start, end) = (self.starts[cell], self.starts[cell + 1]);
-                Leaf::Large(LargeLeaf { targets: self, start, end })
+                LeafDistribution::Large(LargeLeaf { targets: self, start, end })
             }
         }
     }

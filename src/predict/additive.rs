@@ -6,7 +6,7 @@
 
 use std::iter::once;
 
-use super::average::Adder;
+use super::average::LeafAdder;
 use crate::model::{DraftNode, Forest, Tree};
 use crate::strategy::LeafLayout;
 use crate::{Job, Result};
@@ -45,7 +45,7 @@ pub struct AdditiveTrees {
 }
 
 /// The channels and numbers, other than zeros, that each node adds. A split has none.
-fn numbers_by_node(forest: &Forest, tree: &Tree, adder: Adder) -> Vec<Vec<(u32, f64)>> {
+fn numbers_by_node(forest: &Forest, tree: &Tree, adder: LeafAdder) -> Vec<Vec<(u32, f64)>> {
     let mut sums = vec![0.0; forest.leaf_layout().channels()];
     let holds_shares = match forest.leaf_layout() {
         LeafLayout::Dense { .. } => false,
@@ -71,7 +71,7 @@ impl AdditiveTrees {
         for (index, node) in nodes.iter().enumerate().rev().filter(|(_, node)| !node.is_leaf()) {
             most[index] = most[node.left as usize].max(most[node.left as usize + 1]);
         }
-        for term in 0..most[0].max(1) {
+        for part in 0..most[0].max(1) {
             job.check()?;
             self.splits.try_reserve(tree.n_leaves())?;
             self.leaves.try_reserve(tree.n_leaves() + 1)?;
@@ -84,8 +84,8 @@ impl AdditiveTrees {
                 // A tree of one leaf becomes a split with that leaf on both sides.
                 let children = if node.is_leaf() { [index; 2] } else { [left, left + 1] };
                 let branches = children.map(|child| {
-                    if nodes[child].is_leaf() || most[child] <= term {
-                        self.leaves.push(numbers[child].get(term).copied().unwrap_or_default());
+                    if nodes[child].is_leaf() || most[child] <= part {
+                        self.leaves.push(numbers[child].get(part).copied().unwrap_or_default());
                         return AdditiveBranch { is_leaf: true, index: self.leaves.len() - 1 };
                     }
                     pending.push((child, self.splits.len()));
@@ -107,7 +107,7 @@ impl AdditiveTrees {
 impl Forest {
     /// The forest as [`AdditiveTrees`], unless that takes more than `most_splits` splits.
     pub fn additive_trees(&self, job: &Job, most_splits: usize) -> Result<Option<AdditiveTrees>> {
-        let (adder, mut additive) = (Adder::new(self), AdditiveTrees::default());
+        let (adder, mut additive) = (LeafAdder::new(self), AdditiveTrees::default());
         for tree in self.trees() {
             additive.add_tree(job, tree, &numbers_by_node(self, tree, adder))?;
             if additive.splits.len() > most_splits {

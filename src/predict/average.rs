@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable;
 
 use super::block::Block;
-use super::walk::Report;
+use super::walk::LeafReport;
 use crate::error::ensure;
 use crate::memory::lengthen;
 use crate::model::table::LeafTable;
@@ -13,14 +13,14 @@ use crate::{Job, Matrix, Result};
 
 /// Adds the leaves that rows have reached to their sums.
 #[derive(Clone, Copy)]
-pub(super) struct Adder<'a> {
+pub(super) struct LeafAdder<'a> {
     classes: &'a [usize],
     /// The number of sums in a row: one for each channel.
     pub width: usize,
     voting: Voting,
 }
 
-impl<'a> Adder<'a> {
+impl<'a> LeafAdder<'a> {
     pub fn new(forest: &'a Forest) -> Self {
         let layout = forest.leaf_layout();
         Self { classes: layout.classes(), width: layout.channels(), voting: forest.voting() }
@@ -103,13 +103,13 @@ fn first_largest(shares: &[f64]) -> i64 {
 impl Forest {
     /// Writes each row's mean prediction, a number per channel.
     pub fn predict(&self, job: &Job, x: &Matrix, out: &mut [f64]) -> Result<()> {
-        let adder = Adder::new(self);
+        let adder = LeafAdder::new(self);
         self.fill(job, x, out, adder.width, |block, means| self.average(job, block, adder, means))
     }
 
     /// Writes each row's most probable class for each output. The first wins a tie.
     pub fn predict_classes(&self, job: &Job, x: &Matrix, out: &mut [i64]) -> Result<()> {
-        let adder = Adder::new(self);
+        let adder = LeafAdder::new(self);
         ensure!(!adder.classes.is_empty(), "a regressor has no classes");
         self.fill(job, x, out, adder.classes.len(), |block, codes| {
             let len = block.keys.n_rows() * adder.width;
@@ -127,10 +127,16 @@ impl Forest {
         })
     }
 
-    fn average(&self, job: &Job, block: &mut Block, adder: Adder, means: &mut [f64]) -> Result<()> {
+    fn average(
+        &self,
+        job: &Job,
+        block: &mut Block,
+        adder: LeafAdder,
+        means: &mut [f64],
+    ) -> Result<()> {
         let trees = self.trees();
         means.fill(0.0);
-        block.walk_all(job, trees, Report::Payload, |tree, rows, payloads| {
+        block.walk_all(job, trees, LeafReport::Payload, |tree, rows, payloads| {
             let sums = &mut means[rows.start * adder.width..][..payloads.len() * adder.width];
             adder.add(trees[tree].table(), payloads.iter().copied().enumerate(), sums);
         })?;

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::keys::{Keys, TILE};
-use super::walk::{Report, Walker};
+use super::walk::{LeafReport, Walker};
 use crate::model::Tree;
 use crate::model::nodes::Nodes;
 use crate::model::table::LeafTable;
@@ -33,7 +33,7 @@ impl Block {
         &mut self,
         job: &Job,
         trees: &[Arc<Tree>],
-        report: Report,
+        report: LeafReport,
         mut visit: impl FnMut(usize, Range<usize>, &[u32]),
     ) -> Result<()> {
         let Self { keys, walker, .. } = self;
@@ -68,7 +68,7 @@ impl Block {
         trees: &[Arc<Tree>],
         index: usize,
         rows: &[u32],
-        report: Report,
+        report: LeafReport,
         mut visit: impl FnMut(&[u32], &[u32]),
     ) {
         let Self { keys, walker, .. } = self;
@@ -84,7 +84,7 @@ impl Block {
         &mut self,
         job: &Job,
         trees: &'a [Arc<Tree>],
-        report: Report,
+        report: LeafReport,
         out: &mut [T],
         namer: impl Fn(&'a Tree) -> N,
     ) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::walk::Report;
+use super::walk::LeafReport;
 use crate::error::ensure;
 use crate::memory::reserve;
 use crate::model::leaf_targets::{LeafTargets, Outcome};
@@ -33,7 +33,7 @@ impl Forest {
     /// be the table exactly as all these trees saw it, with the same levels hidden.
     fn filled_trees(&self, job: &Job, x: &Matrix, y: &[f64]) -> Result<Vec<Arc<Tree>>> {
         let (n_trees, outputs) = (self.trees().len(), self.leaf_layout().outputs());
-        let (bags, payloads) = (self.bags(x)?, self.results(job, x, Report::Payload)?);
+        let (bags, payloads) = (self.bags(x)?, self.results(job, x, LeafReport::Payload)?);
         let scratch = || (Bag::default(), Vec::new());
         job.map(0..n_trees, scratch, |(bag, rows), index| {
             bags.draw(job, index, bag)?;

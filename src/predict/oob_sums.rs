@@ -4,9 +4,9 @@
 //! *limit* cuts every tree short, as if it had been grown smaller. Trees are added in order, so
 //! each sum equals, bit for bit, what that smaller forest would give.
 
-use super::average::Adder;
+use super::average::LeafAdder;
 use super::keys::KeyLayout;
-use super::walk::Report;
+use super::walk::LeafReport;
 use crate::error::ensure;
 use crate::model::table::LeafTable;
 use crate::model::{Forest, SizeLimits};
@@ -97,7 +97,7 @@ impl BlockSums<'_> {
     }
 
     /// Adds the squared errors of the leaves with `payloads`, which `rows` have reached.
-    fn add_squares(&mut self, adder: Adder, table: &LeafTable, rows: &[u32], payloads: &[u32]) {
+    fn add_squares(&mut self, adder: LeafAdder, table: &LeafTable, rows: &[u32], payloads: &[u32]) {
         let Self { squares: Some((truth, squares)), predictions, .. } = self else { return };
         let width = adder.width;
         predictions.clear();
@@ -116,13 +116,13 @@ impl BlockSums<'_> {
 impl Forest {
     /// Adds each tree's predictions for the training rows that it did not draw to `totals`.
     pub fn add_oob(&self, job: &Job, x: &Matrix, mut totals: OobSums) -> Result<()> {
-        let (adder, trees, n_rows) = (Adder::new(self), self.trees(), x.n_rows());
+        let (adder, trees, n_rows) = (LeafAdder::new(self), self.trees(), x.n_rows());
         self.check_shapes(x, n_rows, 1)?;
         let bags = self.bags(x)?;
         totals.check(trees.len(), n_rows, adder.width)?;
         let (stages, limits, per_stage) =
             (totals.stages, totals.limits, totals.limits.len().max(1));
-        let report = if limits.is_empty() { Report::Payload } else { Report::Node };
+        let report = if limits.is_empty() { LeafReport::Payload } else { LeafReport::Node };
         let plan = self.plan(job, x, KeyLayout::Rows);
         let tree_bytes = n_rows.div_ceil(8) + 4 * limits.len() * (self.n_nodes() / trees.len());
         let at_once = (BAG_BYTES / tree_bytes).max(job.threads());

@@ -2,7 +2,7 @@
 
 use std::convert::identity;
 
-use super::walk::Report;
+use super::walk::LeafReport;
 use crate::memory::zeroed;
 use crate::model::{Forest, Tree};
 use crate::{Job, Matrix, Result};
@@ -39,7 +39,7 @@ impl Forest {
     /// Writes, row by row, the id of the leaf reached in each tree.
     pub fn apply(&self, job: &Job, x: &Matrix, out: &mut [i64]) -> Result<()> {
         self.fill(job, x, out, self.trees().len(), |block, out| {
-            block.write_results(job, self.trees(), Report::Node, out, |tree| {
+            block.write_results(job, self.trees(), LeafReport::Node, out, |tree| {
                 let ids = tree.ids();
                 move |leaf| ids[leaf as usize].into()
             })
@@ -48,11 +48,11 @@ impl Forest {
 
     /// The stored position of the leaf reached, rows by trees.
     pub(crate) fn leaves(&self, job: &Job, x: &Matrix) -> Result<Vec<u32>> {
-        self.results(job, x, Report::Node)
+        self.results(job, x, LeafReport::Node)
     }
 
     /// What `report` says of the leaf reached, rows by trees.
-    pub(super) fn results(&self, job: &Job, x: &Matrix, report: Report) -> Result<Vec<u32>> {
+    pub(super) fn results(&self, job: &Job, x: &Matrix, report: LeafReport) -> Result<Vec<u32>> {
         let trees = self.trees();
         let mut results = zeroed(x.n_rows().saturating_mul(trees.len()))?;
         self.fill(job, x, &mut results, trees.len(), |block, out| {

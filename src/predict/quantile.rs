@@ -9,14 +9,14 @@ mod spread;
 
 use std::convert::identity;
 
-use select::{QuantileLevels, Selector};
+use select::{QuantileLevels, QuantileSelector};
 pub use spread::SPREAD_FIELDS;
 
 use super::keys::KeyLayout;
-use super::walk::Report;
+use super::walk::LeafReport;
 use crate::error::ensure;
 use crate::model::Forest;
-use crate::model::leaf_targets::{Leaf, LeafTargets};
+use crate::model::leaf_targets::{LeafDistribution, LeafTargets};
 use crate::{Job, Matrix, Result};
 
 /// The most walks whose results a thread holds.
@@ -50,7 +50,7 @@ impl Forest {
             out_of_bag,
             out,
             width,
-            |selector: &mut Selector, _, leaves, out| {
+            |selector: &mut QuantileSelector, _, leaves, out| {
                 selector.quantiles(leaves, &levels, out);
             },
         )
@@ -75,7 +75,7 @@ impl Forest {
         out_of_bag: bool,
         out: &mut [f64],
         width: usize,
-        summarise: impl Fn(&mut S, usize, &[Leaf<'a>], &mut [f64]) + Sync,
+        summarise: impl Fn(&mut S, usize, &[LeafDistribution<'a>], &mut [f64]) + Sync,
     ) -> Result<()> {
         let (outputs, n_trees) = (self.leaf_layout().outputs(), self.trees().len());
         self.check_shapes(x, out.len(), outputs * width)?;
@@ -101,17 +101,27 @@ impl Forest {
             let n_rows = block.keys.n_rows();
             let (mut payloads, mut absent) = (vec![DRAWN; n_rows * n_trees], Vec::new());
             if bags.is_none() {
-                block.write_results(job, self.trees(), Report::Payload, &mut payloads, |_| {
-                    identity
-                })?;
+                block.write_results(
+                    job,
+                    self.trees(),
+                    LeafReport::Payload,
+                    &mut payloads,
+                    |_| identity,
+                )?;
             }
             for (index, bag) in bags.iter().flatten().enumerate() {
                 bag.list_absent(first..first + n_rows, &mut absent);
-                block.walk_some(self.trees(), index, &absent, Report::Payload, |rows, found| {
-                    for (&row, &payload) in rows.iter().zip(found) {
-                        payloads[row as usize * n_trees + index] = payload;
-                    }
-                });
+                block.walk_some(
+                    self.trees(),
+                    index,
+                    &absent,
+                    LeafReport::Payload,
+                    |rows, found| {
+                        for (&row, &payload) in rows.iter().zip(found) {
+                            payloads[row as usize * n_trees + index] = payload;
+                        }
+                    },
+                );
             }
             let (mut room, mut found) = (S::default(), Vec::with_capacity(n_trees));
             let of_row = |row: usize| &payloads[row * n_trees..][..n_trees];

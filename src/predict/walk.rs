@@ -23,7 +23,7 @@ const STEPS_PER_PASS: u32 = 4;
 
 /// What to report of the leaf that a walk reaches.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Report {
+pub(super) enum LeafReport {
     /// Its entry in the tree's table.
     Payload,
     /// Its place among the tree's nodes.
@@ -52,7 +52,7 @@ struct WalkRun<'a> {
 
 /// Where the walks of a [`WalkRun`] start from.
 #[derive(Clone, Copy)]
-enum Start {
+enum WalkStart {
     /// They have passed the crowns. Each walk's entry of [`Walker::results`] holds its open exits,
     /// and the rows start at this tile.
     Exits { first_tile: usize },
@@ -77,7 +77,7 @@ impl Walker {
         chosen: Range<usize>,
         keys: &Keys,
         rows: impl ExactSizeIterator<Item = u32> + Clone,
-        report: Report,
+        report: LeafReport,
     ) -> &[u32] {
         assert!(rows.clone().max().is_none_or(|last| (last as usize) < keys.n_rows()));
         let has_head_starts = !self.head_starts.is_empty();
@@ -105,7 +105,7 @@ impl Walker {
             } else {
                 steps.div_ceil(run.trees.len()) as u32
             };
-            Start::Listed { live: run.trees.len() * run.len, steps }
+            WalkStart::Listed { live: run.trees.len() * run.len, steps }
         })
     }
 
@@ -115,7 +115,7 @@ impl Walker {
         trees: &[Arc<Tree>],
         keys: &Keys,
         tiles: Range<usize>,
-        report: Report,
+        report: LeafReport,
     ) -> &[u32] {
         assert!(keys.is_tiled() && tiles.end <= keys.n_rows().div_ceil(TILE));
         self.finish_runs(trees, keys, tiles.len() * TILE, report, |walker, run| {
@@ -126,7 +126,7 @@ impl Walker {
                     crown::pass(simd, &tree.crown().gates, keys, tiles.start, exits);
                 }
             });
-            Start::Exits { first_tile: tiles.start }
+            WalkStart::Exits { first_tile: tiles.start }
         })
     }
 
@@ -137,8 +137,8 @@ impl Walker {
         trees: &[Arc<Tree>],
         keys: &Keys,
         len: usize,
-        report: Report,
-        start: impl Fn(&mut Self, WalkRun) -> Start,
+        report: LeafReport,
+        start: impl Fn(&mut Self, WalkRun) -> WalkStart,
     ) -> &[u32] {
         let total = trees.len() * len;
         assert!(total < u32::MAX as usize);
@@ -153,17 +153,23 @@ impl Walker {
             // features, and start walks in them with rows of the block and places below `total`.
             unsafe {
                 match (is_wide(&trees[0]), report) {
-                    (false, Report::Payload) => self.finish::<u32>(keys, run, start, |_, key| key),
-                    (true, Report::Payload) => self.finish::<u64>(keys, run, start, |_, key| key),
-                    (false, Report::Node) => {
+                    (false, LeafReport::Payload) => {
+                        self.finish::<u32>(keys, run, start, |_, key| key)
+                    }
+                    (true, LeafReport::Payload) => {
+                        self.finish::<u64>(keys, run, start, |_, key| key)
+                    }
+                    (false, LeafReport::Node) => {
                         self.finish::<u32>(keys, run, start, |at, _| at as u32)
                     }
-                    (true, Report::Node) => self.finish::<u64>(keys, run, start, |at, _| at as u32),
+                    (true, LeafReport::Node) => {
+                        self.finish::<u64>(keys, run, start, |at, _| at as u32)
+                    }
                 }
             }
             first += trees.len();
         }
-        if report == Report::Node {
+        if report == LeafReport::Node {
             for (tree, results) in trees.iter().zip(self.results.chunks_mut(len.max(1))) {
                 let root = root(tree) as u32;
                 results.iter_mut().for_each(|result| *result = result.wrapping_sub(root));
@@ -181,12 +187,12 @@ impl Walker {
         &mut self,
         keys: &Keys,
         run: WalkRun,
-        start: Start,
+        start: WalkStart,
         read: impl Fn(usize, u32) -> u32 + Copy,
     ) {
         let (live, steps) = match start {
-            Start::Listed { live, steps } => (live, steps),
-            Start::Exits { first_tile } => {
+            WalkStart::Listed { live, steps } => (live, steps),
+            WalkStart::Exits { first_tile } => {
                 let live = keys.simd.scalar(
                     #[inline(always)]
                     // SAFETY: as the caller promises.
@@ -216,7 +222,7 @@ impl Walker {
     /// number.
     ///
     /// # Safety
-    /// As [`Self::finish`], from [`Start::Exits`].
+    /// As [`Self::finish`], from [`WalkStart::Exits`].
     #[inline(always)]
     unsafe fn leave_crowns<L: Link>(
         &mut self,

@@ -18,7 +18,7 @@ const STEPS_PER_VALUE: usize = 3;
 
 /// A split on a zero path.
 #[derive(Clone, Copy)]
-struct Turn {
+struct ZeroPathSplit {
     column: u32,
     threshold: f32,
     tree: u32,
@@ -27,8 +27,8 @@ struct Turn {
 
 pub(super) struct ZeroPaths {
     /// The splits on the zero paths of all trees, sorted by column.
-    turns: Vec<Turn>,
-    /// Where each column's turns start, then their number.
+    splits: Vec<ZeroPathSplit>,
+    /// Where each column's splits start, then their number.
     starts: Vec<usize>,
     /// The leaf at the end of each zero path.
     ends: Vec<u32>,
@@ -44,20 +44,20 @@ impl ZeroPaths {
 
     pub fn new(forest: &Forest) -> Result<Self> {
         let mut starts: Vec<usize> = zeroed(forest.n_features() + 1)?;
-        let (mut turns, mut ends) = (Vec::new(), Vec::new());
+        let (mut splits, mut ends) = (Vec::new(), Vec::new());
         for (index, tree) in (0..).zip(forest.trees()) {
             let mut node = 0;
             while let Some(split) = Some(tree.plain_node(node)).filter(|node| !node.is_leaf()) {
                 let (column, threshold) = (split.column, split.threshold);
-                turns.push(Turn { column, threshold, tree: index, node });
+                splits.push(ZeroPathSplit { column, threshold, tree: index, node });
                 starts[column as usize + 1] += 1;
                 node = split.left + u32::from(threshold < 0.0);
             }
             ends.push(node);
         }
-        turns.sort_unstable_by_key(|turn| turn.column);
+        splits.sort_unstable_by_key(|split| split.column);
         (1..starts.len()).for_each(|column| starts[column] += starts[column - 1]);
-        Ok(Self { turns, starts, ends })
+        Ok(Self { splits, starts, ends })
     }
 
     /// Lists, for each of `rows` and then each tree, the first node at which the row may leave the
@@ -70,14 +70,14 @@ impl ZeroPaths {
             let nodes = &mut nodes[first..];
             for (&column, &value) in columns.iter().zip(values) {
                 let span = self.starts[column as usize]..self.starts[column as usize + 1];
-                for turn in &self.turns[span] {
+                for split in &self.splits[span] {
                     // NaN is left for the walk to decide. Children are stored after their parents,
                     // so the least index is the first such node on the path.
                     let may_leave =
-                        ((value > turn.threshold) != (0.0 > turn.threshold)) | value.is_nan();
-                    let node = &mut nodes[turn.tree as usize];
+                        ((value > split.threshold) != (0.0 > split.threshold)) | value.is_nan();
+                    let node = &mut nodes[split.tree as usize];
                     *node =
-                        std::hint::select_unpredictable(may_leave, turn.node, u32::MAX).min(*node);
+                        std::hint::select_unpredictable(may_leave, split.node, u32::MAX).min(*node);
                 }
             }
         }

@@ -13,15 +13,15 @@ const ROWS_PER_COLUMN: usize = 8;
 const STEPS: usize = 6;
 
 /// A weighted sum of columns, with a term for each column of X.
-pub(super) struct Blend(Vec<Term>);
+pub(super) struct Blend(Vec<BlendTerm>);
 
 #[derive(Clone, Copy, Default)]
-struct Term {
+struct BlendTerm {
     mean: f64,
     weight: f64,
 }
 
-impl Term {
+impl BlendTerm {
     /// A missing value counts as the mean.
     fn of(self, value: f64) -> f64 {
         if value.is_nan() { 0.0 } else { (value - self.mean) * self.weight }
@@ -31,7 +31,7 @@ impl Term {
 impl Blend {
     /// Fits `target` by least squares from `columns` of `x`. `rows` are in random order.
     pub fn fit(x: &Matrix, rows: &[u32], columns: &[usize], target: impl Fn(usize) -> f64) -> Self {
-        let mut terms = vec![Term::default(); x.n_columns()];
+        let mut terms = vec![BlendTerm::default(); x.n_columns()];
         let rows = rows.iter().take(FITTED_ROWS).map(|&row| row as usize);
         if columns.len() < 2 || rows.len() < ROWS_PER_COLUMN * columns.len() {
             return Self(terms);
@@ -56,11 +56,11 @@ impl Blend {
 
 /// Shifts and scales `values` to a mean of 0 and a length of 1, and returns the term that does so.
 /// A column that cannot be scaled, such as a constant one, becomes zeros.
-fn standardize(values: &mut [f64]) -> Term {
+fn standardize(values: &mut [f64]) -> BlendTerm {
     let present = || values.iter().filter(|value| !value.is_nan());
     let mean = present().sum::<f64>() / present().count() as f64;
     let weight = present().map(|value| (value - mean) * (value - mean)).sum::<f64>().sqrt().recip();
-    let term = if weight.is_normal() { Term { mean, weight } } else { Term::default() };
+    let term = if weight.is_normal() { BlendTerm { mean, weight } } else { BlendTerm::default() };
     values.iter_mut().for_each(|value| *value = term.of(*value));
     term
 }

@@ -5,7 +5,7 @@
 //! them. Where there is none, they need only a few to learn the average over the levels, and each
 //! one costs them accuracy.
 
-use super::levels::Column;
+use super::levels::CategoryColumn;
 use crate::encoding::HiddenLevels;
 use crate::hash::{mix, placed};
 use crate::memory::{collect, zeroed};
@@ -32,14 +32,16 @@ const HIGHEST_CHANCE: f64 = 0.5;
 /// the table's `n_rows` that have any weight, and `target` gives a row's target as one number.
 pub(super) fn plan(
     job: &Job,
-    (n_rows, rows): (usize, &[u32]),
-    (columns, stand_ins): (&[Column], &[f64]),
+    n_rows: usize,
+    rows: &[u32],
+    columns: &[CategoryColumn],
+    stand_ins: &[f64],
     target: impl Fn(usize) -> f64 + Sync,
     seed: u64,
 ) -> Result<Vec<Option<HiddenLevels>>> {
     let for_size = LARGEST_SHARE * (SMALL_TABLE / rows.len() as f64).min(1.0).sqrt().sqrt();
     let for_number = (FEW_CATEGORIES / stand_ins.iter().sum::<f64>().max(FEW_CATEGORIES)).sqrt();
-    let plan = |(): &mut (), (column, stand_in): (&Column, &f64)| {
+    let plan = |(): &mut (), (column, stand_in): (&CategoryColumn, &f64)| {
         let share = for_size * (stand_in * for_number).max(LEAST_PART);
         // No tree can lean on a level of one row, so only the further rows of a level count here.
         let repeats = rows.len() - column.n_levels();
@@ -61,7 +63,7 @@ pub(super) fn plan(
 }
 
 /// Whether the level decides the target: within each level, all rows have the same one.
-fn decides(column: &Column, rows: &[u32], target: impl Fn(usize) -> f64) -> Result<bool> {
+fn decides(column: &CategoryColumn, rows: &[u32], target: impl Fn(usize) -> f64) -> Result<bool> {
     let mut by_slot = collect(std::iter::repeat_n(None, column.n_slots()))?;
     Ok(rows.iter().all(|&row| {
         let own = target(row as usize);
@@ -75,7 +77,7 @@ fn decides(column: &Column, rows: &[u32], target: impl Fn(usize) -> f64) -> Resu
 /// all the time and are like the rare ones: a new referrer is not like "direct". So each level up
 /// to the median size gives the same number of hidden rows, and a larger one gives far fewer.
 /// Elsewhere a new level is a change in the data, and any row is as good an example as another.
-fn chances(column: &Column, rows: &[u32], share: f64) -> Result<Vec<f64>> {
+fn chances(column: &CategoryColumn, rows: &[u32], share: f64) -> Result<Vec<f64>> {
     let mut by_slot: Vec<f64> = zeroed(column.n_slots())?;
     rows.iter().for_each(|&row| by_slot[column.slot(row)] += 1.0);
     let mut sizes: Vec<_> = by_slot.iter().copied().filter(|&size| size > 0.0).collect();

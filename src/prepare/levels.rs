@@ -15,8 +15,8 @@
 //! With several classes or outputs, the targets are first projected on the first principal
 //! component of the levels' means (Coppersmith, Hong and Hosking, 1999).
 
-use super::{Categories, Labelled, hiding, stand_in};
-use crate::encoding::{FOLDS, Fold, HiddenLevels, Levels, Step, Transform, level_slot};
+use super::{Categories, LabelledTable, hiding, stand_in};
+use crate::encoding::{FOLDS, FoldDealer, HiddenLevels, Levels, Step, Transform, level_slot};
 use crate::error::ensure_column;
 use crate::hash::{mix, placed};
 use crate::memory::{check_headroom, zeroed};
@@ -48,23 +48,25 @@ pub(super) struct CategorySteps {
 /// level has no steps, since its source has a view without them.
 pub(super) fn learn(
     job: &Job,
-    training: Labelled,
+    table: LabelledTable,
     categories: &Categories,
-    (sources, inputs): (&[usize], &[usize]),
+    sources: &[usize],
+    inputs: &[usize],
 ) -> Result<Vec<CategorySteps>> {
     if inputs.is_empty() {
         return Ok(Vec::new());
     }
-    let mut sample = ScoredRows::new(training, categories)?;
-    let read = |(): &mut (), (&source, &input)| Column::new(training.x, source, input, &sample);
+    let mut scored = ScoredRows::new(table, categories)?;
+    let read =
+        |(): &mut (), (&source, &input)| CategoryColumn::new(table.x, source, input, &scored);
     let mut columns = job.map(sources.iter().zip(inputs), || (), read)?;
     columns.retain(|column| column.varies() || column.input == column.source);
-    sample.n_columns = columns.iter().filter(|column| column.varies()).count();
-    let hidden = if categories.hide_levels && !categories.unsupervised && sample.n_columns > 0 {
-        let (x, rows, seed) = (training.x, &sample.rows[..], categories.seed.into());
-        let target = |row| sample.outcomes.as_number(row);
-        let stand_ins = stand_in::grades(job, (x, rows), target, &columns, seed)?;
-        hiding::plan(job, (x.n_rows(), rows), (&columns, &stand_ins), target, seed)?
+    scored.n_columns = columns.iter().filter(|column| column.varies()).count();
+    let hidden = if categories.hide_levels && !categories.unsupervised && scored.n_columns > 0 {
+        let (x, rows, seed) = (table.x, &scored.rows[..], categories.seed.into());
+        let target = |row| scored.targets.as_number(row);
+        let stand_ins = stand_in::grades(job, x, rows, target, &columns, seed)?;
+        hiding::plan(job, x.n_rows(), rows, &columns, &stand_ins, target, seed)?
     } else {
         columns.iter().map(|_| None).collect()
     };
@@ -72,7 +74,7 @@ pub(super) fn learn(
         columns.into_iter().zip(hidden),
         || (),
         |(), (column, hidden)| {
-            let Column { source, input, .. } = column;
+            let CategoryColumn { source, input, .. } = column;
             let seed = placed(source, categories.seed.into());
             let step = |levels: Levels| Step {
                 input,
@@ -80,10 +82,10 @@ pub(super) fn learn(
             };
             // Scores add nothing with two levels, which any order separates, or if every level has
             // a single row.
-            let scored = !categories.unsupervised
-                && sample.rows.len() as f64 >= FREQUENT
-                && (3..sample.rows.len()).contains(&column.seen.len());
-            let mut scores = scored.then(|| column.scores(job, &sample, seed)).transpose()?;
+            let has_scores = !categories.unsupervised
+                && scored.rows.len() as f64 >= FREQUENT
+                && (3..scored.rows.len()).contains(&column.seen.len());
+            let mut scores = has_scores.then(|| column.scores(job, &scored, seed)).transpose()?;
             if let (Some(scores), Some(_)) = (&mut scores, &hidden) {
                 column.blank_unseen(scores);
             }
@@ -98,10 +100,10 @@ struct ScoredRows<'a> {
     rows: Vec<u32>,
     /// For all rows, with a mean of 1 over those that count.
     weights: Vec<f64>,
-    folds: Fold<'a>,
+    folds: FoldDealer<'a>,
     /// The number of categorical columns that have two levels or more.
     n_columns: usize,
-    outcomes: Outcomes<'a>,
+    targets: ChannelTargets<'a>,
     /// The weighted mean of each channel.
     means: Vec<f64>,
     /// The weighted sum of squares about those means.
@@ -109,14 +111,14 @@ struct ScoredRows<'a> {
 }
 
 /// Each row's target as a vector with an entry per channel.
-enum Outcomes<'a> {
+enum ChannelTargets<'a> {
     /// Shifted and scaled to lie within 1 of 0.
     Values { values: Vec<f64>, outputs: usize },
     /// A 1 for the class of each output, which starts at this channel.
     Classes { codes: &'a [u32], starts: Vec<usize> },
 }
 
-impl Outcomes<'_> {
+impl ChannelTargets<'_> {
     /// A row's channels in one number. Each has another weight, so that classes differ.
     fn as_number(&self, row: usize) -> f64 {
         let mut sum = 0.0;
@@ -139,8 +141,8 @@ impl Outcomes<'_> {
 }
 
 impl<'a> ScoredRows<'a> {
-    fn new(training: Labelled<'a>, categories: &Categories<'a>) -> Result<Self> {
-        let (Labelled { x, labeller, groups }, seed) = (training, categories.seed);
+    fn new(table: LabelledTable<'a>, categories: &Categories<'a>) -> Result<Self> {
+        let (LabelledTable { x, labeller, groups }, seed) = (table, categories.seed);
         let n_rows = x.n_rows();
         check_headroom::<f64>(n_rows * (3 + labeller.outputs()))?;
         let mut weights = categories.weights.map_or_else(|| vec![1.0; n_rows], <[f64]>::to_vec);
@@ -155,7 +157,7 @@ impl<'a> ScoredRows<'a> {
             rows.sort_by_key(|&row| groups[row as usize]);
         }
 
-        let outcomes = match labeller {
+        let targets = match labeller {
             Labeller::Values { values: given, outputs } => {
                 let first = &given[rows[0] as usize * outputs..][..outputs];
                 let mut values: Vec<_> =
@@ -164,32 +166,32 @@ impl<'a> ScoredRows<'a> {
                     rows.iter().flat_map(|&row| &values[row as usize * outputs..][..outputs]);
                 let reach = counted.fold(f64::MIN_POSITIVE, |most, y| most.max(y.abs()));
                 values.iter_mut().for_each(|value| *value /= reach);
-                Outcomes::Values { values, outputs }
+                ChannelTargets::Values { values, outputs }
             }
             Labeller::Classes { codes, counts } => {
                 let next =
                     |end: &mut usize, count: &usize| Some(std::mem::replace(end, *end + count));
-                Outcomes::Classes { codes, starts: counts.iter().scan(0, next).collect() }
+                ChannelTargets::Classes { codes, starts: counts.iter().scan(0, next).collect() }
             }
         };
         let (mut means, mut squares) = (vec![0.0; labeller.channels()], 0.0);
         for &row in &rows {
-            outcomes.visit(row as usize, |channel, y| {
+            targets.visit(row as usize, |channel, y| {
                 means[channel] += weights[row as usize] * y;
                 squares += weights[row as usize] * y * y;
             });
         }
         means.iter_mut().for_each(|mean| *mean /= rows.len() as f64);
         let variation = squares - rows.len() as f64 * squared_length(&means);
-        let folds = Fold { seed, groups };
-        Ok(Self { rows, weights, folds, n_columns: 0, outcomes, means, variation })
+        let folds = FoldDealer { seed, groups };
+        Ok(Self { rows, weights, folds, n_columns: 0, targets, means, variation })
     }
 
     /// The most directions in which the targets can vary. An output's classes add up to 1.
     fn freedom(&self) -> usize {
-        match &self.outcomes {
-            Outcomes::Values { outputs, .. } => *outputs,
-            Outcomes::Classes { starts, .. } => self.means.len() - starts.len(),
+        match &self.targets {
+            ChannelTargets::Values { outputs, .. } => *outputs,
+            ChannelTargets::Classes { starts, .. } => self.means.len() - starts.len(),
         }
     }
 
@@ -205,7 +207,7 @@ impl<'a> ScoredRows<'a> {
         let centre: f64 = direction.iter().zip(&self.means).map(|(a, b)| a * b).sum();
         for &row in &self.rows {
             let mut target = -centre;
-            self.outcomes.visit(row as usize, |channel, y| target += direction[channel] * y);
+            self.targets.visit(row as usize, |channel, y| target += direction[channel] * y);
             visit(row as usize, self.weights[row as usize], target);
         }
     }
@@ -222,7 +224,7 @@ struct LevelSums {
     sums: [f64; FOLDS],
     /// The sum of the squared weights of the groups; without groups, of the rows.
     squares: f64,
-    pairs: Pairs,
+    pairs: PairSums,
     /// The group whose rows are being added.
     open: GroupSums,
 }
@@ -238,7 +240,7 @@ struct GroupSums {
 /// With `s` the weighted sum of targets in each of a level's groups: the totals of `s` and `s^2`
 /// over the groups, and of `s_i * s_j` and its square over all pairs of groups.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
-struct Pairs {
+struct PairSums {
     sum: f64,
     squares: f64,
     products: f64,
@@ -258,7 +260,7 @@ impl LevelSums {
 }
 
 /// One categorical column.
-pub(super) struct Column {
+pub(super) struct CategoryColumn {
     /// Its feature.
     pub source: usize,
     /// Its place in X.
@@ -271,8 +273,8 @@ pub(super) struct Column {
     seen: Vec<usize>,
 }
 
-impl Column {
-    fn new(x: &Matrix, source: usize, input: usize, sample: &ScoredRows) -> Result<Self> {
+impl CategoryColumn {
+    fn new(x: &Matrix, source: usize, input: usize, scored: &ScoredRows) -> Result<Self> {
         let limit = x.n_rows() + SPARE_CODES;
         let mut slots: Vec<u32> = zeroed(x.n_rows())?;
         x.numbers(0..x.n_rows(), input, |row, code| {
@@ -286,7 +288,7 @@ impl Column {
              {limit}, with NaN or -1 for a missing value"
         );
         let mut weights: Vec<f64> = zeroed(last + 1)?;
-        slots.iter().zip(&sample.weights).for_each(|(&slot, w)| weights[slot as usize] += w);
+        slots.iter().zip(&scored.weights).for_each(|(&slot, w)| weights[slot as usize] += w);
         let seen = (0..=last).filter(|&slot| weights[slot] > 0.0).collect();
         Ok(Self { source, input, slots, weights, seen })
     }
@@ -326,35 +328,37 @@ impl Column {
 
     /// The direction in which the levels' mean targets differ most. It is their first principal
     /// component, found by power iteration.
-    fn direction(&self, job: &Job, sample: &ScoredRows, seed: u64) -> Result<Vec<f64>> {
+    fn direction(&self, job: &Job, scored: &ScoredRows, seed: u64) -> Result<Vec<f64>> {
         // With one degree of freedom there is no choice: it is the output, or the second class.
-        let only = match &sample.outcomes {
-            Outcomes::Values { .. } => &[1.0][..],
-            Outcomes::Classes { starts, .. } if starts.len() == 1 && sample.means.len() == 2 => {
+        let only = match &scored.targets {
+            ChannelTargets::Values { .. } => &[1.0][..],
+            ChannelTargets::Classes { starts, .. }
+                if starts.len() == 1 && scored.means.len() == 2 =>
+            {
                 &[0.0, 1.0]
             }
-            Outcomes::Classes { .. } => &[1.0],
+            ChannelTargets::Classes { .. } => &[1.0],
         };
-        if only.len() == sample.means.len() {
+        if only.len() == scored.means.len() {
             return Ok(only.to_vec());
         }
         let random = |channel| placed(channel, mix(seed)) as i64 as f64 / i64::MAX as f64;
-        let mut direction: Vec<_> = (0..sample.means.len()).map(random).collect();
+        let mut direction: Vec<_> = (0..scored.means.len()).map(random).collect();
         let mut sums: Vec<f64> = zeroed(self.weights.len())?;
         for _ in 0..POWER_ITERATIONS {
             job.check()?;
             sums.fill(0.0);
-            sample
+            scored
                 .project(&direction, |row, w, target| sums[self.slots[row] as usize] += w * target);
             // Damped, so that the noise of rare levels does not set the direction.
             sums.iter_mut().zip(&self.weights).for_each(|(sum, weight)| *sum /= weight + 5.0);
             let (mut next, mut total) = (vec![0.0; direction.len()], 0.0);
-            for &row in &sample.rows {
-                let pull = sample.weights[row as usize] * sums[self.slot(row)];
-                sample.outcomes.visit(row as usize, |channel, y| next[channel] += pull * y);
+            for &row in &scored.rows {
+                let pull = scored.weights[row as usize] * sums[self.slot(row)];
+                scored.targets.visit(row as usize, |channel, y| next[channel] += pull * y);
                 total += pull;
             }
-            next.iter_mut().zip(&sample.means).for_each(|(next, mean)| *next -= total * mean);
+            next.iter_mut().zip(&scored.means).for_each(|(next, mean)| *next -= total * mean);
             let length = next.iter().fold(0.0, |most: f64, part| most.max(part.abs()));
             if length > 0.0 {
                 direction = next.iter().map(|part| part / length).collect();
@@ -365,15 +369,15 @@ impl Column {
 
     /// The target encoding: each level's mean target less the overall mean, shrunk towards 0. If
     /// the levels show no effect on the target, it is a second random order instead.
-    fn scores(&self, job: &Job, sample: &ScoredRows, seed: u64) -> Result<Levels> {
+    fn scores(&self, job: &Job, scored: &ScoredRows, seed: u64) -> Result<Levels> {
         let mut level_sums: Vec<LevelSums> = zeroed(self.weights.len())?;
-        let (direction, mut variation) = (self.direction(job, sample, seed)?, 0.0);
-        sample.project(&direction, |row, weight, target| {
-            let (level, fold) = (&mut level_sums[self.slots[row] as usize], sample.folds.of(row));
+        let (direction, mut variation) = (self.direction(job, scored, seed)?, 0.0);
+        scored.project(&direction, |row, weight, target| {
+            let (level, fold) = (&mut level_sums[self.slots[row] as usize], scored.folds.of(row));
             level.weights[fold] += weight;
             level.sums[fold] += weight * target;
             variation += weight * target * target;
-            let group = sample.folds.groups.map_or(row, |groups| groups[row] as usize);
+            let group = scored.folds.groups.map_or(row, |groups| groups[row] as usize);
             if level.open.group != group {
                 level.close_group();
             }
@@ -386,17 +390,17 @@ impl Column {
         // of the variance. And cross-fitted means of pure noise would leak: within a level, the
         // rows with a low score are those whose own fold has high targets. A second random order
         // cannot leak, and still helps trees to find interactions.
-        if !self.has_effect(&level_sums, sample.dimensions(&direction, variation)) {
+        if !self.has_effect(&level_sums, scored.dimensions(&direction, variation)) {
             return Ok(self.codes(mix(seed)));
         }
-        let prior_rows = self.prior_rows(&level_sums, variation, sample.rows.len() as f64);
+        let prior_rows = self.prior_rows(&level_sums, variation, scored.rows.len() as f64);
         let prior = prior_rows.min(FREQUENT);
         // A score without cross-fitting leaks to the extent that it is noise, and the leaks of all
         // columns add up. `rows` is the level's effective sample size.
         let frequent = |slot: usize| {
             let rows = self.weights[slot].powi(2) / level_sums[slot].squares;
             let noise = 1.0 - rows / (rows + prior_rows);
-            rows >= FREQUENT * (noise * sample.n_columns as f64).max(1.0)
+            rows >= FREQUENT * (noise * scored.n_columns as f64).max(1.0)
         };
         let width = if self.seen.iter().all(|&slot| frequent(slot)) { 1 } else { FOLDS };
         let mut values = zeroed(level_sums.len() * width)?;
@@ -412,7 +416,7 @@ impl Column {
                 }
             }
         }
-        Ok(Levels { width, codes: None, values, unseen: 0.0, seed: sample.folds.seed })
+        Ok(Levels { width, codes: None, values, unseen: 0.0, seed: scored.folds.seed })
     }
 
     /// How many rows the overall mean is worth as a prior: the variance within levels divided by

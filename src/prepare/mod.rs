@@ -40,7 +40,7 @@ pub struct Categories<'a> {
 
 /// The rows that an encoding is learned from.
 #[derive(Clone, Copy)]
-pub(crate) struct Labelled<'a> {
+pub(crate) struct LabelledTable<'a> {
     pub x: &'a Matrix<'a>,
     /// Levels are scored on the same labels as the root of a tree.
     pub labeller: Labeller<'a>,
@@ -54,7 +54,7 @@ pub(crate) struct Labelled<'a> {
 /// `precise_steps` is [`precise::learn`] for this table, which the caller may have done before.
 pub(crate) fn learn(
     job: &Job,
-    rows: Labelled,
+    rows: LabelledTable,
     categories: &Categories,
     monotonic: &[i8],
     precise_steps: impl FnOnce(&[usize]) -> Result<Vec<Step>>,
@@ -82,7 +82,7 @@ pub(crate) fn learn(
     }
     let (mut further, mut hidden_of) = (Vec::new(), HashMap::new());
     for CategorySteps { codes, scores, hidden } in
-        levels::learn(job, rows, categories, (&sources, &inputs))?
+        levels::learn(job, rows, categories, &sources, &inputs)?
     {
         ensure_column!(
             codes.source,

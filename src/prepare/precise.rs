@@ -48,7 +48,7 @@ pub(crate) fn learn(job: &Job, x: &Matrix, categorical: &[usize]) -> Result<Vec<
         let columns = rows.transposed_exactly()?;
         let stored = |column: usize| columns.starts[column]..columns.starts[column + 1];
         let tiles = (0..x.n_columns()).step_by(TILE_COLUMNS);
-        job.map(tiles, Sieve::default, |sieve, first| {
+        job.map(tiles, MergeFinder::default, |finder, first| {
             let tile = (first..x.n_columns().min(first + TILE_COLUMNS)).filter(suspect);
             let examine = |column| {
                 let (rows, values) = columns.line(column);
@@ -56,31 +56,37 @@ pub(crate) fn learn(job: &Job, x: &Matrix, categorical: &[usize]) -> Result<Vec<
                 let places = stored(column).zip(rows);
                 let sampled =
                     places.filter(|&(_, &row)| (row as usize).is_multiple_of(sample_step(n_rows)));
-                let merges = sieve.merges(rows.len(), sampled.map(|(place, _)| number(place)));
+                let merges = finder.merges(rows.len(), sampled.map(|(place, _)| number(place)));
                 let zero = (rows.len() < n_rows).then_some(0.0.into());
                 let all = || stored(column).map(number).chain(zero).collect();
-                step_for((column, rows.len()), largest(0.0, values), merges, all).transpose()
+                step_for(column, rows.len(), largest(0.0, values), merges, all).transpose()
             };
             tile.filter_map(examine).collect::<Result<Vec<_>>>()
         })?
     } else {
         let suspects: Vec<_> = (0..x.n_columns()).filter(suspect).collect();
         let runs = suspects.chunk_by(|a, b| a + 1 == *b);
-        job.map(runs.flat_map(|run| run.chunks(TILE_COLUMNS)), Sieve::default, |sieve, tile| {
-            let magnitudes = magnitudes(job, x, tile[0]..tile[0] + tile.len())?;
-            let examine = |(&column, magnitude)| {
-                let numbers = |step| {
-                    let mut numbers = Vec::with_capacity(n_rows.div_ceil(step));
-                    x.numbers((0..n_rows).step_by(step), column, |_, value| numbers.push(value));
-                    numbers
+        job.map(
+            runs.flat_map(|run| run.chunks(TILE_COLUMNS)),
+            MergeFinder::default,
+            |finder, tile| {
+                let magnitudes = magnitudes(job, x, tile[0]..tile[0] + tile.len())?;
+                let examine = |(&column, magnitude)| {
+                    let numbers = |step| {
+                        let mut numbers = Vec::with_capacity(n_rows.div_ceil(step));
+                        x.numbers((0..n_rows).step_by(step), column, |_, value| {
+                            numbers.push(value)
+                        });
+                        numbers
+                    };
+                    // Integers are judged by all their values, and only if some are large.
+                    let merges = x.dtype(column) == Dtype::F64
+                        && finder.merges(n_rows, numbers(sample_step(n_rows)).into_iter());
+                    step_for(column, n_rows, magnitude, merges, || numbers(1)).transpose()
                 };
-                // Integers are judged by all their values, and only if some are large.
-                let merges = x.dtype(column) == Dtype::F64
-                    && sieve.merges(n_rows, numbers(sample_step(n_rows)).into_iter());
-                step_for((column, n_rows), magnitude, merges, || numbers(1)).transpose()
-            };
-            tile.iter().zip(magnitudes).filter_map(examine).collect()
-        })?
+                tile.iter().zip(magnitudes).filter_map(examine).collect()
+            },
+        )?
     };
     Ok(steps.into_iter().flatten().collect())
 }
@@ -114,14 +120,14 @@ fn magnitudes(
 
 /// A hash table from an `f32` to the first value that was cast to it.
 #[derive(Default)]
-struct Sieve {
+struct MergeFinder {
     /// Places in `kept`, from 1. Narrow and mostly 0, so that clearing and probing are quick.
     places: Vec<u16>,
     /// Those first values, and all that differ from theirs.
     kept: Vec<f64>,
 }
 
-impl Sieve {
+impl MergeFinder {
     /// Whether the cast damages a sample of at most `len` values. The hash table counts merges
     /// cheaply, so only the few samples that have enough of them are sorted and examined.
     fn merges(&mut self, len: usize, sample: impl Iterator<Item = Number>) -> bool {
@@ -192,7 +198,8 @@ fn integers_merge(values: &[Number]) -> bool {
 /// `merges` is the verdict on a sample, and `magnitude` the column's greatest absolute value. Only
 /// if one of them gives cause is `all` called to read the whole column.
 fn step_for(
-    (source, len): (usize, usize),
+    source: usize,
+    len: usize,
     magnitude: f32,
     merges: bool,
     all: impl FnOnce() -> Vec<Number>,

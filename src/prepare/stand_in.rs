@@ -5,7 +5,7 @@
 //! and a *stranger* from another, and is won if the row is nearer to its mate.
 
 use super::blend::Blend;
-use super::levels::Column;
+use super::levels::CategoryColumn;
 use crate::hash::placed;
 use crate::memory::zeroed;
 use crate::{Job, Matrix, Result};
@@ -25,9 +25,10 @@ const MOST_COMPARED_COLUMNS: usize = 128;
 /// How good a stand-in each of `columns` has, from 0 to 1. `rows` are those of `x` that count.
 pub(super) fn grades(
     job: &Job,
-    (x, rows): (&Matrix, &[u32]),
+    x: &Matrix,
+    rows: &[u32],
     target: impl Fn(usize) -> f64,
-    columns: &[Column],
+    columns: &[CategoryColumn],
     seed: u64,
 ) -> Result<Vec<f64>> {
     if x.n_columns() > MOST_COMPARED_COLUMNS {
@@ -44,7 +45,7 @@ pub(super) fn grades(
 }
 
 /// The grade of the best other column of `x`, or of their `blend`. `probed` is in random order.
-fn grade(x: &Matrix, probed: &[u32], blend: &Blend, column: &Column) -> Result<f64> {
+fn grade(x: &Matrix, probed: &[u32], blend: &Blend, column: &CategoryColumn) -> Result<f64> {
     // The latest row of each level, plus 1, or 0 if it has had none.
     let mut latest: Vec<u32> = zeroed(column.n_slots())?;
     let triples = probed.windows(2).filter_map(|pair| {

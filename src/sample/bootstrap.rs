@@ -31,14 +31,14 @@ pub struct Population<'a> {
 /// guide table of Chen and Asau (1974). Unlike the alias method, it picks the same row as NumPy's
 /// binary search of the cumulative weights.
 #[derive(Clone, Debug, PartialEq)]
-struct Odds {
+struct GuideTable {
     cumulative: Vec<f64>,
     /// [0, 1) is cut into equal slices, a power of two of them. For each slice, this is the first
     /// row that a number in it can pick.
     guide: Vec<u32>,
 }
 
-impl Odds {
+impl GuideTable {
     fn new(weights: &[f64]) -> Result<Self> {
         let total: f64 = weights.iter().sum();
         let mut cumulative = zeroed(weights.len())?;
@@ -77,7 +77,7 @@ struct Urn {
     units: Option<Vec<u32>>,
     len: usize,
     draws: usize,
-    odds: Option<Odds>,
+    by_weight: Option<GuideTable>,
 }
 
 impl Urn {
@@ -88,12 +88,12 @@ impl Urn {
             job.check()?;
             let mut drawn = crate::simd::dispatch!(job.simd(), _simd => twister.next_block());
             let mut len = 0;
-            if let Some(odds) = &self.odds {
+            if let Some(by_weight) = &self.by_weight {
                 len = STATE_WORDS / 2;
                 for i in 0..len {
                     let bits =
                         i64::from(drawn[2 * i] >> 5) << 26 | i64::from(drawn[2 * i + 1] >> 6);
-                    drawn[i] = odds.row(bits as f64 / (1u64 << 53) as f64);
+                    drawn[i] = by_weight.row(bits as f64 / (1u64 << 53) as f64);
                 }
             } else {
                 // As in NumPy, a masked word that is out of range is rejected. That happens to up
@@ -157,8 +157,8 @@ impl Bootstrap {
         );
         let urns = match (strata, &groups, draws) {
             (None, None, &[draws]) => {
-                let odds = weights.map(Odds::new).transpose()?;
-                vec![Urn { units: None, len: n_rows, draws, odds }]
+                let by_weight = weights.map(GuideTable::new).transpose()?;
+                vec![Urn { units: None, len: n_rows, draws, by_weight }]
             }
             _ => fill_urns(population, groups.as_ref(), n_units, draws)?,
         };
@@ -209,9 +209,10 @@ fn fill_urns(
     let weights = weights.filter(|_| groups.is_none());
     let urn = |(units, &draws): (Vec<u32>, &usize)| {
         ensure!(!units.is_empty(), "a stratum without rows or weight cannot be drawn from");
-        let odds = weights
-            .map(|weights| Odds::new(&collect(units.iter().map(|&row| weights[row as usize]))?));
-        Ok(Urn { len: units.len(), units: Some(units), draws, odds: odds.transpose()? })
+        let by_weight = weights.map(|weights| {
+            GuideTable::new(&collect(units.iter().map(|&row| weights[row as usize]))?)
+        });
+        Ok(Urn { len: units.len(), units: Some(units), draws, by_weight: by_weight.transpose()? })
     };
     members.into_iter().zip(draws).filter(|&(_, &draws)| draws > 0).map(urn).collect()
 }

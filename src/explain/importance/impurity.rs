@@ -21,30 +21,31 @@ use crate::{Job, Result};
 /// The total gain of each group that the tree tests. Its splits must have summaries.
 pub(super) fn gains(
     job: &Job,
-    training: &OobTable,
-    (draft, layout): (&Draft, &LeafLayout),
+    oob: &OobTable,
+    draft: &Draft,
+    layout: &LeafLayout,
     routes: &Routes,
 ) -> Result<Vec<(u32, f64)>> {
     let (values, outputs) = (&draft.summaries.values, layout.outputs());
     let mut gaps: Vec<f64> = zeroed(layout.channels())?;
     let mut totals = Vec::new();
-    for forks in routes.forks.chunk_by(|a, b| a.group == b.group) {
+    for splits in routes.splits.chunk_by(|a, b| a.group == b.group) {
         let mut total = 0.0;
-        for fork in forks {
+        for split in splits {
             job.check()?;
-            let places = &fork.stop.rows;
+            let places = &split.reached.rows;
             let sides =
-                [places.start..fork.middle, fork.middle..places.end].map(|side| routes.at(side));
+                [places.start..split.middle, split.middle..places.end].map(|side| routes.at(side));
             if sides.iter().any(|rows| rows.is_empty()) {
                 continue;
             }
-            let first_child = draft.nodes[fork.stop.node as usize].left as usize;
+            let first_child = draft.nodes[split.reached.node as usize].left as usize;
             let [left, right] = [0, 1].map(|side| draft.nodes[first_child + side].summary as usize);
             match layout {
                 LeafLayout::Shares { classes } => {
                     values.shares(left).for_each(|(class, share)| gaps[class as usize] = share);
                     values.shares(right).for_each(|(class, share)| gaps[class as usize] -= share);
-                    total += gain(training, sides, outputs, |codes| {
+                    total += gain(oob, sides, outputs, |codes| {
                         let (mut start, mut sum) = (0, 0.0);
                         for (&code, count) in codes.iter().zip(classes) {
                             sum += gaps[start + code as usize];
@@ -58,13 +59,13 @@ pub(super) fn gains(
                 LeafLayout::Dense { .. } => {
                     let [left, right] =
                         [left, right].map(|side| &values.numbers[side * outputs..][..outputs]);
-                    total += gain(training, sides, outputs, |y| {
+                    total += gain(oob, sides, outputs, |y| {
                         y.iter().zip(left).zip(right).map(|((y, l), r)| (y - r) * (l - r)).sum()
                     });
                 }
             }
         }
-        totals.push((forks[0].group, total));
+        totals.push((splits[0].group, total));
     }
     Ok(totals)
 }
@@ -72,7 +73,7 @@ pub(super) fn gains(
 /// The gain of a split whose out-of-bag rows fall on these `sides`. `along_gap` is the dot product
 /// of a row's targets with the in-bag gap, plus any constant, which cancels.
 fn gain(
-    training: &OobTable,
+    oob: &OobTable,
     sides: [&[u32]; 2],
     outputs: usize,
     along_gap: impl Fn(&[f64]) -> f64,
@@ -80,9 +81,8 @@ fn gain(
     let [(left_weight, left), (right_weight, right)] = sides.map(|rows| {
         let (mut weight, mut sum) = (0.0, 0.0);
         for &row in rows {
-            weight += training.weight(row);
-            sum +=
-                training.weight(row) * along_gap(&training.y[row as usize * outputs..][..outputs]);
+            weight += oob.weight(row);
+            sum += oob.weight(row) * along_gap(&oob.y[row as usize * outputs..][..outputs]);
         }
         (weight, sum / weight)
     });

@@ -8,7 +8,7 @@ mod impurity;
 mod permutation;
 mod routes;
 
-pub use permutation::Move;
+pub use permutation::LeafChange;
 use routes::{Routes, RowStore};
 
 use crate::error::ensure;
@@ -18,7 +18,7 @@ use crate::{Job, Matrix, Result};
 
 /// What makes a feature important to a tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Method {
+pub enum ImportanceMethod {
     /// The rise in squared error, or in the Brier score, when it is shuffled.
     Permutation,
     /// The fall in variance or Gini impurity at its splits, as far as out-of-bag rows confirm it.
@@ -106,7 +106,7 @@ pub struct Shuffles {
     /// Each out-of-bag row, with the summary of its own leaf.
     pub leaves: Vec<[u32; 2]>,
     /// By rising group.
-    pub moves: Vec<Move>,
+    pub moves: Vec<LeafChange>,
 }
 
 impl Forest {
@@ -115,34 +115,34 @@ impl Forest {
     fn prepare_routes<'a>(
         &self,
         job: &Job,
-        training: &OobTable<'a>,
+        oob: &OobTable<'a>,
         groups: &[u32],
     ) -> Result<(RowStore<'a>, Vec<u32>, usize)> {
-        training.check(self)?;
+        oob.check(self)?;
         ensure!(
             groups.len() == self.n_sources() && groups.iter().all(|&g| (g as usize) < groups.len()),
             "each feature needs a group, numbered from 0"
         );
-        self.check_rows(job, training.x)?;
+        self.check_rows(job, oob.x)?;
         let n_groups = groups.iter().max().map_or(0, |&last| last as usize + 1);
         let groups = (0..self.n_features()).map(|c| groups[self.source_of(c)]).collect();
-        Ok((RowStore::new(job, training.x)?, groups, n_groups))
+        Ok((RowStore::new(job, oob.x)?, groups, n_groups))
     }
 
-    /// The shuffles of [`Method::Permutation`] in one tree, for a caller who has another loss.
+    /// The shuffles of [`ImportanceMethod::Permutation`] in one tree, for a caller who has another loss.
     pub fn oob_shuffles(
         &self,
         job: &Job,
-        training: OobTable,
+        oob: OobTable,
         groups: &[u32],
         tree: usize,
     ) -> Result<Shuffles> {
         ensure!(tree < self.trees().len(), "the forest has no tree {tree}");
-        let (rows, groups, n_groups) = self.prepare_routes(job, &training, groups)?;
-        let bags = self.bags(training.x)?;
+        let (store, groups, n_groups) = self.prepare_routes(job, &oob, groups)?;
+        let bags = self.bags(oob.x)?;
         let (draft, seed) = (self.trees()[tree].to_draft(), bags.seeds[tree]);
-        let mut routes = Routes::new(training.x.n_rows(), n_groups)?;
-        routes.trace(job, &training, &bags.seen(job, tree)?, &rows, (&draft.nodes, &groups))?;
+        let mut routes = Routes::new(oob.x.n_rows(), n_groups)?;
+        routes.trace(job, &oob, &bags.seen(job, tree)?, &store, &draft.nodes, &groups)?;
         let mut leaves = with_capacity(routes.rows.len())?;
         for leaf in &routes.leaves {
             let summary = draft.nodes[leaf.node as usize].summary;
@@ -154,7 +154,7 @@ impl Forest {
             let entries = values.entries(self.leaf_layout(), summary);
             entries.for_each(|(channel, number)| prediction[channel as usize] = number);
         }
-        let moves = permutation::moves(job, &training, seed, &rows, &draft, &routes)?;
+        let moves = permutation::moves(job, &oob, seed, &store, &draft, &routes)?;
         Ok(Shuffles { predictions, leaves, moves })
     }
 
@@ -163,47 +163,36 @@ impl Forest {
     pub fn oob_importances(
         &self,
         job: &Job,
-        training: OobTable,
+        oob: OobTable,
         groups: &[u32],
-        method: Method,
+        method: ImportanceMethod,
     ) -> Result<Importances> {
-        let (rows, groups, n_groups) = self.prepare_routes(job, &training, groups)?;
-        let bags = self.bags(training.x)?;
+        let (store, groups, n_groups) = self.prepare_routes(job, &oob, groups)?;
+        let bags = self.bags(oob.x)?;
         let (mut spreads, mut n_trees, mut total) =
             (zeroed::<RunningSpread>(n_groups)?, 0, 0.0_f64);
         let score = |routes: &mut Result<Routes>, index: usize| {
             let routes = routes.as_mut().map_err(|error| error.clone())?;
             let (mut draft, seed) = (self.trees()[index].to_draft(), bags.seeds[index]);
-            routes.trace(
-                job,
-                &training,
-                &bags.seen(job, index)?,
-                &rows,
-                (&draft.nodes, &groups),
-            )?;
-            let weight: f64 = routes.rows.iter().map(|&row| training.weight(row)).sum();
+            routes.trace(job, &oob, &bags.seen(job, index)?, &store, &draft.nodes, &groups)?;
+            let weight: f64 = routes.rows.iter().map(|&row| oob.weight(row)).sum();
             let mut scores = match method {
-                Method::Permutation => permutation::rises(
-                    job,
-                    &training,
-                    seed,
-                    &rows,
-                    (&draft, self.leaf_layout()),
-                    routes,
-                )?,
-                Method::Impurity => {
+                ImportanceMethod::Permutation => {
+                    permutation::rises(job, &oob, seed, &store, &draft, self.leaf_layout(), routes)?
+                }
+                ImportanceMethod::Impurity => {
                     draft.derive_summaries(self.leaf_layout(), self.rule())?;
-                    impurity::gains(job, &training, (&draft, self.leaf_layout()), routes)?
+                    impurity::gains(job, &oob, &draft, self.leaf_layout(), routes)?
                 }
             };
             scores
                 .iter_mut()
                 .for_each(|score| score.1 /= weight * self.leaf_layout().outputs() as f64);
             job.advance(1);
-            let times = if training.donors.is_some() { weight } else { 1.0 };
+            let times = if oob.donors.is_some() { weight } else { 1.0 };
             Ok((weight > 0.0).then_some((scores, times)))
         };
-        let new_routes = || Routes::new(training.x.n_rows(), n_groups);
+        let new_routes = || Routes::new(oob.x.n_rows(), n_groups);
         job.in_order(self.trees().len(), new_routes, score, |_, scores| {
             let Some((scores, times)) = scores else { return };
             (n_trees, total) = (n_trees + 1, total + times);

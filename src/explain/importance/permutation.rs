@@ -9,7 +9,7 @@ use std::hint::select_unpredictable;
 
 use super::OobTable;
 use super::errors::LeafErrors;
-use super::routes::{DenseTester, ReachedSplit, Routes, RowStore, Tester, with_tester};
+use super::routes::{DenseTester, ReachedSplit, Routes, RowStore, SplitTester, with_tester};
 use crate::hash::{mix, placed};
 use crate::memory::{with_capacity, zeroed};
 use crate::model::{Draft, DraftNode};
@@ -67,7 +67,7 @@ impl Donors {
 
 /// Where a shuffle sends a row, if that is off its path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Move {
+pub struct LeafChange {
     /// The group of features that was shuffled.
     pub group: u32,
     /// The row.
@@ -79,19 +79,20 @@ pub struct Move {
 /// The total rise in loss for each group that the tree tests.
 pub(super) fn rises(
     job: &Job,
-    training: &OobTable,
+    oob: &OobTable,
     seed: u32,
-    table: &RowStore,
-    (draft, layout): (&Draft, &LeafLayout),
+    store: &RowStore,
+    draft: &Draft,
+    layout: &LeafLayout,
     routes: &Routes,
 ) -> Result<Vec<(u32, f64)>> {
     let (errors, outputs) = (LeafErrors::new(draft, layout)?, layout.outputs());
     let nodes = looped(&draft.nodes, &routes.node_groups);
     let loss = |row: u32, leaf: u32| {
-        let y = &training.y[row as usize * outputs..][..outputs];
+        let y = &oob.y[row as usize * outputs..][..outputs];
         errors.of(nodes[leaf as usize].test.summary as usize, y)
     };
-    let mut losses: Vec<f64> = zeroed(training.x.n_rows())?;
+    let mut losses: Vec<f64> = zeroed(oob.x.n_rows())?;
     for leaf in &routes.leaves {
         routes
             .at(leaf.rows.clone())
@@ -100,30 +101,30 @@ pub(super) fn rises(
     }
 
     let rise = |_, &ShuffledWalk { node, row, .. }: &ShuffledWalk| {
-        training.weight(row) * (loss(row, node) - losses[row as usize])
+        oob.weight(row) * (loss(row, node) - losses[row as usize])
     };
-    let donors = Donors::new(training.donors.unwrap_or(&routes.rows), seed);
-    with_tester!(table, tester => shuffle(job, routes, &nodes, donors, tester, rise))
+    let donors = Donors::new(oob.donors.unwrap_or(&routes.rows), seed);
+    with_tester!(store, tester => shuffle(job, routes, &nodes, donors, tester, rise))
 }
 
 /// Every change of leaf in the shuffles of [`rises`], by rising group.
 pub(super) fn moves(
     job: &Job,
-    training: &OobTable,
+    oob: &OobTable,
     seed: u32,
-    table: &RowStore,
+    store: &RowStore,
     draft: &Draft,
     routes: &Routes,
-) -> Result<Vec<Move>> {
+) -> Result<Vec<LeafChange>> {
     let nodes = looped(&draft.nodes, &routes.node_groups);
-    let firsts = routes.forks.iter().filter(|fork| fork.first);
-    let mut moves = with_capacity(firsts.map(|fork| fork.stop.rows.len()).sum())?;
+    let firsts = routes.splits.iter().filter(|split| split.first);
+    let mut moves = with_capacity(firsts.map(|split| split.reached.rows.len()).sum())?;
     let note = |group, &ShuffledWalk { node, row, .. }: &ShuffledWalk| {
-        moves.push(Move { group, row, summary: nodes[node as usize].test.summary });
+        moves.push(LeafChange { group, row, summary: nodes[node as usize].test.summary });
         0.0
     };
-    let donors = Donors::new(training.donors.unwrap_or(&routes.rows), seed);
-    with_tester!(table, tester => shuffle(job, routes, &nodes, donors, tester, note))?;
+    let donors = Donors::new(oob.donors.unwrap_or(&routes.rows), seed);
+    with_tester!(store, tester => shuffle(job, routes, &nodes, donors, tester, note))?;
     Ok(moves)
 }
 
@@ -133,14 +134,14 @@ fn shuffle(
     routes: &Routes,
     nodes: &[LoopedNode],
     mut donors: Donors,
-    tester: impl Tester,
+    tester: impl SplitTester,
     mut rise: impl FnMut(u32, &ShuffledWalk) -> f64,
 ) -> Result<Vec<(u32, f64)>> {
     let (mut dealt, mut totals) = (routes.rows.clone(), Vec::new());
     let [mut walks, mut arrived] =
         [(); 2].map(|()| vec![ShuffledWalk::default(); 2 * BATCH + LANES]);
-    for forks in routes.forks.chunk_by(|a, b| a.group == b.group) {
-        let (group, mut total, mut len) = (forks[0].group, 0.0, 0);
+    for splits in routes.splits.chunk_by(|a, b| a.group == b.group) {
+        let (group, mut total, mut len) = (splits[0].group, 0.0, 0);
         let mut finish = |walks: &mut [ShuffledWalk], len: usize| {
             arrive(nodes, group, (walks, len), &mut arrived, tester);
             for walk in &arrived[..len] {
@@ -149,9 +150,9 @@ fn shuffle(
             job.check()
         };
         donors.dealt = 0;
-        for ReachedSplit { stop, middle, first, .. } in forks {
-            let (test, end) = (nodes[stop.node as usize].test, stop.rows.end as usize);
-            let mut start = stop.rows.start as usize;
+        for ReachedSplit { reached, middle, first, .. } in splits {
+            let (test, end) = (nodes[reached.node as usize].test, reached.rows.end as usize);
+            let mut start = reached.rows.start as usize;
             if *first {
                 dealt[start..end].copy_from_slice(donors.deal(end - start));
             }
@@ -204,7 +205,7 @@ fn arrive(
     shuffled: u32,
     (walks, mut len): (&mut [ShuffledWalk], usize),
     arrived: &mut [ShuffledWalk],
-    tester: impl Tester,
+    tester: impl SplitTester,
 ) {
     let mut done = 0;
     while len > 0 {
@@ -265,10 +266,10 @@ mod tests {
             let sampler =
                 Sampler::bootstrap(Population { n_rows, ..Default::default() }, &[n_rows]);
             let seen = sampler.unwrap().seen(&job, 0).unwrap();
-            let training = OobTable { x: &x, y: &[], weights: None, donors: None };
-            let (table, mut routes) =
+            let oob = OobTable { x: &x, y: &[], weights: None, donors: None };
+            let (store, mut routes) =
                 (RowStore::new(&job, &x).unwrap(), Routes::new(n_rows, 4).unwrap());
-            routes.trace(&job, &training, &seen, &table, (&nodes, &groups)).unwrap();
+            routes.trace(&job, &oob, &seen, &store, &nodes, &groups).unwrap();
 
             let leaf = |row: u32, donor: u32, group: u32| {
                 let mut node = nodes[0];
@@ -285,8 +286,10 @@ mod tests {
             for group in 0..4 {
                 let (mut total, mut used) = (0.0, vec![false; n_rows]);
                 donors.dealt = 0;
-                for fork in routes.forks.iter().filter(|fork| fork.first && fork.group == group) {
-                    let rows = routes.at(fork.stop.rows.clone());
+                for split in
+                    routes.splits.iter().filter(|split| split.first && split.group == group)
+                {
+                    let rows = routes.at(split.reached.rows.clone());
                     for (&row, &donor) in rows.iter().zip(donors.deal(rows.len())) {
                         assert!(!std::mem::replace(&mut used[donor as usize], true));
                         total += rise(leaf(row, donor, group), row);
@@ -297,7 +300,7 @@ mod tests {
             let (nodes, donors) =
                 (looped(&nodes, &routes.node_groups), Donors::new(&routes.rows, 0));
             let rise = |_, walk: &ShuffledWalk| rise(walk.node, walk.row);
-            let found = with_tester!(&table, tester => shuffle(&job, &routes, &nodes, donors, tester, rise));
+            let found = with_tester!(&store, tester => shuffle(&job, &routes, &nodes, donors, tester, rise));
             assert_eq!(found.unwrap(), expected);
         }
     }

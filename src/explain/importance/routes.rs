@@ -17,7 +17,7 @@ pub(super) enum RowStore<'a> {
 }
 
 /// Tests values in one kind of table.
-pub(super) trait Tester: Copy {
+pub(super) trait SplitTester: Copy {
     /// What stands for a row in a test.
     fn locate(self, row: u32) -> usize;
     fn sends_left(self, node: &DraftNode, row: usize) -> bool;
@@ -26,7 +26,7 @@ pub(super) trait Tester: Copy {
 #[derive(Clone, Copy)]
 pub(super) struct DenseTester<'a, const MISSING: bool>(pub &'a [f32], pub usize);
 
-impl<const MISSING: bool> Tester for DenseTester<'_, MISSING> {
+impl<const MISSING: bool> SplitTester for DenseTester<'_, MISSING> {
     #[inline(always)]
     fn locate(self, row: u32) -> usize {
         row as usize * self.1
@@ -39,7 +39,7 @@ impl<const MISSING: bool> Tester for DenseTester<'_, MISSING> {
     }
 }
 
-impl Tester for &Sparse {
+impl SplitTester for &Sparse {
     #[inline(always)]
     fn locate(self, row: u32) -> usize {
         row as usize
@@ -51,7 +51,7 @@ impl Tester for &Sparse {
     }
 }
 
-/// Runs `$body` with `$tester` bound to the [`Tester`] of some [`RowStore`].
+/// Runs `$body` with `$tester` bound to the [`SplitTester`] of some [`RowStore`].
 macro_rules! with_tester {
     ($rows:expr, $tester:ident => $body:expr) => {
         match *$rows {
@@ -99,7 +99,7 @@ pub(super) struct ReachedNode {
 
 /// A split that out-of-bag rows reach.
 pub(super) struct ReachedSplit {
-    pub stop: ReachedNode,
+    pub reached: ReachedNode,
     /// The place of the first row that goes right.
     pub middle: u32,
     pub group: u32,
@@ -112,7 +112,7 @@ pub(super) struct Routes {
     /// The out-of-bag rows, ordered so that those of each node are a range.
     pub rows: Vec<u32>,
     /// By group, and within each in preorder.
-    pub forks: Vec<ReachedSplit>,
+    pub splits: Vec<ReachedSplit>,
     pub leaves: Vec<ReachedNode>,
     /// The group of each node's column.
     pub node_groups: Vec<u32>,
@@ -126,9 +126,9 @@ pub(super) struct Routes {
 
 impl Routes {
     pub fn new(n_rows: usize, n_groups: usize) -> Result<Self> {
-        let (rows, forks, leaves, node_groups) = Default::default();
+        let (rows, splits, leaves, node_groups) = Default::default();
         let (aside, tested_until) = (zeroed(n_rows)?, zeroed(n_groups)?);
-        Ok(Self { rows, forks, leaves, node_groups, aside, tested_until })
+        Ok(Self { rows, splits, leaves, node_groups, aside, tested_until })
     }
 
     pub fn at(&self, places: Range<u32>) -> &[u32] {
@@ -139,34 +139,35 @@ impl Routes {
     pub fn trace(
         &mut self,
         job: &Job,
-        training: &OobTable,
+        oob: &OobTable,
         seen: &RowSet,
-        table: &RowStore,
-        (nodes, groups): (&[DraftNode], &[u32]),
+        store: &RowStore,
+        nodes: &[DraftNode],
+        groups: &[u32],
     ) -> Result<()> {
-        seen.list_absent(0..training.x.n_rows(), &mut self.rows);
-        if let Some(weights) = training.weights {
+        seen.list_absent(0..oob.x.n_rows(), &mut self.rows);
+        if let Some(weights) = oob.weights {
             self.rows.retain(|&row| weights[row as usize] > 0.0);
         }
-        self.forks.drain(..).for_each(|fork| self.tested_until[fork.group as usize] = 0);
+        self.splits.drain(..).for_each(|split| self.tested_until[split.group as usize] = 0);
         self.leaves.clear();
         self.node_groups.clear();
         let group_of = |node: &DraftNode| groups.get(node.column as usize).copied().unwrap_or(0);
         self.node_groups.extend(nodes.iter().map(group_of));
-        with_tester!(table, tester => self.descend(job, nodes, tester))?;
-        self.forks.sort_by_key(|fork| fork.group);
+        with_tester!(store, tester => self.descend(job, nodes, tester))?;
+        self.splits.sort_by_key(|split| split.group);
         Ok(())
     }
 
-    fn descend(&mut self, job: &Job, nodes: &[DraftNode], tester: impl Tester) -> Result<()> {
+    fn descend(&mut self, job: &Job, nodes: &[DraftNode], tester: impl SplitTester) -> Result<()> {
         let mut pending = vec![ReachedNode { node: 0, rows: 0..self.rows.len() as u32 }];
-        while let Some(stop) = pending.pop() {
-            let (node, Range { start, end }) = (nodes[stop.node as usize], stop.rows.clone());
+        while let Some(reached) = pending.pop() {
+            let (node, Range { start, end }) = (nodes[reached.node as usize], reached.rows.clone());
             if start == end {
                 continue;
             }
             if node.is_leaf() {
-                self.leaves.push(stop);
+                self.leaves.push(reached);
                 continue;
             }
             job.check()?;
@@ -180,11 +181,11 @@ impl Routes {
             let moved = rows.len() - kept;
             rows[kept..].copy_from_slice(&aside[..moved]);
 
-            let (middle, group) = (start + kept as u32, self.node_groups[stop.node as usize]);
+            let (middle, group) = (start + kept as u32, self.node_groups[reached.node as usize]);
             let until = &mut self.tested_until[group as usize];
             let first = *until <= start;
             *until = select_unpredictable(first, end, *until);
-            self.forks.push(ReachedSplit { stop, middle, group, first });
+            self.splits.push(ReachedSplit { reached, middle, group, first });
             pending.push(ReachedNode { node: node.left + 1, rows: middle..end });
             pending.push(ReachedNode { node: node.left, rows: start..middle });
         }

@@ -42,7 +42,7 @@ fn add(sum: &mut BitLine, a: BitLine, b: BitLine) -> BitLine {
 
 /// For each profile, the number of sets that hold it.
 #[derive(Default)]
-pub(super) struct Counts {
+pub(super) struct SlicedCounts {
     /// For each line of profiles, `depth` lines with the bits of their counts, the lowest first.
     slices: Vec<BitLine>,
     depth: usize,
@@ -52,7 +52,7 @@ pub(super) struct Counts {
     tied: Vec<BitLine>,
 }
 
-impl Counts {
+impl SlicedCounts {
     /// Counts afresh. There must be at least one set.
     #[inline(always)]
     pub fn count(&mut self, sets: &[&ProfileSet]) -> Result<()> {

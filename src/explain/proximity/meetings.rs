@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::bits::{Counts, ProfileSet};
+use super::bits::{ProfileSet, SlicedCounts};
 use super::profiles::Profiles;
 use crate::grouping::Grouping;
 use crate::memory::{reserve, zeroed};
@@ -45,7 +45,7 @@ struct LeafLists {
 }
 
 /// The rows that make up the columns of the result, indexed by the leaves that they reach.
-pub(super) struct Others<'a> {
+pub(super) struct RowsByLeaf<'a> {
     profiles: &'a Profiles,
     trees: Vec<LeafLists>,
     /// The fewest profiles in a large leaf.
@@ -54,7 +54,7 @@ pub(super) struct Others<'a> {
     top_k: usize,
 }
 
-impl<'a> Others<'a> {
+impl<'a> RowsByLeaf<'a> {
     pub fn new(job: &Job, forest: &Forest, profiles: &'a Profiles, top_k: usize) -> Result<Self> {
         let large_size = (profiles.len() / LARGE_SHARE).max(LEAST_LARGE);
         let sort_into_leaves = |_: &mut (), index: usize| {
@@ -101,26 +101,26 @@ impl<'a> Others<'a> {
 
 /// One thread's counters.
 pub(super) struct MeetingCounter<'a> {
-    others: &'a Others<'a>,
+    others: &'a RowsByLeaf<'a>,
     /// For each profile, the lists that hold it.
     counts: Vec<u32>,
     /// The first `len` are the profiles whose count is not 0.
     met: Vec<u32>,
     len: usize,
-    in_sets: Counts,
+    in_sets: SlicedCounts,
     highest_in_sets: Vec<u32>,
     kept: Vec<Meeting>,
 }
 
 impl<'a> MeetingCounter<'a> {
-    pub fn new(others: &'a Others) -> Result<Self> {
+    pub fn new(others: &'a RowsByLeaf) -> Result<Self> {
         let n_profiles = others.profiles.len();
         Ok(Self {
             others,
             counts: zeroed(n_profiles)?,
             met: zeroed(n_profiles + 1)?,
             len: 0,
-            in_sets: Counts::default(),
+            in_sets: SlicedCounts::default(),
             highest_in_sets: Vec::new(),
             kept: Vec::new(),
         })
@@ -142,7 +142,7 @@ impl<'a> MeetingCounter<'a> {
 
     /// How many rows [`Self::closest_rows`] returns.
     pub fn n_kept(&mut self, job: &Job, leaves: &[u32]) -> Result<usize> {
-        let &Others { profiles, top_k, .. } = self.others;
+        let &RowsByLeaf { profiles, top_k, .. } = self.others;
         if self.others.fewest_kept(leaves) == top_k {
             return Ok(top_k);
         }
@@ -153,7 +153,7 @@ impl<'a> MeetingCounter<'a> {
 
     /// The rows that are kept for a row with these leaves, in rising order.
     pub fn closest_rows(&mut self, job: &Job, leaves: &[u32]) -> Result<&[Meeting]> {
-        let &Others { profiles, top_k, .. } = self.others;
+        let &RowsByLeaf { profiles, top_k, .. } = self.others;
         // Profiles are numbered in the order of their first rows. So even with ties, the `top_k`
         // closest rows all belong to the `top_k` closest profiles.
         self.find_closest_profiles(job, leaves)?;

@@ -11,7 +11,7 @@ mod profiles;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use meetings::{MeetingCounter, Others};
+use meetings::{MeetingCounter, RowsByLeaf};
 use profiles::Profiles;
 
 use crate::error::ensure;
@@ -53,13 +53,13 @@ impl Forest {
         ensure_room::<u32>(listed.saturating_mul(n_trees), "the leaves of these rows")?;
         let profiles_of = |rows| Profiles::new(job, self.leaves(job, rows)?, n_trees);
         let (x, y) = (profiles_of(x)?, y.map(profiles_of).transpose()?);
-        let others = Others::new(job, self, y.as_ref().unwrap_or(&x), top_k)?;
+        let others = RowsByLeaf::new(job, self, y.as_ref().unwrap_or(&x), top_k)?;
         fill(job, &x, &others, row_starts(job, &x, &others)?)
     }
 }
 
 /// [`Proximity::indptr`], unless the result would not fit in memory.
-fn row_starts(job: &Job, x: &Profiles, others: &Others) -> Result<Vec<i64>> {
+fn row_starts(job: &Job, x: &Profiles, others: &RowsByLeaf) -> Result<Vec<i64>> {
     let (room, mut lens) = (FreeMemory::default(), zeroed::<usize>(x.len())?);
     let mut measure = |len_of: &(dyn Fn(&mut MeetingCounter, &[u32]) -> Result<usize> + Sync)| {
         let total = AtomicUsize::new(0);
@@ -89,7 +89,7 @@ fn row_starts(job: &Job, x: &Profiles, others: &Others) -> Result<Vec<i64>> {
 }
 
 /// Works out the first row of each profile, and copies it to the others.
-fn fill(job: &Job, x: &Profiles, others: &Others, indptr: Vec<i64>) -> Result<Proximity> {
+fn fill(job: &Job, x: &Profiles, others: &RowsByLeaf, indptr: Vec<i64>) -> Result<Proximity> {
     let n_rows = x.of_row.len();
     let entries = |row: usize| indptr[row] as usize..indptr[row + 1] as usize;
     let first_alike = |row: usize| x.rows.of(x.of_row[row])[0] as usize;

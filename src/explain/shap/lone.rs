@@ -9,8 +9,8 @@ use fearless_simd_macros::simd;
 use super::TreeCredits;
 use super::leaves::ExplainedLeaves;
 use super::outline::{Outline, indicator};
-use super::plan::Register;
-use super::quadrature::{Lanes, Rule};
+use super::plan::CompactIds;
+use super::quadrature::{PointLanes, Quadrature};
 use crate::memory::{with_capacity, zeroed};
 use crate::model::Tree;
 use crate::simd::dispatch;
@@ -23,7 +23,7 @@ struct LoneSplit {
     slot: u32,
     threshold: f32,
     kin: u32,
-    /// The id of its feature in [`Lone::places`].
+    /// The id of its feature in [`LoneTree::places`].
     place: u32,
     children: [u32; 2],
     share: f64,
@@ -53,26 +53,28 @@ impl LoneRows {
 }
 
 /// A tree made ready for single rows, in the only channel that there is to explain.
-pub(super) struct Lone {
+pub(super) struct LoneTree {
     /// The splits by rank. Entry 0 is a dummy that stands for any leaf.
-    forks: Vec<LoneSplit>,
-    rule: Rule,
+    splits: Vec<LoneSplit>,
+    quadrature: Quadrature,
     places: Vec<usize>,
     /// The channel and its mean prediction.
     base: (usize, f64),
 }
 
-impl Lone {
+impl LoneTree {
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.forks[..]) + size_of_val(&self.places[..])
+        size_of_val(&self.splits[..]) + size_of_val(&self.places[..])
     }
 
     pub fn new(
-        (tree, outline): (&Tree, &Outline),
-        (leaves, channel): (&ExplainedLeaves, usize),
-        places: &mut Register,
+        tree: &Tree,
+        outline: &Outline,
+        leaves: &ExplainedLeaves,
+        channel: usize,
+        places: &mut CompactIds,
     ) -> Result<Self> {
-        let (splits, channels) = (&outline.splits[..], leaves.mirrored.len());
+        let (outlined, channels) = (&outline.splits[..], leaves.mirrored.len());
         // A split has the summary `u32::MAX`. Adding 1 wraps that to position 0, which holds zero,
         // so no branch is needed to tell splits from leaves.
         let position = |summary: u32| summary.wrapping_add(1) as usize;
@@ -82,9 +84,10 @@ impl Lone {
         }
 
         places.clear();
-        let (mut forks, mut means) = (with_capacity(splits.len())?, zeroed::<f64>(splits.len())?);
-        forks.push(LoneSplit::default());
-        forks.extend(splits.iter().enumerate().skip(1).map(|(rank, split)| {
+        let (mut splits, mut means) =
+            (with_capacity(outlined.len())?, zeroed::<f64>(outlined.len())?);
+        splits.push(LoneSplit::default());
+        splits.extend(outlined.iter().enumerate().skip(1).map(|(rank, split)| {
             let (node, [left, right]) =
                 (&outline.nodes[split.node as usize], outline.payloads(split));
             let leaves = [values[position(left)], values[position(right)]];
@@ -102,14 +105,14 @@ impl Lone {
                 leaves,
             }
         }));
-        let mean = means[splits.len() - 1] + values[position(outline.nodes[0].summary)];
-        let (rule, places) = (outline.rule.clone(), places.items().to_vec());
-        Ok(Self { forks, rule, places, base: (channel, mean) })
+        let mean = means[outlined.len() - 1] + values[position(outline.nodes[0].summary)];
+        let (quadrature, places) = (outline.quadrature.clone(), places.items().to_vec());
+        Ok(Self { splits, quadrature, places, base: (channel, mean) })
     }
 
     /// The tree's part of the SHAP values of `rows`.
     pub fn explain(&self, job: &Job, rows: &LoneRows) -> Result<TreeCredits> {
-        let credits = dispatch!(job.simd(), simd => if self.rule.pass_points <= 4 {
+        let credits = dispatch!(job.simd(), simd => if self.quadrature.pass_points <= 4 {
             credits::<_, f64x4<_>>(simd, job, self, rows)
         } else {
             credits::<_, f64x8<_>>(simd, job, self, rows)
@@ -120,47 +123,48 @@ impl Lone {
 
 #[simd]
 #[inline(never)]
-fn credits<S: Simd, V: Lanes<S>>(
+fn credits<S: Simd, V: PointLanes<S>>(
     simd: S,
     job: &Job,
-    tree: &Lone,
+    tree: &LoneTree,
     rows: &LoneRows,
 ) -> Result<Vec<f64>> {
-    let (forks, n_places) = (&tree.forks[..], tree.places.len());
+    let (splits, n_places) = (&tree.splits[..], tree.places.len());
     let mut credits: Vec<f64> = zeroed(rows.slots.len() / rows.width * n_places)?;
     // For each edge, whether the row takes it and every edge above it that tests the same feature.
-    let (mut followed, mut pulls) = (zeroed::<bool>(2 * forks.len())?, zeroed::<f64>(forks.len())?);
+    let (mut followed, mut pulls) =
+        (zeroed::<bool>(2 * splits.len())?, zeroed::<f64>(splits.len())?);
     followed[0] = true;
     // Each split's chance on the way down, and its expected value on the way up.
-    let mut vectors = with_capacity(forks.len())?;
-    vectors.resize(forks.len(), V::splat(simd, 0.0));
-    let (vectors, pulls) = (&mut vectors[..forks.len()], &mut pulls[..forks.len()]);
+    let mut vectors = with_capacity(splits.len())?;
+    vectors.resize(splits.len(), V::splat(simd, 0.0));
+    let (vectors, pulls) = (&mut vectors[..splits.len()], &mut pulls[..splits.len()]);
     for (index, row) in rows.slots.chunks(rows.width).enumerate() {
         let credits = &mut credits[index * n_places..][..n_places];
-        for pass in 0..tree.rule.passes() {
+        for pass in 0..tree.quadrature.passes() {
             job.check()?;
-            let points = tree.rule.pass::<S, V>(simd, pass);
-            vectors[forks.len() - 1] = V::splat(simd, 1.0);
-            for rank in (1..forks.len()).rev() {
-                let fork = &forks[rank];
-                let passed = followed[fork.kin as usize];
-                let left = row[fork.slot as usize] <= fork.threshold;
+            let points = tree.quadrature.pass::<S, V>(simd, pass);
+            vectors[splits.len() - 1] = V::splat(simd, 1.0);
+            for rank in (1..splits.len()).rev() {
+                let split = &splits[rank];
+                let passed = followed[split.kin as usize];
+                let left = row[split.slot as usize] <= split.threshold;
                 followed[2 * rank..][..2].copy_from_slice(&[passed & left, passed & !left]);
-                let pull = indicator(passed) * (indicator(left) - fork.share);
+                let pull = indicator(passed) * (indicator(left) - split.share);
                 pulls[rank] = pull;
-                let (chance, shift) = (vectors[rank], points.at(simd, fork.kept).revealed * pull);
-                vectors[fork.children[0] as usize] = chance * (shift + fork.share);
-                vectors[fork.children[1] as usize] = chance * (-shift + (1.0 - fork.share));
+                let (chance, shift) = (vectors[rank], points.at(simd, split.kept).revealed * pull);
+                vectors[split.children[0] as usize] = chance * (shift + split.share);
+                vectors[split.children[1] as usize] = chance * (-shift + (1.0 - split.share));
             }
             vectors[0] = V::splat(simd, 0.0);
-            for rank in 1..forks.len() {
-                let (fork, pull) = (&forks[rank], pulls[rank]);
-                let factors = points.at(simd, fork.kept);
-                let right = vectors[fork.children[1] as usize] + fork.leaves[1];
-                let gap = vectors[fork.children[0] as usize] + fork.leaves[0] - right;
+            for rank in 1..splits.len() {
+                let (split, pull) = (&splits[rank], pulls[rank]);
+                let factors = points.at(simd, split.kept);
+                let right = vectors[split.children[1] as usize] + split.leaves[1];
+                let gap = vectors[split.children[0] as usize] + split.leaves[0] - right;
                 let parts = vectors[rank] * factors.rates * gap;
-                vectors[rank] = right + (factors.revealed * pull + fork.share) * gap;
-                credits[fork.place as usize] += pull * parts.as_slice().iter().sum::<f64>();
+                vectors[rank] = right + (factors.revealed * pull + split.share) * gap;
+                credits[split.place as usize] += pull * parts.as_slice().iter().sum::<f64>();
             }
         }
         job.advance(1);

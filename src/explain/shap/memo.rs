@@ -3,15 +3,15 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use super::lone::Lone;
+use super::lone::LoneTree;
 use super::plan::TilePlan;
 
 /// The most memory that prepared trees may take. A larger forest keeps only some of its trees.
 const MOST_BYTES: usize = 256 << 20;
 
 /// A tree with all that is the same for every row worked out.
-pub(super) enum Ready {
-    Lone(Lone),
+pub(super) enum PreparedTree {
+    Lone(LoneTree),
     Tiled(TilePlan),
 }
 
@@ -20,7 +20,7 @@ pub(super) enum Ready {
 #[derive(Default)]
 pub struct ShapMemo {
     asked: AtomicBool,
-    trees: OnceLock<Vec<OnceLock<Ready>>>,
+    trees: OnceLock<Vec<OnceLock<PreparedTree>>>,
     bytes: AtomicUsize,
 }
 
@@ -34,20 +34,20 @@ impl ShapMemo {
         self
     }
 
-    pub(super) fn get(&self, tree: usize) -> Option<&Ready> {
+    pub(super) fn get(&self, tree: usize) -> Option<&PreparedTree> {
         self.trees.get()?.get(tree)?.get()
     }
 
-    /// Keeps `ready` if there is room.
-    pub(super) fn offer(&self, tree: usize, ready: Ready) {
-        let bytes = match &ready {
-            Ready::Lone(lone) => lone.bytes(),
-            Ready::Tiled(plan) => plan.bytes(),
+    /// Keeps `prepared` if there is room.
+    pub(super) fn offer(&self, tree: usize, prepared: PreparedTree) {
+        let bytes = match &prepared {
+            PreparedTree::Lone(lone) => lone.bytes(),
+            PreparedTree::Tiled(plan) => plan.bytes(),
         };
         let fit = |held: usize| Some(held + bytes).filter(|&total| total <= MOST_BYTES);
         if let Some(place) = self.trees.get().and_then(|trees| trees.get(tree))
             && self.bytes.fetch_update(Relaxed, Relaxed, fit).is_ok()
-            && place.set(ready).is_err()
+            && place.set(prepared).is_err()
         {
             self.bytes.fetch_sub(bytes, Relaxed);
         }

@@ -41,8 +41,8 @@ mod quadrature;
 mod tiles;
 
 use leaves::ExplainedLeaves;
-use lone::Lone;
-use memo::Ready;
+use lone::LoneTree;
+use memo::PreparedTree;
 pub use memo::ShapMemo;
 use outline::Outline;
 use plan::Planner;
@@ -103,28 +103,30 @@ impl Forest {
             lone_channel.map(|_| lone::LoneRows::new(x)).transpose()?.unwrap_or_default();
         let explain = |scratch: &mut Result<(Outline, Planner)>, task: usize| {
             let (outline, planner) = scratch.as_mut().map_err(|error| error.clone())?;
-            let run = |ready: &Ready, planner: &mut Planner| match ready {
-                Ready::Lone(lone) => lone.explain(job, &lone_rows),
-                Ready::Tiled(plan) => {
+            let run = |prepared: &PreparedTree, planner: &mut Planner| match prepared {
+                PreparedTree::Lone(lone) => lone.explain(job, &lone_rows),
+                PreparedTree::Tiled(plan) => {
                     tiles::explain(job, plan, &mut planner.columns, x, rows_of(task))
                 }
             };
             let (index, tree) = (task % trees.len(), &*trees[task % trees.len()]);
-            if let Some(ready) = memo.and_then(|memo| memo.get(index)) {
-                return run(ready, planner);
+            if let Some(prepared) = memo.and_then(|memo| memo.get(index)) {
+                return run(prepared, planner);
             }
             outline.describe(self, tree)?;
-            let ready = match lone_channel {
-                Some(channel) => Ready::Lone(Lone::new(
-                    (tree, outline),
-                    (&leaves, channel),
+            let prepared = match lone_channel {
+                Some(channel) => PreparedTree::Lone(LoneTree::new(
+                    tree,
+                    outline,
+                    &leaves,
+                    channel,
                     &mut planner.places,
                 )?),
-                None => Ready::Tiled(planner.make(tree, outline, &leaves)?),
+                None => PreparedTree::Tiled(planner.make(tree, outline, &leaves)?),
             };
-            let part = run(&ready, planner);
+            let part = run(&prepared, planner);
             if let Some(memo) = memo {
-                memo.offer(index, ready);
+                memo.offer(index, prepared);
             }
             part
         };

@@ -8,7 +8,7 @@
 
 use std::hint::select_unpredictable;
 
-use super::quadrature::Rule;
+use super::quadrature::Quadrature;
 use crate::Result;
 use crate::error::ensure;
 use crate::memory::zeroed;
@@ -90,7 +90,7 @@ pub(super) struct Outline {
     pub splits: Vec<OutlineSplit>,
     /// A depth-first visit: twice a split's rank on entering it, and one more on leaving.
     pub tour: Vec<u32>,
-    pub rule: Rule,
+    pub quadrature: Quadrature,
     subtrees: Vec<Subtree>,
     inner_nodes: Vec<u32>,
     /// For each source, the rank of the lowest split being visited that tests it.
@@ -99,9 +99,9 @@ pub(super) struct Outline {
 
 impl Outline {
     pub fn new(forest: &Forest) -> Result<Self> {
-        let (nodes, splits, tour, rule, subtrees, inner_nodes) = Default::default();
+        let (nodes, splits, tour, quadrature, subtrees, inner_nodes) = Default::default();
         let latest = zeroed(forest.n_sources())?;
-        Ok(Self { nodes, splits, tour, rule, subtrees, inner_nodes, latest })
+        Ok(Self { nodes, splits, tour, quadrature, subtrees, inner_nodes, latest })
     }
 
     pub fn describe(&mut self, forest: &Forest, tree: &Tree) -> Result<()> {
@@ -109,7 +109,7 @@ impl Outline {
         self.weigh(&tree.weights())?;
         self.rank(forest);
         let features = self.relate();
-        self.rule.serve(features as usize);
+        self.quadrature.serve(features as usize);
         Ok(())
     }
 

@@ -9,7 +9,7 @@
 
 use super::leaves::ExplainedLeaves;
 use super::outline::{Outline, OutlineSplit};
-use super::quadrature::Rule;
+use super::quadrature::Quadrature;
 use crate::Result;
 use crate::error::ensure;
 use crate::memory::{collect, zeroed};
@@ -20,7 +20,7 @@ pub(super) const CONSTANT_CELLS: u32 = 2;
 
 /// Arrives at an [`OutlineSplit`].
 #[derive(Clone, Copy)]
-pub(super) struct Enter {
+pub(super) struct EnterSplit {
     pub level: u32,
     /// Whether the split is its parent's right child.
     pub right: bool,
@@ -52,18 +52,18 @@ pub(super) struct ChannelMix {
 
 #[derive(Clone, Copy)]
 pub(super) enum PlanStep {
-    Enter(Enter),
+    EnterSplit(EnterSplit),
     ChannelMix(ChannelMix),
 }
 
 /// Gives consecutive ids to the few items, such as columns, that one tree uses out of many.
-pub(super) struct Register {
+pub(super) struct CompactIds {
     /// Each item's id plus one, or 0.
     ids: Vec<u32>,
     items: Vec<usize>,
 }
 
-impl Register {
+impl CompactIds {
     fn new(len: usize) -> Result<Self> {
         ensure!(len < u32::MAX as usize, "there are too many features and classes to explain");
         Ok(Self { ids: zeroed(len)?, items: Vec::new() })
@@ -101,7 +101,7 @@ pub(super) struct TilePlan {
     pub places: Vec<usize>,
     pub levels: usize,
     pub cells: u32,
-    pub rule: Rule,
+    pub quadrature: Quadrature,
     /// The tree's mean prediction, by channel.
     pub base: Vec<(usize, f64)>,
 }
@@ -116,24 +116,24 @@ impl TilePlan {
 /// Plans one tree after another.
 pub(super) struct Planner {
     steps: Vec<PlanStep>,
-    pub columns: Register,
-    pub places: Register,
+    pub columns: CompactIds,
+    pub places: CompactIds,
     cells: u32,
     /// The channels of the finished subtrees, each by rising channel.
-    expected: Vec<Expected>,
+    expected: Vec<ExpectedValue>,
     free_cells: Vec<u32>,
 }
 
 /// One channel's expected value in a finished subtree.
 #[derive(Clone, Copy)]
-struct Expected {
+struct ExpectedValue {
     channel: u32,
     /// 0 if it is the same for every row.
     cell: u32,
     mean: f64,
 }
 
-impl Expected {
+impl ExpectedValue {
     fn constant(channel: u32, mean: f64) -> Self {
         Self { channel, cell: 0, mean }
     }
@@ -142,9 +142,9 @@ impl Expected {
 impl Planner {
     pub fn new(forest: &Forest) -> Result<Self> {
         let (steps, cells, expected, free_cells) = Default::default();
-        let columns = Register::new(forest.n_features())?;
+        let columns = CompactIds::new(forest.n_features())?;
         let places =
-            Register::new(forest.n_sources().saturating_mul(forest.leaf_layout().channels()))?;
+            CompactIds::new(forest.n_sources().saturating_mul(forest.leaf_layout().channels()))?;
         Ok(Self { steps, columns, places, cells, expected, free_cells })
     }
 
@@ -160,9 +160,9 @@ impl Planner {
         self.free_cells.clear();
         self.cells = CONSTANT_CELLS;
         let levels = tree.depth() + 1;
-        let add_leaf = |expected: &mut Vec<Expected>, payload| {
+        let add_leaf = |expected: &mut Vec<ExpectedValue>, payload| {
             leaves.read(tree, payload, |channel, mean| {
-                expected.push(Expected::constant(channel, mean))
+                expected.push(ExpectedValue::constant(channel, mean))
             });
         };
         // Where the entries of each child start, for the splits being visited.
@@ -192,14 +192,14 @@ impl Planner {
             places: self.places.items().to_vec(),
             levels,
             cells: self.cells,
-            rule: outline.rule.clone(),
+            quadrature: outline.quadrature.clone(),
             base: self.expected.drain(..).map(|root| (root.channel as usize, root.mean)).collect(),
         })
     }
 
     fn enter(&mut self, outline: &Outline, split: &OutlineSplit) {
         let node = &outline.nodes[split.node as usize];
-        self.steps.push(PlanStep::Enter(Enter {
+        self.steps.push(PlanStep::EnterSplit(EnterSplit {
             level: split.level,
             right: split.parent.right(),
             kin: outline.splits[split.kin.rank()].level,
@@ -226,7 +226,7 @@ impl Planner {
             let head = |at: usize, end| if at < end { self.expected[at].channel } else { u32::MAX };
             let heads = [head(left, middle), head(right, end)];
             let channel = heads[0].min(heads[1]);
-            let mut children = [Expected::constant(channel, 0.0); 2];
+            let mut children = [ExpectedValue::constant(channel, 0.0); 2];
             for ((child, at), head) in children.iter_mut().zip([&mut left, &mut right]).zip(heads) {
                 if head == channel {
                     *child = self.expected[*at];
@@ -244,9 +244,9 @@ impl Planner {
     fn mix(
         &mut self,
         split: &OutlineSplit,
-        [left, right]: [Expected; 2],
+        [left, right]: [ExpectedValue; 2],
         channels: usize,
-    ) -> Expected {
+    ) -> ExpectedValue {
         let (mut cell, spare) = (left.cell.max(right.cell), left.cell.min(right.cell));
         if cell == 0 {
             if left.mean == right.mean {
@@ -266,6 +266,6 @@ impl Planner {
             cell,
         }));
         let mean = right.mean + split.share * (left.mean - right.mean);
-        Expected { channel: left.channel, cell, mean }
+        ExpectedValue { channel: left.channel, cell, mean }
     }
 }

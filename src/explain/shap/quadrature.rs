@@ -8,7 +8,7 @@ pub(super) const PASS_POINTS: usize = 8;
 
 /// Where to evaluate a polynomial, and what each value counts towards its integral.
 #[derive(Clone, Default)]
-pub(super) struct Rule {
+pub(super) struct Quadrature {
     points: Vec<f64>,
     weights: Vec<f64>,
     /// The points of each pass: an even number.
@@ -16,33 +16,33 @@ pub(super) struct Rule {
 }
 
 /// A vector with a lane for each point of a pass.
-pub(super) trait Lanes<S: Simd>: SimdFloat<S, Element = f64> {}
-impl<S: Simd, V: SimdFloat<S, Element = f64>> Lanes<S> for V {}
+pub(super) trait PointLanes<S: Simd>: SimdFloat<S, Element = f64> {}
+impl<S: Simd, V: SimdFloat<S, Element = f64>> PointLanes<S> for V {}
 
 /// The points of one pass, and their weights. Spare lanes have none.
 #[derive(Clone, Copy)]
-pub(super) struct Points<V> {
+pub(super) struct PassPoints<V> {
     t: V,
     w: V,
 }
 
 /// What a split's pull is multiplied by at each point.
-pub(super) struct Factors<V> {
+pub(super) struct PullFactors<V> {
     /// `t / a`: the chance that the feature is revealed, given the path.
     pub revealed: V,
     /// `w kept / a^2`.
     pub rates: V,
 }
 
-impl<V> Points<V> {
+impl<V> PassPoints<V> {
     #[inline(always)]
-    pub fn at<S: Simd>(self, simd: S, kept: f64) -> Factors<V>
+    pub fn at<S: Simd>(self, simd: S, kept: f64) -> PullFactors<V>
     where
-        V: Lanes<S>,
+        V: PointLanes<S>,
     {
         let (Self { t, w }, one) = (self, V::splat(simd, 1.0));
         let inverse = one / (t + (one - t) * kept);
-        Factors { revealed: t * inverse, rates: w * kept * inverse * inverse }
+        PullFactors { revealed: t * inverse, rates: w * kept * inverse * inverse }
     }
 }
 
@@ -66,7 +66,7 @@ fn legendre(n: usize, x: f64) -> (f64, f64) {
     (value, n as f64 * (previous - x * value) / ((1.0 - x) * (1.0 + x)))
 }
 
-impl Rule {
+impl Quadrature {
     /// Sets the points for paths that test up to `features` distinct features.
     pub fn serve(&mut self, features: usize) {
         let needed = points_needed(features);
@@ -82,11 +82,11 @@ impl Rule {
     }
 
     #[inline(always)]
-    pub fn pass<S: Simd, V: Lanes<S>>(&self, simd: S, pass: usize) -> Points<V> {
+    pub fn pass<S: Simd, V: PointLanes<S>>(&self, simd: S, pass: usize) -> PassPoints<V> {
         let (mut t, mut w, len) = ([1.0; PASS_POINTS], [0.0; PASS_POINTS], self.pass_points);
         t[..len].copy_from_slice(&self.points[pass * len..][..len]);
         w[..len].copy_from_slice(&self.weights[pass * len..][..len]);
-        Points { t: V::from_slice(simd, &t[..V::LEN]), w: V::from_slice(simd, &w[..V::LEN]) }
+        PassPoints { t: V::from_slice(simd, &t[..V::LEN]), w: V::from_slice(simd, &w[..V::LEN]) }
     }
 
     /// Finds the `n` points that are exact below degree `2 n`.
@@ -113,9 +113,9 @@ mod tests {
     #[test]
     fn the_steepest_integrands_come_out_right() {
         for features in [1, 2, 3, 8, 25, 84, 85, 300, 5000] {
-            let mut rule = Rule::default();
-            rule.serve(features);
-            let terms = rule.points.iter().zip(rule.weights);
+            let mut quadrature = Quadrature::default();
+            quadrature.serve(features);
+            let terms = quadrature.points.iter().zip(quadrature.weights);
             let integral: f64 = terms.map(|(t, w)| w * (1.0 - t).powi(features as i32 - 1)).sum();
             assert!((integral - 1.0 / features as f64).abs() < 1e-14, "{features}: {integral}");
         }

@@ -10,8 +10,8 @@ use fearless_simd_macros::simd;
 
 use super::TreeCredits;
 use super::outline::{indicator, share_of_side};
-use super::plan::{CONSTANT_CELLS, ChannelMix, Enter, PlanStep, Register, TilePlan};
-use super::quadrature::{Factors, PASS_POINTS, Points};
+use super::plan::{CONSTANT_CELLS, ChannelMix, CompactIds, EnterSplit, PlanStep, TilePlan};
+use super::quadrature::{PASS_POINTS, PassPoints, PullFactors};
 use crate::memory::{with_capacity, zeroed};
 use crate::simd::dispatch;
 use crate::{Job, Matrix, Result};
@@ -23,7 +23,7 @@ pub(super) const TILE_ROWS: usize = 64;
 const TILE_BYTES: usize = 16 << 20;
 
 /// The values of some rows in the columns that a tree tests.
-struct Tile {
+struct TestedValues {
     values: Vec<f32>,
     /// The distance between columns.
     stride: usize,
@@ -31,8 +31,8 @@ struct Tile {
     missing: Vec<u64>,
 }
 
-impl Tile {
-    fn load(&mut self, tested: &Register, x: &Matrix, rows: Range<usize>) {
+impl TestedValues {
+    fn load(&mut self, tested: &CompactIds, x: &Matrix, rows: Range<usize>) {
         let stride = self.stride;
         if let Some(sparse) = x.sparse() {
             self.values.fill(0.0);
@@ -71,7 +71,7 @@ impl Tile {
 
 /// What all rows share at one of the splits on the current path.
 #[derive(Clone, Copy)]
-struct Frame {
+struct PathFrame {
     revealed: [f64; PASS_POINTS],
     rates: [f64; PASS_POINTS],
     share: f64,
@@ -81,9 +81,9 @@ struct Frame {
 
 /// The state of a tile's visit to a tree. Each buffer but `frames` has `vectors` entries, of eight
 /// rows each, for every level, cell or place.
-struct Stack<S: Simd, const POINTS: usize> {
+struct PathStack<S: Simd, const POINTS: usize> {
     vectors: usize,
-    frames: Vec<Frame>,
+    frames: Vec<PathFrame>,
     pulls: Vec<f64x8<S>>,
     chances: Vec<[f64x8<S>; POINTS]>,
     cells: Vec<[f64x8<S>; POINTS]>,
@@ -96,11 +96,11 @@ fn filled<T: Clone>(item: T, len: usize) -> Result<Vec<T>> {
     Ok(items)
 }
 
-impl<S: Simd, const POINTS: usize> Stack<S, POINTS> {
+impl<S: Simd, const POINTS: usize> PathStack<S, POINTS> {
     /// Level 0 is a split that sends every row left, to the root.
     fn new(simd: S, plan: &TilePlan, vectors: usize) -> Result<Self> {
         let (zero, one) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 1.0));
-        let top = Frame { revealed: [0.0; _], rates: [0.0; _], share: 1.0, followers: [!0, 0] };
+        let top = PathFrame { revealed: [0.0; _], rates: [0.0; _], share: 1.0, followers: [!0, 0] };
         Ok(Self {
             vectors,
             frames: filled(top, plan.levels)?,
@@ -112,15 +112,25 @@ impl<S: Simd, const POINTS: usize> Stack<S, POINTS> {
     }
 
     #[inline(always)]
-    fn enter(&mut self, simd: S, split: &Enter, tile: &Tile, points: Points<f64x8<S>>) {
+    fn enter(
+        &mut self,
+        simd: S,
+        split: &EnterSplit,
+        tile: &TestedValues,
+        points: PassPoints<f64x8<S>>,
+    ) {
         let (level, column, n) = (split.level as usize, split.column as usize, self.vectors);
         let missing = tile.missing[column] * u64::from(split.missing_left);
         let left = tile.at_most(simd, column, split.threshold) | missing;
         let passed = self.frames[split.kin as usize].followers[usize::from(split.right_of_kin)];
         let followers = [passed & left, passed & !left];
-        let Factors { revealed, rates } = points.at(simd, split.kept);
-        self.frames[level] =
-            Frame { revealed: revealed.into(), rates: rates.into(), share: split.share, followers };
+        let PullFactors { revealed, rates } = points.at(simd, split.kept);
+        self.frames[level] = PathFrame {
+            revealed: revealed.into(),
+            rates: rates.into(),
+            share: split.share,
+            followers,
+        };
 
         let parent = &self.frames[level - 1];
         let (share, sign) =
@@ -144,7 +154,7 @@ impl<S: Simd, const POINTS: usize> Stack<S, POINTS> {
     #[inline(always)]
     fn mix(&mut self, simd: S, mix: &ChannelMix) {
         let (level, n) = (mix.level as usize, self.vectors);
-        let Frame { revealed, rates, share, .. } = self.frames[level];
+        let PathFrame { revealed, rates, share, .. } = self.frames[level];
         let (pulls, chances) = (&self.pulls[level * n..][..n], &self.chances[level * n..][..n]);
         let credits = &mut self.credits[mix.place as usize * n..][..n];
         // A child whose value is constant is written to one entry, which every vector reads with a
@@ -176,17 +186,17 @@ impl<S: Simd, const POINTS: usize> Stack<S, POINTS> {
 fn run<S: Simd, const POINTS: usize>(
     simd: S,
     plan: &TilePlan,
-    tile: &mut Tile,
+    tile: &mut TestedValues,
     pass: usize,
-    stack: &mut Stack<S, POINTS>,
+    stack: &mut PathStack<S, POINTS>,
 ) {
     if pass == 0 {
         tile.find_missing(simd);
     }
-    let points = plan.rule.pass(simd, pass);
+    let points = plan.quadrature.pass(simd, pass);
     for step in &plan.steps {
         match step {
-            PlanStep::Enter(split) => stack.enter(simd, split, tile, points),
+            PlanStep::EnterSplit(split) => stack.enter(simd, split, tile, points),
             PlanStep::ChannelMix(mix) => stack.mix(simd, mix),
         }
     }
@@ -195,23 +205,25 @@ fn run<S: Simd, const POINTS: usize>(
 fn tiles<S: Simd, const POINTS: usize>(
     simd: S,
     job: &Job,
-    (plan, tested): (&TilePlan, &Register),
+    plan: &TilePlan,
+    tested: &CompactIds,
     x: &Matrix,
     rows: Range<usize>,
 ) -> Result<Vec<f64>> {
     let (columns, places) = (plan.columns.len(), plan.places.len());
     let vector_bytes = (plan.levels + plan.cells as usize) * size_of::<[f64x8<S>; POINTS]>();
     let vectors = (TILE_BYTES / vector_bytes).min(rows.len().min(TILE_ROWS).div_ceil(LANES)).max(1);
-    let mut stack = Stack::<S, POINTS>::new(simd, plan, vectors)?;
+    let mut stack = PathStack::<S, POINTS>::new(simd, plan, vectors)?;
     let stride = (vectors * LANES).next_multiple_of(16);
-    let mut tile = Tile { values: zeroed(columns * stride)?, stride, missing: zeroed(columns)? };
+    let mut tile =
+        TestedValues { values: zeroed(columns * stride)?, stride, missing: zeroed(columns)? };
     let mut out: Vec<f64> = zeroed(rows.len() * places)?;
     for first in rows.clone().step_by(vectors * LANES) {
         let len = (rows.end - first).min(vectors * LANES);
         tile.load(tested, x, first..first + len);
         stack.vectors = len.div_ceil(LANES);
         stack.credits.fill(f64x8::splat(simd, 0.0));
-        for pass in 0..plan.rule.passes() {
+        for pass in 0..plan.quadrature.passes() {
             job.check()?;
             run(simd, plan, &mut tile, pass, &mut stack);
         }
@@ -230,7 +242,7 @@ fn tiles<S: Simd, const POINTS: usize>(
 pub(super) fn explain(
     job: &Job,
     plan: &TilePlan,
-    tested: &mut Register,
+    tested: &mut CompactIds,
     x: &Matrix,
     rows: Range<usize>,
 ) -> Result<TreeCredits> {
@@ -238,11 +250,11 @@ pub(super) fn explain(
     for &column in &plan.columns {
         tested.add(column);
     }
-    let credits = dispatch!(job.simd(), simd => match plan.rule.pass_points {
-        2 => tiles::<_, 2>(simd, job, (plan, tested), x, rows),
-        4 => tiles::<_, 4>(simd, job, (plan, tested), x, rows),
-        6 => tiles::<_, 6>(simd, job, (plan, tested), x, rows),
-        _ => tiles::<_, PASS_POINTS>(simd, job, (plan, tested), x, rows),
+    let credits = dispatch!(job.simd(), simd => match plan.quadrature.pass_points {
+        2 => tiles::<_, 2>(simd, job, plan, tested, x, rows),
+        4 => tiles::<_, 4>(simd, job, plan, tested, x, rows),
+        6 => tiles::<_, 6>(simd, job, plan, tested, x, rows),
+        _ => tiles::<_, PASS_POINTS>(simd, job, plan, tested, x, rows),
     })?;
     Ok(TreeCredits { credits, places: plan.places.clone(), base: plan.base.clone() })
 }

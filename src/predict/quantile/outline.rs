@@ -4,10 +4,10 @@
 //! Each leaf is represented by five of its quantiles, its *marks*, so the cost does not depend on
 //! its size. The marks are winsorised: the most extreme are pulled in before they are averaged.
 
-use super::select::{QuantileLevels, Selector};
+use super::select::{QuantileLevels, QuantileSelector};
 use crate::error::ensure;
 use crate::model::Forest;
-use crate::model::leaf_targets::{Leaf, MARKS};
+use crate::model::leaf_targets::{LeafDistribution, MARKS};
 use crate::{Job, Matrix, Result};
 
 /// The share of the trees whose marks are pulled in, at each end.
@@ -24,7 +24,7 @@ struct OutlineScratch<'a> {
     /// How many each leaf has there: one is enough if all leaves are pure.
     per_leaf: usize,
     column: Vec<i64>,
-    selector: Selector<'a>,
+    selector: QuantileSelector<'a>,
 }
 
 impl Forest {
@@ -86,10 +86,10 @@ impl Forest {
 }
 
 impl OutlineScratch<'_> {
-    fn load(&mut self, leaves: &[Leaf]) {
+    fn load(&mut self, leaves: &[LeafDistribution]) {
         self.marks.clear();
         self.marks.extend(leaves.iter().map_while(|leaf| match *leaf {
-            Leaf::Pure(value) => Some(value),
+            LeafDistribution::Pure(value) => Some(value),
             _ => None,
         }));
         self.per_leaf = 1;

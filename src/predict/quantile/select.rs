@@ -7,7 +7,7 @@
 
 use std::hint::select_unpredictable;
 
-use crate::model::leaf_targets::{Leaf, Outcome};
+use crate::model::leaf_targets::{LeafDistribution, Outcome};
 
 /// Each level is lowered by this much. A running weight that should equal a level exactly then
 /// reaches it despite rounding.
@@ -33,13 +33,13 @@ impl QuantileLevels {
 
 /// The part of a large leaf that may still hold a goal. It is never empty.
 #[derive(Clone, Copy)]
-struct Window<'a> {
+struct LeafWindow<'a> {
     outcomes: &'a [Outcome],
     /// The leaf's share up to and including each outcome.
     running: &'a [f64],
 }
 
-impl Window<'_> {
+impl LeafWindow<'_> {
     /// The share of the first `count` outcomes.
     fn share(&self, count: usize) -> f64 {
         let before = self.running[0] - self.outcomes[0].share;
@@ -49,17 +49,22 @@ impl Window<'_> {
 
 /// Finds the quantiles of one row after another, reusing its buffers.
 #[derive(Default)]
-pub(super) struct Selector<'a> {
+pub(super) struct QuantileSelector<'a> {
     goals: Vec<Goal>,
     /// The outcomes that have been copied out of pure and small leaves.
     loose: Vec<Outcome>,
-    windows: Vec<Window<'a>>,
+    windows: Vec<LeafWindow<'a>>,
     scratch: Vec<Outcome>,
 }
 
-impl<'a> Selector<'a> {
+impl<'a> QuantileSelector<'a> {
     /// Writes the quantiles of the even mixture of `leaves`; NaN if there are none.
-    pub fn quantiles(&mut self, leaves: &[Leaf<'a>], levels: &QuantileLevels, out: &mut [f64]) {
+    pub fn quantiles(
+        &mut self,
+        leaves: &[LeafDistribution<'a>],
+        levels: &QuantileLevels,
+        out: &mut [f64],
+    ) {
         if leaves.is_empty() {
             return out.fill(f64::NAN);
         }
@@ -70,33 +75,34 @@ impl<'a> Selector<'a> {
         windows.clear();
         for leaf in leaves {
             match *leaf {
-                Leaf::Pure(value) => loose.push(Outcome { value, share: 1.0 }),
-                Leaf::Small(outcomes) => loose.extend_from_slice(outcomes),
-                Leaf::Large(large) => {
-                    windows.push(Window { outcomes: large.outcomes(), running: large.running() });
+                LeafDistribution::Pure(value) => loose.push(Outcome { value, share: 1.0 }),
+                LeafDistribution::Small(outcomes) => loose.extend_from_slice(outcomes),
+                LeafDistribution::Large(large) => {
+                    windows
+                        .push(LeafWindow { outcomes: large.outcomes(), running: large.running() });
                 }
             }
         }
         if windows.is_empty() {
             select(loose, 0.0, goals, out);
         } else {
-            Search { scratch, out }.narrow(windows, loose, 0.0, goals, usize::MAX);
+            QuantileSearch { scratch, out }.narrow(windows, loose, 0.0, goals, usize::MAX);
         }
     }
 }
 
-struct Search<'a> {
+struct QuantileSearch<'a> {
     scratch: &'a mut Vec<Outcome>,
     out: &'a mut [f64],
 }
 
-impl Search<'_> {
+impl QuantileSearch<'_> {
     /// As [`select`], on `windows` and `loose` together. Each call divides them at a pivot, and
     /// goes on with the sides that hold goals. `earlier` is how many outcomes the windows had
     /// before the previous division.
     fn narrow(
         &mut self,
-        windows: &[Window],
+        windows: &[LeafWindow],
         loose: &mut [Outcome],
         below: f64,
         goals: &[Goal],
@@ -132,16 +138,16 @@ impl Search<'_> {
         let mut at_pivot = total_share(equal);
         let [mut low, mut high] = [(); 2].map(|()| Vec::with_capacity(windows.len()));
         for (window, start) in windows.iter().zip(counts_below(windows, pivot)) {
-            let Window { outcomes, running } = window;
+            let LeafWindow { outcomes, running } = window;
             let hit = outcomes.get(start).filter(|outcome| outcome.value == pivot);
             let end = start + usize::from(hit.is_some());
             before += window.share(start);
             at_pivot += hit.map_or(0.0, |outcome| outcome.share);
             if start > 0 {
-                low.push(Window { outcomes: &outcomes[..start], running: &running[..start] });
+                low.push(LeafWindow { outcomes: &outcomes[..start], running: &running[..start] });
             }
             if end < outcomes.len() {
-                high.push(Window { outcomes: &outcomes[end..], running: &running[end..] });
+                high.push(LeafWindow { outcomes: &outcomes[end..], running: &running[end..] });
             }
         }
 
@@ -161,9 +167,9 @@ impl Search<'_> {
 
     /// A value with about the share `aim` of the windows' `count` outcomes below it: the median,
     /// weighted by their lengths, of the values that lie so far along each window.
-    fn pivot(&mut self, windows: &[Window], count: usize, aim: f64) -> f64 {
+    fn pivot(&mut self, windows: &[LeafWindow], count: usize, aim: f64) -> f64 {
         self.scratch.clear();
-        self.scratch.extend(windows.iter().map(|Window { outcomes, .. }| {
+        self.scratch.extend(windows.iter().map(|LeafWindow { outcomes, .. }| {
             let length = outcomes.len() as f64;
             Outcome { value: outcomes[(aim * length) as usize].value, share: length }
         }));
@@ -176,11 +182,11 @@ impl Search<'_> {
 /// How many of each window's outcomes are less than `pivot`.
 ///
 /// The binary searches take their steps in turn, so that their waits for memory overlap.
-fn counts_below(windows: &[Window], pivot: f64) -> Vec<usize> {
+fn counts_below(windows: &[LeafWindow], pivot: f64) -> Vec<usize> {
     let longest = windows.iter().map(|window| window.outcomes.len()).max().unwrap_or(1);
     let mut counts = vec![0; windows.len()];
     for power in (0..=longest.ilog2()).rev() {
-        for (count, Window { outcomes, .. }) in counts.iter_mut().zip(windows) {
+        for (count, LeafWindow { outcomes, .. }) in counts.iter_mut().zip(windows) {
             let further = outcomes.len().min(*count + (1 << power));
             *count = select_unpredictable(outcomes[further - 1].value < pivot, further, *count);
         }

@@ -2,7 +2,7 @@
 //! their prediction intervals from these.
 
 use crate::model::Forest;
-use crate::model::leaf_targets::{Leaf, Outcome};
+use crate::model::leaf_targets::{LeafDistribution, Outcome};
 use crate::{Job, Matrix, Result};
 
 /// The numbers that [`Forest::predict_spread`] gives for each row and output.
@@ -18,13 +18,13 @@ impl Forest {
     }
 }
 
-fn spread(leaves: &[Leaf], outcomes: &mut Vec<Outcome>) -> [f64; SPREAD_FIELDS] {
+fn spread(leaves: &[LeafDistribution], outcomes: &mut Vec<Outcome>) -> [f64; SPREAD_FIELDS] {
     outcomes.clear();
     for leaf in leaves {
         match *leaf {
-            Leaf::Pure(value) => outcomes.push(Outcome { value, share: 1.0 }),
-            Leaf::Small(own) => outcomes.extend_from_slice(own),
-            Leaf::Large(large) => outcomes.extend_from_slice(large.outcomes()),
+            LeafDistribution::Pure(value) => outcomes.push(Outcome { value, share: 1.0 }),
+            LeafDistribution::Small(own) => outcomes.extend_from_slice(own),
+            LeafDistribution::Large(large) => outcomes.extend_from_slice(large.outcomes()),
         }
     }
     let (n_trees, origin) = (leaves.len() as f64, outcomes[0].value);
