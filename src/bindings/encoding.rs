@@ -47,7 +47,9 @@ impl Categorical {
 #[pymethods]
 impl Categorical {
     #[new]
-    #[pyo3(signature = (columns, *, companions=Vec::new(), weights=None, seed=0, supervised=true, hide_levels=true))]
+    #[pyo3(signature = (
+        columns, *, companions=Vec::new(), weights=None, seed=0, supervised=true, hide_levels=true,
+    ))]
     fn new(
         columns: Vec<usize>,
         companions: Vec<usize>,

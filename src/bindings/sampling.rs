@@ -40,7 +40,9 @@ impl PyBootstrap {
     const LIMIT: usize = ROW_LIMIT;
 
     #[new]
-    #[pyo3(signature = (n_rows, draws=None, weights=None, *, groups=None, strata=None, copies=None))]
+    #[pyo3(signature = (
+        n_rows, draws=None, weights=None, *, groups=None, strata=None, copies=None,
+    ))]
     fn new(
         n_rows: usize,
         draws: Option<Draws>,

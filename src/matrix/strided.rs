@@ -35,7 +35,8 @@ macro_rules! elements {
             #[inline(always)]
             fn to_number(self) -> Number {
                 let number = Number::from(self as f64);
-                let rounds = matches!(Self::DTYPE, Dtype::I64 | Dtype::U64) && number.is_past_exact_integers();
+                let rounds = matches!(Self::DTYPE, Dtype::I64 | Dtype::U64)
+                    && number.is_past_exact_integers();
                 if rounds { Number::from_integer(self as i128) } else { number }
             }
         })+
@@ -196,7 +197,10 @@ impl<'a> Strided<'a> {
         let origin = self.offset(ranges[0].start, ranges[1].start);
         with_element!(self.dtype, T => {
             let (len, across) = (ranges[1].len(), self.strides[1]);
-            if steps == [len, 1] && self.strides[0] == len as isize * across && self.missing.is_none() {
+            if steps == [len, 1]
+                && self.strides[0] == len as isize * across
+                && self.missing.is_none()
+            {
                 // Whole rows that adjoin are one line.
                 return self.read_line::<T>(origin, across, &mut out[..ranges[0].len() * len], 1);
             }
@@ -205,9 +209,11 @@ impl<'a> Strided<'a> {
             for first in (0..ranges[inner].len()).step_by(tile) {
                 let span = (tile.min(ranges[inner].len() - first) - 1) * steps[inner] + 1;
                 for line in 0..ranges[outer].len() {
-                    let from = first as isize * self.strides[inner] + line as isize * self.strides[outer];
+                    let from = first as isize * self.strides[inner]
+                        + line as isize * self.strides[outer];
                     let out = &mut out[first * steps[inner] + line * steps[outer]..][..span];
-                    self.read_line::<T>(origin.wrapping_add_signed(from), self.strides[inner], out, steps[inner]);
+                    let start = origin.wrapping_add_signed(from);
+                    self.read_line::<T>(start, self.strides[inner], out, steps[inner]);
                 }
             }
         });

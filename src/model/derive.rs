@@ -103,7 +103,7 @@ impl Draft {
         let derived = if explicit { 0 } else { nodes.len() / 2 };
         let means = match *layout {
             LeafLayout::Dense { width } => derived * width,
-            // The number of shares is not known in advance, so room is made for them split by split.
+            // The number of shares is not known in advance, so room is made split by split.
             LeafLayout::Shares { .. } => 0,
         };
         all.reserve(derived, means, false)?;

@@ -129,7 +129,8 @@ impl Forest {
         Ok((RowStore::new(job, oob.x)?, groups, n_groups))
     }
 
-    /// The shuffles of [`ImportanceMethod::Permutation`] in one tree, for a caller who has another loss.
+    /// The shuffles of [`ImportanceMethod::Permutation`] in one tree, for a caller who scores them
+    /// by another loss.
     pub fn oob_shuffles(
         &self,
         job: &Job,

@@ -300,7 +300,9 @@ mod tests {
             let (nodes, donors) =
                 (looped(&nodes, &routes.node_groups), Donors::new(&routes.rows, 0));
             let rise = |_, walk: &ShuffledWalk| rise(walk.node, walk.row);
-            let found = with_tester!(&store, tester => shuffle(&job, &routes, &nodes, donors, tester, rise));
+            let found = with_tester!(&store, tester => {
+                shuffle(&job, &routes, &nodes, donors, tester, rise)
+            });
             assert_eq!(found.unwrap(), expected);
         }
     }

@@ -1,5 +1,6 @@
 //! The *outline* of a row's distribution: a robust centre, and a spread on each side of it. A
 //! prediction interval is `[centre - k * below, centre + k * above]`, for a calibrated `k`.
+//! The Python layer finds `k`, and first adds a floor to both spreads.
 //!
 //! Each leaf is represented by five of its quantiles, its *marks*, so the cost does not depend on
 //! its size. The marks are winsorised: the most extreme are pulled in before they are averaged.
