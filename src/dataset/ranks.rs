@@ -9,11 +9,15 @@ use super::{Dataset, Findings, LatestAnswer};
 use crate::grow::{SearchTable, Splitter, TableSpec};
 use crate::{Job, Matrix, Result};
 
+/// How a table was encoded, and its number of columns. The spec alone does not fix that number: a
+/// companion with a single level gets no step, so it drops out without a trace in the spec.
+type TableKey = (TableSpec, usize);
+
 /// The latest table for each splitter: best cuts need ranks, and random ones the values' own bits.
 #[derive(Default)]
 pub(super) struct RankedTables {
-    best: LatestAnswer<TableSpec, Arc<SearchTable>>,
-    random: LatestAnswer<TableSpec, Arc<SearchTable>>,
+    best: LatestAnswer<TableKey, Arc<SearchTable>>,
+    random: LatestAnswer<TableKey, Arc<SearchTable>>,
 }
 
 impl Dataset<'_> {
@@ -33,18 +37,21 @@ impl Dataset<'_> {
             Splitter::Best => &self.findings.tables.best,
             Splitter::Random => &self.findings.tables.random,
         };
-        let earlier = kept.slot().take();
+        let (earlier, width) = (kept.slot().take(), x.n_columns());
         let mut table = match earlier {
-            Some((known, table)) if known == spec => table,
-            earlier => Arc::new(SearchTable::new(job, x, &spec, earlier)?),
+            Some(((known, known_width), table)) if known == spec && known_width == width => table,
+            earlier => {
+                let earlier = earlier.map(|((known, _), table)| (known, table));
+                Arc::new(SearchTable::new(job, x, &spec, earlier)?)
+            }
         };
         // Fits on other threads may use the table from now on, unless this fit is going to write to
         // it in order to hide levels.
         if !spec.hides_levels() {
-            *kept.slot() = Some((spec.clone(), Arc::clone(&table)));
+            *kept.slot() = Some(((spec.clone(), width), Arc::clone(&table)));
         }
         let grown = grow(&mut table)?;
-        *kept.slot() = Some((spec, table));
+        *kept.slot() = Some(((spec, width), table));
         Ok(grown)
     }
 }
