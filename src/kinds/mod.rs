@@ -1,6 +1,6 @@
 //! The kinds of forest. Each is one file, which picks from the engine's [strategies].
 //!
-//! [`Kind::definition`] is the only match on a kind. docs/architecture.md shows how to add one.
+//! `Kind::definition` is the only match on a kind. docs/architecture.md shows how to add one.
 //!
 //! [strategies]: crate::strategy
 
