@@ -253,7 +253,7 @@ impl Levels {
         if let Some(PooledLevel { code, n_codes }) = pool
             && let Some(&pooled) = rows.get(&code)
         {
-            ensure_room::<[usize; 4]>(n_codes as usize, "the new codes")?;
+            ensure_room::<[usize; 4]>(n_codes as usize, "the codes of so many levels")?;
             let taken: HashSet<_> = codes.iter().collect();
             rows.extend((0..n_codes).filter(|new| !taken.contains(new)).map(|new| (new, pooled)));
         }

@@ -1,6 +1,6 @@
 //! A tree under construction, whose thresholds are still pairs of rows.
 //!
-//! Search sees only ranks. Looking the values up in X afterwards pool a table of every
+//! Search sees only ranks. Looking the values up in X afterwards spares a table of every
 //! column's distinct values, and lets the cache misses overlap.
 
 use crate::error::ensure;
@@ -9,21 +9,21 @@ use crate::model::{Draft, DraftNode, NODE_LIMIT, Numbering, round_down};
 use crate::{Job, Result};
 
 /// A split, and the rows on either side of its threshold.
-struct Gap {
+struct PendingThreshold {
     node: u32,
     neighbours: [u32; 2],
 }
 
 pub(super) struct TreeBuilder {
     pub draft: Draft,
-    gaps: Vec<Gap>,
+    thresholds: Vec<PendingThreshold>,
 }
 
 impl TreeBuilder {
     /// A tree of one node that is yet to be decided.
     pub fn new(numbering: Numbering) -> Self {
         let draft = Draft { nodes: vec![DraftNode::leaf(0)], numbering, ..Draft::default() };
-        Self { draft, gaps: Vec::new() }
+        Self { draft, thresholds: Vec::new() }
     }
 
     #[inline(always)]
@@ -33,7 +33,7 @@ impl TreeBuilder {
             "a tree can have at most {NODE_LIMIT} nodes: raise min_samples_leaf or set max_samples"
         );
         reserve(&mut self.draft.nodes, nodes)?;
-        reserve(&mut self.gaps, nodes / 2)
+        reserve(&mut self.thresholds, nodes / 2)
     }
 
     /// Makes node `index` the split `node`, adds its children and returns the left one.
@@ -50,7 +50,7 @@ impl TreeBuilder {
         nodes[index as usize] = DraftNode { left, ..node };
         nodes.extend([DraftNode::leaf(0); 2]);
         if let Some(neighbours) = neighbours {
-            self.gaps.push(Gap { node: index, neighbours });
+            self.thresholds.push(PendingThreshold { node: index, neighbours });
         }
         Ok(left)
     }
@@ -69,7 +69,12 @@ impl TreeBuilder {
         nodes[index as usize] = moved.next().expect("a tree has a root");
         nodes.extend(moved);
         job.check()?;
-        self.gaps.extend(subtree.gaps.iter().map(|gap| Gap { node: place(gap.node), ..*gap }));
+        self.thresholds.extend(
+            subtree
+                .thresholds
+                .iter()
+                .map(|pending| PendingThreshold { node: place(pending.node), ..*pending }),
+        );
 
         let added = subtree.draft.summaries;
         let sparse = !added.values.ends.is_empty();
@@ -88,7 +93,7 @@ impl TreeBuilder {
     /// Sets each threshold midway between its two rows, or past all numbers if one is NaN.
     /// `value` reads a row and column as the tree saw them.
     pub fn finish(mut self, job: &Job, value: impl Fn(usize, usize) -> f32) -> Result<Draft> {
-        for Gap { node, neighbours } in self.gaps {
+        for PendingThreshold { node, neighbours } in self.thresholds {
             job.check()?;
             let node = &mut self.draft.nodes[node as usize];
             let [low, high] = neighbours.map(|row| value(row as usize, node.column as usize));

@@ -79,7 +79,7 @@ fn own_codes(table: &mut Arc<SearchTable>) -> &mut Codes {
     }
 }
 
-/// As [`grow_trees`], for trees that all see the same table: with the levels of `hidden_set` hidden.
+/// As [`grow_trees`], for trees that see the same table, in which `hidden_set` is hidden.
 pub(super) fn grow_batch<T: Send>(
     context: &Context,
     training: &Training,

@@ -35,7 +35,8 @@ pub(super) fn partition(
     let (mut left, mut right) = (0, rows.len());
     let (mut nearest_right, mut nearest_left) = (u64::MAX, 0);
     for row in rows {
-        // Wrapping round puts the two neighbours of the cut at the two ends of the range.
+        // A key on the left wraps round to a large distance. So the least distance is that of the
+        // nearest row on the right, and the greatest that of the nearest on the left.
         let (distance, goes_left) = key(row).overflowing_sub(cut + 1);
         let distance = u64::from(distance) << 32 | u64::from(row.id());
         (nearest_right, nearest_left) = (nearest_right.min(distance), nearest_left.max(distance));

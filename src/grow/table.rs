@@ -53,8 +53,8 @@ pub(crate) struct SearchTable {
 }
 
 impl SearchTable {
-    /// The table of `x`, which `spec` describes. SparseColumns that it shares with an `earlier` table, of
-    /// the same X and splitter, are copied from there and not ranked again.
+    /// The table of `x`, which `spec` describes. Columns that it shares with an `earlier` table,
+    /// of the same X and splitter, are copied from there and not ranked again.
     pub fn new(
         job: &Job,
         x: &Matrix,

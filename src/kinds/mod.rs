@@ -1,6 +1,6 @@
 //! The kinds of forest. Each is one file, which picks from the engine's [strategies].
 //!
-//! `Kind::definition` is the only match on a kind. docs/architecture.md shows how to add one.
+//! The list below is the only match on a kind. docs/architecture.md shows how to add one.
 //!
 //! [strategies]: crate::strategy
 
@@ -16,17 +16,38 @@ use crate::{Result, Targets};
 /// The most classes or outputs in a fit. While a tree grows, a row keeps its class in 16 bits.
 const MAX_CHANNELS: usize = 1 << 16;
 
-/// What a forest is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+/// Makes the enum, the list of its variants and the match on it from one list, so that a new kind
+/// cannot be missing from any of them.
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $kind:ident => $definition:expr,)+) => {
+        /// What a forest is for.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Kind {
+            $($(#[$doc])* $kind,)+
+        }
+
+        impl Kind {
+            const ALL: &[Self] = &[$(Self::$kind,)+];
+
+            fn definition(self) -> &'static Definition {
+                match self {
+                    $(Self::$kind => &$definition,)+
+                }
+            }
+        }
+    };
+}
+
+// Where kinds share a criterion, that criterion alone stands for the earliest of them.
+kinds! {
     /// Predicts the probabilities of classes.
-    Classification,
+    Classification => classification::DEFINITION,
     /// Predicts numbers.
-    Regression,
+    Regression => regression::DEFINITION,
     /// Predicts the distribution of numbers.
-    Quantile,
+    Quantile => quantile::DEFINITION,
     /// Describes rows by the leaves that they reach.
-    Embedding,
+    Embedding => embedding::DEFINITION,
 }
 
 /// All that the engine needs to know about a kind.
@@ -57,24 +78,10 @@ struct Criterion {
 }
 
 impl Kind {
-    /// Every kind; a new one must be added here too. Where kinds share a criterion, that criterion
-    /// alone stands for the earliest of them.
-    const ALL: [Self; 4] =
-        [Self::Classification, Self::Regression, Self::Quantile, Self::Embedding];
-
-    fn definition(self) -> &'static Definition {
-        match self {
-            Self::Classification => &classification::DEFINITION,
-            Self::Regression => &regression::DEFINITION,
-            Self::Quantile => &quantile::DEFINITION,
-            Self::Embedding => &embedding::DEFINITION,
-        }
-    }
-
     /// Each criterion once, with the first kind that has it.
     fn criteria() -> Vec<(Self, Criterion)> {
         let mut all: Vec<(Self, Criterion)> = Vec::new();
-        for kind in Self::ALL {
+        for &kind in Self::ALL {
             for &criterion in kind.definition().criteria {
                 if all.iter().all(|&(_, known)| known != criterion) {
                     all.push((kind, criterion));
@@ -90,7 +97,7 @@ impl Kind {
             let kinds = Self::criteria().into_iter().map(|(kind, known)| (known.name, kind));
             return choose("criterion", criterion, kinds);
         };
-        choose("kind", name, Self::ALL.into_iter().map(|kind| (kind.definition().name, kind)))
+        choose("kind", name, Self::ALL.iter().map(|&kind| (kind.definition().name, kind)))
     }
 
     /// The kind and the criterion that a model file gives by this code.
@@ -191,7 +198,7 @@ impl Recipe {
         let suits = |kind: &Kind| {
             kind.definition().keeps_targets && kind.definition().criteria.contains(&self.criterion)
         };
-        Kind::ALL.into_iter().find(suits).map(|kind| Self { kind, ..self.clone() })
+        Kind::ALL.iter().copied().find(suits).map(|kind| Self { kind, ..self.clone() })
     }
 }
 

@@ -57,6 +57,14 @@ def test_fits_on_one_dataset_give_the_trees_of_separate_fits(threads):
         assert list(pool.map(lambda case: grown(X, *case, ranks=ranks), cases)) == expected
 
 
+def test_a_companion_that_drops_out_does_not_pass_for_a_feature():
+    X, (y, _) = mixed_table()
+    X[:, 3], X[:, 5] = X[:, 0] ** 2, 0
+    dataset, plain = Dataset(X), {"max_features": 1}
+    for arguments in plain, plain | {"categorical": Categorical([], companions=[0])}, plain:
+        assert grown(dataset, y, arguments) == grown(X, y, arguments)
+
+
 @pytest.mark.parametrize("density", [0.05, 0.6])
 def test_a_sparse_dataset_is_a_copy_that_serves_any_fit(density):
     X, targets = mixed_table()

@@ -243,7 +243,7 @@ impl<'a, S: Simd> LaneViews<'a, S> {
                 u8x32::load_array(simd, codes.window(row.id(), 0)).swizzle_dyn(picks).bitcast()
             }),
             33..=MAX_WINDOW if S::u8s::LEN >= 64 => {
-                // A short row reads its first half twice, and pool a cache line.
+                // A short row reads its first half twice, and spares a cache line.
                 let second = if codes.stride > 64 { 64 } else { 0 };
                 for_each_row!(|row| {
                     let low = u8x64::load_array(simd, codes.window(row.id(), 0));

@@ -1,4 +1,4 @@
-//! Makes some cells of a table read as NaN for a while, which pool ranking it again.
+//! Makes some cells of a table read as NaN for a while, which spares ranking it again.
 
 use super::Codes;
 use crate::encoding::Hiding;

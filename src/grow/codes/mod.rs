@@ -84,7 +84,8 @@ impl View {
         self.format >> 8 & 7
     }
 
-    /// What turns a code into a key: subtracting 1 wraps NaN round to the largest.
+    /// What is subtracted from a code to make its key. NaN has code 0, so subtracting 1 wraps it
+    /// round to the largest key, and subtracting 0 leaves it the least.
     #[inline(always)]
     fn lowered(self) -> u32 {
         self.format >> 24 & 1

@@ -1,9 +1,11 @@
 //! A node's rows, and the sums over them that cuts are scored by.
 //!
-//! An additive rule needs only the weight and one sum per *channel* (a class
-//! or an output) on each side of a cut. Weights and targets are rounded, per node, to a grid on
-//! which all those sums are exact in `f64`. So a cut's score does not depend on the order of
-//! addition: every kernel gives it the same bits, and equal splits tie exactly.
+//! An additive rule needs only the weight and one sum per *channel* (a class or an output) on each
+//! side of a cut. To *open* a node is to work out what each of its rows adds to those sums.
+//!
+//! Floating-point sums usually depend on the order of addition. So a node's weights and targets are
+//! first rounded to multiples of one small power of two, the *grid*, which makes every sum of them
+//! exact. Each kernel then gives a cut the very same score, and equal splits tie exactly.
 
 mod classes;
 mod root;

@@ -189,7 +189,8 @@ impl TreeLabeller<'_> {
         }
         // One scale for all outputs, because their gains are added.
         let target_scale = normaliser(distance);
-        // Rounding to the grid can steepen a row, but never to more than double.
+        // A row's slope is its amount per weight. Rounding to the grid can raise it a little, but
+        // never to more than double.
         let steepening = if self.real_weights.is_some() { 1.0 } else { GRID };
         let slope = |offset: f64| offset * target_scale + (offset * target_scale).min(steepening);
         let needs_positive_sides = match self.rule {

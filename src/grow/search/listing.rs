@@ -26,7 +26,7 @@ pub(super) struct Lister {
     wanted: Vec<bool>,
     /// By column; 0 between uses.
     cursors: Vec<usize>,
-    /// SparseColumns and entries, in the order of the rows.
+    /// Columns and entries, in the order of the rows.
     hits: Vec<(u32, Entry)>,
     touched: Vec<u32>,
     grouped: Vec<Entry>,

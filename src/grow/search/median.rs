@@ -24,7 +24,7 @@ struct Prefixes<S: Simd> {
     amount: f64x8<S>,
 }
 
-/// A set of rows. OpenNode `i` has the children `8 i + 1` to `8 i + 8`.
+/// A set of rows. Node `i` has the children `8 i + 1` to `8 i + 8`.
 #[derive(Clone)]
 struct PrefixTree<S: Simd> {
     nodes: Vec<Prefixes<S>>,

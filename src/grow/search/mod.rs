@@ -8,7 +8,7 @@
 //!
 //! | Kernel | Serves | With |
 //! |---|---|---|
-//! | `sorted` | sparse columns, rules that are not additive, tests of the others | `sweep`, `own_sweep` |
+//! | `sorted` | sparse columns, non-additive rules, and tests | `sweep`, `own_sweep` |
 //! | `lanes` | small nodes | `network`, `payload`, `counters` |
 //! | `buckets` | large nodes | `reader`, `grid`, `histogram`, `refine`, `screen` |
 //! | `ordered` | tables of one column | |

@@ -1,4 +1,4 @@
-//! The search of a rule whose gain does not follow from sums, and which so has a sweep of its own.
+//! The search of a rule that is not additive, and so needs a sweep of its own.
 //!
 //! It is handed each candidate's rows in order, whether the table is dense or sparse and whether
 //! cuts are the best or random ones.

@@ -1,4 +1,5 @@
-//! What a sort key holds below the row's own key, so that a scan can tell what the row adds.
+//! The low bits of a sort key. Sorting moves them along with the row's key, so that the scan which
+//! follows can tell what each row adds to the sums.
 
 use crate::grow::node::{OpenNode, Sample};
 

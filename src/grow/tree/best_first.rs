@@ -13,7 +13,7 @@ use crate::model::Numbering;
 
 /// A node that can be split. The greatest gain comes first, and then the oldest node.
 struct Frontier<'r> {
-    /// The gain's [`Gain::order`].
+    /// The gain's [`order`](crate::grow::scale::Gain::order).
     order: (i32, u64),
     pending: Pending<'r>,
     split: ChosenCut,

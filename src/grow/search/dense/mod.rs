@@ -258,7 +258,7 @@ pub(super) fn divide<S: Simd>(
             |row| codes.key(view, row),
         ));
     }
-    // The search may have left the cut's keys in `lines`, which pool reading the table again.
+    // The search may have left the cut's keys in `lines`, which spares reading the table again.
     let surveyed = scratch.surveyed.map_or(&[][..], |first| &scratch.drawn[first..]);
     let lane = surveyed.iter().position(|&other| other == view);
     let (job, alone) = (context.job, [view]);
