@@ -199,3 +199,17 @@ def test_numerals_with_a_mark_have_a_range_too():
     model.predict_interval(X)
     with pytest.warns(UserWarning, match="range in column 'lab'"):
         model.predict_interval(X[:1].assign(lab="900"))
+
+
+def test_outputs_may_have_different_numbers_of_bins():
+    rng = np.random.default_rng(0)
+    X = rng.random((1000 + NEW, 3))
+    # The second output has two centres, and so far fewer bins than the first.
+    y = np.c_[5 * X[:, 0] + rng.normal(0, 0.3, len(X)), X[:, 1] > 0.5]
+    model = forest(min_samples_leaf=4).fit(X[:1000], y[:1000])
+    n_bins = [len(set(centres)) for centres in model.__getstate__()["_calibration"]["centres"].T]
+    assert n_bins[1] < n_bins[0]
+    ends = pickle.loads(pickle.dumps(model)).predict_interval(X[1000:])
+    smooth, two_valued = inside(ends, y[1000:]).mean(axis=0)
+    assert_allclose(smooth, 0.9, atol=0.03)
+    assert two_valued > 0.87

@@ -12,6 +12,7 @@ trees that left it out. No step takes a mean of raw targets or errors, so an out
 intervals of the rows beside it.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -78,7 +79,7 @@ class Calibration(NamedTuple):
                 factors = _to_all_trees(sample, halved[output], n_trees, centres, floors)
                 multiples = np.maximum.accumulate(multiples * np.interp(coverages, *factors))
             outputs.append((centres, floors, multiples, coverages))
-        centres, floors, multiples, coverages = map(np.column_stack, zip(*outputs, strict=True))
+        centres, floors, multiples, coverages = map(_side_by_side, zip(*outputs, strict=True))
         groups = rows.bags.groups
         count = int(kept.sum()) if groups is None else len(np.unique(groups[kept]))
         return cls(targets[[0, -1]], fences, centres, floors, multiples, coverages, count)
@@ -104,6 +105,12 @@ class Calibration(NamedTuple):
         if ends_at_range(coverage, self.n_independent):
             ends = ends.clip(*self.target_range[..., None])
         return ends
+
+
+def _side_by_side(outputs: Sequence[Floats]) -> Floats:
+    """Return a column for each output. One that has fewer bins than another repeats its last."""
+    longest = max(map(len, outputs))
+    return np.column_stack([values.take(np.arange(longest), mode="clip") for values in outputs])
 
 
 def multiples_for(coverage: float, multiples: Floats, coverages: Floats) -> Floats:
