@@ -18,7 +18,6 @@ from harness.libraries import Library, Quickwood, ScikitLearn, Ydf
 from harness.run import Run
 from harness.timing import best_seconds
 from harness.workloads import Data, Workload
-from quickwood._input.features import match_features
 from quickwood.core import Categorical, Forest, tree_seeds
 
 SEEDS = 5
@@ -166,7 +165,7 @@ def conversion(run: Run) -> None:
             ("pyarrow", pa.table(frame)),
         ):
             calls = (
-                partial(match_features, model, X),
+                partial(model._read_rows, X),
                 partial(model.predict, X),
                 partial(model.predict, X[:1]),
             )

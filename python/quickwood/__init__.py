@@ -10,22 +10,22 @@ from quickwood import _threads as _threads  # Registers the engine with threadpo
 from quickwood._core import __version__ as __version__
 
 _HOMES = {
-    "DecisionTreeClassifier": "_estimators.trees",
-    "DecisionTreeRegressor": "_estimators.trees",
-    "ExtraTreeClassifier": "_estimators.trees",
-    "ExtraTreeRegressor": "_estimators.trees",
-    "ExtraTreesClassifier": "_estimators.forests",
-    "ExtraTreesQuantileRegressor": "_estimators.quantile",
-    "ExtraTreesRegressor": "_estimators.forests",
-    "GridSearchOOB": "_validation.search",
-    "RandomForestClassifier": "_estimators.forests",
-    "RandomForestQuantileRegressor": "_estimators.quantile",
-    "RandomForestRegressor": "_estimators.forests",
-    "RandomTreesEmbedding": "_estimators.embedding",
+    "DecisionTreeClassifier": "_kinds.classification",
+    "DecisionTreeRegressor": "_kinds.regression",
+    "ExtraTreeClassifier": "_kinds.classification",
+    "ExtraTreeRegressor": "_kinds.regression",
+    "ExtraTreesClassifier": "_kinds.classification",
+    "ExtraTreesQuantileRegressor": "_kinds.quantile",
+    "ExtraTreesRegressor": "_kinds.regression",
+    "GridSearchOOB": "_tuning.search",
+    "RandomForestClassifier": "_kinds.classification",
+    "RandomForestQuantileRegressor": "_kinds.quantile",
+    "RandomForestRegressor": "_kinds.regression",
+    "RandomTreesEmbedding": "_kinds.embedding",
     "from_sklearn": "_exchange.interop",
     "load": "_exchange.files",
     "merge": "_exchange.merge",
-    "oob_curve": "_validation.curve",
+    "oob_curve": "_tuning.curve",
     "oob_importance": "_explain.importance",
     "proximity": "_explain.proximity",
     "register_skl2onnx": "_exchange.interop",
@@ -35,21 +35,6 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from quickwood._estimators.embedding import RandomTreesEmbedding as RandomTreesEmbedding
-    from quickwood._estimators.forests import ExtraTreesClassifier as ExtraTreesClassifier
-    from quickwood._estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
-    from quickwood._estimators.forests import RandomForestClassifier as RandomForestClassifier
-    from quickwood._estimators.forests import RandomForestRegressor as RandomForestRegressor
-    from quickwood._estimators.quantile import (
-        ExtraTreesQuantileRegressor as ExtraTreesQuantileRegressor,
-    )
-    from quickwood._estimators.quantile import (
-        RandomForestQuantileRegressor as RandomForestQuantileRegressor,
-    )
-    from quickwood._estimators.trees import DecisionTreeClassifier as DecisionTreeClassifier
-    from quickwood._estimators.trees import DecisionTreeRegressor as DecisionTreeRegressor
-    from quickwood._estimators.trees import ExtraTreeClassifier as ExtraTreeClassifier
-    from quickwood._estimators.trees import ExtraTreeRegressor as ExtraTreeRegressor
     from quickwood._exchange.files import load as load
     from quickwood._exchange.files import save as save
     from quickwood._exchange.interop import from_sklearn as from_sklearn
@@ -59,8 +44,21 @@ if TYPE_CHECKING:
     from quickwood._explain.importance import oob_importance as oob_importance
     from quickwood._explain.proximity import proximity as proximity
     from quickwood._explain.shap import shap_values as shap_values
-    from quickwood._validation.curve import oob_curve as oob_curve
-    from quickwood._validation.search import GridSearchOOB as GridSearchOOB
+    from quickwood._kinds.classification import DecisionTreeClassifier as DecisionTreeClassifier
+    from quickwood._kinds.classification import ExtraTreeClassifier as ExtraTreeClassifier
+    from quickwood._kinds.classification import ExtraTreesClassifier as ExtraTreesClassifier
+    from quickwood._kinds.classification import RandomForestClassifier as RandomForestClassifier
+    from quickwood._kinds.embedding import RandomTreesEmbedding as RandomTreesEmbedding
+    from quickwood._kinds.quantile import ExtraTreesQuantileRegressor as ExtraTreesQuantileRegressor
+    from quickwood._kinds.quantile import (
+        RandomForestQuantileRegressor as RandomForestQuantileRegressor,
+    )
+    from quickwood._kinds.regression import DecisionTreeRegressor as DecisionTreeRegressor
+    from quickwood._kinds.regression import ExtraTreeRegressor as ExtraTreeRegressor
+    from quickwood._kinds.regression import ExtraTreesRegressor as ExtraTreesRegressor
+    from quickwood._kinds.regression import RandomForestRegressor as RandomForestRegressor
+    from quickwood._tuning.curve import oob_curve as oob_curve
+    from quickwood._tuning.search import GridSearchOOB as GridSearchOOB
 else:
     __all__ = list(_HOMES)
 

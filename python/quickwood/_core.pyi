@@ -1,11 +1,11 @@
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any, ClassVar, Literal, Self, TypeAlias, Unpack, final
+from typing import ClassVar, Literal, Self, TypeAlias, Unpack, final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from quickwood._types import Growth
+from quickwood._types import Array, EncodingStep, Growth, Progress
 
 __all__ = [
     "BUILD_PROFILE",
@@ -33,7 +33,7 @@ __all__ = [
     "tree_seeds",
 ]
 
-_Features: TypeAlias = NDArray[Any] | tuple[NDArray[Any], ...] | Dataset
+_Features: TypeAlias = Array | tuple[Array, ...] | Dataset
 
 __version__: str
 BUILD_PROFILE: Literal["debug", "release"]
@@ -44,7 +44,7 @@ def save_with_sections(
 ) -> None: ...
 def tree_ensemble(
     forest: Forest, most_splits: int, n_jobs: int | None
-) -> dict[str, NDArray[Any]] | None: ...
+) -> dict[str, Array] | None: ...
 def simd_level() -> Literal["avx512", "avx2", "sse4.2", "portable"]: ...
 def thread_count(n_jobs: int | None = None) -> int: ...
 def tree_seeds(random_state: int, count: int) -> NDArray[np.uint32]: ...
@@ -60,7 +60,7 @@ def shap_values(
     forest: Forest,
     X: _Features,
     n_jobs: int | None = None,
-    progress: Callable[[int], object] | None = None,
+    progress: Progress | None = None,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
 def oob_importances(
     forest: Forest,
@@ -72,7 +72,7 @@ def oob_importances(
     sample_weight: ArrayLike | None = None,
     donors: ArrayLike | None = None,
     n_jobs: int | None = None,
-    progress: Callable[[int], object] | None = None,
+    progress: Progress | None = None,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], int]: ...
 def oob_shuffles(
     forest: Forest,
@@ -91,7 +91,7 @@ def proximity(
     Y: _Features | None = None,
     top_k: int | None = None,
     n_jobs: int | None = None,
-    progress: Callable[[int], object] | None = None,
+    progress: Progress | None = None,
 ) -> tuple[NDArray[np.float64], NDArray[np.int32], NDArray[np.int64]]: ...
 def add_oob(
     forest: Forest,
@@ -128,9 +128,7 @@ class Bootstrap:
 
 @final
 class Dataset:
-    def __new__(
-        cls, X: NDArray[Any] | tuple[NDArray[Any], ...], n_jobs: int | None = None
-    ) -> Self: ...
+    def __new__(cls, X: Array | tuple[Array, ...], n_jobs: int | None = None) -> Self: ...
     def verify(self, n_jobs: int | None = None) -> None: ...
     @property
     def shape(self) -> tuple[int, int]: ...
@@ -169,7 +167,7 @@ class Forest:
         first_tree: int = 0,
         ranks: RankCache | None = None,
         n_jobs: int | None = None,
-        progress: Callable[[int], object] | None = None,
+        progress: Progress | None = None,
         **growth: Unpack[Growth],
     ) -> Forest: ...
     def predict(self, X: _Features, n_jobs: int | None = None) -> NDArray[np.float64]: ...
@@ -216,13 +214,13 @@ class Forest:
         self, column: int, codes: Sequence[int], pool: tuple[int, int] | None = None
     ) -> Forest: ...
     @property
-    def encoding(self) -> list[dict[str, Any]] | None: ...
+    def encoding(self) -> list[EncodingStep] | None: ...
     @property
     def is_encoded(self) -> bool: ...
     @property
     def companions(self) -> list[int]: ...
     def pruning_path(self, tree: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
-    def nodes(self, tree: int) -> dict[str, NDArray[Any]]: ...
+    def nodes(self, tree: int) -> dict[str, Array]: ...
     @staticmethod
     def from_nodes(
         nodes: Mapping[str, ArrayLike],

@@ -1,10 +1,14 @@
 """Imports the packages that only some features need."""
 
+from collections.abc import Mapping
 from importlib import import_module
-from typing import Any, Literal
+from types import ModuleType
+from typing import Literal
+
+from quickwood._types import Axes, DataFrame
 
 
-def import_extra(module: str, extra: Literal["plot", "onnx", "dask"]) -> Any:
+def import_extra(module: str, extra: Literal["plot", "onnx", "dask"]) -> ModuleType:
     """Return ``module``, or raise an ``ImportError`` that says how to install it."""
     try:
         return import_module(module)
@@ -15,7 +19,7 @@ def import_extra(module: str, extra: Literal["plot", "onnx", "dask"]) -> Any:
         ) from error
 
 
-def axes(ax: Any, size: tuple[float, float] = (6.4, 4.0)) -> Any:
+def axes(ax: Axes, size: tuple[float, float] = (6.4, 4.0)) -> Axes:
     """Return ``ax``, or if it is None the axes of a new figure of ``size`` inches."""
     if ax is None:
         pyplot = import_extra("matplotlib.pyplot", "plot")
@@ -24,6 +28,6 @@ def axes(ax: Any, size: tuple[float, float] = (6.4, 4.0)) -> Any:
     return ax
 
 
-def data_frame(columns: dict[str, Any], index: Any = None) -> Any:
+def data_frame(columns: Mapping[str, object], index: list[str] | None = None) -> DataFrame:
     """Return a pandas frame of ``columns``."""
     return import_extra("pandas", "plot").DataFrame(columns, index=index)

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer_names
 from sklearn.utils import check_random_state
 
 from quickwood._core import tree_seeds
 from quickwood._sklearn_private import InvalidParameterError
-from quickwood._types import MaxFeatures, Seed, Seeds
+from quickwood._types import Growth, MaxFeatures, Parameters, Seed, Seeds
 
 _INTEGERS = (int, np.integer)
 _FLOATS = (float, np.floating)
@@ -22,63 +23,77 @@ _MOST_TREES = 1_000_000
 
 CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
+GrowthLimits: TypeAlias = tuple[int | None, int]
+"""A ``max_depth`` and a ``min_samples_split``, as counts."""
 
-class Rule(NamedTuple):
-    """The values that a parameter accepts, as a test and in words. Combine rules with ``|``."""
 
-    accepts: Callable[[Any], bool]
+class Constraint(NamedTuple):
+    """The values that a parameter accepts, as a test and in words. Combine them with ``|``."""
+
+    accepts: Callable[[object], bool]
     words: str
 
-    def __or__(self, other: "Rule") -> "Rule":
-        """Accept what either rule accepts."""
+    def __or__(self, other: "Constraint") -> "Constraint":
+        """Accept what either constraint accepts."""
         first, second = self.accepts, other.accepts
-        return Rule(lambda value: first(value) or second(value), f"{self.words} or {other.words}")
+        return Constraint(
+            lambda value: first(value) or second(value), f"{self.words} or {other.words}"
+        )
 
 
-def options(*names: str) -> Rule:
+def options(*names: str) -> Constraint:
     """Accept one of these strings."""
     words = f"a str among {{{', '.join(map(repr, names))}}}"
-    return Rule(lambda value: isinstance(value, str) and value in names, words)
+    return Constraint(lambda value: isinstance(value, str) and value in names, words)
 
 
-def integer(low: int, high: float = math.inf) -> Rule:
+def integer(low: int, high: float = math.inf) -> Constraint:
     """Accept an integer from ``low`` up to but not including ``high``."""
     words = f"an int in the range [{low}, {high})"
-    return Rule(lambda value: isinstance(value, _INTEGERS) and bool(low <= value < high), words)
+    return Constraint(
+        lambda value: isinstance(value, _INTEGERS) and bool(low <= value < high), words
+    )
 
 
-def real(interval: str, kinds: tuple[type, ...] = _FLOATS + _INTEGERS) -> Rule:
-    """Accept a number in an interval such as ``"(0, 1]"``."""
+def real(interval: str, *, takes_integers: bool = False) -> Constraint:
+    """Accept a float in an interval such as ``"(0, 1]"``."""
     low, high = map(float, interval[1:-1].split(","))
     ends = [end for end, bracket in ((low, interval[0]), (high, interval[-1])) if bracket in "[]"]
 
-    def accepts(value: Any) -> bool:
-        return low < value < high or value in ends
+    def accepts(value: object) -> bool:
+        if isinstance(value, _FLOATS) or (takes_integers and isinstance(value, _INTEGERS)):
+            return bool(low < value < high) or value in ends
+        return False
 
-    return Rule(lambda v: isinstance(v, kinds) and accepts(v), f"a float in the range {interval}")
+    return Constraint(accepts, f"a float in the range {interval}")
 
 
-def instance(kinds: type | tuple[type, ...], words: str) -> Rule:
+def instance(kinds: type | tuple[type, ...], words: str) -> Constraint:
     """Accept any value of these types."""
-    return Rule(lambda value: isinstance(value, kinds), words)
+    return Constraint(lambda value: isinstance(value, kinds), words)
 
 
 NONE = instance(type(None), "None")
 BOOLEAN = instance((bool, np.bool_), "a bool")
-ARRAY_LIKE = Rule(lambda v: not isinstance(v, dict) and np.ndim(v) > 0, "an array-like")
-SCORER_NAME = Rule(lambda v: isinstance(v, str) and v in get_scorer_names(), "a scorer's name")
-TREE_COUNT = Rule(integer(1, _MOST_TREES + 1).accepts, f"an int in the range [1, {_MOST_TREES}]")
-CLASS_WEIGHTS = NONE | instance((dict, list), "a dict or a list of dicts")
+ARRAY_LIKE = Constraint(
+    lambda v: not isinstance(v, dict) and np.ndim(cast(ArrayLike, v)) > 0, "an array-like"
+)
+SCORER_NAME = Constraint(
+    lambda v: isinstance(v, str) and v in get_scorer_names(), "a scorer's name"
+)
+TREE_COUNT = Constraint(
+    integer(1, _MOST_TREES + 1).accepts, f"an int in the range [1, {_MOST_TREES}]"
+)
 
 TREE_RULES = {
     "max_depth": NONE | integer(1),
-    "min_samples_split": integer(2) | real("(0.0, 1.0]", _FLOATS),
-    "min_samples_leaf": integer(1) | real("(0.0, 1.0)", _FLOATS),
-    "min_weight_fraction_leaf": real("[0.0, 0.5]"),
-    "max_features": options("sqrt", "log2") | real("(0.0, 1.0]", _FLOATS) | integer(1) | NONE,
+    "min_samples_split": integer(2) | real("(0.0, 1.0]"),
+    "min_samples_leaf": integer(1) | real("(0.0, 1.0)"),
+    "min_weight_fraction_leaf": real("[0.0, 0.5]", takes_integers=True),
+    "max_features": options("sqrt", "log2") | real("(0.0, 1.0]") | integer(1) | NONE,
     "max_leaf_nodes": NONE | integer(2),
-    "min_impurity_decrease": real("[0.0, inf)"),
-    "ccp_alpha": real("[0.0, inf)"),
+    "min_impurity_decrease": real("[0.0, inf)", takes_integers=True),
+    "ccp_alpha": real("[0.0, inf)", takes_integers=True),
     "monotonic_cst": NONE | ARRAY_LIKE | instance(dict, "a dict"),
     "random_state": NONE | integer(0, 2**32) | instance(np.random.RandomState, "a RandomState"),
 }
@@ -89,38 +104,22 @@ COLUMN_RULES = {
 FOREST_RULES = COLUMN_RULES | {
     "n_estimators": TREE_COUNT | options("auto"),
     "bootstrap": BOOLEAN,
-    "max_samples": NONE | integer(1, _COUNT_LIMIT) | real("(0.0, inf)", _FLOATS),
-    "oob_score": BOOLEAN | Rule(callable, "a callable") | SCORER_NAME,
+    "max_samples": NONE | integer(1, _COUNT_LIMIT) | real("(0.0, inf)"),
+    "oob_score": BOOLEAN | Constraint(callable, "a callable") | SCORER_NAME,
     "n_jobs": NONE | integer(-_COUNT_LIMIT, _COUNT_LIMIT),
     "verbose": integer(0) | BOOLEAN,
     "warm_start": BOOLEAN,
 }
-CLASSIFIER_RULES = {
-    "criterion": options("gini", "entropy", "log_loss"),
-    "class_weight": CLASS_WEIGHTS | options("balanced"),
-}
-REGRESSOR_RULES = {
-    "criterion": options("squared_error", "absolute_error", "poisson", "friedman_mse"),
-}
 
 
-def check_parameters(estimator: object, rules: Mapping[str, Rule]) -> None:
-    """Raise ``InvalidParameterError`` for the first parameter that breaks its rule."""
+def check_parameters(estimator: object, rules: Mapping[str, Constraint]) -> None:
+    """Raise ``InvalidParameterError`` for the first parameter that breaks its constraint."""
     for name, (accepts, words) in rules.items():
         if not accepts(value := getattr(estimator, name)):
             raise InvalidParameterError(
                 f"The {name!r} parameter of {type(estimator).__name__} must be {words}. "
                 f"Got {value!r} instead."
             )
-
-
-def usable_n_jobs(estimator: object) -> int | None:
-    """Return the estimator's ``n_jobs``, or None if it has no valid one.
-
-    This is for copying and saving, which must work whatever the parameters have been set to.
-    """
-    n_jobs = getattr(estimator, "n_jobs", None)
-    return int(n_jobs) if FOREST_RULES["n_jobs"].accepts(n_jobs) and n_jobs else None
 
 
 def feature_count(max_features: MaxFeatures, n_features: int) -> int:
@@ -134,30 +133,37 @@ def feature_count(max_features: MaxFeatures, n_features: int) -> int:
     return max(1, count)
 
 
-def growth_arguments(tree: Mapping[str, Any], n_rows: int, n_features: int) -> dict[str, Any]:
+def growth_limits(tree: Parameters, n_rows: int) -> GrowthLimits:
+    """Return a tree's ``max_depth`` and ``min_samples_split`` as the core takes them."""
+    depth = None if tree["max_depth"] is None else _count(tree["max_depth"], n_rows)
+    return depth, max(2, _count(tree["min_samples_split"], n_rows))
+
+
+def growth_arguments(tree: Parameters, n_rows: int, n_features: int) -> Growth:
     """Translate a tree's parameters into keywords of ``core.Forest.fit``."""
-
-    def count(name: str) -> int:
-        value = _COUNT_LIMIT if tree[name] is None else tree[name]
-        rows = int(value) if isinstance(value, _INTEGERS) else math.ceil(value * n_rows)
-        return min(rows, _COUNT_LIMIT)
-
-    return {
-        "criterion": CRITERION_ALIASES.get(tree["criterion"], tree["criterion"]),
-        "splitter": tree["splitter"],
-        "max_features": min(feature_count(tree["max_features"], n_features), n_features),
-        "max_depth": None if tree["max_depth"] is None else count("max_depth"),
-        "min_samples_split": max(2, count("min_samples_split")),
-        "min_samples_leaf": count("min_samples_leaf"),
-        "min_weight_fraction_leaf": tree["min_weight_fraction_leaf"],
-        "min_impurity_decrease": tree["min_impurity_decrease"],
-        "max_leaf_nodes": None if tree["max_leaf_nodes"] is None else count("max_leaf_nodes"),
-        "ccp_alpha": tree["ccp_alpha"],
-        "monotonic_cst": _directions(tree["monotonic_cst"]),
-    }
+    max_depth, min_samples_split = growth_limits(tree, n_rows)
+    most_leaves = tree["max_leaf_nodes"]
+    return Growth(
+        splitter=tree["splitter"],
+        max_features=min(feature_count(tree["max_features"], n_features), n_features),
+        max_depth=max_depth,
+        min_samples_split=min_samples_split,
+        min_samples_leaf=_count(tree["min_samples_leaf"], n_rows),
+        min_weight_fraction_leaf=tree["min_weight_fraction_leaf"],
+        min_impurity_decrease=tree["min_impurity_decrease"],
+        max_leaf_nodes=None if most_leaves is None else _count(most_leaves, n_rows),
+        ccp_alpha=tree["ccp_alpha"],
+        monotonic_cst=_directions(tree["monotonic_cst"]),
+    )
 
 
-def _directions(monotonic_cst: Any) -> list[int] | None:
+def _count(value: float, n_rows: int) -> int:
+    """An integer is a count already, and a float is a share of the rows."""
+    count = int(value) if isinstance(value, _INTEGERS) else math.ceil(value * n_rows)
+    return min(count, _COUNT_LIMIT)
+
+
+def _directions(monotonic_cst: ArrayLike | None) -> list[int] | None:
     if monotonic_cst is None:
         return None
     directions = np.asarray(monotonic_cst)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-Progress = Callable[[int], object]
+from quickwood._types import Progress
 
 
 @contextmanager

@@ -3,14 +3,12 @@
 Its tree module is imported where it is used, so a change there can break only export and import.
 """
 
-from typing import Any
-
 import numpy as np
 import sklearn
 from sklearn.utils._param_validation import InvalidParameterError as InvalidParameterError
 
 from quickwood._core import Forest
-from quickwood._types import Array, Floats
+from quickwood._types import Array, Floats, SklearnObject
 
 _VERSION = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
 _NODE_FIELDS = (
@@ -26,7 +24,7 @@ _NODE_FIELDS = (
 _LEAF = -1
 
 
-def export_tree(forest: Forest, index: int) -> Any:
+def export_tree(forest: Forest, index: int) -> SklearnObject:
     """Return one tree of ``forest`` as a ``sklearn.tree._tree.Tree``."""
     from sklearn.tree._tree import NODE_DTYPE, Tree
 
@@ -47,7 +45,7 @@ def export_tree(forest: Forest, index: int) -> Any:
     return tree
 
 
-def tree_nodes(tree: Any) -> dict[str, Array]:
+def tree_nodes(tree: SklearnObject) -> dict[str, Array]:
     """Return the arrays of a ``sklearn.tree._tree.Tree``, as ``Forest.from_nodes`` takes them."""
     state = tree.__getstate__()
     nodes = state["nodes"]
@@ -56,14 +54,14 @@ def tree_nodes(tree: Any) -> dict[str, Array]:
     return {field: nodes[field] for field in _NODE_FIELDS} | {"value": state["values"]}
 
 
-def mark_numeric(model: Any) -> None:
+def mark_numeric(model: SklearnObject) -> None:
     """Record in a scikit-learn tree or forest that it has no categorical features."""
     if _VERSION >= (1, 10):
         model.is_categorical_ = model._categorical_counts = None
         model._categorical_encoder = model._preprocessor = None
 
 
-def accept_missing(members: list[Any]) -> None:
+def accept_missing(members: list[SklearnObject]) -> None:
     """Let the trees of a scikit-learn forest predict on NaN. The forest keeps its parameters."""
     if _VERSION < (1, 9):  # It refuses NaN at prediction too, where it could not fit on it.
         for tree in members:
@@ -72,18 +70,20 @@ def accept_missing(members: list[Any]) -> None:
                 tree.criterion = "squared_error"
 
 
-def record_bags(model: Any, n_rows: int, draws: int | None, weights: Floats | None) -> None:
+def record_bags(
+    model: SklearnObject, n_rows: int, draws: int | None, weights: Floats | None
+) -> None:
     """Let a scikit-learn forest replay its bags, if it would draw the same ones."""
     if weights is None or _VERSION >= (1, 9):
         model._n_samples, model._n_samples_bootstrap, model._sample_weight = n_rows, draws, weights
 
 
-def record_output_width(model: Any, width: int) -> None:
+def record_output_width(model: SklearnObject, width: int) -> None:
     """Tell a scikit-learn transformer how many columns it makes."""
     model._n_features_out = width
 
 
-def check_input_features(transformer: Any, input_features: object) -> None:
+def check_input_features(transformer: SklearnObject, input_features: object) -> None:
     """Raise unless ``input_features`` is None or names the features seen in ``fit``."""
     from sklearn.utils.validation import _check_feature_names_in
 

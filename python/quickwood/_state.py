@@ -5,53 +5,13 @@ name whose absence has a meaning; any other change needs a new ``STATE_FORMAT``,
 still reads the old ones.
 """
 
-import inspect
-from typing import Any, ClassVar
-
 import numpy as np
-from sklearn.base import BaseEstimator
 
 STATE_FORMAT = 2
 
 
 class NewerFormatError(ValueError):
     """The state is of a later release."""
-
-
-class Stateful(BaseEstimator):
-    """An estimator whose state is plain values, arrays and bytes, and names no private class."""
-
-    _learned: ClassVar[frozenset[str]]
-    """The attributes that a fit sets and a refit must clear. A file leaves none of them out."""
-    _caches: ClassVar[frozenset[str]] = frozenset()
-    """The attributes that are built on demand, and are no part of the state."""
-
-    def _predictor(self) -> Any:
-        """Return the estimator whose trees predict, or raise ``NotFittedError``."""
-        raise NotImplementedError
-
-    def _check_state(self) -> None:
-        """Raise ``ValueError`` unless the attributes are what a fit could have left."""
-        own = self._learned | inspect.signature(type(self)).parameters.keys()
-        for name in vars(self).keys() - own - self._caches:
-            require(type(name) is str and not hasattr(type(self), name), f"attribute {name!r}")
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in self._caches}
-        return state | {"_format": STATE_FORMAT}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if (version := state["_format"]) > STATE_FORMAT:
-            raise NewerFormatError(
-                f"This model was saved in format {version} by a newer quickwood; this one "
-                f"reads formats up to {STATE_FORMAT}. Upgrade quickwood to load it."
-            )
-        # Parameters that have been added since, or could not be saved, take their defaults.
-        for name, parameter in inspect.signature(type(self)).parameters.items():
-            if parameter.default is not parameter.empty:
-                self.__dict__[name] = parameter.default
-        self.__dict__.update({name: state[name] for name in state if name not in self._caches})
-        del self.__dict__["_format"]
 
 
 def require(holds: object, what: str) -> None:

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-from typing import Any
 
 from quickwood._core import __version__, thread_count
 
@@ -73,7 +72,7 @@ def _earlier_limit() -> int | None:
     return None
 
 
-_limited_runtimes: list[tuple[Any, int]] = []
+_limited_runtimes: list[tuple[threadpoolctl.LibController, int]] = []
 if _is_threadpoolctl_in_use:
     _limited_runtimes = [
         (runtime, runtime.num_threads)

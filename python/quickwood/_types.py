@@ -1,4 +1,4 @@
-"""Names for the types that the estimators share."""
+"""Names for the types that several modules share."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
@@ -6,20 +6,37 @@ from typing import Any, Literal, TypeAlias, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+# Objects of libraries that have no type annotations, or that need not be installed.
 Table: TypeAlias = Any
-"""An array, a data frame, a sparse matrix or nested lists: rows by columns."""
-
+"""X as users hold it: an array, a data frame, a sparse matrix, nested lists or a Dask table."""
+NativeColumn: TypeAlias = Any
+"""One column, as NumPy, pandas, polars or PyArrow holds it."""
+Cell: TypeAlias = Any
+"""One value of a column, which may be of any of those libraries' scalar types."""
 Sparse: TypeAlias = Any
-"""A SciPy sparse matrix or array."""
+DataFrame: TypeAlias = Any
+Axes: TypeAlias = Any
+SklearnObject: TypeAlias = Any
+OnnxObject: TypeAlias = Any
+DaskObject: TypeAlias = Any
+
+Parameters: TypeAlias = dict[str, Any]
+"""An estimator's parameters by name, as scikit-learn's ``get_params`` returns them."""
+State: TypeAlias = dict[str, Any]
+"""What a pickle or a model file holds of an object. docs/file-format.md lists the entries."""
 
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Seeds: TypeAlias = NDArray[np.uint32]
 
+Progress: TypeAlias = Callable[[int], object]
+"""The core calls this with the number of trees or rows that it has finished."""
+
 Seed: TypeAlias = int | np.random.RandomState | None
 TreeCount: TypeAlias = int | Literal["auto"]
 MaxFeatures: TypeAlias = Literal["sqrt", "log2"] | float | None
-ClassWeight: TypeAlias = str | dict[Any, float] | list[dict[Any, float]] | None
+WeightByClass: TypeAlias = dict[Any, float]
+ClassWeight: TypeAlias = str | WeightByClass | list[WeightByClass] | None
 OobScore: TypeAlias = bool | str | Callable[..., float]
 Scoring: TypeAlias = str | Callable[..., float] | None
 
@@ -39,3 +56,38 @@ class Growth(TypedDict, total=False):
     monotonic_cst: Sequence[int] | None
     balance_draws: bool
     summarise_splits: bool
+
+
+class _Step(TypedDict):
+    source: int
+    input: int
+    needs_integers: bool
+
+
+class CastStep(_Step):
+    kind: Literal["cast"]
+
+
+class ShiftStep(_Step):
+    kind: Literal["shift"]
+    origin: float
+    origin_rest: int
+    scale: float
+    limit: float
+
+
+class StairsStep(_Step):
+    kind: Literal["stairs"]
+    cuts: Floats
+    cut_rests: NDArray[np.int16]
+    heights: NDArray[np.float32]
+
+
+class LevelsStep(_Step):
+    kind: Literal["levels"]
+    values: NDArray[np.float32]
+    unseen: float
+
+
+EncodingStep: TypeAlias = CastStep | ShiftStep | StairsStep | LevelsStep
+"""An entry of ``core.Forest.encoding``. docs/file-format.md explains the fields."""

@@ -1,4 +1,4 @@
-"""Warnings that point at the caller's line."""
+"""Warnings that point at the caller's line, and words for messages."""
 
 import sys
 import warnings
@@ -8,6 +8,11 @@ from contextvars import ContextVar
 from types import FrameType
 
 _held: ContextVar[list[Warning] | None] = ContextVar("held warnings", default=None)
+
+
+def type_name(value: object) -> str:
+    """Return the name of a value's class with its module, which tells ours from scikit-learn's."""
+    return f"{type(value).__module__}.{type(value).__name__}"
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -4,17 +4,14 @@ Pickles name this module, so it cannot move.
 """
 
 from collections import Counter
-from typing import Any, NoReturn, Self
+from typing import NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
-from quickwood._core import Forest
-from quickwood._estimators.base import Estimator
-from quickwood._estimators.encoded import encoding_steps, step_width
-from quickwood._input.features import copy_columns
-from quickwood._input.names import column_names
+from quickwood._base.estimator import Estimator
+from quickwood._encoding import encoding_steps, step_width
 from quickwood._sklearn_private import check_input_features
 from quickwood._types import Array, Table
 
@@ -34,7 +31,7 @@ class Encoder(TransformerMixin, Estimator):
     @classmethod
     def _of(cls, model: Estimator) -> Self:
         encoder = cls(model.handle_unknown)
-        copy_columns(model, encoder)
+        encoder._set_layout(model._layout())
         # The core keeps an encoding with its trees, and one tree is the fewest that it can have.
         encoder._forest = model._fitted().select([0])
         # The next step was fitted without column names, whatever scikit-learn is set to return.
@@ -50,17 +47,16 @@ class Encoder(TransformerMixin, Estimator):
 
     def transform(self, X: Table) -> Array:
         """Return the encoded columns, as float32."""
-        encoded: Array = self._run(lambda forest, X, _: Forest.encode(forest, X), X)
-        return encoded
+        return self._run(lambda forest, X, _: forest.encode(X), X)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return each column's own name for its first view, and "zip_score0" and so on for others.
 
         ``input_features``, if given, is only checked against the features seen in ``fit``.
         """
-        steps: list[dict[str, Any]] = encoding_steps(self)
+        steps = encoding_steps(self._fitted())
         check_input_features(self, input_features)
-        sources = column_names(self)
+        sources = self._layout().names()
         names, repeats = list(sources), Counter(sources)
         for step in steps[len(sources) :]:
             width = step_width(step)

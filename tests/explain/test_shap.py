@@ -19,7 +19,7 @@ from quickwood import (
     RandomForestRegressor,
     shap_values,
 )
-from quickwood._estimators.encoded import encoded_sources
+from quickwood._encoding import encoded_sources
 from reference.explain import shapley
 
 
@@ -130,7 +130,7 @@ def test_a_category_or_a_time_is_one_feature(cls):
     model = small(cls, n_estimators=6).fit(frame, (y + 2 * (frame["town"] == "b")).round() % 3)
     frame.loc[0, "town"] = "unseen"
     result, (encoder, plain) = shap_values(model, frame), model.to_sklearn()
-    sources = encoded_sources(model)
+    sources = encoded_sources(model._fitted())
     assert len(sources) > 3
     expected = np.mean([shapley(m.tree_, encoder.transform(frame), sources) for m in plain], axis=0)
     assert_allclose(np.atleast_3d(result.values), expected, atol=1e-12)

@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
+from sklearn.base import clone
 
 from estimators import table
 from quickwood import GridSearchOOB, RandomForestQuantileRegressor, RandomForestRegressor
+from quickwood._fit.plan import FitPlan
 from quickwood.core import Dataset, Forest
 
 
@@ -72,28 +74,36 @@ def test_targets_and_weights_count_as_they_were(criterion, dtype):
 @pytest.mark.parametrize(
     "model",
     [
-        RandomForestRegressor(30, oob_score=True),
-        RandomForestRegressor("auto"),
-        RandomForestQuantileRegressor(30),
-        RandomForestQuantileRegressor(3, bootstrap=False),
-        GridSearchOOB(RandomForestRegressor(30), {"max_features": [1, 2]}),
+        RandomForestRegressor(30, oob_score=True, random_state=0),
+        RandomForestRegressor("auto", random_state=0),
+        RandomForestQuantileRegressor(30, random_state=0),
+        RandomForestQuantileRegressor(3, bootstrap=False, random_state=0),
+        GridSearchOOB(RandomForestRegressor(30, random_state=0), {"max_features": [1, 2]}),
     ],
 )
-def test_a_change_after_the_trees_have_grown_is_refused(model, container, monkeypatch):
+def test_a_change_after_the_trees_have_grown_never_reaches_the_model(model, container, monkeypatch):
     X, y = table(300)
-    given = container(X)
+    model, given, grow = clone(model), container(X), FitPlan.grow
     values = given.data if container is csr_array else X.ravel()
-    cls = type(model.estimator if isinstance(model, GridSearchOOB) else model)
-    complete = cls._complete
 
-    def change_and_complete(*arguments, **keywords):
+    def grow_and_change(*arguments):
+        trees = grow(*arguments)
         values[29] += 1
-        return complete(*arguments, **keywords)
+        return trees
 
-    monkeypatch.setattr(cls, "_complete", change_and_complete)
-    with pytest.raises(ValueError, match="X changed during the fit"):
-        model.fit(given, y)
-    assert not hasattr(model, "n_features_in_")
+    monkeypatch.setattr(FitPlan, "grow", grow_and_change)
+    if container is not csr_array:
+        with pytest.raises(ValueError, match="X changed during the fit"):
+            model.fit(given, y)
+        assert not hasattr(model, "n_features_in_")
+        return
+    # A sparse matrix is copied once, and the whole fit reads that copy.
+    states = []
+    for rows in given, csr_array(X):
+        model.fit(rows, y)
+        states.append(getattr(model, "best_estimator_", model).__getstate__())
+        monkeypatch.undo()
+    np.testing.assert_equal(*states)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.float64])

@@ -120,7 +120,7 @@ def test_oob_predictions_come_from_the_trees_that_left_the_row_out(sampling, gro
     absent = (counts(forest) == 0)[..., None]
     expected = (np.array([tree.predict_proba(X) for tree in forest]) * absent).sum(0)
     assert_allclose(forest.oob_decision_function_, expected / absent.sum(0))
-    assert_array_equal(forest._bags.bootstrap().absences(forest._tree_seeds), absent.sum(0)[:, 0])
+    assert_array_equal(forest._forest.bootstrap.absences(forest._forest.seeds), absent.sum(0)[:, 0])
     score = roc_auc_score(LABELS, forest.oob_decision_function_, multi_class="ovr")
     assert forest.oob_score_ == score
     forest.set_params(oob_score=get_scorer("roc_auc_ovr")).fit(X, LABELS, groups=groups)

@@ -21,6 +21,7 @@ from quickwood import (
     merge,
     shap_values,
 )
+from quickwood._fit.data import training_rows
 from quickwood.core import Forest
 from reference import distribution
 
@@ -141,7 +142,7 @@ def test_several_default_quantiles_have_no_score():
 def test_out_of_bag_quantiles_equal_the_reference(parameters):
     X = TABLES["nan"]
     forest = small(RandomForestQuantileRegressor, default_quantiles=LEVELS, **parameters)
-    found = forest._predict_oob(forest._fit(X, NUMBERS, None, None))
+    found = forest._predict_oob(training_rows(forest.fit(X, NUMBERS), X, NUMBERS))
     leaves, drawn = forest.apply(X), tree_counts(forest, 200).astype(float)
     assert 0 < (drawn > 0).all(axis=0).sum() < 20
     for row, trees in enumerate(drawn.T == 0):

@@ -106,7 +106,7 @@ def test_the_curve_tracks_held_out_scores_on_real_data(datasets, name, n_trees):
 
 @pytest.mark.parametrize("kind", TABLES)
 def test_raw_scores_are_those_of_smaller_forests(kind, monkeypatch):
-    monkeypatch.setattr("quickwood._oob.tally.BUFFER_BYTES", 3 * 8 * len(NUMBERS))
+    monkeypatch.setattr("quickwood._oob.sums.BUFFER_BYTES", 3 * 8 * len(NUMBERS))
     X, groups = TABLES[kind], np.arange(len(NUMBERS)) // 2
     forest = small(RandomForestRegressor, oob_score=True).fit(X, NUMBERS, groups=groups)
     curve = oob_curve(pickle.loads(pickle.dumps(forest)), X, NUMBERS)

@@ -4,6 +4,7 @@ import pickle
 
 import matplotlib.figure
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn.ensemble
 from numpy.testing import assert_array_equal
@@ -24,6 +25,7 @@ from quickwood import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from quickwood._fit.data import read_table
 from quickwood.core import Forest, RankCache
 
 pytestmark = pytest.mark.filterwarnings(
@@ -83,7 +85,7 @@ def test_each_entry_has_the_bits_of_a_separate_fit(cls, kind):
     ],
 )
 def test_so_it_does_under_every_option(parameters, y, fit, n_fits, monkeypatch):
-    monkeypatch.setattr("quickwood._validation.search.BUFFER_BYTES", 4 * 8 * 200)
+    monkeypatch.setattr("quickwood._tuning.search.BUFFER_BYTES", 4 * 8 * 200)
     cls = RandomForestClassifier if y.dtype.kind == "i" else RandomForestRegressor
     assert_equals_separate_fits(small(cls, **parameters), CUTS, TABLES["array"], y, n_fits, **fit)
 
@@ -237,3 +239,27 @@ def test_the_plot_peaks_at_the_best_setting(grid):
     points = [tuple(point) for line in ax.lines for point in line.get_xydata()]
     assert ringed[1] == search.best_score_
     assert not grid or tuple(ringed) in points
+
+
+def test_a_table_is_read_again_only_for_other_categorical_features(monkeypatch):
+    X, y = table()
+    X[:, 3] = np.arange(len(X)) % 5
+    grid = {"categorical_features": ["from_dtype", [3]], "max_features": [1, 2, 3]}
+    assert_equals_separate_fits(small(RandomForestRegressor), grid, X, y, 6)
+    readings = []
+
+    def read_and_count(forest, X):
+        readings.append(forest.categorical_features)
+        return read_table(forest, X)
+
+    monkeypatch.setattr("quickwood._tuning.search.read_table", read_and_count)
+    search = GridSearchOOB(small(RandomForestRegressor), grid).fit(X, y)
+    back_for_the_best = ["from_dtype"] * (search.best_params_["categorical_features"] != [3])
+    assert readings == ["from_dtype", [3], *back_for_the_best]
+
+
+def test_monotonic_constraints_may_be_given_by_name():
+    X, y = table()
+    forest = small(RandomForestRegressor, monotonic_cst={"a": 1})
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    assert_equals_separate_fits(forest, {"max_depth": [2, 4]}, frame, y, 1)

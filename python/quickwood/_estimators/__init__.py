@@ -1,1 +1,1 @@
-"""The estimators, in scikit-learn's conventions."""
+"""The parts that several kinds build their public estimators from."""

@@ -3,20 +3,20 @@
 import json
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import quickwood
+from quickwood._base.estimator import Stateful
 from quickwood._core import read_sections, save_with_sections
-from quickwood._exchange.values import Reader, UnsavableError, Writer
-from quickwood._state import NewerFormatError, Stateful
-from quickwood._warn import warn
+from quickwood._exchange.values import Json, UnsavableError, ValueReader, ValueWriter
+from quickwood._state import NewerFormatError
+from quickwood._warn import type_name, warn
 
 _SECTIONS = ("estimator", "arrays")
 
 
-def save(model: Any, path: str | PathLike[str]) -> None:
+def save(model: Stateful, path: str | PathLike[str]) -> None:
     """Write a fitted estimator to one file, which every later release of quickwood can load.
 
     The file holds no code, so a parameter such as a callable is left out, with a warning, and
@@ -34,7 +34,7 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     save_with_sections(path, writer.trees, list(sections))
 
 
-def load(path: str | PathLike[str]) -> Any:
+def load(path: str | PathLike[str]) -> Stateful:
     """Return the estimator that ``save`` wrote. No code in the file is run.
 
     A file that is damaged, foreign or from a newer release raises a ``ValueError`` that says so.
@@ -60,10 +60,10 @@ def load(path: str | PathLike[str]) -> Any:
     return model
 
 
-def _ours(model: Any) -> Any:
-    if not _is_public(kind := type(model)):
+def _ours(model: Stateful) -> Stateful:
+    if not _is_public(type(model)):
         raise TypeError(
-            f"save takes quickwood's own estimators, not a {kind.__module__}.{kind.__name__}. "
+            f"save takes quickwood's own estimators, not a {type_name(model)}. "
             "Convert scikit-learn's with from_sklearn, and pickle pipelines and subclasses."
         )
     return model
@@ -77,7 +77,7 @@ def _is_public(kind: object) -> bool:
     )
 
 
-class _EstimatorWriter(Writer):
+class _EstimatorWriter(ValueWriter):
     """Also writes estimators. The trees of ``predictor`` become the file's own."""
 
     def __init__(self, predictor: Stateful) -> None:
@@ -86,7 +86,7 @@ class _EstimatorWriter(Writer):
         self.trees = b""
         self.dropped: list[str] = []
 
-    def write(self, value: Any) -> Any:
+    def write(self, value: object) -> Json:
         if not isinstance(value, Stateful) or not _is_public(type(value)):
             # A parameter may be a series, or the names of a frame's columns.
             is_plain = isinstance(value, np.generic | np.ma.MaskedArray | type)
@@ -111,12 +111,12 @@ class _EstimatorWriter(Writer):
         return {"estimator": [type(value).__name__, {"dict": pairs}]}
 
 
-class _EstimatorReader(Reader):
+class _EstimatorReader(ValueReader):
     def __init__(self, buffer: bytes, file: bytes) -> None:
         super().__init__(buffer)
         self._unclaimed = [file]
 
-    def build(self, name: str, parts: list[Any]) -> Any:
+    def build(self, name: str, parts: list[Json]) -> object:
         if name == "file":
             return self._unclaimed.pop()
         if name != "estimator":

@@ -1,47 +1,30 @@
 """Bringing scikit-learn's models in, and introducing ours to skl2onnx."""
 
-from typing import Any
-
-from quickwood._estimators.base import Estimator
-from quickwood._estimators.embedding import RandomTreesEmbedding
-from quickwood._estimators.forests import (
-    ExtraTreesClassifier,
-    ExtraTreesRegressor,
-    RandomForestClassifier,
-    RandomForestRegressor,
-)
-from quickwood._estimators.trees import (
-    DecisionTreeClassifier,
-    DecisionTreeRegressor,
-    ExtraTreeClassifier,
-    ExtraTreeRegressor,
-)
-
-# Subclasses come before their bases.
-_DROP_INS: tuple[type[Estimator], ...] = (
-    RandomForestClassifier,
-    RandomForestRegressor,
-    ExtraTreesClassifier,
-    ExtraTreesRegressor,
-    RandomTreesEmbedding,
-    ExtraTreeClassifier,
-    ExtraTreeRegressor,
-    DecisionTreeClassifier,
-    DecisionTreeRegressor,
-)
+import quickwood
+from quickwood._estimators.drop_in import DropIn
+from quickwood._kinds.classification import ExtraTreesClassifier, RandomForestClassifier
+from quickwood._types import OnnxObject, SklearnObject
 
 
-def from_sklearn(model: Any) -> Any:
+def _drop_ins() -> dict[type, type[DropIn]]:
+    """Return each of our public classes that has a twin in scikit-learn, by that twin."""
+    public = (getattr(quickwood, name) for name in dir(quickwood))
+    return {cls._twin(): cls for cls in public if isinstance(cls, type) and issubclass(cls, DropIn)}
+
+
+def from_sklearn(model: SklearnObject) -> DropIn:
     """Return a fitted scikit-learn forest or tree as quickwood's class of the same name.
 
     The result has the same predictions, node ids and importances, and shares nothing with
     ``model``. It does not know which rows its trees drew.
     """
-    if isinstance(model, Estimator):
+    if isinstance(model, DropIn):
         model._require_raw_trees("from_sklearn")
-    for cls in _DROP_INS:
-        if isinstance(model, cls._twin()):
-            return cls._from_twin(model.to_sklearn() if isinstance(model, Estimator) else model)
+        model = model.to_sklearn()
+    drop_ins = _drop_ins()
+    for base in type(model).__mro__:
+        if base in drop_ins:
+            return drop_ins[base]._from_twin(model)
     raise TypeError(f"Expected a scikit-learn forest or decision tree, got {type(model).__name__}.")
 
 
@@ -54,8 +37,7 @@ def register_skl2onnx() -> None:
     from skl2onnx._supported_operators import sklearn_classifier_list, sklearn_operator_name_map
 
     # Its public function would register its converters again, which takes as much private API.
-    for cls in _DROP_INS:
-        twin = cls._twin()
+    for twin, cls in _drop_ins().items():
         sklearn_operator_name_map[cls] = sklearn_operator_name_map[twin]
         if twin in sklearn_parsers_map:
             sklearn_parsers_map[cls] = sklearn_parsers_map[twin]
@@ -76,7 +58,7 @@ def _register_forest_classifiers() -> None:
     alias = get_model_alias(RandomForestClassifier._twin())
     converter, shapes = get_converter(alias), get_shape_calculator(alias)
 
-    def convert(scope: Any, operator: Any, container: Any) -> None:
+    def convert(scope: OnnxObject, operator: OnnxObject, container: OnnxObject) -> None:
         container.add_options(id(operator.raw_operator), {"raw_scores": False})
         converter(scope, operator, container)
 

@@ -1,21 +1,17 @@
 """Joins forests that were trained apart."""
 
 from collections.abc import Iterable
-from copy import deepcopy
-from typing import Any, TypeVar
+from copy import copy, deepcopy
+from typing import TypeVar
 
-import numpy as np
-
+from quickwood._base.forest import BaseForest
 from quickwood._core import Forest
-from quickwood._estimators.ensemble import BaseForest
-from quickwood._input.names import NAME_ATTRIBUTES, given_names
 from quickwood._input.schema import check_joinable, join_schemas
-from quickwood._warn import warn
+from quickwood._oob.bags import seeds_of
+from quickwood._types import Array
+from quickwood._warn import type_name, warn
 
 _Forest = TypeVar("_Forest", bound=BaseForest)
-
-_SHARED = NAME_ATTRIBUTES | {"n_features_in_", "n_outputs_", "classes_", "n_classes_"}
-"""What a fit learns that stays true when other trees join."""
 
 
 def merge(forests: Iterable[_Forest]) -> _Forest:
@@ -33,8 +29,9 @@ def merge(forests: Iterable[_Forest]) -> _Forest:
     first = parts[0]
     for index, part in enumerate(parts):
         if not isinstance(part, BaseForest):
-            name = f"{type(part).__module__}.{type(part).__name__}"
-            raise TypeError(f"merge takes quickwood's forests, but item {index} is a {name}.")
+            raise TypeError(
+                f"merge takes quickwood's forests, but item {index} is a {type_name(part)}."
+            )
         part._fitted()
         try:
             _check_alike(first, part)
@@ -45,30 +42,27 @@ def merge(forests: Iterable[_Forest]) -> _Forest:
     _warn_of_repeats(parts)
 
     merged = type(first)(**deepcopy(first.get_params(deep=False)))
-    merged.__dict__.update(
-        {name: deepcopy(vars(first)[name]) for name in _SHARED & vars(first).keys()}
-    )
+    layout = first._layout()
+    merged._set_layout(layout._replace(schema=schema, feature_names=copy(layout.feature_names)))
+    merged._set_outputs(first.n_outputs_, deepcopy(first._classes()))
     merged._forest = Forest.concatenate(trees)
-    merged._tree_seeds = np.concatenate([part._tree_seeds for part in parts])
     merged._settings = [tree for part in parts for tree in part._settings]
     merged.n_estimators = len(merged)
-    if schema:
-        merged._schema = schema
     return merged
 
 
-def _traits(forest: BaseForest) -> dict[str, Any]:
+def _traits(forest: BaseForest) -> dict[str, object]:
     return {
         "type": type(forest),
         "number of columns": forest.n_features_in_,
-        "column names": given_names(forest),
+        "column names": forest._layout().given_names(),
         "number of outputs": forest.n_outputs_,
         "classes": [_comparable(labels) for labels in forest._classes() or []],
         "voting": forest._fitted().voting,
     }
 
 
-def _comparable(labels: Any) -> list[Any]:
+def _comparable(labels: Array) -> list[object]:
     # As Python values, times in different units would be of different types.
     return list(labels) if labels.dtype.kind in "Mm" else list(labels.tolist())
 
@@ -85,7 +79,7 @@ def _warn_of_repeats(parts: list[_Forest]) -> None:
         if part._bags is None or (table := part._bags.fingerprint) is None:
             continue
         settings = repr(part._settings[0])
-        trees = {(table, seed, settings) for seed in part._tree_seeds.tolist()}
+        trees = {(table, seed, settings) for seed in seeds_of(part._fitted()).tolist()}
         if 2 * len(trees & seen) > len(trees):
             return warn(
                 "Some of these forests grew from the same rows with the same seeds, so merging "

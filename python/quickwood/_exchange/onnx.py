@@ -1,18 +1,15 @@
 """Exports a model as an ONNX graph that predicts what it does."""
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
+from quickwood._base.estimator import Estimator, Stateful
 from quickwood._core import tree_ensemble
-from quickwood._estimators.base import Classifier, Estimator, Regressor
-from quickwood._estimators.quantile import QuantileForest
 from quickwood._exchange.onnx_columns import encoded_columns
 from quickwood._exchange.onnx_graph import Graph
-from quickwood._parameters import usable_n_jobs
-from quickwood._state import Stateful
-from quickwood._types import Array
+from quickwood._types import Array, OnnxObject
+from quickwood._warn import type_name
 
 _MOST_SPLITS = 2**31 // 44
 """A protobuf message holds 2 GiB, and a split with its leaf takes up to 44 bytes."""
@@ -20,7 +17,7 @@ _MOST_DEPTH = 10_000
 """onnxruntime recurses as it loads a tree, and twice this depth overflows a stack of 8 MB."""
 
 
-def to_onnx(model: Any) -> Any:
+def to_onnx(model: Stateful) -> OnnxObject:
     """Return a fitted classifier or regressor as an ``onnx.ModelProto``.
 
     A model of plain numbers takes the float32 matrix ``X``. One with categories, times or large
@@ -30,11 +27,11 @@ def to_onnx(model: Any) -> Any:
     """
     if not isinstance(model, Stateful):
         raise TypeError(
-            f"to_onnx takes quickwood's estimators, not a {type(model).__module__}."
-            f"{type(model).__name__}. For a pipeline, use skl2onnx after register_skl2onnx()."
+            f"to_onnx takes quickwood's estimators, not a {type_name(model)}. For a pipeline, use "
+            "skl2onnx after register_skl2onnx()."
         )
     model = model._predictor()
-    if not isinstance(model, Classifier | Regressor) or isinstance(model, QuantileForest):
+    if not model._exports_to_onnx:
         raise TypeError(
             f"ONNX cannot express a {type(model).__name__}: its trees can only predict means and "
             "class shares."
@@ -70,7 +67,7 @@ def _tree_means(graph: Graph, model: Estimator, columns: str) -> str:
             f"A tree of depth {depth} could crash onnxruntime. Set max_depth to {_MOST_DEPTH} or "
             "less."
         )
-    arrays: dict[str, Any] | None = tree_ensemble(forest, _MOST_SPLITS, usable_n_jobs(model))
+    arrays = tree_ensemble(forest, _MOST_SPLITS, model._usable_n_jobs())
     if arrays is None:
         raise ValueError(
             f"This model needs more than {_MOST_SPLITS} splits in ONNX, whose files hold 2 GiB. "

@@ -1,12 +1,12 @@
 """A model's inputs, and the steps that encode them, as ONNX nodes with the same arithmetic."""
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from quickwood._estimators.base import Estimator
-from quickwood._estimators.encoded import encoding_steps
+from quickwood._base.estimator import Estimator
+from quickwood._encoding import encoding_steps
 from quickwood._exchange.onnx_graph import Graph
 from quickwood._exchange.onnx_levels import (
     MISSING_INTEGER,
@@ -17,6 +17,7 @@ from quickwood._exchange.onnx_levels import (
 )
 from quickwood._input.fields import NUMBERS, Field
 from quickwood._input.schema import changes_columns
+from quickwood._types import EncodingStep, LevelsStep, ShiftStep, StairsStep
 
 _LAST_CASTABLE = np.nextafter(2.0**63, 0)
 _NAN = np.float32("nan")
@@ -27,9 +28,10 @@ def encoded_columns(graph: Graph, model: Estimator) -> str:
     width = model.n_features_in_
     if not model._is_encoded():
         return graph.input("X", np.float32, [width])
-    steps = encoding_steps(model)
-    names = list(getattr(model, "feature_names_in_", [f"x{at}" for at in range(width)]))
-    integers = {step["source"] for step in steps if step.get("needs_integers")}
+    steps = encoding_steps(model._fitted())
+    # Only labels that are text serve as the names of inputs.
+    names = model._layout()._replace(labels=None).names()
+    integers = {step["source"] for step in steps if step["needs_integers"]}
     fields = [model._schema.get(column, NUMBERS) for column in range(width)]
     dtypes = [_input_type(fields[at], at in integers, names[at]) for at in range(width)]
     if not changes_columns(model._schema) and not integers:
@@ -39,15 +41,15 @@ def encoded_columns(graph: Graph, model: Estimator) -> str:
         if "" in names:
             raise ValueError("ONNX cannot have an input without a name, as a column of X is.")
         inputs = [
-            graph.input(str(name), dtype, [], _describe(field))
+            graph.input(name, dtype, [], _describe(field))
             for name, dtype, field in zip(names, dtypes, fields, strict=True)
         ]
-    sources = [_Source(graph, *column) for column in zip(inputs, dtypes, fields, strict=True)]
+    sources = [_InputColumn(graph, *column) for column in zip(inputs, dtypes, fields, strict=True)]
     columns = [sources[step["source"]].encode(step, names[step["source"]]) for step in steps]
     return graph.add("Concat", *columns, axis=1)
 
 
-def _input_type(field: Field, needs_integers: bool, name: str) -> type[Any]:
+def _input_type(field: Field, needs_integers: bool, name: str) -> type[np.generic]:
     if field.levels is None:
         return np.int64 if needs_integers or field.unit else np.float64
     if not field.has_companion:
@@ -65,16 +67,16 @@ def _describe(field: Field) -> str:
     return f"{field.kind}, in {field.unit}{epoch}" if field.unit else field.kind
 
 
-def _whole_cuts(step: dict[str, Any]) -> list[int]:
+def _whole_cuts(step: StairsStep) -> list[int]:
     """Return a step's cuts rounded down, which changes no comparison with an integer."""
     cuts = zip(step["cuts"].tolist(), step["cut_rests"].tolist(), strict=True)
     return [math.floor(cut) + rest for cut, rest in cuts]
 
 
-class _Source:
+class _InputColumn:
     """One column as the core would get it: ``values`` in int64 or float64, levels as ``codes``."""
 
-    def __init__(self, graph: Graph, values: str, dtype: type[Any], field: Field) -> None:
+    def __init__(self, graph: Graph, values: str, dtype: type[np.generic], field: Field) -> None:
         self.graph, self.values, self.is_integer = graph, values, dtype is np.int64
         if (levels := field.levels) is not None:
             self.is_integer = False
@@ -90,7 +92,7 @@ class _Source:
         else:
             self.missing = graph.add("IsNaN", self.values)
 
-    def encode(self, step: dict[str, Any], name: str) -> str:
+    def encode(self, step: EncodingStep, name: str) -> str:
         """Return the step's output, with a row for each value."""
         add = self.graph.add
         if step["kind"] == "levels":
@@ -104,7 +106,7 @@ class _Source:
             column = self._stairs(step) if step["kind"] == "stairs" else self._shift(step)
         return add("Unsqueeze", add("Where", self.missing, _NAN, column), np.array([1], np.int64))
 
-    def _levels(self, step: dict[str, Any]) -> str:
+    def _levels(self, step: LevelsStep) -> str:
         # After a merge or a warm start, a table may lack the latest levels.
         add, table = self.graph.add, step["values"]
         table = np.vstack([table, np.full_like(table[:1], step["unseen"])])
@@ -113,20 +115,21 @@ class _Source:
         last = np.int64(len(table) - 1)
         return add("Gather", table, add("Where", add("Less", rows, last), rows, last), axis=0)
 
-    def _shift(self, step: dict[str, Any]) -> str:
+    def _shift(self, step: ShiftStep) -> str:
         add, cast, scale = self.graph.add, self.graph.cast, np.float64(step["scale"])
-        nearest, rest = self.values, np.float64(0)
+        nearest = self.values
+        rest: ArrayLike = np.float64(0)
         if self.is_integer:
             nearest = cast(self.values, np.float64)
             castable = add("Min", nearest, _LAST_CASTABLE)
             beyond = cast(add("Sub", self.values, cast(castable, np.int64)), np.float64)
-            rest = add("Sub", beyond, add("Sub", nearest, castable))  # type: ignore[assignment]
+            rest = add("Sub", beyond, add("Sub", nearest, castable))
         whole = add("Sub", add("Mul", nearest, scale), step["origin"] * np.asarray(scale))
         part = add("Mul", add("Sub", rest, np.float64(step["origin_rest"])), scale)
         limit = np.float64(step["limit"])
         return cast(add("Clip", add("Add", whole, part), -limit, limit), np.float32)
 
-    def _stairs(self, step: dict[str, Any]) -> str:
+    def _stairs(self, step: StairsStep) -> str:
         """Count the cuts below each value by a binary search, unrolled."""
         add, cuts, rests = self.graph.add, step["cuts"], step["cut_rests"]
         # Each cut is rounded down to the input's type, which changes no comparison.
@@ -137,7 +140,7 @@ class _Source:
             cuts = np.append(np.where(rests < 0, np.nextafter(cuts, -np.inf), cuts), np.inf)
         rounds = max(1, (len(cuts) - 1).bit_length())
         table = add("Identity", np.pad(cuts, (0, 2**rounds - len(cuts)), "edge"))
-        count: Any = np.int64(0)
+        count: ArrayLike = np.int64(0)
         for power in reversed(range(rounds)):
             cut = add("Gather", table, add("Add", count, np.int64(2**power - 1)))
             further = add("Add", count, np.int64(2**power))

@@ -1,12 +1,11 @@
-"""A few words for writing ONNX graphs."""
-
-from typing import Any
+"""Builds an ONNX graph, node by node."""
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from quickwood._core import __version__
 from quickwood._optional import import_extra
+from quickwood._types import OnnxObject
 
 # The first that have `TreeEnsemble`.
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
@@ -41,7 +40,7 @@ class Graph:
         self._graph.node.add(op_type="Identity", input=[value], output=[name])
         self._graph.output.append(self._describe(name, dtype, shape, ""))
 
-    def add(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+    def add(self, operator: str, *inputs: ArrayLike, **attributes: object) -> str:
         """Add a node, and return its result. An input that is not a name is a constant."""
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
         result = self._unused(f"{operator}_{len(self._names)}")
@@ -60,11 +59,11 @@ class Graph:
         """Convert a value."""
         return self.add("Cast", value, to=self._element_type(dtype))
 
-    def tensor(self, value: Any, name: str | None = None) -> Any:
+    def tensor(self, value: ArrayLike, name: str | None = None) -> OnnxObject:
         """Return an array as ONNX holds it."""
         return self.onnx.numpy_helper.from_array(np.asarray(value), name)
 
-    def _constant(self, value: Any) -> str:
+    def _constant(self, value: ArrayLike) -> str:
         name = self._unused(f"constant_{len(self._names)}")
         self._graph.initializer.append(self.tensor(value, name))
         return name
@@ -76,9 +75,9 @@ class Graph:
         self._names.add(name)
         return name
 
-    def _element_type(self, dtype: DTypeLike) -> Any:
+    def _element_type(self, dtype: DTypeLike) -> OnnxObject:
         return self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
-    def _describe(self, name: str, dtype: DTypeLike, shape: list[int], doc: str) -> Any:
+    def _describe(self, name: str, dtype: DTypeLike, shape: list[int], doc: str) -> OnnxObject:
         describe = self.onnx.helper.make_tensor_value_info
         return describe(name, self._element_type(dtype), ["rows", *shape], doc)

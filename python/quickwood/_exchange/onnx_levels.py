@@ -1,9 +1,10 @@
 """Finds the levels of a column in ONNX, whose tables match a value only if it is equal."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from quickwood._exchange.onnx_graph import Graph
 from quickwood._input.columns import EXACT_INTEGERS, Labels
@@ -14,10 +15,11 @@ MISSING_TEXT = "<missing>"
 MISSING_INTEGER = np.int64(-(2**63))
 """NumPy's NaT."""
 
+_Key = TypeVar("_Key")
 _NUMERAL = r" *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?[0-2]?\d?\d)? *"
 
 
-def level_type(levels: Levels, name: str) -> type[Any]:
+def level_type(levels: Levels, name: str) -> type[np.generic]:
     """Return the type of the input that holds a category."""
     known = levels.known()
     if not levels.are_numbers and all(isinstance(v, str) and v != MISSING_TEXT for v in known):
@@ -32,31 +34,31 @@ def level_type(levels: Levels, name: str) -> type[Any]:
     )
 
 
-def _are_floats(levels: list[Any]) -> bool:
+def _are_floats(levels: Sequence[object]) -> bool:
     """Tell whether float64 holds every level exactly."""
     return all(
         type(n) in (float, bool) or (type(n) is int and abs(n) <= EXACT_INTEGERS) for n in levels
     )
 
 
-def level_codes(graph: Graph, values: str, dtype: type[Any], levels: Levels) -> str:
+def level_codes(graph: Graph, values: str, dtype: type[np.generic], levels: Levels) -> str:
     """Return the code of each value, as the core would get it."""
     if dtype is np.object_:
         return _look_up(graph, values, dtype, _text_codes(levels), levels.other)
     # A fraction may have been float32 at fit and be float64 now, or the reverse.
     singles = [np.float32(v) for v in levels.known() if type(v) is float and abs(v) < 2**20]
     twins = _matches(levels, [text for v in singles for text in (str(v), str(float(v)))])
-    codes: dict[Any, int] = {float(text): code for text, code in twins.items()}
+    codes: dict[object, int] = {float(text): code for text, code in twins.items()}
     codes |= {level: code for code, level in enumerate(levels.values) if level is not None}
     missing = MISSING_INTEGER if dtype is np.int64 else np.nan
     return _look_up(graph, values, dtype, codes | {missing: MISSING}, levels.other)
 
 
-def level_places(graph: Graph, values: str, dtype: type[Any], levels: Levels) -> str:
+def level_places(graph: Graph, values: str, dtype: type[np.generic], levels: Levels) -> str:
     """Return each value's place among ordered levels as float64, or NaN."""
     add = graph.add
     codes = level_codes(graph, values, dtype, levels)
-    new: Any = np.float64("nan")
+    new: ArrayLike = np.float64("nan")
     if levels.direction:
         column, axis = add("Unsqueeze", values, np.array([1])), np.array([1])
         is_past = add(
@@ -109,7 +111,9 @@ def _matches(levels: Levels, texts: list[str]) -> dict[str, int]:
     return {text: code for text, code in zip(texts, codes, strict=True) if code != UNSEEN}
 
 
-def _look_up(graph: Graph, values: str, dtype: type[Any], codes: dict[Any, int], other: int) -> str:
+def _look_up(
+    graph: Graph, values: str, dtype: type[np.generic], codes: Mapping[_Key, int], other: int
+) -> str:
     return graph.add(
         "LabelEncoder",
         values,

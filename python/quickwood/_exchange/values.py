@@ -6,16 +6,19 @@ Only the types listed here are ever built, so reading runs nothing that a file c
 import datetime as dt
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from fractions import Fraction
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 from uuid import UUID
 
 import numpy as np
 
-from quickwood._types import Array
+from quickwood._types import Array, State
+
+Json: TypeAlias = Any
+"""Whatever the ``json`` module reads or writes. A damaged file may hold anything in any place."""
 
 _DTYPE = re.compile(r"\|(b1|[iu]1|S[1-9]\d*)|<([iu][248]|f[248]|U[1-9]\d*|[Mm]8(\[\w+\])?)")
 """The types whose bytes mean the same on every machine, and hold no pointers."""
@@ -30,19 +33,19 @@ class UnsavableError(TypeError):
         super().__init__(f"{type(value).__module__}.{type(value).__qualname__}")
 
 
-class _Form(NamedTuple):
+class _SavedForm(NamedTuple):
     """A type that is saved as a list of simpler values."""
 
-    parts: Callable[[Any], Any]
-    build: Callable[..., Any]
+    parts: Callable[..., Iterable[object]]
+    build: Callable[..., object]
 
 
-def _pandas(name: str) -> Callable[..., Any]:
+def _pandas(name: str) -> Callable[..., object]:
     return lambda *parts: getattr(import_module("pandas"), name)(*parts)
 
 
-def _generator_parts(generator: np.random.RandomState) -> Any:
-    state: Any = generator.get_state(legacy=False)
+def _generator_parts(generator: np.random.RandomState) -> tuple[object, ...]:
+    state: State = dict(generator.get_state(legacy=False))
     if state["bit_generator"] != "MT19937":
         raise UnsavableError(generator)
     return state["state"]["key"], state["state"]["pos"], state["has_gauss"], state["gauss"]
@@ -64,40 +67,42 @@ def _size(shape: list[int]) -> int:
     return math.prod(shape)
 
 
-def _objects(shape: list[int], items: list[Any]) -> Array:
+def _objects(shape: list[int], items: list[object]) -> Array:
     if _size(shape) != len(items):
         raise ValueError(f"{len(items)} objects do not have the shape {shape}")
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
-def _iso(kind: Any) -> _Form:
-    return _Form(lambda value: [value.isoformat()], kind.fromisoformat)
+def _iso(kind: type[dt.date | dt.time]) -> _SavedForm:
+    return _SavedForm(lambda value: [value.isoformat()], kind.fromisoformat)
 
 
 _FORMS = {
-    "float": _Form(lambda value: [repr(value)], float),
-    "bytes": _Form(lambda value: [value.hex()], bytes.fromhex),
-    "tuple": _Form(list, lambda *items: items),
-    "dict": _Form(lambda value: map(list, value.items()), lambda *pairs: dict(pairs)),
+    "float": _SavedForm(lambda value: [repr(value)], float),
+    "bytes": _SavedForm(lambda value: [value.hex()], bytes.fromhex),
+    "tuple": _SavedForm(list, lambda *items: items),
+    "dict": _SavedForm(lambda value: map(list, value.items()), lambda *pairs: dict(pairs)),
     "datetime.date": _iso(dt.date),
     "datetime.time": _iso(dt.time),
     "datetime.datetime": _iso(dt.datetime),
-    "datetime.timedelta": _Form(lambda v: [v.days, v.seconds, v.microseconds], dt.timedelta),
-    "decimal.Decimal": _Form(lambda value: [str(value)], Decimal),
-    "fractions.Fraction": _Form(Fraction.as_integer_ratio, lambda a, b: Fraction(a, int(b))),
-    "uuid.UUID": _Form(lambda value: [str(value)], UUID),
-    "pandas.Timestamp": _Form(lambda value: [value.isoformat()], _pandas("Timestamp")),
-    "pandas.Timedelta": _Form(lambda value: [value.to_numpy()], _pandas("Timedelta")),
-    "pandas.Period": _Form(lambda value: [str(value.start_time), value.freqstr], _pandas("Period")),
-    "pandas.Interval": _Form(lambda v: [v.left, v.right, v.closed], _pandas("Interval")),
-    "numpy.RandomState": _Form(_generator_parts, _generator),
-    "numpy.MaskedArray": _Form(
+    "datetime.timedelta": _SavedForm(lambda v: [v.days, v.seconds, v.microseconds], dt.timedelta),
+    "decimal.Decimal": _SavedForm(lambda value: [str(value)], Decimal),
+    "fractions.Fraction": _SavedForm(Fraction.as_integer_ratio, lambda a, b: Fraction(a, int(b))),
+    "uuid.UUID": _SavedForm(lambda value: [str(value)], UUID),
+    "pandas.Timestamp": _SavedForm(lambda value: [value.isoformat()], _pandas("Timestamp")),
+    "pandas.Timedelta": _SavedForm(lambda value: [value.to_numpy()], _pandas("Timedelta")),
+    "pandas.Period": _SavedForm(
+        lambda value: [str(value.start_time), value.freqstr], _pandas("Period")
+    ),
+    "pandas.Interval": _SavedForm(lambda v: [v.left, v.right, v.closed], _pandas("Interval")),
+    "numpy.RandomState": _SavedForm(_generator_parts, _generator),
+    "numpy.MaskedArray": _SavedForm(
         lambda value: [value.filled(np.zeros((), value.dtype)), np.ma.getmaskarray(value)],
         lambda values, mask: np.ma.MaskedArray(values, mask),
     ),
-    "scalar": _Form(lambda value: [np.asarray(value)], lambda array: array.reshape(())[()]),
-    "objects": _Form(lambda value: [list(value.shape), value.ravel().tolist()], _objects),
-    "strings": _Form(
+    "scalar": _SavedForm(lambda value: [np.asarray(value)], lambda array: array.reshape(())[()]),
+    "objects": _SavedForm(lambda value: [list(value.shape), value.ravel().tolist()], _objects),
+    "strings": _SavedForm(
         lambda value: [value.astype(object)], lambda objects: objects.astype(np.dtype("T"))
     ),
 }
@@ -114,13 +119,13 @@ def _form_name(value: object) -> str:
     return name if package == "builtins" else f"{package}.{name}"
 
 
-class Writer:
+class ValueWriter:
     """Turns values into JSON's types, and gathers the bytes of their arrays."""
 
     def __init__(self) -> None:
         self.buffer = bytearray()
 
-    def write(self, value: Any) -> Any:
+    def write(self, value: Json) -> Json:
         """Return the JSON form of ``value``, or raise ``UnsavableError``."""
         kind = type(value)
         if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
@@ -135,7 +140,7 @@ class Writer:
             return {name: list(map(self.write, _FORMS[name].parts(value)))}
         raise UnsavableError(value)
 
-    def _write_array(self, array: Array) -> dict[str, Any]:
+    def _write_array(self, array: Array) -> Json:
         dtype = array.dtype.newbyteorder("<")
         if not _DTYPE.fullmatch(dtype.str):
             raise UnsavableError(array.dtype)
@@ -145,13 +150,13 @@ class Writer:
         return {"array": [dtype.str, list(array.shape), start]}
 
 
-class Reader:
-    """Undoes ``Writer``. Arrays never overlap, so memory follows the size of the file."""
+class ValueReader:
+    """Undoes ``ValueWriter``. Arrays never overlap, so memory follows the size of the file."""
 
     def __init__(self, buffer: bytes) -> None:
         self._buffer, self._end = bytearray(buffer), 0
 
-    def read(self, entry: Any) -> Any:
+    def read(self, entry: Json) -> Json:
         """Return the value whose JSON form is ``entry``."""
         if type(entry) is list:
             return list(map(self.read, entry))
@@ -162,7 +167,7 @@ class Reader:
             raise ValueError(f"the parts of a {name!r} are not a list")
         return self.build(name, self.read(parts))
 
-    def build(self, name: str, parts: list[Any]) -> Any:
+    def build(self, name: str, parts: list[Json]) -> object:
         """Return the value of the form ``name`` that has these parts."""
         if name == "array":
             return self._read_array(*parts)

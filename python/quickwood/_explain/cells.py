@@ -5,7 +5,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from quickwood._input.columns import is_null
-from quickwood._input.features import Blocks
+from quickwood._input.features import ConvertedFrame, CoreTable
 from quickwood._input.schema import Schema
 from quickwood._types import Array, Floats, Table
 
@@ -17,12 +17,12 @@ _SECONDS_A_DAY = 86_400
 class Cells:
     """A copy of X, so that plots show it as it was, whatever the caller does to it later."""
 
-    def __init__(self, X: Table, rows: Table, schema: Schema) -> None:
+    def __init__(self, X: Table, rows: CoreTable, schema: Schema) -> None:
         """``rows`` is X as the core takes it from a model that has ``schema``."""
         self.X = X.copy() if hasattr(X, "copy") else X
         self.kinds = {column: field.kind for column, field in schema.items()}
         self._read = None
-        if isinstance(rows, Blocks):
+        if isinstance(rows, ConvertedFrame):
             self._read = rows.as_floats()
             for column, field in schema.items():
                 if field.unit:

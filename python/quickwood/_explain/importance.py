@@ -2,22 +2,22 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from quickwood import _core
+from quickwood._base.estimator import Stateful
 from quickwood._explain import plots
 from quickwood._explain.shuffles import evened_out, score_shuffles
-from quickwood._input.names import column_names
+from quickwood._fit.data import bagged_forest, training_rows
 from quickwood._oob.scoring import Scorer
 from quickwood._optional import data_frame
 from quickwood._progress import progress_bar
-from quickwood._types import Array, Floats, Scoring, Table
-from quickwood._validation.training import bagged_forest, training_rows
+from quickwood._types import Array, Axes, DataFrame, Floats, Scoring, Table
 
-Columns: TypeAlias = Iterable[str | int]
+FeatureGroups: TypeAlias = Mapping[str, Iterable[str | int]] | Iterable[Iterable[str | int]]
 
 # By method, and by whether the forest classifies.
 _MEASURES = {
@@ -42,7 +42,7 @@ class Importances:
     measure: str
     """What the numbers are, in words."""
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> DataFrame:
         """Return a pandas frame with a row for each feature, the most important first."""
         columns = {
             "importances_mean": self.importances_mean,
@@ -51,7 +51,7 @@ class Importances:
         frame = data_frame(columns, self.feature_names).rename_axis("feature")
         return frame.sort_values("importances_mean", ascending=False, kind="stable")
 
-    def plot(self, ax: Any = None, *, max_display: int = 20) -> Any:
+    def plot(self, ax: Axes = None, *, max_display: int = 20) -> Axes:
         """Draw the ``max_display`` most important features as bars, and return the axes.
 
         Whiskers span two standard errors each way: about how far another seed could move a bar.
@@ -62,11 +62,11 @@ class Importances:
 
 
 def oob_importance(
-    forest: Any,
+    forest: Stateful,
     X: Table,
     y: ArrayLike,
     method: Literal["permutation", "impurity"] = "permutation",
-    feature_groups: Mapping[str, Columns] | Iterable[Columns] | None = None,
+    feature_groups: FeatureGroups | None = None,
     *,
     scoring: Scoring = None,
     verbose: int = 0,
@@ -101,36 +101,32 @@ def oob_importance(
         ``to_frame()``. A group takes the place of its first column.
     """
     forest = bagged_forest(forest)
-    rows, donors = evened_out(training_rows(forest, X, y), forest.n_jobs)
-    names, group_of = _number_groups(column_names(forest), feature_groups)
+    rows, donors = evened_out(training_rows(forest, X, y))
+    names, group_of = _number_groups(forest._layout().names(), feature_groups)
     if scoring is not None and method != "permutation":
         raise ValueError(f'scoring is for method="permutation", not {method!r}.')
     with progress_bar(verbose, rows.trees.n_trees, "tree") as progress:
         if scoring is not None:
             scorer = Scorer(scoring, rows.targets.classes, negate_losses=True)
-            mean, std, n_trees = score_shuffles(
-                rows, donors, group_of, scorer, forest.n_jobs, progress
-            )
+            mean, std, n_trees = score_shuffles(rows, donors, group_of, scorer, progress)
             measure = f"Fall in out-of-bag {scorer.name} when shuffled"
             return Importances(mean, std, names, n_trees, measure)
         mean, std, n_trees = _core.oob_importances(
-            rows.trees.with_bags(rows.bootstrap, rows.seeds),
+            rows.trees,
             rows.X,
             rows.targets.values,
             group_of,
             method=method,
             sample_weight=rows.sample_weight,
             donors=donors,
-            n_jobs=forest.n_jobs,
+            n_jobs=rows.n_jobs,
             progress=progress,
         )
     measure = _MEASURES[method, rows.targets.classes is not None]
     return Importances(mean, std, names, n_trees, measure)
 
 
-def _number_groups(
-    names: list[str], groups: Mapping[str, Columns] | Iterable[Columns] | None
-) -> tuple[list[str], Array]:
+def _number_groups(names: list[str], groups: FeatureGroups | None) -> tuple[list[str], Array]:
     """Return the name of each group, and the group of each column."""
     leaders = np.arange(len(names))
     if groups is None:

@@ -1,13 +1,12 @@
 """The pictures of importances and SHAP values. Each has a line per feature, the largest on top."""
 
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from sklearn.utils import check_scalar
 
 from quickwood._optional import axes, import_extra
-from quickwood._types import Array, Floats
+from quickwood._types import Array, Axes, Floats
 
 BLUE, RED, PURPLE, GREY, INK = "#2f74b5", "#d6453d", "#a48cc0", "#a9a9a9", "#333333"
 # Names are the user's text: a dollar sign in one must not start a formula.
@@ -17,8 +16,8 @@ MOST_DOTS = 2000
 
 
 def bars(
-    ax: Any, names: list[str], means: Floats, errors: Floats | None, label: str, max_display: int
-) -> Any:
+    ax: Axes, names: list[str], means: Floats, errors: Floats | None, label: str, max_display: int
+) -> Axes:
     """Draw a bar for each of the largest ``means``."""
     shown = _largest(means, max_display)
     ax = _lines(ax, [names[index] for index in shown], label, len(names))
@@ -35,13 +34,13 @@ def bars(
 
 
 def swarm(
-    ax: Any,
+    ax: Axes,
     names: list[str],
     values: Floats,
     numbers: Floats,
     subject: str,
     max_display: int,
-) -> Any:
+) -> Axes:
     """Draw a dot for each row and feature, coloured by the rank of its entry in ``numbers``."""
     shown = _largest(np.abs(values).mean(axis=0), max_display)
     label = f"Effect on the {subject} (SHAP value)"
@@ -67,14 +66,14 @@ def swarm(
 
 
 def waterfall(
-    ax: Any,
+    ax: Axes,
     names: list[str],
     values: Floats,
     cells: Array,
     base: float,
     subject: str,
     max_display: int,
-) -> Any:
+) -> Axes:
     """Draw the steps from the base value, at the bottom, to the prediction, at the top."""
     shown = _largest(np.abs(values), max_display)
     shown = shown if len(shown) == len(values) else shown[:-1]
@@ -110,7 +109,7 @@ def _largest(sizes: Floats, count: int) -> Array:
     return np.argsort(-sizes, kind="stable")[:count]
 
 
-def _lines(ax: Any, labels: list[str], xlabel: str, available: int = 0) -> Any:
+def _lines(ax: Axes, labels: list[str], xlabel: str, available: int = 0) -> Axes:
     """Return axes with a line for each label, from the top down."""
     ax = axes(ax, (7.0, 1.4 + 0.32 * len(labels)))
     ax.set_yticks(range(len(labels)), [_shorten(text, LONGEST_LABEL) for text in labels], **PLAIN)
@@ -132,7 +131,7 @@ def _shorten(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
-def _cell(cell: Any) -> str:
+def _cell(cell: object) -> str:
     if not isinstance(cell, float | np.floating):
         return str(cell)
     if np.isnan(cell):

@@ -2,20 +2,25 @@
 
 import sys
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from sklearn.utils import check_scalar
 
 from quickwood import _core
+from quickwood._base.estimator import Stateful
 from quickwood._explain.model import explained
-from quickwood._input.features import match_features, sparse_rows
+from quickwood._input.features import CoreTable, sparse_rows
 from quickwood._progress import progress_bar
 from quickwood._types import Sparse, Table
 
 
 def proximity(
-    forest: Any, X: Table, Y: Table | None = None, top_k: int | None = None, *, verbose: int = 0
+    forest: Stateful,
+    X: Table,
+    Y: Table | None = None,
+    top_k: int | None = None,
+    *,
+    verbose: int = 0,
 ) -> Sparse:
     """Return the share of trees in which two rows reach the same leaf.
 
@@ -37,16 +42,16 @@ def proximity(
     CSR matrix
         Pairs that never meet take no memory. A result that would not fit raises ``MemoryError``.
     """
-    forest = explained(forest)
+    model = explained(forest)
     if top_k is not None:
         top_k = min(int(check_scalar(top_k, "top_k", Integral, min_val=1)), sys.maxsize)
 
-    def meet(trees: _core.Forest, rows: Table, n_jobs: int | None) -> Sparse:
-        others = None if Y is None else match_features(forest, Y)
+    def meet(trees: _core.Forest, rows: CoreTable, n_jobs: int | None) -> Sparse:
+        others = None if Y is None else model._read_rows(Y)
         with progress_bar(verbose, rows.shape[0], "row") as progress:
             shares, indices, indptr = _core.proximity(trees, rows, others, top_k, n_jobs, progress)
         # SciPy would otherwise copy the indices into the wider type.
         starts = indptr.astype(np.int32) if len(shares) <= np.iinfo(np.int32).max else indptr
         return sparse_rows(shares, indices, starts, (rows if others is None else others).shape[0])
 
-    return forest._run_at_once(meet, X)
+    return model._run_at_once(meet, X)

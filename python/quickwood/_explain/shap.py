@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any
 
 import numpy as np
 
 from quickwood import _core
-from quickwood._estimators.embedding import RandomTreesEmbedding
+from quickwood._base.estimator import Stateful
 from quickwood._explain import plots
 from quickwood._explain.cells import Cells
 from quickwood._explain.model import explained
-from quickwood._input.names import column_names
+from quickwood._input.features import CoreTable
 from quickwood._optional import import_extra
 from quickwood._progress import progress_bar
-from quickwood._types import Floats, Table
+from quickwood._types import Axes, DataFrame, Floats, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +25,13 @@ class ShapValues:
     base_values: Floats
     """The mean prediction over the training rows, repeated for each row."""
     feature_names: list[str]
-    output_names: list[Any] | None
+    output_names: list[object] | None
     """What the last axis counts: classes, outputs, or pairs of output and class."""
     explains: str
     """What the values add up to: "prediction", "mean prediction", "probability" or "vote share"."""
     _cells: Cells = field(repr=False)
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> DataFrame:
         """Return ``values`` as a pandas frame. With classes or outputs, ``frame[name]`` is one."""
         pandas = import_extra("pandas", "plot")
         index = self._cells.X.index if isinstance(self._cells.X, pandas.DataFrame) else None
@@ -46,7 +45,7 @@ class ShapValues:
             self.values.swapaxes(1, 2).reshape(len(self.values), -1), index, columns
         )
 
-    def to_shap(self) -> Any:
+    def to_shap(self) -> object:
         """Return a ``shap.Explanation``, for the plots of the ``shap`` package.
 
         Its ``data`` holds numbers: a code for each level, days since 1970 for a time, seconds for
@@ -63,8 +62,13 @@ class ShapValues:
         )
 
     def plot(
-        self, ax: Any = None, *, row: int | None = None, output: Any = None, max_display: int = 12
-    ) -> Any:
+        self,
+        ax: Axes = None,
+        *,
+        row: int | None = None,
+        output: object = None,
+        max_display: int = 12,
+    ) -> Axes:
         """Draw a waterfall of one row or a summary of many, and return the axes.
 
         ``row`` is the position of a row to draw alone, and ``output`` one of ``output_names``. By
@@ -92,7 +96,7 @@ class ShapValues:
     def _classifies(self) -> bool:
         return not self.explains.endswith("prediction")
 
-    def _channel(self, output: Any, row: int | None) -> int | None:
+    def _channel(self, output: object, row: int | None) -> int | None:
         names = self.output_names or []
         if output is not None:
             if output not in names:
@@ -104,7 +108,7 @@ class ShapValues:
         return int(predicted.argmax()) if self._classifies else 0
 
 
-def shap_values(forest: Any, X: Table, *, verbose: int = 0) -> ShapValues:
+def shap_values(forest: Stateful, X: Table, *, verbose: int = 0) -> ShapValues:
     """Return how far each feature moves each row's prediction from the forest's mean.
 
     These are exact path-dependent TreeSHAP values, in float64, at any depth. Of a classifier they
@@ -125,24 +129,21 @@ def shap_values(forest: Any, X: Table, *, verbose: int = 0) -> ShapValues:
         With ``values``, ``base_values``, ``feature_names``, ``plot()``, ``to_frame()`` and
         ``to_shap()``.
     """
-    forest = explained(forest)
-    if isinstance(forest, RandomTreesEmbedding):
-        raise TypeError("An embedding predicts nothing, so it has no SHAP values.")
+    model = explained(forest)
+    subject = model._shap_subject()
 
-    def explain(trees: _core.Forest, rows: Table, n_jobs: int | None) -> tuple[Any, Cells]:
+    def explain(trees: _core.Forest, rows: CoreTable, n_jobs: int | None) -> ShapValues:
         with progress_bar(verbose, rows.shape[0], "row") as progress:
             by_row = None if progress is None else lambda done: progress(done // trees.n_trees)
-            found = _core.shap_values(trees, rows, n_jobs, by_row)
-        return found, Cells(X, rows, forest._schema)
+            values, base = _core.shap_values(trees, rows, n_jobs, by_row)
+        base = np.tile(base, (len(values), 1))
+        outputs: list[object] | None = list(range(trees.n_outputs))
+        if (classes := model._classes()) is not None:
+            pairs = ((at, label) for at, part in enumerate(classes) for label in part.tolist())
+            outputs = list(pairs) if len(classes) > 1 else classes[0].tolist()
+        elif trees.n_outputs == 1:
+            values, base, outputs = values[..., 0], base[:, 0], None
+        names, cells = model._layout().names(), Cells(X, rows, model._schema)
+        return ShapValues(values, base, names, outputs, subject, cells)
 
-    trees, ((values, base), cells) = forest._fitted(), forest._run_at_once(explain, X)
-    base = np.tile(base, (len(values), 1))
-    outputs: list[Any] | None = list(range(trees.n_outputs))
-    explains = "mean prediction" if hasattr(forest, "predict_interval") else "prediction"
-    if (classes := forest._classes()) is not None:
-        pairs = [(index, label) for index, part in enumerate(classes) for label in part.tolist()]
-        outputs = pairs if len(classes) > 1 else classes[0].tolist()
-        explains = "vote share" if trees.voting == "hard" else "probability"
-    elif trees.n_outputs == 1:
-        values, base, outputs = values[..., 0], base[:, 0], None
-    return ShapValues(values, base, column_names(forest), outputs, explains, cells)
+    return model._run_at_once(explain, X)

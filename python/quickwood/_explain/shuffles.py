@@ -1,19 +1,18 @@
 """Permutation importance under any score: the core shuffles, and Python calls the scorer."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from quickwood._core import oob_shuffles
-from quickwood._oob.attributes import TrainingRows, counted_rows, lost_classes
+from quickwood._oob.rows import TrainingRows, counted_rows, lost_classes
 from quickwood._oob.scoring import Scorer
-from quickwood._types import Array, Floats
+from quickwood._types import Array, Floats, Progress
 
 
-def evened_out(rows: TrainingRows, n_jobs: int | None) -> tuple[TrainingRows, Array | None]:
-    """Return the rows, reweighted if some are out of bag more often, and then donors for shuffles.
+def evened_out(rows: TrainingRows) -> tuple[TrainingRows, Array | None]:
+    """Reweight the rows if some are out of bag more often than others. Also return the *donors*.
 
-    Over all trees, each row then counts by its own weight, as in the forest's score.
+    Over all trees, each row then counts by its own weight, as in the forest's score. Donors are
+    the rows whose values a shuffle hands out; None stands for each tree's own out-of-bag rows.
     """
     bags = rows.bags
     if not bags.even_out or (bags.weights is None and bags.copies is None and bags.strata is None):
@@ -25,7 +24,7 @@ def evened_out(rows: TrainingRows, n_jobs: int | None) -> tuple[TrainingRows, Ar
     order = np.random.RandomState(0).permutation(bags.n_rows)
     ends = weights[order].cumsum()
     donors = order[ends.searchsorted((np.arange(bags.n_rows) + 0.5) * (ends[-1] / bags.n_rows))]
-    absences = np.maximum(rows.bootstrap.absences(rows.seeds, n_jobs), 1)
+    absences = np.maximum(rows.absences(), 1)
     return rows._replace(sample_weight=weights / absences), donors.astype(np.uint32)
 
 
@@ -34,13 +33,12 @@ def score_shuffles(
     donors: Array | None,
     group_of: Array,
     scorer: Scorer,
-    n_jobs: int | None,
-    progress: Callable[[int], object] | None,
+    progress: Progress | None,
 ) -> tuple[Floats, Floats, int]:
     """Return the fall in score for each shuffled group, as ``core.oob_importances`` would."""
     falls, weights = [], []
     for tree in range(rows.trees.n_trees):
-        found, weight = _score_tree(rows, donors, group_of, scorer, tree, n_jobs)
+        found, weight = _score_tree(rows, donors, group_of, scorer, tree)
         if np.isfinite(found).all():
             falls.append(found)
             weights.append(1.0 if donors is None else weight)
@@ -53,18 +51,13 @@ def score_shuffles(
 
 
 def _score_tree(
-    rows: TrainingRows,
-    donors: Array | None,
-    group_of: Array,
-    scorer: Scorer,
-    tree: int,
-    n_jobs: int | None,
+    rows: TrainingRows, donors: Array | None, group_of: Array, scorer: Scorer, tree: int
 ) -> tuple[Floats, float]:
     """Return one tree's falls, and the weight of its out-of-bag rows."""
     targets, weights = rows.targets, rows.sample_weight
     values, leaves, moves = oob_shuffles(
-        rows.trees.with_bags(rows.bootstrap, rows.seeds), rows.X, targets.values, group_of, tree,
-        sample_weight=weights, donors=donors, n_jobs=n_jobs,
+        rows.trees, rows.X, targets.values, group_of, tree,
+        sample_weight=weights, donors=donors, n_jobs=rows.n_jobs,
     )  # fmt: skip
     own = np.full((len(targets.values), values.shape[1]), np.nan)
     own[leaves[:, 0]] = values[leaves[:, 1]]

@@ -1,16 +1,15 @@
 """Makes NumPy arrays of what users hold, where ``np.asarray`` would lose gaps or digits."""
 
 from datetime import UTC
-from typing import Any
 
 import numpy as np
 
 from quickwood._input.columns import EXACT_INTEGERS, Column, Labels, Masked, Zoned, is_null
 from quickwood._input.frames import open_frame, read_series
-from quickwood._types import Array
+from quickwood._types import Array, Table
 
 
-def unwrap(values: Any) -> Any:
+def unwrap(values: Table) -> Table:
     """Return a series, frame or masked array in its values' own type, and all else as it is.
 
     This is for arguments that may have no gaps: a column that has one comes back with NaN there,
@@ -49,7 +48,7 @@ def _own_type(column: Column) -> Array:
     return values if labels.codes is None else values[labels.codes]
 
 
-def as_given(array: Array, given: Any) -> Array:
+def as_given(array: Array, given: object) -> Array:
     """Undo it if NumPy, making ``array`` of lists, made text of other values or rounded any."""
     if not isinstance(given, list | tuple):
         return array
@@ -60,7 +59,7 @@ def as_given(array: Array, given: Any) -> Array:
     return _whole(array, given)
 
 
-def _whole(array: Array, given: Any) -> Array:
+def _whole(array: Array, given: object) -> Array:
     """NumPy makes floats of integers beside a float, or on both sides of 2^63."""
     if array.dtype != np.float64 or not (np.abs(array) >= EXACT_INTEGERS).any():
         return array

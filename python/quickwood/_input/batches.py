@@ -1,6 +1,5 @@
 """Predicts a long table in parts, so that no copy of all of it, or of all results, is made."""
 
-import re
 from collections.abc import Callable
 
 import numpy as np
@@ -12,7 +11,7 @@ FEW_ROWS = 1 << 10
 """No table this short is worth dividing."""
 MOST_ROWS = 1 << 19
 MOST_CELLS = 1 << 23
-"""In a part that is converted, or in its result."""
+"""The most cells in a part that is converted, or in its result."""
 
 
 def is_borrowed(X: Table) -> bool:
@@ -34,21 +33,12 @@ def part_rows(X: Table, result_width: int) -> int | None:
     return min(MOST_ROWS, max(FEW_ROWS, MOST_CELLS // max(width, result_width)))
 
 
-def in_parts(predict: Callable[[Table], Array], X: Table, step: int) -> Array:
-    """Return ``predict(X)``, made ``step`` rows at a time."""
+def in_parts(predict: Callable[[Table, int], Array], X: Table, step: int) -> Array:
+    """Join the results of ``predict(part, first_row)`` for parts of X of ``step`` rows each."""
     n_rows, rows = X.shape[0], X.iloc if hasattr(X, "iloc") else X
     for first in range(0, n_rows, step):
-        try:
-            part = predict(rows[first : first + step])
-        except ValueError as error:
-            _count_rows_from(first, error)
-            raise
+        part = predict(rows[first : first + step], first)
         if first == 0:
             result = np.empty((n_rows, *part.shape[1:]), part.dtype)
         result[first : first + step] = part
     return result
-
-
-def _count_rows_from(first: int, error: Exception) -> None:
-    pattern = r"(?<=\(row )\d+(?=, column )"
-    error.args = (re.sub(pattern, lambda row: str(first + int(row[0])), str(error)),)

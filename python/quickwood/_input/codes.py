@@ -1,6 +1,6 @@
 """Turns a column into the codes of its levels, and reports the values that are none of them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _FEW_RARE = 0.1
 """If rare levels held less than this share of the rows, a mostly new batch is a surprise."""
 
 
-class Unknowns(NamedTuple):
+class UnseenPolicy(NamedTuple):
     """How to tell the user of the values in one column that were not seen at fit."""
 
     name: object
@@ -35,7 +35,7 @@ class Unknowns(NamedTuple):
         if is_surprise or self.handling == "error":
             self.tell([labels.values[at] for at in np.flatnonzero(counts)[:100]], outcome)
 
-    def tell(self, values: list[Any], outcome: str) -> None:
+    def tell(self, values: list[object], outcome: str) -> None:
         """Name some of ``values`` in an error or a warning, unless they are to be ignored."""
         distinct = list(dict.fromkeys(map(repr, values)))
         shown = ", ".join(distinct[:_VALUES_SHOWN] + ["..."] * (len(distinct) > _VALUES_SHOWN))
@@ -50,20 +50,20 @@ class Unknowns(NamedTuple):
             )
 
 
-def category_codes(levels: Levels, labels: Labels, unknowns: Unknowns) -> Array:
+def category_codes(levels: Levels, labels: Labels, policy: UnseenPolicy) -> Array:
     """Return each row's code."""
     labels, codes = levels.match(labels)
     if UNSEEN in codes and levels.other == UNSEEN:
         levels.check_form(labels)
         outcome = "Those rows are predicted from the other columns."
-        unknowns.report(levels, labels, np.equal(codes, UNSEEN), outcome)
+        policy.report(levels, labels, np.equal(codes, UNSEEN), outcome)
     rows = row_codes(levels, labels, codes)
     if levels.gap is not None:
-        _restore_gap(levels, rows, rows, unknowns)
+        _restore_gap(levels, rows, rows, policy)
     return rows
 
 
-def ordered_places(levels: Levels, labels: Labels, unknowns: Unknowns) -> Array:
+def ordered_places(levels: Levels, labels: Labels, policy: UnseenPolicy) -> Array:
     """Return each row's place among ordered levels."""
     labels, codes = levels.match(labels)
     places = levels.places(labels, codes)
@@ -72,10 +72,10 @@ def ordered_places(levels: Levels, labels: Labels, unknowns: Unknowns) -> Array:
         # A level that its column declares, and that finds its place, is no mistake.
         is_placed = ~np.isnan(places) & labels.ordered
         outcome = f"They {'are placed by their value' if levels.direction else 'count as missing'}."
-        unknowns.report(levels, labels, np.equal(codes, UNSEEN) & ~is_placed, outcome)
+        policy.report(levels, labels, np.equal(codes, UNSEEN) & ~is_placed, outcome)
     rows = labels.spread(places, np.nan)
     if levels.gap is not None:
-        _restore_gap(levels, row_codes(levels, labels, codes), rows, unknowns)
+        _restore_gap(levels, row_codes(levels, labels, codes), rows, policy)
     return rows
 
 
@@ -87,17 +87,17 @@ def row_codes(levels: Levels, labels: Labels, codes: list[int]) -> Array:
     return labels.spread(found, MISSING)
 
 
-def _restore_gap(levels: Levels, codes: Array, rows: Array, unknowns: Unknowns) -> None:
+def _restore_gap(levels: Levels, codes: Array, rows: Array, policy: UnseenPolicy) -> None:
     """Undo it in ``rows`` if pandas has read a level such as "NA" as missing, or else refuse."""
     missing, gap = codes == MISSING, levels.values.index(levels.gap)
     if not (n_missing := np.count_nonzero(missing)):
         return
     if levels.most_missing == 0:
         outcome = f"They are taken for the level {levels.gap!r}, which pandas reads as missing."
-        unknowns.tell([None], outcome)
+        policy.tell([None], outcome)
         rows[missing] = gap
     elif (
-        unknowns.handling != "ignore"
+        policy.handling != "ignore"
         and max(_TELLING_ROWS, levels.most_missing * len(codes)) <= n_missing < len(codes)
         and gap not in codes
     ):

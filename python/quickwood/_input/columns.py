@@ -5,7 +5,8 @@ Numbers are a NumPy array, or ``Masked``. Times and durations are a NumPy array 
 """
 
 import datetime as dt
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Zoned(NamedTuple):
 class Labels(NamedTuple):
     """Python values, of which row ``i`` has ``values[codes[i]]``, or none if its code is -1."""
 
-    values: list[Any]
+    values: Sequence[object]
     codes: Array | None = None
     """None if there is a value for each row."""
     declared: bool = False
@@ -39,7 +40,7 @@ class Labels(NamedTuple):
     ordered: bool = False
     """Whether ``values`` are in an order that has a meaning."""
 
-    def spread(self, converted: Array, missing: Any) -> Array:
+    def spread(self, converted: Array, missing: object) -> Array:
         """Return each row's entry of ``converted``, which has one for each value."""
         if self.codes is None:
             return converted
@@ -86,7 +87,7 @@ def from_array(array: Array) -> Column:
     return from_items(array.tolist())
 
 
-def from_items(items: list[Any]) -> Column:
+def from_items(items: list[object]) -> Column:
     """Return a Python value for each row as a column."""
     kinds = set(map(type, items))
     if kinds <= {float, type(None)}:
@@ -105,7 +106,7 @@ def from_items(items: list[Any]) -> Column:
     return Labels(list(code_of), np.fromiter(map(code_of.__getitem__, items), np.intp, len(items)))
 
 
-def _is_zoned(value: Any) -> bool:
+def _is_zoned(value: object) -> TypeGuard[dt.datetime]:
     return isinstance(value, dt.datetime) and value.tzinfo is not None
 
 
@@ -116,9 +117,10 @@ def n_rows_of(column: Column) -> int:
     return len(column if isinstance(column, np.ndarray) else column[0])
 
 
-def is_null(value: Any) -> bool:
+def is_null(value: object) -> bool:
     """Tell whether this is None, or any library's NaN, NaT or NA."""
-    return value is None or ((same := value == value) is not True and same is not np.True_)
+    same: object = value == value  # pandas' NA gives NA, which is neither true nor false.
+    return value is None or (same is not True and same is not np.True_)
 
 
 def ticks(times: Array, unit: str) -> Array | Masked:

@@ -4,42 +4,42 @@ Plain arrays go straight through: scikit-learn's checks cost more than predictin
 The core casts values as it reads them, and finds infinities itself.
 """
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config
 from sklearn.utils.validation import check_array
 
 from quickwood._core import Bootstrap
 from quickwood._input.arrays import as_given
-from quickwood._input.codes import Unknowns
+from quickwood._input.codes import UnseenPolicy
 from quickwood._input.columns import Column, Masked, from_array, masked
 from quickwood._input.fields import NUMBERS
 from quickwood._input.frames import Frame, open_frame
+from quickwood._input.layout import TableLayout
 from quickwood._input.learn import extend_field, learn_field
-from quickwood._input.names import NAME_ATTRIBUTES, check_names, given_names, learn_names
-from quickwood._input.schema import Schema, categorical_mask, changes_columns
-from quickwood._types import Array, Floats, Sparse, Table
-
-COLUMN_ATTRIBUTES = NAME_ATTRIBUTES | {"n_features_in_", "_schema"}
-"""What a fit learns of the columns of X."""
+from quickwood._input.schema import Schema, changes_columns
+from quickwood._types import Array, Floats, NativeColumn, Sparse, Table
 
 _READING_ERRORS = (TypeError, ValueError, OverflowError)
 # Any other sparse matrix is converted to the first.
 _BORROWED_DTYPES = [np.dtype(code) for code in "dfg?" + np.typecodes["AllInteger"]]
 
 
-class Blocks(tuple[Any, ...]):
-    """A table for the core: its columns, and then their companions."""
+class ConvertedFrame(tuple[NativeColumn, ...]):
+    """A frame as the core takes it: an array for each column, and then the companions.
+
+    A *companion* holds the level codes of a column that is both numbers and a category.
+    """
 
     n_companions = 0
 
     @classmethod
-    def of(cls, columns: list[Any], companions: list[Array]) -> "Blocks":
+    def of(cls, columns: list[Array | Masked], companions: list[Array]) -> "ConvertedFrame":
         """Return the two lists as one table."""
         blocks = cls(columns + companions)
         if companions:
@@ -61,6 +61,10 @@ class Blocks(tuple[Any, ...]):
         return np.array(floats, np.float64).T
 
 
+CoreTable: TypeAlias = Array | ConvertedFrame | Sparse
+"""X in a form that the core takes."""
+
+
 class SparseCategoriesError(ValueError, NotImplementedError):
     """Also the type that scikit-learn raises for categories in a sparse matrix."""
 
@@ -71,132 +75,112 @@ class SparseCategoriesError(ValueError, NotImplementedError):
         )
 
 
-def open_training_table(estimator: Any, X: Table) -> tuple[Table, Array | None]:
-    """Record the number and labels of the columns, and return X with its categorical mask.
+def open_training_table(
+    X: Table, categorical_features: ArrayLike | None, owner: str
+) -> tuple[Frame | Array | Sparse, TableLayout, Array | None]:
+    """Return X, its layout without a schema, and which of its columns are declared categorical.
 
-    X comes back as a ``Frame``, unless the core can take it as it is.
+    X comes back as a ``Frame``, unless the core can take it as it is. Here and below, ``owner`` is
+    the name of the estimator's class, for messages.
     """
-    X, labels = _open(estimator, X, ("csc", "csr"))
-    n_columns = estimator.n_features_in_ = _width(X)
+    X, labels = _open(X, ("csc", "csr"), owner)
+    n_rows, n_columns = _shape(X)
     # The core checks these too, but by then X has been read, and y and the weights copied.
-    n_rows = X.n_rows if isinstance(X, Frame) else X.shape[0]
     for size, limit, axis in (n_rows, Bootstrap.LIMIT, "rows"), (n_columns, 2**30, "columns"):
         if size > limit:
             raise ValueError(f"X must have 1 to {limit} {axis}, not {size}.")
-    learn_names(estimator, labels)
-    mask = categorical_mask(estimator)
-    return X if isinstance(X, Frame) or mask is None or not mask.any() else _split(X), mask
+    layout = TableLayout.of_numbers(n_columns, labels)
+    mask = layout.categorical_mask(categorical_features)
+    if not isinstance(X, Frame) and mask is not None and mask.any():
+        X = _split(X)
+    return X, layout, mask
 
 
-def learn_features(estimator: Any, X: Table) -> Table:
-    """Return X for the core, and set the attributes that describe its columns."""
-    X, mask = open_training_table(estimator, X)
+def learn_features(
+    X: Table, categorical_features: ArrayLike | None, owner: str
+) -> tuple[CoreTable, TableLayout]:
+    """Decide what each column of a training table means. Return X for the core, and its layout."""
+    X, layout, mask = open_training_table(X, categorical_features, owner)
     if not isinstance(X, Frame):
-        return X
+        return X, layout
     schema, blocks, companions = {}, [], []
     for index, (name, native) in enumerate(zip(X.names, X.columns, strict=True)):
         with naming_column(name):
             categorical = None if mask is None else bool(mask[index])
             field, column = learn_field(X.read(native, True), categorical, name)
-            blocks.append(field.convert(column, Unknowns(name, "ignore")))
+            blocks.append(field.convert(column, UnseenPolicy(name, "ignore")))
             if field.has_companion:
                 companions.append(field.companion(column))
         if field is not NUMBERS:
             schema[index] = field
-    if schema:
-        estimator._schema = schema
-    return Blocks.of(blocks, companions)
+    return ConvertedFrame.of(blocks, companions), layout._replace(schema=schema)
 
 
-def copy_columns(source: Any, target: Any) -> None:
-    """Give ``target`` all that ``source`` has learned of the columns of X."""
-    vars(target).update(
-        {name: vars(source)[name] for name in COLUMN_ATTRIBUTES & vars(source).keys()}
-    )
-
-
-def extend_features(estimator: Any, earlier: Any, X: Table) -> Table:
-    """As ``learn_features`` for the columns of ``earlier``, whose levels keep their codes."""
-    copy_columns(earlier, estimator)
-    X = _open_fitted(earlier, X)
+def extend_features(
+    X: Table, layout: TableLayout, handle_unknown: str, owner: str
+) -> tuple[CoreTable, TableLayout]:
+    """As ``learn_features`` for columns that are known. New levels get codes after the old ones."""
+    X = _open_fitted(X, layout, owner)
     if not isinstance(X, Frame):
-        return X
-    schema = dict(earlier._schema)
+        return X, layout
+    schema = dict(layout.schema)
     for index, field in schema.items():
         with naming_column(X.names[index]):
             schema[index] = extend_field(field, X.read(X.columns[index], True))
-    if schema:
-        estimator._schema = schema
-    return convert_frame(X, schema, estimator.handle_unknown)
+    return convert_frame(X, schema, handle_unknown), layout._replace(schema=schema)
 
 
-def match_features(estimator: Any, X: Table) -> Table:
-    """Return X for the core, if its columns are those that ``estimator`` was fitted on."""
-    if (
-        _is_plain(X)
-        and X.shape[1] == estimator.n_features_in_
-        and not estimator._schema
-        and not hasattr(estimator, "feature_names_in_")
-    ):
-        return X
-    table = _open_fitted(estimator, X)
+def match_features(X: Table, layout: TableLayout, handle_unknown: str, owner: str) -> CoreTable:
+    """Return new rows for the core, if their columns are those of ``layout``."""
+    table = _open_fitted(X, layout, owner)
     if not isinstance(table, Frame):
         return table
     try:
-        return convert_frame(table, estimator._schema, estimator.handle_unknown)
+        return convert_frame(table, layout.schema, handle_unknown)
     except ValueError:
         # MAPIE finds out whether a model is fitted by predicting one bare row of zeros.
-        if _is_plain(X) and len(X) == 1 and not X.any() and given_names(estimator):
-            return convert_frame(_split(np.full(X.shape, np.nan)), estimator._schema, "ignore")
+        if is_plain_matrix(X) and len(X) == 1 and not X.any() and layout.given_names():
+            return convert_frame(_split(np.full(X.shape, np.nan)), layout.schema, "ignore")
         raise
 
 
-def name_columns(estimator: Any, error: Exception) -> None:
-    """Add its name to a column that one of the core's errors gives by position."""
-    if (names := given_names(estimator)) is not None and error.args:
-        pattern = r"(?<=column )\d+(?= of X|\)\.$)"
-        named = re.sub(
-            pattern, lambda at: f"{at[0]} ({names[int(at[0]) % len(names)]!r})", str(error)
-        )
-        error.args = (named,)
-
-
-def _is_plain(X: Table) -> bool:
+def is_plain_matrix(X: Table) -> bool:
+    """Tell whether X is a NumPy matrix of numbers, which needs no conversion."""
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
 
 
-def _width(X: Table) -> int:
-    return len(X.names) if isinstance(X, Frame) else int(X.shape[1])
+def _shape(X: Table) -> tuple[int, int]:
+    return (X.n_rows, len(X.names)) if isinstance(X, Frame) else X.shape
 
 
-def _open(estimator: Any, X: Table, formats: tuple[str, str]) -> tuple[Table, list[Any] | None]:
+def _open(X: Table, formats: tuple[str, str], owner: str) -> tuple[Table, Sequence[object] | None]:
     """Return X as a ``Frame`` unless it is one matrix of numbers, and its labels if it has any."""
-    if _is_plain(X):
+    if is_plain_matrix(X):
         return X, None
     frame = open_frame(X)
     labels = None if frame is None else frame.names
     if frame is not None and not frame.is_sparse:
         if not frame.n_rows or not frame.names:
-            check_array(np.empty((frame.n_rows, len(frame.names))), estimator=estimator)
+            check_array(np.empty((frame.n_rows, len(frame.names))), estimator=owner)
         return frame, labels
-    checks = {"estimator": estimator, "input_name": "X", "ensure_all_finite": False}
+    checks = {"estimator": owner, "input_name": "X", "ensure_all_finite": False}
     if frame is not None or issparse(X):
         return check_array(X, accept_sparse=formats, dtype=_BORROWED_DTYPES, **checks), labels
     array = as_given(check_array(X, dtype=None, **checks), X)
     if np.ma.is_masked(X):
         return _split(array, np.ma.getmaskarray(X)), None
-    return (array if _is_plain(array) else _split(array)), None
+    return (array if is_plain_matrix(array) else _split(array)), None
 
 
-def _open_fitted(estimator: Any, X: Table) -> Table:
-    X, labels = _open(estimator, X, ("csr", "csc"))
-    check_names(estimator, labels)
-    if (width := _width(X)) != estimator.n_features_in_:
+def _open_fitted(X: Table, layout: TableLayout, owner: str) -> Frame | Array | Sparse:
+    X, labels = _open(X, ("csr", "csc"), owner)
+    layout.check_labels(labels, owner)
+    if (width := _shape(X)[1]) != layout.n_features:
         raise ValueError(
-            f"X has {width} features, but {type(estimator).__name__} is expecting "
-            f"{estimator.n_features_in_} features as input."
+            f"X has {width} features, but {owner} is expecting {layout.n_features} features as "
+            "input."
         )
-    return X if isinstance(X, Frame) or not changes_columns(estimator._schema) else _split(X)
+    return X if isinstance(X, Frame) or not changes_columns(layout.schema) else _split(X)
 
 
 def _split(array: Table, missing: Array | None = None) -> Frame:
@@ -216,9 +200,9 @@ def _split(array: Table, missing: Array | None = None) -> Frame:
     return Frame(list(positions), len(array), positions, read)
 
 
-def convert_frame(frame: Frame, schema: Schema, handle_unknown: str) -> Blocks:
+def convert_frame(frame: Frame, schema: Schema, handle_unknown: str) -> ConvertedFrame:
     """Return the columns of ``frame``, with the meanings of ``schema``, for the core."""
-    blocks: list[Any] = []
+    blocks: list[Array | Masked] = []
     companions = []
     # One `try` for all columns, since a context manager on each would slow a single row.
     try:
@@ -228,12 +212,12 @@ def convert_frame(frame: Frame, schema: Schema, handle_unknown: str) -> Blocks:
                 blocks.append(native)
                 continue
             column = frame.read(native, field.kind == "ordered categories")
-            blocks.append(field.convert(column, Unknowns(frame.names[index], handle_unknown)))
+            blocks.append(field.convert(column, UnseenPolicy(frame.names[index], handle_unknown)))
             if field.has_companion:
                 companions.append(field.companion(column))
     except _READING_ERRORS as error:
         raise _in_column(frame.names[index], error) from error
-    return Blocks.of(blocks, companions)
+    return ConvertedFrame.of(blocks, companions)
 
 
 @contextmanager
@@ -250,7 +234,7 @@ def _in_column(name: object, error: Exception) -> Exception:
     return kind(f"Column {name!r} of X: {error}")
 
 
-def indicator_matrix(indices: Array, indptr: Array, n_columns: int, dtype: type[Any]) -> Sparse:
+def indicator_matrix(indices: Array, indptr: Array, n_columns: int, dtype: DTypeLike) -> Sparse:
     """Return a CSR matrix of ones."""
     return sparse_rows(np.ones(len(indices), dtype), indices, indptr, n_columns)
 

@@ -1,16 +1,25 @@
-"""What a column meant at fit, and how any later column becomes numbers of that meaning."""
+"""What a column meant at fit, and how any later column becomes numbers of that meaning.
+
+A *level* is one value of a category. A *mark* is text, such as "?" or "<0.1", among numbers.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from quickwood._input.codes import Unknowns, category_codes, ordered_places, row_codes
+from quickwood._input.codes import UnseenPolicy, category_codes, ordered_places, row_codes
 from quickwood._input.columns import Column, Labels, Masked, Zoned, is_empty, n_rows_of, ticks
 from quickwood._input.formats import formatted
 from quickwood._input.levels import UNSEEN, Levels
-from quickwood._input.values import Kind, as_labels, interpret, kind_of_column, kind_of_value
+from quickwood._input.values import (
+    ColumnKind,
+    Level,
+    as_labels,
+    interpret,
+    kind_of_column,
+    kind_of_value,
+)
 from quickwood._types import Array
 
 MANY_VALUES = 10
@@ -21,13 +30,13 @@ MANY_VALUES = 10
 class Field:
     """The meaning of one column."""
 
-    kind: Kind
+    kind: ColumnKind
     levels: Levels | None = None
-    """Of categories, and of numbers or times that the trees also see as levels."""
+    """Set for categories, and for numbers or times that the trees also see as levels."""
     unit: str = ""
-    """Of times and durations: the core sees counts of "us" or "ns", times from 1970."""
+    """For times and durations, "us" or "ns". The core sees counts of it, times from 1970."""
     takes_marks: bool = False
-    """Of numbers or times that came as text, among which a mark such as "?" may turn up."""
+    """Whether these numbers or times came as text, so that a mark may turn up among them."""
 
     @cached_property
     def is_plain(self) -> bool:
@@ -40,18 +49,18 @@ class Field:
         return self.levels is not None and not self.kind.endswith("categories")
 
     @property
-    def order(self) -> list[Any] | None:
+    def order(self) -> list[Level | None] | None:
         """The levels, if their order is a part of the meaning."""
         return self.levels.values if self.levels and self.kind == "ordered categories" else None
 
-    def convert(self, column: Column, unknowns: Unknowns) -> Array | Masked:
+    def convert(self, column: Column, policy: UnseenPolicy) -> Array | Masked:
         """Return the column as the core takes it."""
         if self.levels is not None and not self.has_companion:
             convert = category_codes if self.kind == "categories" else ordered_places
-            return convert(self.levels, as_labels(column), unknowns)
+            return convert(self.levels, as_labels(column), policy)
         read = interpret(column)
         if self.takes_marks and isinstance(column, Labels) and kind_of_column(read) != self.kind:
-            read = interpret(self._without_marks(column.used(), unknowns))
+            read = interpret(self._without_marks(column.used(), policy))
         if kind_of_column(read) != self.kind:
             if is_empty(read):
                 return np.full(n_rows_of(column), np.nan)
@@ -69,7 +78,7 @@ class Field:
             raise ValueError("it held True or False as marks among numbers. Read it as text.")
         return row_codes(self.levels, labels, codes)
 
-    def _without_marks(self, labels: Labels, unknowns: Unknowns) -> Labels:
+    def _without_marks(self, labels: Labels, policy: UnseenPolicy) -> Labels:
         """Return the column with a gap for each value that is not of its kind."""
         kinds = list(map(kind_of_value, labels.values))
         is_mark = np.array([kind not in (self.kind, None) for kind in kinds], bool)
@@ -86,7 +95,7 @@ class Field:
             misfits += words
         if misfits:
             raise self._changed(Labels(misfits))
-        unknowns.report(levels, labels, is_new, f"They are not {self.kind}, and count as missing.")
+        policy.report(levels, labels, is_new, f"They are not {self.kind}, and count as missing.")
         return labels.keeping(~is_mark)
 
     def _changed(self, column: Column) -> ValueError:
@@ -98,7 +107,7 @@ class Field:
 NUMBERS = Field("numbers")
 
 
-def describe(column: Column, expected: Kind) -> str:
+def describe(column: Column, expected: ColumnKind) -> str:
     """Say what a column holds that is not of the ``expected`` kind."""
     if not isinstance(column, Labels):
         return kind_of_column(column)

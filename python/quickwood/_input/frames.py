@@ -6,7 +6,7 @@ PyArrow are read directly, since wrapping each column would cost more than predi
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -22,7 +22,7 @@ from quickwood._input.columns import (
     is_null,
     masked,
 )
-from quickwood._types import Array, Table
+from quickwood._types import Array, NativeColumn, Table
 
 _FEW_ROWS = 32
 """Up to here, listing each row's label is quicker than finding the distinct ones."""
@@ -31,10 +31,10 @@ _FEW_ROWS = 32
 class Frame(NamedTuple):
     """A table taken apart."""
 
-    names: list[Any]
+    names: Sequence[object]
     n_rows: int
-    columns: Sequence[Any]
-    read: Callable[[Any, bool], Column]
+    columns: Sequence[NativeColumn]
+    read: Callable[[NativeColumn, bool], Column]
     """Takes one of ``columns``, and whether a category's order is needed."""
     is_sparse: bool = False
 
@@ -59,7 +59,7 @@ def open_frame(X: Table) -> Frame | None:
     return None
 
 
-def read_series(y: Any) -> Column | None:
+def read_series(y: NativeColumn) -> Column | None:
     """Return the column of a pandas, polars or PyArrow series, or None if y is not one."""
     if (pd := sys.modules.get("pandas")) and isinstance(y, pd.Series | pd.Index):
         return _read_pandas(_pandas_array(y), True)
@@ -72,18 +72,18 @@ def read_series(y: Any) -> Column | None:
     return None
 
 
-def _pandas_array(series: Any) -> Any:
+def _pandas_array(series: NativeColumn) -> NativeColumn:
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
 
 
-def _is_sparse(array: Any) -> bool:
+def _is_sparse(array: NativeColumn) -> bool:
     """Tell whether a pandas column holds numbers, and leaves out its zeros."""
     dtype = array.dtype
     gap = getattr(dtype, "fill_value", None)
     return gap is not None and dtype.kind in "fiub" and not is_null(gap) and gap == 0
 
 
-def _read_pandas(array: Any, whole: bool) -> Column:
+def _read_pandas(array: NativeColumn, whole: bool) -> Column:
     if type(array) is np.ndarray and array.dtype.kind in "fiub":
         return array
     pd, dtype = sys.modules["pandas"], array.dtype
@@ -115,7 +115,7 @@ def _read_pandas(array: Any, whole: bool) -> Column:
     return Labels(values.tolist(), codes)
 
 
-def _read_polars(series: Any, whole: bool) -> Column:
+def _read_polars(series: NativeColumn, whole: bool) -> Column:
     pl, dtype = sys.modules["polars"], series.dtype
     kind = type(dtype)
     if kind is pl.String or kind is pl.Categorical or kind is pl.Enum:
@@ -145,7 +145,7 @@ def _read_polars(series: Any, whole: bool) -> Column:
     return from_items(series.to_list())
 
 
-def _read_polars_categorical(series: Any) -> Labels:
+def _read_polars_categorical(series: NativeColumn) -> Labels:
     """Renumber codes that polars may share between all the categorical columns of a process."""
     levels = series.unique().drop_nulls()
     shared = levels.to_physical().to_numpy()
@@ -155,7 +155,7 @@ def _read_polars_categorical(series: Any) -> Labels:
     return Labels(levels.to_list(), codes[rows], declared=True)
 
 
-def _decimals(floats: Array, exact: Callable[[], list[Any]]) -> Column:
+def _decimals(floats: Array, exact: Callable[[], list[object]]) -> Column:
     """Return decimals as ``floats``, or by way of their ``exact`` values if those are too large.
 
     The floats are parsed from text, since a direct cast can miss the nearest one.
@@ -163,11 +163,11 @@ def _decimals(floats: Array, exact: Callable[[], list[Any]]) -> Column:
     return from_items(exact()) if (np.abs(floats) >= EXACT_INTEGERS).any() else floats
 
 
-def _open_arrow(table: Any) -> Frame:
+def _open_arrow(table: Table) -> Frame:
     return Frame(table.schema.names, table.num_rows, table.columns, _read_arrow)
 
 
-def _read_arrow(array: Any, whole: bool) -> Column:
+def _read_arrow(array: NativeColumn, whole: bool) -> Column:
     pa, kind = sys.modules["pyarrow"], array.type
     types = pa.types
     if types.is_decimal(kind):

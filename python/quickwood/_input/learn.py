@@ -1,8 +1,8 @@
 """Decides what a column means, from its type and its training values."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from quickwood._input.formats import could_be_number_or_time, formatted, measure
 from quickwood._input.levels import UNSEEN, Levels, extend, learn_levels, unite
 from quickwood._input.text import parse_number, split_time
 from quickwood._input.values import (
-    Kind,
+    ColumnKind,
     as_labels,
     as_levels,
     interpret,
     kind_of_column,
     kind_of_value,
 )
+from quickwood._types import Array
 from quickwood._warn import warn
 
 
@@ -78,7 +79,7 @@ def _field_of(column: Column) -> Field:
 
 
 def _as_category(labels: Labels) -> tuple[Field, Column]:
-    kind: Kind = "ordered categories" if labels.ordered else "categories"
+    kind: ColumnKind = "ordered categories" if labels.ordered else "categories"
     return Field(kind, learn_levels(labels)), labels
 
 
@@ -109,13 +110,13 @@ def _learn_text(labels: Labels) -> tuple[Field, Column]:
     )
 
 
-def _words(values: list[Any], kinds: list[Kind | None]) -> list[str]:
+def _words(values: Sequence[object], kinds: list[ColumnKind | None]) -> list[str]:
     """Return the texts that spell no number, time or gap."""
     pairs = zip(values, kinds, strict=True)
     return [value for value, kind in pairs if kind == "categories" and isinstance(value, str)]
 
 
-def _with_levels(labels: Labels, kind: Kind) -> tuple[Field, Column]:
+def _with_levels(labels: Labels, kind: ColumnKind) -> tuple[Field, Column]:
     """Return numbers or times that are a category too."""
     kinds = list(map(kind_of_value, labels.values))
     field = Field(kind, _levels_beside(labels, kinds, kind), takes_marks=True)
@@ -125,7 +126,7 @@ def _with_levels(labels: Labels, kind: Kind) -> tuple[Field, Column]:
     return replace(field, unit=_field_of(interpret(labels.keeping(is_time))).unit), labels
 
 
-def _levels_beside(labels: Labels, kinds: list[Kind | None], kind: Kind) -> Levels:
+def _levels_beside(labels: Labels, kinds: list[ColumnKind | None], kind: ColumnKind) -> Levels:
     """Return the levels of a column that is mostly of this ``kind``: its marks, and its numerals.
 
     A numeral may be a code, and so is a level too. All times share one level. ``kinds`` has the
@@ -145,10 +146,11 @@ def _levels_beside(labels: Labels, kinds: list[Kind | None], kind: Kind) -> Leve
     return replace(unite([marks, others])[0], rare_share=rare_share)
 
 
-def _without_sign_of_zero(value: Any) -> Any:
+def _without_sign_of_zero(value: object) -> object:
     """Rounding makes "-0.0" of a small number, which is no code of its own."""
-    is_signed = isinstance(value, str) and value.startswith("-0") and parse_number(value) == 0
-    return value[1:] if is_signed else value
+    if isinstance(value, str) and value.startswith("-0") and parse_number(value) == 0:
+        return value[1:]
+    return value
 
 
 def _unparsed(example: str) -> ValueError:
@@ -167,13 +169,15 @@ def _merges_numerals(labels: Labels, read: Column) -> bool:
     if len(np.unique(numbers)) >= len(labels.values):
         return False
     texts = {
-        _without_sign_of_zero(value.strip()) for value in labels.values if isinstance(value, str)
+        str(_without_sign_of_zero(value.strip()))
+        for value in labels.values
+        if isinstance(value, str)
     }
-    spelled: list[Any] = [number for number in map(parse_number, texts) if number == number]
+    spelled = [number for number in map(parse_number, texts) if number == number]
     return len(set(spelled)) < len(spelled)
 
 
-def _warn_of_rounded(labels: Labels, numbers: Any, name: object) -> None:
+def _warn_of_rounded(labels: Labels, numbers: Array, name: object) -> None:
     """Warn if integers that no 64-bit type holds have become equal."""
     if numbers.dtype.kind != "f" or not (np.abs(numbers) >= 2**63).any():
         return

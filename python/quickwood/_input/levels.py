@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, compress, count, pairwise, repeat
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -40,10 +40,10 @@ class Levels:
     most_missing: float = 0.0
     """A greater share of missing values suggests that it has done so. 0 if there were none."""
     exact_only: bool = False
-    """Of a model from format 1, in which a value matches only a level that it equals."""
+    """Set in a model from format 1, in which a value matches only a level that it equals."""
 
     @cached_property
-    def _code_of(self) -> dict[Any, int]:
+    def _code_of(self) -> dict[object, int]:
         code_of = dict(zip(self.values, count()))
         return code_of | dict.fromkeys(_BLANKS, MISSING)
 
@@ -53,7 +53,7 @@ class Levels:
         return self.values.index(None) if None in self.values else UNSEEN
 
     @cached_property
-    def _code_by_reading(self) -> dict[Any, int]:
+    def _code_by_reading(self) -> dict[object, int]:
         return _by_reading(enumerate(self.values))
 
     @cached_property
@@ -82,7 +82,7 @@ class Levels:
             return labels, list(map(find, levels, repeat(UNSEEN)))
         return labels, [self._nearest(v) if (code := find(v)) is None else code for v in levels]
 
-    def _nearest(self, level: Any) -> int:
+    def _nearest(self, level: object) -> int:
         """Return the code of the only level that reads the same."""
         table = self._code_by_reading
         code = table.get(_reading(level), UNSEEN) if table else UNSEEN
@@ -114,7 +114,7 @@ class Levels:
         """1 or -1 if the levels are numbers that rise or fall, and otherwise 0."""
         if not self.are_numbers or self.exact_only:
             return 0
-        values: list[Any] = self.values
+        values = cast(list[float], self.values)
         steps = {1 if first < second else -1 for first, second in pairwise(values)}
         return 1 if not steps else steps.pop() if len(steps) == 1 else 0
 
@@ -131,7 +131,8 @@ class Levels:
             return places
         if self.direction:
             ends = self.direction * np.array(self.values, dtype=object)
-            for at, level in zip(new, as_levels([labels.values[at] for at in new]), strict=True):
+            levels = as_levels([labels.values[at] for at in new.tolist()])
+            for at, level in zip(new, levels, strict=True):
                 if isinstance(number := _reading(level), int | float):
                     places[at] = ends.searchsorted(self.direction * number) - 0.5
         elif labels.ordered and places[known].tolist() == list(range(len(self.values))):
@@ -171,7 +172,7 @@ def _are_mostly_unique(sizes: Array) -> bool:
     )
 
 
-def _rows_by_level(labels: Labels) -> dict[Any, int]:
+def _rows_by_level(labels: Labels) -> dict[Level | None, int]:
     levels, counts = as_levels(labels.values), labels.counts().tolist()
     if names := _one_name_each(levels):
         levels = list(map(names.get, levels, levels))
@@ -189,7 +190,7 @@ def unite(parts: Sequence[Levels]) -> tuple[Levels, list[list[int]]]:
     """Return the levels of all ``parts``, the first one's first, and each part's new codes."""
     exact_only = any(part.exact_only for part in parts)
     names = {} if exact_only else _one_name_each([v for part in parts for v in part.values])
-    code_of: dict[Any, int] = {}
+    code_of: dict[Level | None, int] = {}
     codes = [
         [code_of.setdefault(names.get(level, level), len(code_of)) for level in part.values]
         for part in parts
@@ -216,7 +217,7 @@ def extend(earlier: Levels, later: Levels) -> Levels:
     return united
 
 
-def _one_name_each(levels: list[Any]) -> dict[Any, str]:
+def _one_name_each(levels: Sequence[object]) -> dict[object, str]:
     """Return the text of each number that is also there as a numeral.
 
     ``read_csv`` guesses a type for each chunk of a long file, and so makes both 1 and "1".
@@ -231,21 +232,21 @@ def _one_name_each(levels: list[Any]) -> dict[Any, str]:
     return {number: texts[code] for number, code in found.items() if code >= 0}
 
 
-def _by_reading(levels: Iterable[tuple[int, Level | None]]) -> dict[Any, int]:
-    table: dict[Any, int] = {}
+def _by_reading(levels: Iterable[tuple[int, Level | None]]) -> dict[object, int]:
+    table: dict[object, int] = {}
     for code, level in levels:
         for key in () if level is None else _readings(level):
             table[key] = code if table.get(key, code) == code else _AMBIGUOUS
     return table
 
 
-def _reading(level: Any) -> Any:
+def _reading(level: object) -> object:
     key = reading(str(level)) if isinstance(level, str | bool) else level
     # Parsers and casts of decimals disagree on a fraction's last digits.
     return float(f"{key:.14g}") if isinstance(key, float) and key % 1 else key
 
 
-def _readings(level: Level) -> Iterator[Any]:
+def _readings(level: Level) -> Iterator[object]:
     """Yield a level's reading, and that of a fraction's float32 copy or float64 original."""
     yield (key := _reading(level))
     if isinstance(key, float) and abs(key) < 2**20 and key % 1:
@@ -256,11 +257,11 @@ def _readings(level: Level) -> Iterator[Any]:
                 yield float(str(single))
 
 
-def _by_type(level: Level) -> tuple[bool, bool, Level]:
+def _by_type(level: Level | None) -> tuple[bool, bool, Level | None]:
     return isinstance(level, bytes), isinstance(level, str), level
 
 
-def _forms(levels: Iterable[Any]) -> set[str]:
+def _forms(levels: Iterable[object]) -> set[str]:
     """Return which of text, bytes and numbers there are."""
     return {
         "text" if issubclass(kind, str) else "bytes" if issubclass(kind, bytes) else "numbers"

@@ -1,18 +1,15 @@
-"""The columns of a fitted model that are not plain numbers, and which columns those should be."""
+"""A *schema* says what each column means that is not plain numbers. Forests can unite theirs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from numbers import Real
-from typing import Any, TypeAlias, get_args
-
-import numpy as np
+from typing import TypeAlias, get_args
 
 from quickwood._core import Forest
 from quickwood._input.fields import NUMBERS, Field
 from quickwood._input.levels import UNSEEN, Levels, unite
-from quickwood._input.names import positions_of
-from quickwood._input.values import Kind, Level
-from quickwood._types import Array
+from quickwood._input.values import ColumnKind, Level
+from quickwood._types import State
 
 Schema: TypeAlias = Mapping[int, Field]
 """By position, in rising order. It is empty for a table of numbers."""
@@ -20,32 +17,32 @@ Schema: TypeAlias = Mapping[int, Field]
 _LEVEL_TRAITS = [trait.name for trait in fields(Levels) if trait.name != "values"]
 
 
-def schema_to_plain(schema: Schema) -> list[dict[str, Any]]:
+def schema_to_plain(schema: Schema) -> list[State]:
     """Return lists, dicts, strings and numbers. A level may also be bytes."""
     return [{"column": column} | _plain(field) for column, field in schema.items()]
 
 
-def _plain(field: Field) -> dict[str, Any]:
+def _plain(field: Field) -> State:
     entry = {"kind": field.kind, "unit": field.unit, "takes_marks": field.takes_marks}
     if (levels := field.levels) is None:
         return entry | {"levels": None}
     return entry | {"levels": levels.values} | {n: getattr(levels, n) for n in _LEVEL_TRAITS}
 
 
-def schema_from_plain(entries: list[dict[str, Any]], state_format: int) -> Schema:
+def schema_from_plain(entries: list[State], state_format: int) -> Schema:
     """Undo ``schema_to_plain``."""
     read = _from_format_1 if state_format == 1 else _from_plain
     return {entry["column"]: read(entry) for entry in entries}
 
 
-def _from_plain(entry: dict[str, Any]) -> Field:
+def _from_plain(entry: State) -> Field:
     levels = entry["levels"]
     if levels is not None:
         levels = Levels(list(levels), **{name: entry[name] for name in _LEVEL_TRAITS})
     return Field(entry["kind"], levels, entry["unit"], entry["takes_marks"])
 
 
-def _from_format_1(entry: dict[str, Any]) -> Field:
+def _from_format_1(entry: State) -> Field:
     if not entry["kind"].endswith("categories"):
         return Field(entry["kind"], unit=entry["unit"])
     values = list(entry["levels"])
@@ -64,7 +61,7 @@ def is_valid_schema(schema: Schema, forest: Forest) -> bool:
 
 def _is_valid_field(field: Field) -> bool:
     units = ("",) if field.kind.endswith(("categories", "numbers")) else ("us", "ns")
-    if field.kind not in get_args(Kind) or field.unit not in units:
+    if field.kind not in get_args(ColumnKind) or field.unit not in units:
         return False
     if (levels := field.levels) is None:
         return not field.kind.endswith("categories")
@@ -133,34 +130,3 @@ def check_joinable(first: Schema, second: Schema) -> None:
             )
         if (ours.unit, ours.order) != (theirs.unit, theirs.order):
             raise ValueError(f"the {ours.kind} of column {column} differ in their order or unit")
-
-
-def categorical_mask(estimator: Any) -> Array | None:
-    """Return which columns ``categorical_features`` selects, or None if their types decide."""
-    given, n_columns = estimator.categorical_features, estimator.n_features_in_
-    if isinstance(given, str):
-        return None
-    chosen = np.asarray([] if given is None else given)
-    if chosen.dtype.kind == "O":
-        chosen = np.asarray(chosen.tolist())
-    if chosen.size == 0:
-        return np.zeros(n_columns, bool)
-    if chosen.ndim != 1 or chosen.dtype.kind not in "biuUT":
-        raise ValueError(
-            f"categorical_features must be an array-like of bool, int or str, but got {given!r}."
-        )
-    if chosen.dtype.kind == "b":
-        if len(chosen) != n_columns:
-            raise ValueError(
-                f"categorical_features as a boolean mask must have shape ({n_columns},), "
-                f"not {chosen.shape}."
-            )
-        return chosen
-    if chosen.dtype.kind in "UT":
-        chosen = np.array(positions_of(estimator, chosen.tolist(), "categorical_features"))
-    if chosen.min() < 0 or chosen.max() >= n_columns:
-        raise ValueError(
-            "categorical_features as positions must be in [0, n_features - 1], with "
-            f"n_features = {n_columns}, but got {chosen.tolist()}."
-        )
-    return np.isin(np.arange(n_columns), chosen)

@@ -4,7 +4,7 @@ from datetime import date, time, timedelta
 from enum import Enum
 from numbers import Number
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +32,8 @@ class Targets(NamedTuple):
     """Rows by outputs: float64 numbers, or uint32 class codes."""
     classes: list[Array] | None
     """The sorted labels of each output; None in regression."""
+    came_as_column: bool = False
+    """Whether y had the shape (n, 1), of which scikit-learn's forests warn."""
 
 
 def check_targets(y: ArrayLike | None, n_rows: int, owner: str) -> Array:
@@ -76,9 +78,10 @@ def encode_numbers(y: Array) -> Targets:
             f"would not show. {_CHOOSE_A_UNIT}"
         )
     try:
-        return Targets(np.array(y, dtype=np.float64, order="C").reshape(len(y), -1), None)
+        values = np.array(y, dtype=np.float64, order="C").reshape(len(y), -1)
     except ValueError as error:
         raise ValueError(f"A regressor needs numbers in y: {error}") from error
+    return Targets(values, None, y.shape[1:] == (1,))
 
 
 def encode_labels(y: Array) -> Targets:
@@ -97,14 +100,14 @@ def encode_labels(y: Array) -> Targets:
             "The number of unique classes is greater than 50% of the number of samples. `y` could "
             "represent a regression problem, not a classification problem."
         )
-    return Targets(codes, classes)
+    return Targets(codes, classes, y.shape[1:] == (1,))
 
 
 def with_classes(targets: Targets, classes: list[Array]) -> Targets:
     """Return the same targets, coded by sorted ``classes`` that include their own."""
     outputs = zip(classes, targets.classes or [], targets.values.T, strict=True)
     codes = [factorize(np.concatenate([own, labels]))[1][old] for labels, own, old in outputs]
-    return Targets(np.column_stack(codes).astype(np.uint32), classes)
+    return targets._replace(values=np.column_stack(codes).astype(np.uint32), classes=classes)
 
 
 def factorize(labels: Array) -> tuple[Array, Array]:
@@ -154,7 +157,7 @@ def decode_labels(codes: Array, classes: list[Array]) -> Array:
     )
 
 
-def split_outputs(shares: Array, classes: list[Array]) -> Any:
+def split_outputs(shares: Array, classes: list[Array]) -> Array | list[Array]:
     """Cut the core's class shares into a list with an array per output, if there are several."""
     if len(classes) == 1:
         return shares

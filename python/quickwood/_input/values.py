@@ -1,9 +1,10 @@
 """Reads the Python values of a column as levels, numbers or times."""
 
 import datetime as dt
+from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -18,19 +19,19 @@ from quickwood._input.columns import (
     masked,
 )
 from quickwood._input.text import GAPS, parse_number, parse_time, split_time
-from quickwood._types import Array
+from quickwood._types import Array, Cell
 
 Level: TypeAlias = str | bytes | int | float
-Kind: TypeAlias = Literal[
+ColumnKind: TypeAlias = Literal[
     "numbers", "categories", "ordered categories", "times", "zoned times", "durations"
 ]
 
-_NUMBERS: Any = (Real, Decimal, np.bool_)
-_TIMES: dict[str, Kind] = {"M": "times", "m": "durations"}
+_NUMBERS = (Real, Decimal, np.bool_)
+_TIMES: dict[str, ColumnKind] = {"M": "times", "m": "durations"}
 _MICROSECONDS_END = len("1970-01-01T00:00:00.000000")
 
 
-def as_level(value: Any) -> Level | None:
+def as_level(value: Cell) -> Level | None:
     """Return the plain value by which a level is matched and saved; None if it is missing."""
     if isinstance(value, np.datetime64 | np.timedelta64):
         value = value.astype(f"{value.dtype.char}8[us]").item()
@@ -43,15 +44,16 @@ def as_level(value: Any) -> Level | None:
     if isinstance(value, bool):
         return value
     if isinstance(value, _NUMBERS):
-        whole = isinstance(value, Integral) or (float(value).is_integer() and value == int(value))
-        return int(value) if whole else float(value)
+        number: Cell = value  # The stubs of `Real` have no `__int__`.
+        whole = isinstance(value, Integral) or (float(value).is_integer() and value == int(number))
+        return int(number) if whole else float(value)
     if isinstance(value, dt.date | dt.timedelta):
         suffix = "Z" if getattr(value, "tzinfo", None) else ""
         return f"{_as_time(value, 'us')}{suffix}"
     return str(value)
 
 
-def as_levels(values: list[Any]) -> list[Level | None]:
+def as_levels(values: Sequence[Cell]) -> Sequence[Level | None]:
     """Return ``as_level`` of each value. Text and integers, however many, are not visited."""
     return (
         values if set(map(type, values)) <= {str, int, type(None)} else list(map(as_level, values))
@@ -83,7 +85,7 @@ def interpret(column: Column) -> Column:
     return labels
 
 
-def kind_of_column(column: Column) -> Kind:
+def kind_of_column(column: Column) -> ColumnKind:
     """Return what a column holds, once it has been through ``interpret``."""
     if isinstance(column, Labels):
         return "categories"
@@ -92,7 +94,7 @@ def kind_of_column(column: Column) -> Kind:
     return "numbers" if isinstance(column, Masked) else _TIMES.get(column.dtype.kind, "numbers")
 
 
-def kind_of_value(value: Any) -> Kind | None:
+def kind_of_value(value: object) -> ColumnKind | None:
     """Return the kind of a column that held only this value; None if it is or spells a gap."""
     if (number := _as_number(value)) is not None:
         return "numbers" if number == number else None
@@ -125,7 +127,7 @@ def _as_numbers(labels: Labels) -> Array | Masked | None:
     return labels.spread(floats, np.nan)
 
 
-def _parse_at_once(values: list[Any]) -> Array | None:
+def _parse_at_once(values: Sequence[Cell]) -> Array | None:
     """Return the floats of values that need no closer look, as nearly all numbers do not."""
     kinds = set(map(type, values)) - {type(None)}
     if not kinds <= {int, float, Decimal} and (
@@ -139,7 +141,7 @@ def _parse_at_once(values: list[Any]) -> Array | None:
     return None if (np.abs(floats) >= EXACT_INTEGERS).any() else floats
 
 
-def _as_number(value: Any) -> int | float | None:
+def _as_number(value: object) -> int | float | None:
     """Return the number that a value is or spells: NaN if it is missing, None if neither."""
     if isinstance(value, str | bytes):
         return parse_number(value)
@@ -151,7 +153,7 @@ def _as_number(value: Any) -> int | float | None:
 
 def _as_times(labels: Labels) -> Array | Zoned | None:
     kinds, unit = set(), "us"
-    times: list[Any] = [None] * len(labels.values)
+    times: list[object] = [None] * len(labels.values)
     offsets = np.zeros(len(times), "m8[m]")
     for place, value in enumerate(labels.values):
         if not isinstance(value, str):
@@ -185,13 +187,13 @@ def _as_times(labels: Labels) -> Array | Zoned | None:
     return Zoned(column) if kind == "zoned times" else column
 
 
-def _has_nanoseconds(value: Any) -> bool:
+def _has_nanoseconds(value: object) -> bool:
     if isinstance(value, np.generic):
         return finest_unit(np.array([value])) == "ns"
     return bool(getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0))
 
 
-def _as_time(value: Any, unit: str) -> Any:
+def _as_time(value: Cell, unit: str) -> Cell:
     if isinstance(value, dt.time):
         value = dt.datetime.combine(dt.date.min, value, tzinfo=None) - dt.datetime.min
     if hasattr(value, "to_numpy"):

@@ -1,6 +1,6 @@
 """Sample weights and class weights."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 from quickwood._core import balancing_factors
 from quickwood._input.arrays import unwrap
 from quickwood._input.targets import Targets
-from quickwood._types import Array, ClassWeight, Floats
+from quickwood._types import Array, ClassWeight, Floats, WeightByClass
 
 
 def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
@@ -60,7 +60,7 @@ def apply_class_weight(
     if class_weight is None or targets.classes is None:
         return sample_weight
     n_outputs = len(targets.classes)
-    specs = (
+    specs: Sequence[str | WeightByClass] = (
         [class_weight] * n_outputs
         if isinstance(class_weight, str)
         else _per_output(class_weight, n_outputs)
@@ -79,7 +79,9 @@ def apply_class_weight(
     return weights
 
 
-def _per_output(class_weight: Any, n_outputs: int) -> list[Any]:
+def _per_output(
+    class_weight: WeightByClass | list[WeightByClass], n_outputs: int
+) -> list[WeightByClass]:
     specs = [class_weight] if isinstance(class_weight, dict) else class_weight
     if n_outputs > 1 and isinstance(class_weight, dict):
         raise ValueError("For multi-output, class_weight should be a list of dicts, or 'balanced'.")
@@ -93,7 +95,7 @@ def _per_output(class_weight: Any, n_outputs: int) -> list[Any]:
     return list(specs)
 
 
-def _look_up(weight_of: dict[Any, float], classes: Array) -> Floats:
+def _look_up(weight_of: WeightByClass, classes: Array) -> Floats:
     labels = classes.tolist()
     unlisted = [label for label in labels if label not in weight_of]
     # A key that is no class is harmless (a fold may lack it) unless it looks like a misspelling.

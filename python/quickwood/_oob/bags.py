@@ -1,4 +1,7 @@
-"""Which rows each tree of a forest trains on. With the trees' seeds, this replays every bag."""
+"""How the trees of a forest draw their rows. A tree's *bag* is its bootstrap sample.
+
+No bag is stored: ``Bags`` and a tree's seed are enough to draw it again.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,17 +9,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quickwood._core import Bootstrap, find_copies
+from quickwood._core import Bootstrap, Dataset, Forest, find_copies
 from quickwood._input.arrays import unwrap
 from quickwood._input.columns import is_null
 from quickwood._state import is_array, is_count, require
-from quickwood._types import Array, Floats, Seeds, Table
+from quickwood._types import Array, Floats, Seeds, State
 from quickwood._warn import warn
 
 
 @dataclass(frozen=True, eq=False)
 class Bags:
-    """How the rows of a training table were dealt to the trees."""
+    """The description of a sampler and its table, in the form that a model file stores."""
 
     n_rows: int
     draws: int | list[int] | None = None
@@ -24,7 +27,7 @@ class Bags:
     weights: Floats | None = None
     """Rows are drawn in proportion to these. With groups, they multiply the rows' counts."""
     fingerprint: int | None = None
-    """Of the X and y that were drawn from, if known."""
+    """A hash of the X and y that were drawn from, if known."""
     sample_weight: Floats | None = None
     """How much each row counts in a score: ``weights`` without the class weights."""
     groups: Array | None = None
@@ -48,20 +51,22 @@ class Bags:
 
     __hash__ = None  # type: ignore[assignment]
 
-    def check(self) -> None:
-        """Raise unless a fit could have made these bags."""
-        require(is_count(self.n_rows) and 0 < self.n_rows <= Bootstrap.LIMIT, "number of rows")
-        require(self.fingerprint is None or is_count(self.fingerprint), "fingerprint")
-        for weights in self.weights, self.sample_weight:
-            require(weights is None or is_array(weights, "f", self.n_rows), "list of weights")
-        require(self.groups is None or is_array(self.groups, "u", self.n_rows), "list of groups")
-        require(self.strata is None or is_array(self.strata, "u", None), "list of strata")
-        require(self.copies is None or is_array(self.copies, "u", self.n_rows), "list of copies")
-        require(isinstance(self.seek_copies, bool), "seek_copies")
-        require(isinstance(self.even_out, bool), "even_out")
-        self.bootstrap()
+    @classmethod
+    def from_state(cls, state: State) -> "Bags":
+        """Return the bags that were saved, or raise unless a fit could have made them."""
+        bags = cls(**state)
+        require(is_count(bags.n_rows) and 0 < bags.n_rows <= Bootstrap.LIMIT, "number of rows")
+        require(bags.fingerprint is None or is_count(bags.fingerprint), "fingerprint")
+        for weights in bags.weights, bags.sample_weight:
+            require(weights is None or is_array(weights, "f", bags.n_rows), "list of weights")
+        require(bags.groups is None or is_array(bags.groups, "u", bags.n_rows), "list of groups")
+        require(bags.strata is None or is_array(bags.strata, "u", None), "list of strata")
+        require(bags.copies is None or is_array(bags.copies, "u", bags.n_rows), "list of copies")
+        require(isinstance(bags.seek_copies, bool), "seek_copies")
+        require(isinstance(bags.even_out, bool), "even_out")
+        return bags
 
-    def with_copies(self, X: Table, y: Array, n_jobs: int | None) -> "Bags":
+    def with_copies(self, X: Dataset, y: Array, n_jobs: int | None) -> "Bags":
         """Return these bags, aware of the copies in their table. ``y`` is ``Targets.values``."""
         if not self.seek_copies:
             return self
@@ -92,11 +97,16 @@ class Bags:
             copies=self.copies,
         )
 
-    def rows(self, seeds: Seeds) -> list[Array]:
-        """Return each tree's rows, in the order drawn."""
-        if (bootstrap := self.bootstrap()) is None:
-            return [np.arange(self.n_rows, dtype=np.int32) for _ in seeds]
-        return [bootstrap.rows(seed) for seed in seeds.tolist()]
+    def put_into(self, trees: Forest) -> Forest:
+        """Return the same trees, with the sampler that these bags describe."""
+        return trees.with_bags(self.bootstrap(), seeds_of(trees))
+
+
+def seeds_of(trees: Forest) -> Seeds:
+    """Return the seed of each tree. The trees of a forest estimator always know theirs."""
+    seeds = trees.seeds
+    assert seeds is not None
+    return seeds
 
 
 def check_groups(groups: ArrayLike | None, n_rows: int) -> Array | None:

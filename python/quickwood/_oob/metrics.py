@@ -8,12 +8,11 @@ import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from quickwood._input.targets import decode_labels, split_outputs
-from quickwood._types import Array, Floats
+from quickwood._types import Array, Floats, SklearnObject, Table
 from quickwood._warn import warn
 
 Function = Callable[..., float]
@@ -37,7 +36,9 @@ class Metric:
     probabilities: bool = False
     sign: int = 1
 
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def __call__(
+        self, estimator: SklearnObject, X: Table, y: Table, sample_weight: Floats | None = None
+    ) -> float:
         """Score the predictions of an estimator that has these classes."""
         predicted = estimator.predict_proba(X) if self.probabilities else estimator.predict(X)
         if self.probabilities and isinstance(predicted, list):
@@ -60,7 +61,7 @@ class Metric:
             return without_lone_output(codes.astype(np.intp))
         return decode_labels(codes, self.classes or [])
 
-    def _call(self, y: Any, predicted: Array, weights: Any) -> float:
+    def _call(self, y: Table, predicted: Array, weights: Floats | None) -> float:
         if self.probabilities:
             predicted = self._positive_shares(predicted)
         if self.as_column:
@@ -92,7 +93,7 @@ def likeliest(shares: Floats, classes: list[Array]) -> Array:
     return np.column_stack([part.argmax(axis=1) for part in parts])
 
 
-def _codes(labels: Any, classes: list[Array]) -> Array:
+def _codes(labels: Table, classes: list[Array]) -> Array:
     outputs = zip(np.asarray(labels).reshape(len(labels), -1).T, classes, strict=True)
     codes = []
     for given, known in outputs:

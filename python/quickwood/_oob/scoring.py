@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -12,7 +11,7 @@ from sklearn.metrics import get_scorer, r2_score
 from quickwood._input.targets import decode_labels, split_outputs
 from quickwood._oob import metrics
 from quickwood._oob.metrics import Metric, likeliest, takes_weights, without_lone_output
-from quickwood._types import Array, Floats, OobScore, Scoring
+from quickwood._types import Array, Floats, OobScore, Scoring, State
 from quickwood._warn import warn
 
 FINDINGS = ("as_column", "probabilities", "sign")
@@ -53,7 +52,7 @@ class Scorer:
                 "scoring must be None, the name of one scikit-learn scorer, a scorer or a metric. "
                 f"Got {scoring!r} instead."
             )
-        self._is_callable = callable(scoring)
+        self.is_callable = callable(scoring)
         self._takes_weights = not callable(scoring) or takes_weights(scoring)
 
     @property
@@ -70,13 +69,13 @@ class Scorer:
     def _direction(self) -> int:
         return metrics.direction(self._score, self.classes, *self._sample) if self._sample else 0
 
-    def findings(self) -> dict[str, Any]:
+    def findings(self) -> State:
         """Return what has been found out about a bare metric, as plain values."""
         if not isinstance(self.scorer, Metric):
             return {}
         return {name: getattr(self.scorer, name) for name in FINDINGS}
 
-    def recall(self, findings: dict[str, Any]) -> None:
+    def recall(self, findings: State) -> None:
         """Take the ``findings`` of another scorer of the same metric."""
         if isinstance(self.scorer, Metric):
             self.scorer = replace(self.scorer, **findings)
@@ -117,12 +116,7 @@ class Scorer:
             return np.nan
         if self.classes is None and predictions.size == truth.size:
             predictions = predictions.reshape(without_lone_output(truth).shape)
-        elif self.classes is None and not self._is_callable:
-            raise ValueError(
-                f"{self.name} judges one prediction for each target, but default_quantiles gives "
-                "several. Set it to one quantile, or pass a metric that takes them all."
-            )
-        if self._is_callable and self._sample is None:
+        if self.is_callable and self._sample is None:
             self._try_out(truth, predictions, scored)
             if weights is not None and not self._takes_weights and np.ptp(weights[scored]):
                 warn(f"{self._name} has no parameter sample_weight, so it counts all rows alike.")
@@ -138,17 +132,20 @@ class Scorer:
             y = without_lone_output(truth)
             if self.scorer is None:
                 return float(r2_score(y, predictions, sample_weight=weights))
-            model: BaseEstimator = _Numbers(predictions)
+            model: BaseEstimator = _ReadyRegressor(predictions)
         elif self.scorer is None:
             right = (likeliest(predictions, self.classes) == truth).all(axis=1)
             return float(np.average(right, weights=weights))
         else:
-            y, model = decode_labels(truth, self.classes), _Shares(predictions, self.classes)
+            y, model = (
+                decode_labels(truth, self.classes),
+                _ReadyClassifier(predictions, self.classes),
+            )
         keywords = {"sample_weight": weights} if weights is not None and self._takes_weights else {}
         return float(self.scorer(model, np.arange(len(y)), y, **keywords))
 
 
-def findings_by_name(scoring: Scoring, classes: list[Array] | None) -> dict[str, Any]:
+def findings_by_name(scoring: Scoring, classes: list[Array] | None) -> State:
     """Return how a search of state format 1 used its metric: by its name and its parameters."""
     if not callable(scoring):
         return {}
@@ -174,7 +171,7 @@ def is_scorer(function: Callable[..., float]) -> bool:
     return len(required) > 2 or next(iter(arguments), None) == "estimator"
 
 
-class _Numbers(RegressorMixin, BaseEstimator):
+class _ReadyRegressor(RegressorMixin, BaseEstimator):
     """Shows a scorer ready predictions as a regressor's. Its X is row numbers."""
 
     def __init__(self, predictions: Floats) -> None:
@@ -184,7 +181,7 @@ class _Numbers(RegressorMixin, BaseEstimator):
         return self.predictions.take(X, axis=0)
 
 
-class _Shares(ClassifierMixin, BaseEstimator):
+class _ReadyClassifier(ClassifierMixin, BaseEstimator):
     """Shows a scorer ready predictions as a classifier's. Its X is row numbers."""
 
     def __init__(self, shares: Floats, classes: list[Array]) -> None:
@@ -194,5 +191,5 @@ class _Shares(ClassifierMixin, BaseEstimator):
     def predict(self, X: Array) -> Array:
         return decode_labels(likeliest(self.shares.take(X, axis=0), self.classes), self.classes)
 
-    def predict_proba(self, X: Array) -> Any:
+    def predict_proba(self, X: Array) -> Array | list[Array]:
         return split_outputs(self.shares.take(X, axis=0), self.classes)

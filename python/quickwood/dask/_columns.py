@@ -1,8 +1,8 @@
 """Decides what the columns of a sharded table mean, once for all of its partitions.
 
 What text means depends on all of its values, and one partition may hold only the numerals of a
-column, or only its gaps. So each partition reports a tally of its values, and the tallies are
-judged together, by the rule of a local fit.
+column, or only its gaps. So each partition reports how often it has each value, and these counts
+are judged together, by the rule of a local fit.
 """
 
 import heapq
@@ -10,98 +10,96 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from quickwood._base.forest import BaseForest
 from quickwood._input.columns import Column, Labels, is_null
-from quickwood._input.features import COLUMN_ATTRIBUTES, naming_column, open_training_table
+from quickwood._input.features import naming_column, open_training_table
 from quickwood._input.fields import NUMBERS, Field
 from quickwood._input.frames import Frame
+from quickwood._input.layout import TableLayout
 from quickwood._input.learn import learn_field
 from quickwood._input.levels import Levels
-from quickwood._input.names import column_names
-from quickwood._input.schema import categorical_mask
 from quickwood._input.values import as_labels
 from quickwood._types import Table
 
 _MOST_VALUES = 5000
-"""A tally keeps this many. They are chosen by a hash, so every partition chooses the same ones."""
+"""Only this many values are counted. A hash picks them, so all partitions pick the same ones."""
 _MOST_ROWS = 1000
-"""A level is no more frequent to the rule for having more rows than this."""
+"""Counts are capped here. Any level with this many rows is frequent, so more change nothing."""
 
 
-class _Tally(NamedTuple):
-    rows: Counter[Any]
+class _ValueCounts(NamedTuple):
+    rows: Counter[object]
     declared: bool
 
 
 class ColumnSurvey(NamedTuple):
     """What one partition shows of the columns."""
 
-    attributes: dict[str, Any]
-    """The number of columns, and their labels."""
-    findings: dict[int, Field | _Tally]
+    layout: TableLayout
+    """The number of columns and their labels, without a schema."""
+    findings: dict[int, Field | _ValueCounts]
     """For each column that is not plain numbers: its meaning, if its type alone decides that."""
 
 
-def survey_columns(probe: Any, X: Table) -> ColumnSurvey:
-    """Look at one partition, on behalf of an estimator that may be changed."""
-    X, mask = open_training_table(probe, X)
-    findings: dict[int, Field | _Tally] = {}
+def survey_columns(forest: BaseForest, X: Table) -> ColumnSurvey:
+    """Look at one partition."""
+    X, layout, mask = open_training_table(X, forest.categorical_features, type(forest).__name__)
+    findings: dict[int, Field | _ValueCounts] = {}
     for index, native in enumerate(X.columns if isinstance(X, Frame) else ()):
         with naming_column(X.names[index]):
             categorical = None if mask is None else bool(mask[index])
             found = _look_at(X.read(native, True), categorical, X.names[index])
         if found is not NUMBERS:
             findings[index] = found
-    names = COLUMN_ATTRIBUTES & vars(probe).keys()
-    return ColumnSurvey({name: getattr(probe, name) for name in names}, findings)
+    return ColumnSurvey(layout, findings)
 
 
-def _look_at(column: Column, categorical: bool | None, name: object) -> Field | _Tally:
+def _look_at(column: Column, categorical: bool | None, name: object) -> Field | _ValueCounts:
     is_ordered = isinstance(column, Labels) and column.ordered
     if is_ordered or not (categorical or isinstance(column, Labels)):
         return learn_field(column, categorical, name)[0]
-    labels, rows = as_labels(column).used(), Counter[Any]()
+    labels, rows = as_labels(column).used(), Counter[object]()
     for value, n_rows in zip(labels.values, labels.counts().tolist(), strict=True):
         if not is_null(value):
             rows[value] += n_rows
-    return _Tally(_sample(rows), labels.declared)
+    return _ValueCounts(_sample(rows), labels.declared)
 
 
-def _sample(rows: Counter[Any]) -> Counter[Any]:
+def _sample(rows: Counter[object]) -> Counter[object]:
     def lot(value: object) -> int:
         return zlib.crc32(repr(value).encode(errors="replace"))
 
     return Counter({value: rows[value] for value in heapq.nsmallest(_MOST_VALUES, rows, lot)})
 
 
-def adopt_columns(template: Any, surveys: list[ColumnSurvey]) -> None:
-    """Give ``template`` the columns of the whole table. Each shard adds the levels that it has."""
-    vars(template).update(surveys[0].attributes)
-    mask, names, schema = categorical_mask(template), column_names(template), {}
+def common_layout(forest: BaseForest, surveys: list[ColumnSurvey]) -> TableLayout:
+    """Return the layout of the whole table, without levels: each shard adds those that it has."""
+    layout, schema = surveys[0].layout, {}
+    mask, names = layout.categorical_mask(forest.categorical_features), layout.names()
     for index in sorted({index for survey in surveys for index in survey.findings}):
         found = [survey.findings[index] for survey in surveys if index in survey.findings]
         fields = [field for field in found if isinstance(field, Field)]
         with naming_column(names[index]):
-            if tallies := [tally for tally in found if isinstance(tally, _Tally)]:
+            if counts := [part for part in found if isinstance(part, _ValueCounts)]:
                 categorical = None if mask is None else bool(mask[index])
-                if not fields or any(tally.rows for tally in tallies):
-                    fields.append(_judge(tallies, categorical, names[index]))
+                if not fields or any(part.rows for part in counts):
+                    fields.append(_judge(counts, categorical, names[index]))
             if (field := _common(fields)) is not NUMBERS:
                 schema[index] = field
-    if schema:
-        template._schema = schema
+    return layout._replace(schema=schema)
 
 
-def _judge(tallies: list[_Tally], categorical: bool | None, name: str) -> Field:
-    rows = Counter[Any]()
-    for tally in tallies:
-        rows.update(tally.rows)
+def _judge(counts: list[_ValueCounts], categorical: bool | None, name: str) -> Field:
+    rows = Counter[object]()
+    for part in counts:
+        rows.update(part.rows)
     rows = _sample(rows)
     codes = np.arange(len(rows)).repeat(np.array(list(rows.values()), int).clip(max=_MOST_ROWS))
-    labels = Labels(list(rows), codes, any(tally.declared for tally in tallies))
+    labels = Labels(list(rows), codes, any(part.declared for part in counts))
     field, _ = learn_field(labels, categorical, name)
     if field.levels is None:
         return field

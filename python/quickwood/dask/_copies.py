@@ -1,169 +1,142 @@
 """Gives every worker a copy of the table, and divides the trees among them.
 
-The estimator's own ``fit`` runs, here or on a worker, and only its growing of trees is replaced.
-A tree depends on its seed and the table alone, so the forest is the one that it would grow itself.
+An ordinary fit runs, here or on a worker, with an executor that sends ranges of trees to the
+workers. A tree depends on the plan and the table alone, so the forest is that of a local fit.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral
-from typing import Any
 
 from dask import is_dask_collection
 from dask.sizeof import sizeof
 from distributed import Client, Future, worker_client
 from sklearn.utils import check_random_state
 
-from quickwood._core import Forest, RankCache
-from quickwood._estimators.ensemble import BaseForest
-from quickwood._input.targets import Targets
-from quickwood._oob.bags import Bags
-from quickwood._types import Seeds, Table
-from quickwood.dask._memory import Room, check_room, measure_rooms
-from quickwood.dask._parts import Extent, measure, total
+from quickwood._base.forest import BaseForest
+from quickwood._core import Forest
+from quickwood._fit.data import TrainingTable
+from quickwood._fit.executor import Grow
+from quickwood._fit.plan import FitPlan
+from quickwood._fit.run import fit_forest
+from quickwood.dask import _workers as workers
+from quickwood.dask._memory import WorkerMemory, check_room, measure_rooms
+from quickwood.dask._parts import FitArguments, TableSize, measure, total
 from quickwood.dask._read import Partitions
-from quickwood.dask._workers import (
-    altered,
-    keeping_warnings,
-    own_threads,
-    repeat_warnings,
-    reporter,
-    run_each,
-    start_progress,
-    stop_if_cancelled,
-    submit_to,
-    worker_threads,
-)
 
 _FEWEST_BATCHES = 16
 """So that workers which join during a fit still find trees to grow."""
 
 
 def fit_on_copies(
-    client: Client, estimator: BaseForest, data: dict[str, Any], topic: str | None
+    client: Client, estimator: BaseForest, data: FitArguments, topic: str | None
 ) -> BaseForest:
-    """Return a fitted copy of ``estimator``. ``data`` holds the arguments of its ``fit``."""
-    rooms = measure_rooms(client)
+    """Return a fitted copy of ``estimator``."""
+    forest, rooms = estimator._copy(), measure_rooms(client)
     partitions = Partitions(client, data, False, partial(_check_table, rooms))
     local = {name: value for name, value in data.items() if not is_dask_collection(value)}
     if "X" in local:
-        cluster = _Cluster(client, topic, rooms, measure(local["X"]))
-        return _drive(cluster, estimator, partitions.gathered(local))
-    if not isinstance(estimator.random_state, Integral):
-        # The worker must draw from this process's generator, even if that is NumPy's global one.
-        estimator = altered(estimator, random_state=check_random_state(estimator.random_state))
-    # The rows stay on the cluster, since this process may have far less memory than a worker.
-    arguments = estimator, partitions.whole(local), topic, rooms, total(partitions.extents["X"])
-    driver = client.submit(_drive_on_worker, *arguments, pure=False)
+        executor = ClusterExecutor(client, topic, rooms, measure(local["X"]))
+        fit_forest(forest, **partitions.gathered(local), executor=executor)
+        return forest
+    # The rows stay on the cluster, since this process may have far less memory than a worker. The
+    # worker must draw from this process's generator, even if that is NumPy's global one.
+    is_seeded = isinstance(forest.random_state, Integral)
+    generator = check_random_state(forest.random_state)
+    if not is_seeded:
+        forest.random_state = generator
+    arguments = forest, partitions.whole(local), topic, rooms, total(partitions.extents["X"])
+    driver = client.submit(_fit_on_worker, *arguments, pure=False)
     del partitions, arguments
     try:
-        [fitted] = repeat_warnings([driver.result()])
+        fitted: BaseForest = workers.repeat_warnings([driver.result()])[0]
     finally:
         client.cancel([driver])
-    assert isinstance(fitted, BaseForest)
-    if not isinstance(estimator.random_state, Integral):
-        estimator.random_state.set_state(fitted.random_state.get_state())
+    if not is_seeded:
+        generator.set_state(check_random_state(fitted.random_state).get_state())
     return fitted
 
 
-def _check_table(rooms: list[Room], extent: Extent) -> None:
+def _check_table(rooms: list[WorkerMemory], extent: TableSize) -> None:
     cure = "Pass shard=True to give each a part of X."
     check_room(rooms, extent, 0, "Growing trees on all of X", cure)
 
 
-def _drive(cluster: "_Cluster", estimator: BaseForest, data: dict[str, Any]) -> BaseForest:
-    model = altered(estimator, verbose=0, _grow_elsewhere=cluster.grow)
-    model.fit(**data)
-    del model._grow_elsewhere
-    return model
-
-
-@keeping_warnings
-def _drive_on_worker(
-    estimator: BaseForest, data: dict[str, Any], topic: str | None, rooms: list[Room], size: Extent
+@workers.keeping_warnings
+def _fit_on_worker(
+    estimator: BaseForest,
+    data: FitArguments,
+    topic: str | None,
+    rooms: list[WorkerMemory],
+    extent: TableSize,
 ) -> BaseForest:
+    forest = estimator._copy()
+    forest.n_jobs = workers.own_threads()
     with worker_client() as client:
-        cluster = _Cluster(client, topic, rooms, size, on_worker=True)
-        return _drive(cluster, altered(estimator, n_jobs=own_threads()), data)
+        executor = ClusterExecutor(client, topic, rooms, extent, on_worker=True)
+        fit_forest(forest, **data, executor=executor)
+    return forest
 
 
 @dataclass
-class _Table:
+class _Shipment:
     """All that a worker needs to grow any of a fit's trees."""
 
-    model: BaseForest
-    X: Table
-    targets: Targets
-    bags: Bags
-    options: dict[str, Any]
+    plan: FitPlan
+    table: TrainingTable
 
     def __sizeof__(self) -> int:
-        return int(sizeof([self.X, self.targets.values, vars(self.bags)]))
+        return int(sizeof([self.table.values, self.plan.targets.values, vars(self.plan.bags)]))
 
 
 @dataclass
-class _Copy:
-    """One worker's table with its ranks, which are never sent anywhere."""
+class _WorkerCopy:
+    """A shipment under a key of one worker's own, without which Dask would drop it as redundant."""
 
-    table: _Table
-    ranks: RankCache = field(default_factory=RankCache)
+    shipment: _Shipment
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Copy, (self.table,)
-
-    def grow(self, seeds: Seeds, first_tree: int, topic: str | None) -> Forest:
-        table, progress = self.table, reporter(topic, first_tree)
-        options: dict[str, Any] = table.options | {"ranks": self.ranks, "progress": progress}
-        return altered(table.model, n_jobs=own_threads())._grow_trees(
-            table.X, table.targets, table.bags, seeds, first_tree=first_tree, **options
-        )
+    def grow(self, trees: range, topic: str | None) -> Forest:
+        n_jobs, progress = workers.own_threads(), workers.reporter(topic, trees.start)
+        return self.shipment.plan.grow(self.shipment.table.dataset(n_jobs), trees, n_jobs, progress)
 
 
 @dataclass
-class _Cluster:
-    """The workers' copies of one fit's table."""
+class ClusterExecutor:
+    """Grows the trees of one fit in batches. Each worker gets the table once, and ranks it once."""
 
     client: Client
     topic: str | None
-    rooms: list[Room]
-    extent: Extent
+    rooms: list[WorkerMemory]
+    extent: TableSize
     on_worker: bool = False
     """Whether the forest is gathered on a worker, and not by the user's process."""
-    sent: Future | None = None
-    copies: dict[str, Future] = field(default_factory=dict)
+    _sent: Future | None = None
+    _copies: dict[str, Future] = field(default_factory=dict)
 
-    def grow(
-        self,
-        model: BaseForest,
-        X: Table,
-        targets: Targets,
-        bags: Bags,
-        seeds: Seeds,
-        *,
-        first_tree: int,
-        **options: Any,
-    ) -> Forest:
-        """Stand in for ``model._grow_trees``."""
-        bare = altered(model, _forest=None, _grow_elsewhere=None)
-        table = _Table(bare, X, targets, bags, options | {"ranks": None})
+    def start(self, plan: FitPlan, table: TrainingTable) -> AbstractContextManager[Grow]:
+        return nullcontext(partial(self._grow, _Shipment(plan, table)))
 
-        def submit(trees: range, worker: str) -> Future:
+    def _grow(self, shipment: _Shipment, trees: range) -> Forest:
+        def submit(batch: range, worker: str) -> Future:
             if self.on_worker:
-                stop_if_cancelled()
-            arguments = seeds[trees.start : trees.stop], first_tree + trees.start, self.topic
-            return submit_to(self.client, worker, _Copy.grow, self._copy(table, worker), *arguments)
+                workers.stop_if_cancelled()
+            copy = self._copy(shipment, worker)
+            return workers.submit_to(self.client, worker, _WorkerCopy.grow, copy, batch, self.topic)
 
-        threads = list(worker_threads(self.client).values())
-        batches = _batches(len(seeds), threads)
-        start_progress(self.client, self.topic, len(seeds))
+        threads = list(workers.worker_threads(self.client).values())
+        batches = [trees[batch] for batch in _batches(len(trees), threads)]
+        workers.start_progress(self.client, self.topic, len(trees))
         # How large trees get depends on the noise in y, so only real ones can tell.
         first, rest = batches[: len(threads)], batches[len(threads) :]
-        grown = run_each(self.client, first, submit)
+        grown = workers.run_each(self.client, first, submit)
         if self.rooms:
-            held = first_tree + len(seeds) if self.on_worker else max(map(len, batches))
+            held = trees.stop if self.on_worker else max(map(len, batches))
             self._check_model(grown[first[0]], held)
-        grown |= run_each(self.client, rest, submit)
-        return Forest.concatenate([grown[trees] for trees in batches])
+        grown |= workers.run_each(self.client, rest, submit)
+        # Trees travel as bytes, which hold neither their sampler nor their seeds.
+        plan, joined = shipment.plan, Forest.concatenate([grown[batch] for batch in batches])
+        return joined.with_bags(plan.bags.bootstrap(), plan.seeds[trees.start : trees.stop])
 
     def _check_model(self, sample: Forest, n_trees: int) -> None:
         """Raise unless a worker can hold ``n_trees`` like those of ``sample``."""
@@ -174,29 +147,29 @@ class _Cluster:
         cure = "Make the trees smaller with min_samples_leaf or max_samples, or pass shard=True."
         check_room(self.rooms, self.extent, n_trees * each, work, cure)
 
-    def _copy(self, table: _Table, worker: str) -> Future:
-        """Return a worker's copy. It has a key of its own, or Dask would drop it as redundant."""
-        if worker not in self.copies or _is_lost(self.copies[worker]):
-            if self.sent is None or _is_lost(self.sent):
-                [self.sent] = self.client.scatter([table], hash=False)
-            self.copies[worker] = submit_to(self.client, worker, _Copy, self.sent)
-        return self.copies[worker]
+    def _copy(self, shipment: _Shipment, worker: str) -> Future:
+        """Return a worker's copy, and make it first if the worker has none."""
+        if worker not in self._copies or _is_lost(self._copies[worker]):
+            if self._sent is None or _is_lost(self._sent):
+                [self._sent] = self.client.scatter([shipment], hash=False)
+            self._copies[worker] = workers.submit_to(self.client, worker, _WorkerCopy, self._sent)
+        return self._copies[worker]
 
 
 def _is_lost(future: Future) -> bool:
     return future.status in ("cancelled", "lost")
 
 
-def _batches(n_trees: int, threads: list[int]) -> list[range]:
+def _batches(n_trees: int, threads: list[int]) -> list[slice]:
     """Divide the trees into batches that shrink, so that the workers finish together.
 
     Each worker's first batch is small too, because it serves to measure the trees.
     """
-    batches: list[range] = []
+    batches: list[slice] = []
     start, most_rounds = 0, n_trees // (_FEWEST_BATCHES * max(threads))
     while start < n_trees:
         rounds = min(most_rounds, (n_trees - start) // (2 * sum(threads)))
         rounds = max(1, rounds) if len(batches) >= len(threads) else 1
         size = min(rounds * max(threads), -(-n_trees // len(threads)))
-        batches.append(range(start, start := min(start + size, n_trees)))
+        batches.append(slice(start, start := min(start + size, n_trees)))
     return batches

@@ -1,13 +1,14 @@
 """The entry to both ways of fitting on a cluster."""
 
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from dask import is_dask_collection
 from distributed import Client, get_client
 
-from quickwood._estimators.ensemble import BaseForest
+from quickwood._base.forest import BaseForest
 from quickwood._types import Table
+from quickwood._warn import type_name
 from quickwood.dask._copies import fit_on_copies
 from quickwood.dask._shards import fit_on_shards
 from quickwood.dask._workers import progress_topic
@@ -18,12 +19,12 @@ Model = TypeVar("Model", bound=BaseForest)
 def fit(
     estimator: Model,
     X: Table,
-    y: Any = None,
+    y: Table = None,
     client: Client | None = None,
     shard: bool | int = False,
     *,
-    sample_weight: Any = None,
-    groups: Any = None,
+    sample_weight: Table = None,
+    groups: Table = None,
 ) -> Model:
     """Fit a forest on a cluster, and return it. If this fails, the estimator stays as it was.
 
@@ -45,7 +46,7 @@ def fit(
     if not isinstance(estimator, BaseForest):
         raise TypeError(
             "quickwood.dask.fit divides the trees of one of quickwood's forests, and cannot fit "
-            f"{type(estimator).__module__}.{type(estimator).__name__}."
+            f"{type_name(estimator)}."
         )
     if not isinstance(shard, bool) and not (isinstance(shard, Integral) and shard >= 2):
         raise ValueError(f"shard must be False, True or a number of at least 2, not {shard!r}.")

@@ -2,14 +2,14 @@
 
 import math
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dask.utils import format_bytes
 from distributed import Client
 
-from quickwood._estimators.base import Classifier
-from quickwood._estimators.ensemble import BaseForest
-from quickwood.dask._parts import Extent
+from quickwood._base.forest import BaseForest
+from quickwood._types import DaskObject
+from quickwood.dask._parts import TableSize
 from quickwood.dask._workers import worker_threads
 
 _TREE_BYTES_PER_ROW = 100
@@ -21,14 +21,14 @@ _PEAK_PER_SAVED_BYTE = 4.2
 _SAVED_BYTES_PER_LEAF = 11
 
 
-class Room(NamedTuple):
+class WorkerMemory(NamedTuple):
     """What one worker can give to a fit."""
 
     threads: int
     limit: float
     free: float
 
-    def needed(self, extent: Extent, saved_trees: float) -> int:
+    def needed(self, extent: TableSize, saved_trees: float) -> int:
         """Estimate the bytes of a table, its ranks, the growing trees and the finished ones.
 
         ``saved_trees`` is the size that the finished trees have in a model file.
@@ -37,14 +37,14 @@ class Room(NamedTuple):
         return 2 * extent.nbytes + growing + int(_PEAK_PER_SAVED_BYTE * saved_trees)
 
 
-def measure_rooms(client: Client) -> list[Room]:
+def measure_rooms(client: Client) -> list[WorkerMemory]:
     """Return the room of each worker that has a limit on its memory."""
     worker_threads(client)
     rooms = client.run(_own_room, on_error="ignore").values()
-    return [Room(*room) for room in rooms if room is not None]
+    return [WorkerMemory(*room) for room in rooms if room is not None]
 
 
-def _own_room(dask_worker: Any) -> tuple[int, float, float] | None:
+def _own_room(dask_worker: DaskObject) -> tuple[int, float, float] | None:
     if not (limit := dask_worker.memory_manager.memory_limit):
         return None
     # Dask can move the results of tasks to disk, unless spilling is turned off.
@@ -53,7 +53,9 @@ def _own_room(dask_worker: Any) -> tuple[int, float, float] | None:
     return dask_worker.state.nthreads, limit, max(0, _USABLE_SHARE * limit - held)
 
 
-def check_room(rooms: list[Room], extent: Extent, saved_trees: float, work: str, cure: str) -> None:
+def check_room(
+    rooms: list[WorkerMemory], extent: TableSize, saved_trees: float, work: str, cure: str
+) -> None:
     """Raise ``MemoryError`` unless every worker has room for the table and the trees."""
     for room in rooms:
         if (needed := room.needed(extent, saved_trees)) > room.free:
@@ -67,7 +69,7 @@ def check_room(rooms: list[Room], extent: Extent, saved_trees: float, work: str,
 def guess_saved_tree(forest: BaseForest, n_rows: int) -> float:
     """Return the saved size of a tree on noisy rows, for use before any tree has been grown."""
 
-    def rows(setting: Any) -> float:
+    def rows(setting: float) -> float:
         return float(setting if isinstance(setting, Integral) else setting * n_rows)
 
     distinct = float(n_rows)
@@ -75,7 +77,7 @@ def guess_saved_tree(forest: BaseForest, n_rows: int) -> float:
         distinct *= -math.expm1(-rows(forest.max_samples or 1.0) / n_rows)
     leaves = min(
         # A node stops splitting once its rows are all of one class.
-        distinct / max(rows(forest.min_samples_leaf), 2 if isinstance(forest, Classifier) else 1),
+        distinct / max(rows(forest.min_samples_leaf), 2 if forest._has_classes else 1),
         forest.max_leaf_nodes or math.inf,
         2.0 ** min(forest.max_depth or 32, 32),
     )

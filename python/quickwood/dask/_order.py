@@ -7,7 +7,6 @@ whatever may still be out of step is refused.
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 from dask import is_dask_collection
 from dask.base import collections_to_expr
@@ -16,7 +15,8 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
 from dask.task_spec import Task
 
-from quickwood.dask._parts import Block, is_array, whole_rows
+from quickwood._types import NativeColumn
+from quickwood.dask._parts import FitArguments, is_array, whole_rows
 
 # An array that was made from a frame keeps only its tasks, so a step is known by its function.
 _REORDERING = {
@@ -34,7 +34,7 @@ _CURE = (
 )
 
 
-def plan_together(data: Block) -> tuple[dict[str, list[Delayed]], set[str]]:
+def plan_together(data: FitArguments) -> tuple[dict[str, list[Delayed]], set[str]]:
     """Return the blocks of each Dask collection in ``data``, and the names of doubtful arguments.
 
     An argument is doubtful unless its rows go through the very tasks that reorder those of X.
@@ -57,7 +57,7 @@ def plan_together(data: Block) -> tuple[dict[str, list[Delayed]], set[str]]:
     return parts, doubtful
 
 
-def _frame_blocks(frames: Block, optimize: bool) -> dict[str, list[Delayed]]:
+def _frame_blocks(frames: FitArguments, optimize: bool) -> dict[str, list[Delayed]]:
     if not frames:
         return {}
     plan = collections_to_expr(list(frames.values()))
@@ -69,7 +69,7 @@ def _frame_blocks(frames: Block, optimize: bool) -> dict[str, list[Delayed]]:
     }
 
 
-def _reorderings(blocks: list[Delayed]) -> set[Any]:
+def _reorderings(blocks: list[Delayed]) -> set[object]:
     """Return the keys of the tasks that reorder or sample rows on the way to ``blocks``."""
     if not blocks:
         return set()
@@ -77,7 +77,7 @@ def _reorderings(blocks: list[Delayed]) -> set[Any]:
     return {key for key, task in tasks.items() if not _REORDERING.isdisjoint(_functions(task))}
 
 
-def _functions(task: Any) -> Iterator[str]:
+def _functions(task: object) -> Iterator[str]:
     """Yield the name of each function in a task, which may be several tasks fused."""
     if isinstance(task, Task):
         task = task.func, *task.args
@@ -90,7 +90,7 @@ def _functions(task: Any) -> Iterator[str]:
         yield f"{getattr(task, '__module__', '')}.{getattr(task, '__name__', '')}"
 
 
-def check_in_step(block: Block, lazy: set[str], doubtful: set[str]) -> None:
+def check_in_step(block: FitArguments, lazy: set[str], doubtful: set[str]) -> None:
     """Raise unless the arguments in ``block`` hold the same rows. ``lazy`` ones came from Dask."""
     indices = {name: rows.index for name, rows in block.items() if hasattr(rows, "iloc")}
     for name in sorted(block.keys() - {"X"}):
@@ -108,5 +108,5 @@ def check_in_step(block: Block, lazy: set[str], doubtful: set[str]) -> None:
             )
 
 
-def _is_key(index: Any) -> bool:
+def _is_key(index: NativeColumn) -> bool:
     return bool(index.is_unique) and None not in index.names

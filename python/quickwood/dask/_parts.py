@@ -1,7 +1,8 @@
 """Arrays and frames as lists of lazy blocks of rows, and their sizes."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -12,39 +13,39 @@ from sklearn.utils import _safe_indexing
 
 from quickwood._input.arrays import as_given, unwrap
 from quickwood._input.frames import open_frame
-from quickwood._types import Table
+from quickwood._types import Array, Table
 
-Block = dict[str, Any]
+FitArguments = dict[str, Table]
 """The arguments of ``fit``, for some of the rows or all of them."""
 
 _PART_BYTES = 1 << 26
 
 
-class Extent(NamedTuple):
+class TableSize(NamedTuple):
     """The size of a table, or of a block of one."""
 
     rows: int
     nbytes: int
 
 
-def total(extents: list[Extent]) -> Extent:
+def total(extents: list[TableSize]) -> TableSize:
     """Return the extent of all the blocks together."""
-    return Extent(sum(part.rows for part in extents), sum(part.nbytes for part in extents))
+    return TableSize(sum(part.rows for part in extents), sum(part.nbytes for part in extents))
 
 
-def measure(table: Table) -> Extent:
+def measure(table: Table) -> TableSize:
     """Return the extent of a table in memory."""
     frame = open_frame(table)
     rows = frame.n_rows if frame else (np.shape(table) or (0,))[0]
-    return Extent(rows, getattr(table, "nbytes", None) or sizeof(table))
+    return TableSize(rows, getattr(table, "nbytes", None) or sizeof(table))
 
 
-def known_extent(table: Table) -> Extent | None:
+def known_extent(table: Table) -> TableSize | None:
     """Return the extent of a table, unless Dask would have to compute it."""
     if not is_dask_collection(table):
         return measure(table)
     if is_array(table) and np.isfinite(table.shape).all() and type(table._meta) is np.ndarray:
-        return Extent(table.shape[0], table.nbytes)
+        return TableSize(table.shape[0], table.nbytes)
     return None
 
 
@@ -53,12 +54,12 @@ def has_rows(argument: object) -> bool:
     return argument is not None and not np.isscalar(argument)
 
 
-def is_array(collection: Any) -> bool:
+def is_array(collection: object) -> bool:
     """Tell a Dask array from a frame or a series, without importing pandas."""
     return hasattr(type(collection), "chunks")
 
 
-def whole_rows(array: Any) -> Any:
+def whole_rows(array: Table) -> Table:
     """Return a Dask array whose blocks each have all its columns."""
     return array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
 
@@ -77,24 +78,24 @@ def row_blocks(table: Table) -> list[Delayed]:
     return [delayed(take(table, slice(*span)), traverse=False) for span in pairwise(bounds)]
 
 
-def take(block: Any, rows: Any) -> Any:
+def take(block: Table, rows: Array | slice) -> Table:
     """Return some rows of a block, by position."""
     return _safe_indexing(block, rows)
 
 
-def stack(blocks: list[Any]) -> Any:
+def stack(blocks: list[Table]) -> Table:
     """Return the rows of all the blocks as one table. Frames unite their categories."""
     if len(blocks) == 1:
         return blocks[0]
     if scipy.sparse.issparse(blocks[0]):
         return scipy.sparse.vstack(blocks)
     if isinstance(blocks[0], np.ndarray):
-        library: Any = np.ma if any(map(np.ma.isMaskedArray, blocks)) else np
+        library: ModuleType = np.ma if any(map(np.ma.isMaskedArray, blocks)) else np
         return library.concatenate(blocks)
     return _stack_pandas([block for block in blocks if len(block)] or blocks[:1])
 
 
-def _stack_pandas(blocks: list[Any]) -> Any:
+def _stack_pandas(blocks: list[Table]) -> Table:
     """Dask's own ``concat`` edits the warning filters, which is not safe among threads."""
     import pandas as pd  # Arrays do not need it.
 

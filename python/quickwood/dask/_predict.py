@@ -1,18 +1,22 @@
 """Lazy prediction, a partition at a time."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from dask import is_dask_collection
 from distributed import get_client
+from numpy.typing import DTypeLike
 
-from quickwood._estimators.base import Classifier, Estimator, Regressor
-from quickwood._state import Stateful
+from quickwood._base.estimator import Estimator, Stateful
+from quickwood._types import Array, DaskObject, NativeColumn, Table
+from quickwood._warn import type_name
 from quickwood.dask._parts import is_array, whole_rows
-from quickwood.dask._workers import altered, worker_threads
+from quickwood.dask._workers import worker_threads
 
 
-def predict(model: Any, X: Any, *, method: Literal["predict", "predict_proba"] = "predict") -> Any:
+def predict(
+    model: Stateful, X: Table, *, method: Literal["predict", "predict_proba"] = "predict"
+) -> Table:
     """Return a model's predictions for a Dask array or frame, without computing them yet.
 
     An array gives an array with the same blocks of rows. A frame gives a series with the same
@@ -21,10 +25,10 @@ def predict(model: Any, X: Any, *, method: Literal["predict", "predict_proba"] =
     are computed. Without a client, any of Dask's schedulers will do.
     """
     model = model._predictor() if isinstance(model, Stateful) else model
-    if not isinstance(model, Classifier | Regressor):
+    if not (isinstance(model, Estimator) and model._has_predict):
         raise TypeError(
             "quickwood.dask.predict takes one of quickwood's classifiers or regressors, not "
-            f"{type(model).__module__}.{type(model).__name__}."
+            f"{type_name(model)}."
         )
     if not is_dask_collection(X) or X.ndim != 2:
         raise TypeError(
@@ -33,8 +37,9 @@ def predict(model: Any, X: Any, *, method: Literal["predict", "predict_proba"] =
         )
     dtype, columns = _outputs(model, method)
     empty = np.empty((0,) if columns is None else (0, len(columns)), dtype)
-    # Dask runs a partition on each of its threads already.
-    shared = _share(altered(model, n_jobs=1))
+    serial = model._copy()
+    serial.n_jobs = 1  # Dask runs a partition on each of its threads already.
+    shared = _share(serial)
     if not is_array(X):
         meta = _label(empty, X._meta.index, columns)
         return X.map_partitions(_predict_frame, shared, method, empty, columns, meta=meta)
@@ -43,27 +48,20 @@ def predict(model: Any, X: Any, *, method: Literal["predict", "predict_proba"] =
     return X.map_blocks(_predict_block, shared, method, empty.shape, dtype, meta=empty, **shape)
 
 
-def _outputs(model: Estimator, method: str) -> tuple[np.dtype[Any], list[Any] | None]:
+def _outputs(model: Estimator, method: str) -> tuple[DTypeLike, list[object] | None]:
     """Return the type of the predictions, and the names of their columns if they have any."""
     classes = model._classes()
     if method == "predict":
-        dtype = np.result_type(*classes) if classes else np.dtype(np.float64)
-        if np.size(quantiles := getattr(model, "default_quantiles", 0.5)) > 1:
-            if model.n_outputs_ > 1:
-                raise ValueError(
-                    "Several default_quantiles of several outputs do not fit in a table."
-                )
-            return dtype, np.ravel(quantiles).tolist()
-        return dtype, list(range(model.n_outputs_)) if model.n_outputs_ > 1 else None
+        return np.result_type(*classes) if classes else np.float64, model._prediction_columns()
     if method != "predict_proba" or classes is None or len(classes) > 1:
         raise ValueError(
             'method must be "predict", or "predict_proba" for a classifier with one output, not '
             f"{method!r}."
         )
-    return np.dtype(np.float64), classes[0].tolist()
+    return np.float64, classes[0].tolist()
 
 
-def _share(model: Estimator) -> Any:
+def _share(model: Estimator) -> DaskObject:
     try:
         client = get_client()
     except ValueError:
@@ -73,15 +71,19 @@ def _share(model: Estimator) -> Any:
     return client.scatter([model], hash=False)[0]
 
 
-def _predict_block(X: Any, model: Estimator, method: str, no_rows: Any, dtype: Any) -> Any:
+def _predict_block(
+    X: Table, model: Estimator, method: str, no_rows: tuple[int, ...], dtype: DTypeLike
+) -> Table:
     return getattr(model, method)(X) if X.shape[0] else np.empty(no_rows, dtype)
 
 
-def _predict_frame(X: Any, model: Estimator, method: str, empty: Any, columns: Any) -> Any:
+def _predict_frame(
+    X: Table, model: Estimator, method: str, empty: Array, columns: list[object] | None
+) -> Table:
     return _label(_predict_block(X, model, method, empty.shape, empty.dtype), X.index, columns)
 
 
-def _label(values: Any, index: Any, columns: list[Any] | None) -> Any:
+def _label(values: Array, index: NativeColumn, columns: list[object] | None) -> Table:
     import pandas as pd  # Whoever has a Dask frame has it.
 
     dtype = object if values.dtype.kind in "OU" else None

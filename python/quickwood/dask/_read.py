@@ -10,8 +10,8 @@ from distributed import Client, Future, as_completed
 
 from quickwood.dask._order import check_in_step, plan_together
 from quickwood.dask._parts import (
-    Block,
-    Extent,
+    FitArguments,
+    TableSize,
     has_rows,
     known_extent,
     measure,
@@ -21,7 +21,7 @@ from quickwood.dask._parts import (
     total,
 )
 
-Span = tuple[Block, slice]
+Span = tuple[FitArguments, slice]
 """A partition, or its future, and some of its rows."""
 
 
@@ -33,7 +33,11 @@ class Partitions:
     """
 
     def __init__(
-        self, client: Client, data: Block, send: bool, check_size: Callable[[Extent], object]
+        self,
+        client: Client,
+        data: FitArguments,
+        send: bool,
+        check_size: Callable[[TableSize], object],
     ) -> None:
         """Compute the Dask collections in ``data``, and with ``send`` upload the other tables.
 
@@ -47,7 +51,7 @@ class Partitions:
         self.lazy = set(parts)
         if send:
             parts |= {n: row_blocks(t) for n, t in tables.items() if not is_dask_collection(t)}
-        bundles: dict[tuple[int, int], Block] = defaultdict(dict)
+        bundles: dict[tuple[int, int], FitArguments] = defaultdict(dict)
         for name, blocks in parts.items():
             for index, block in enumerate(blocks):
                 bundles[len(blocks), index][name] = block
@@ -63,12 +67,12 @@ class Partitions:
             for name, extents in self.extents.items()
         }
 
-    def _measure(self, check_size: Callable[[Extent], object]) -> dict[str, list[Extent]]:
+    def _measure(self, check_size: Callable[[TableSize], object]) -> dict[str, list[TableSize]]:
         measures = {
             name: self.client.map(_measure_one, futures, name=name, pure=False)
             for name, futures in self.futures.items()
         }
-        so_far = Extent(0, 0)
+        so_far = TableSize(0, 0)
         for future in as_completed(measures.get("X", []), loop=self.client.loop):
             check_size(so_far := total([so_far, future.result()]))
         return {name: self.client.gather(futures) for name, futures in measures.items()}
@@ -83,18 +87,18 @@ class Partitions:
         cuts = pairwise(np.unique(self.bounds["X"]).tolist())
         return [self._cut(start, stop, {}) for start, stop in cuts]
 
-    def whole(self, others: Block) -> Future:
+    def whole(self, others: FitArguments) -> Future:
         """Return one block of all the rows, joined by the arguments that the workers lack."""
         longest = max(int(bounds[-1]) for bounds in self.bounds.values())
         return self._cut(0, longest, others)
 
-    def gathered(self, others: Block) -> Block:
+    def gathered(self, others: FitArguments) -> FitArguments:
         """As ``whole``, but in this process, so that ``others`` stay here."""
         parts = {name: self.client.gather(futures) for name, futures in self.futures.items()}
         spans = {name: [(part, slice(None)) for part in parts[name]] for name in parts}
         return _join(spans, others, self.lazy, self.doubtful)
 
-    def _cut(self, start: int, stop: int, others: Block) -> Future:
+    def _cut(self, start: int, stop: int, others: FitArguments) -> Future:
         spans = {name: self._spans(name, start, stop) for name in self.futures}
         return self.client.submit(_join, spans, others, self.lazy, self.doubtful, pure=False)
 
@@ -108,11 +112,13 @@ class Partitions:
         ]
 
 
-def _measure_one(partition: Block, name: str) -> Extent:
+def _measure_one(partition: FitArguments, name: str) -> TableSize:
     return measure(partition[name])
 
 
-def _join(spans: dict[str, list[Span]], others: Block, lazy: set[str], doubtful: set[str]) -> Block:
+def _join(
+    spans: dict[str, list[Span]], others: FitArguments, lazy: set[str], doubtful: set[str]
+) -> FitArguments:
     block = others | {
         name: stack([take(partition[name], rows) for partition, rows in parts])
         for name, parts in spans.items()

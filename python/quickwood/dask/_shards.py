@@ -2,51 +2,44 @@
 
 import math
 from bisect import bisect_left
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from functools import partial
 from operator import getitem
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from distributed import Client, Future
 
-from quickwood._core import Forest
-from quickwood._estimators.base import Classifier
-from quickwood._estimators.ensemble import BaseForest
+from quickwood._base.forest import BaseForest
 from quickwood._exchange.merge import merge
+from quickwood._fit.data import TrainingTable, read_table
+from quickwood._fit.executor import Grow
+from quickwood._fit.plan import FitPlan
+from quickwood._fit.run import fit_forest
 from quickwood._input.arrays import unwrap
-from quickwood._input.targets import check_targets, factorize
+from quickwood._input.layout import TableLayout
+from quickwood._input.targets import factorize, with_classes
 from quickwood._parameters import draw_seeds
 from quickwood._types import Array
-from quickwood.dask._columns import ColumnSurvey, adopt_columns, survey_columns
-from quickwood.dask._memory import Room, check_room, guess_saved_tree, measure_rooms
-from quickwood.dask._parts import Block, Extent, has_rows, stack, take, total
+from quickwood.dask import _workers as workers
+from quickwood.dask._columns import ColumnSurvey, common_layout, survey_columns
+from quickwood.dask._memory import WorkerMemory, check_room, guess_saved_tree, measure_rooms
+from quickwood.dask._parts import FitArguments, TableSize, has_rows, stack, take, total
 from quickwood.dask._read import Partitions
-from quickwood.dask._workers import (
-    altered,
-    keeping_warnings,
-    own_threads,
-    repeat_warnings,
-    reporter,
-    run_each,
-    start_progress,
-    submit_to,
-    worker_threads,
-)
 
 # The rest holds the pieces that a shard is joined from, and those of shards that wait.
 _MEMORY_SHARE = 0.5
 
 
 def fit_on_shards(
-    client: Client, estimator: BaseForest, data: Block, count: int | None, topic: str | None
+    client: Client, estimator: BaseForest, data: FitArguments, count: int | None, topic: str | None
 ) -> BaseForest:
     """Return a copy of ``estimator`` that is fitted on ``count`` shards, or as many as suit."""
     _check_combinations(estimator)
-    blank = altered(estimator, verbose=0)
-    for name in blank._learned | blank._caches:
-        blank.__dict__.pop(name, None)
-    rooms = measure_rooms(client)
-    count_for = partial(_shard_count, estimator, count, rooms, len(worker_threads(client)))
+    blank = estimator._copy(without=estimator._learned | estimator._caches)
+    rooms, n_workers = measure_rooms(client), len(workers.worker_threads(client))
+    count_for = partial(_shard_count, estimator, count, rooms, n_workers)
     partitions = Partitions(client, data, True, count_for)
     extent, blocks = total(partitions.extents["X"]), partitions.blocks()
     # The workers may now drop each partition as soon as it is cut.
@@ -55,27 +48,30 @@ def fit_on_shards(
     if extent.rows < count:
         raise ValueError(f"Each of {count} shards needs a row, but X has {extent.rows} rows.")
     surveys = [client.submit(_survey, blank, block, pure=False) for block in blocks]
-    template = _template(blank, repeat_warnings(client.gather(surveys)))
+    columns, classes = zip(*workers.repeat_warnings(client.gather(surveys)), strict=True)
+    all_classes = [factorize(np.concatenate(found))[0] for found in zip(*classes, strict=True)]
+    whole = _WholeTable(common_layout(blank, list(columns)), all_classes)
 
     deal_seed, *seeds = draw_seeds(estimator.random_state, 1 + count).tolist()
-    classifies = isinstance(estimator, Classifier)
     dealt = [
-        client.submit(_deal, block, count, classifies, (deal_seed, index), pure=False)
+        client.submit(_deal, block, count, blank._has_classes, (deal_seed, index), pure=False)
         for index, block in enumerate(blocks)
     ]
     pieces = [client.map(getitem, dealt, [shard] * len(dealt)) for shard in range(count)]
     del blocks, dealt, surveys
     constants = {name: value for name, value in data.items() if not has_rows(value)}
+    n_trees = int(estimator.n_estimators)
 
     def submit(shard: int, worker: str) -> Future:
-        trees = len(range(shard, estimator.n_estimators, count))
-        model = altered(blank, n_estimators=trees, random_state=seeds[shard], _template=template)
-        return submit_to(client, worker, _fit_shard, model, pieces[shard], constants, topic, shard)
+        forest = blank._copy()
+        forest.n_estimators, forest.random_state = len(range(shard, n_trees, count)), seeds[shard]
+        arguments = forest, whole, pieces[shard], constants, _ShardExecutor(topic, shard)
+        return workers.submit_to(client, worker, _fit_shard, *arguments)
 
-    start_progress(client, topic, estimator.n_estimators)
-    outcomes = run_each(client, range(count), submit)
-    models: list[BaseForest] = repeat_warnings(outcomes[shard] for shard in range(count))
-    return merge(models)
+    workers.start_progress(client, topic, n_trees)
+    outcomes = workers.run_each(client, range(count), submit)
+    forests: list[BaseForest] = workers.repeat_warnings(outcomes[shard] for shard in range(count))
+    return merge(forests)
 
 
 def _check_combinations(estimator: BaseForest) -> None:
@@ -93,13 +89,17 @@ def _check_combinations(estimator: BaseForest) -> None:
 
 
 def _shard_count(
-    forest: BaseForest, count: int | None, rooms: list[Room], n_workers: int, extent: Extent
+    forest: BaseForest,
+    count: int | None,
+    rooms: list[WorkerMemory],
+    n_workers: int,
+    extent: TableSize,
 ) -> int:
     """Return ``count`` if the workers have room for its shards, or choose a count if it is None."""
-    n_trees = forest.n_estimators
+    n_trees = int(forest.n_estimators)
 
-    def load(count: int) -> tuple[Extent, float]:
-        shard = Extent(extent.rows // count, extent.nbytes // count)
+    def load(count: int) -> tuple[TableSize, float]:
+        shard = TableSize(extent.rows // count, extent.nbytes // count)
         return shard, math.ceil(n_trees / count) * guess_saved_tree(forest, shard.rows)
 
     def suits(count: int) -> bool:
@@ -118,34 +118,24 @@ def _shard_count(
     return count
 
 
-class _Survey(NamedTuple):
-    """What one block shows of the columns and the classes."""
+class _WholeTable(NamedTuple):
+    """What all shards must agree on, though each sees only some of the rows."""
 
-    columns: ColumnSurvey
-    classes: list[Array] | None
-
-
-@keeping_warnings
-def _survey(blank: BaseForest, block: Block) -> _Survey:
-    probe, classes = altered(blank), None
-    columns, n_rows = survey_columns(probe, block["X"]), block["X"].shape[0]
-    if isinstance(probe, Classifier):
-        probe._encode_targets(check_targets(block.get("y"), n_rows, type(probe).__name__))
-        classes = probe._classes()
-    return _Survey(columns, classes)
+    layout: TableLayout
+    classes: list[Array]
 
 
-def _template(blank: BaseForest, surveys: list[_Survey]) -> BaseForest:
-    """Return an estimator without trees that has the columns and classes of all the blocks."""
-    template = altered(blank)
-    adopt_columns(template, [survey.columns for survey in surveys])
-    if isinstance(template, Classifier):
-        outputs = zip(*(survey.classes or [] for survey in surveys), strict=True)
-        template._set_classes([factorize(np.concatenate(found))[0] for found in outputs])
-    return template
+@workers.keeping_warnings
+def _survey(forest: BaseForest, block: FitArguments) -> tuple[ColumnSurvey, list[Array]]:
+    """Return what one block shows of the columns and the classes."""
+    columns, n_rows = survey_columns(forest, block["X"]), block["X"].shape[0]
+    classes = forest._read_targets(block.get("y"), n_rows).classes if forest._has_classes else None
+    return columns, classes or []
 
 
-def _deal(block: Block, count: int, classifies: bool, seed: tuple[int, int]) -> list[Block]:
+def _deal(
+    block: FitArguments, count: int, classifies: bool, seed: tuple[int, int]
+) -> list[FitArguments]:
     """Deal a block's rows to ``count`` shards, at random but evenly within each class."""
     random = np.random.default_rng(seed)
     order = random.permutation(block["X"].shape[0])
@@ -156,18 +146,33 @@ def _deal(block: Block, count: int, classifies: bool, seed: tuple[int, int]) -> 
     return [{name: take(part, rows) for name, part in block.items()} for rows in hands]
 
 
-@keeping_warnings
+@dataclass
+class _ShardExecutor:
+    """Grows one shard's trees on the worker that holds it, and reports to the client's bar."""
+
+    topic: str | None
+    shard: int
+
+    def start(self, plan: FitPlan, table: TrainingTable) -> AbstractContextManager[Grow]:
+        n_jobs, progress = workers.own_threads(), workers.reporter(self.topic, self.shard)
+        return nullcontext(lambda trees: plan.grow(table.dataset(n_jobs), trees, n_jobs, progress))
+
+
+@workers.keeping_warnings
 def _fit_shard(
-    model: BaseForest, pieces: list[Block], constants: Block, topic: str | None, shard: int
+    forest: BaseForest,
+    whole: _WholeTable,
+    pieces: list[FitArguments],
+    constants: FitArguments,
+    executor: _ShardExecutor,
 ) -> BaseForest:
-    model = altered(model, n_jobs=own_threads(), _grow_elsewhere=partial(_grow, topic, shard))
-    model.fit(**constants, **{name: stack([piece[name] for piece in pieces]) for name in pieces[0]})
-    return altered(model, _bags=None, _template=None, _grow_elsewhere=None)
-
-
-def _grow(topic: str | None, shard: int, model: BaseForest, *data: Any, **options: Any) -> Forest:
-    options["progress"] = reporter(topic, shard)
-    if (classes := model._classes()) is not None:
-        # The core would count only as far as the last class that this shard has.
-        options["n_classes"] = [len(labels) for labels in classes]
-    return model._grow_trees(*data, **options)
+    forest = forest._copy()
+    forest.n_jobs = workers.own_threads()
+    data = constants | {name: stack([piece[name] for piece in pieces]) for name in pieces[0]}
+    data["X"] = read_table(forest, data["X"], whole.layout)
+    if whole.classes:
+        targets = forest._read_targets(data["y"], data["X"].values.shape[0])
+        data["y"] = with_classes(targets, whole.classes)
+    fit_forest(forest, **data, executor=executor)
+    forest._bags = None  # A merged forest has none, so they need not travel.
+    return forest

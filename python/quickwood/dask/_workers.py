@@ -10,17 +10,18 @@ from contextlib import contextmanager
 from functools import wraps
 from queue import Empty, SimpleQueue
 from threading import Event
-from typing import Any, TypeVar
+from typing import TypeVar
 from uuid import uuid4
 
 from dask.utils import key_split
 from distributed import Client, Future, get_worker
 
 from quickwood._progress import progress_in_steps
+from quickwood._types import DaskObject
 from quickwood._warn import holding_warnings, warn
 
 Job = TypeVar("Job")
-Model = TypeVar("Model")
+Result = TypeVar("Result")
 
 _LOSSES_ALLOWED = 3
 _SECONDS_BETWEEN_LOOKS_FOR_WORKERS = 0.5
@@ -39,14 +40,16 @@ def own_threads() -> int:
     return int(get_worker().state.nthreads)
 
 
-def submit_to(client: Client, worker: str, function: Callable[..., Any], *arguments: Any) -> Future:
+def submit_to(
+    client: Client, worker: str, function: Callable[..., object], *arguments: object
+) -> Future:
     """Run a function on ``worker``, or elsewhere if that is lost."""
     return client.submit(function, *arguments, workers=worker, allow_other_workers=True, pure=False)
 
 
 def run_each(
     client: Client, jobs: Iterable[Job], submit: Callable[[Job, str], Future]
-) -> dict[Job, Any]:
+) -> dict[Job, DaskObject]:
     """Return the result of each job, which ``submit`` is to start on the next idle worker.
 
     Dask repeats a task whose worker is lost. It cancels one whose input it cannot make again, and
@@ -56,7 +59,7 @@ def run_each(
     losses = dict.fromkeys(waiting, 0)
     running: dict[Future, tuple[Job, str]] = {}
     finished: SimpleQueue[Future] = SimpleQueue()
-    results: dict[Job, Any] = {}
+    results: dict[Job, DaskObject] = {}
     demand: list[Future] = []
 
     def start_more() -> None:
@@ -166,27 +169,22 @@ def reporter(topic: str | None, task: int) -> Callable[[int], None]:
     return report
 
 
-def keeping_warnings(function: Callable[..., Any]) -> Callable[..., tuple[Any, list[Warning]]]:
+def keeping_warnings(
+    function: Callable[..., Result],
+) -> Callable[..., tuple[Result, list[Warning]]]:
     """Make a task return its result with its warnings, which a worker would only log."""
 
     @wraps(function)
-    def task(*arguments: Any) -> tuple[Any, list[Warning]]:
+    def task(*arguments: object) -> tuple[Result, list[Warning]]:
         with holding_warnings() as held:
             return function(*arguments), held
 
     return task
 
 
-def repeat_warnings(outcomes: Iterable[tuple[Any, list[Warning]]]) -> list[Any]:
+def repeat_warnings(outcomes: Iterable[tuple[Result, list[Warning]]]) -> list[Result]:
     """Return the results in what ``keeping_warnings`` made, and issue each warning once."""
     results, caught = zip(*outcomes, strict=True)
     for warning in {str(warning): warning for some in caught for warning in some}.values():
         warn(str(warning), type(warning))
     return list(results)
-
-
-def altered(model: Model, **attributes: Any) -> Model:
-    """Return a copy with other attributes. Unlike ``copy.copy``, it shares the trees."""
-    twin = object.__new__(type(model))
-    twin.__dict__ = vars(model) | attributes
-    return twin

@@ -1,25 +1,29 @@
-"""Scores out-of-bag (OOB) predictions. A row that every tree drew has none, and is left out."""
+"""A forest's training rows, their out-of-bag (OOB) score, and whether that score is fair.
+
+A row that every tree drew has no OOB prediction, and is left out. The score is *unfair* if those
+rows are too many, or of one sort, for the others to stand for the whole table.
+"""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from quickwood._core import Bootstrap, Forest
+from quickwood._core import Dataset, Forest
 from quickwood._input.targets import Targets, split_outputs
-from quickwood._oob.bags import Bags
+from quickwood._oob.bags import Bags, seeds_of
 from quickwood._oob.scoring import Scorer, lacks_prediction
-from quickwood._types import Array, Floats, OobScore, Seeds, Table
+from quickwood._types import Array, Floats, OobScore
 from quickwood._warn import warn
 
 _WEIGHT_TO_ROWS = 0.75
 """Scored rows are too light if their share of the weight is under this times that of the rows."""
 _MANY_ROWS = 10
-"""That holds once so many rows are left out: enough to be a kind of row, and not an outlier."""
+"""That test applies only if this many rows are left out. Fewer may be outliers."""
 _LEAST_VARIANCE = 0.8
-"""The scored rows' targets must have this share of the variance of all targets..."""
+"""The scored rows' targets must have this share of the variance of all targets."""
 _STANDARD_ERRORS = 3
-"""...unless the others stand out by less than this, as a few outliers or rows lost by chance do."""
+"""That test applies only if the unscored rows stand out by this many standard errors."""
 _MANY_COPIES = 7
 """A row that is present so often is out of bag for one tree in a thousand."""
 _MOST_COPIED = 0.2
@@ -30,17 +34,22 @@ class TrainingRows(NamedTuple):
     """A forest's trees with the rows that they were grown from, as the core takes them."""
 
     trees: Forest
-    X: Table
+    X: Dataset
     targets: Targets
     sample_weight: Floats | None
     """How much each row counts in a score. Class weights are no part of it."""
     bags: Bags
-    bootstrap: Bootstrap
-    seeds: Seeds
+    n_jobs: int | None
 
     def first(self, n_trees: int) -> "TrainingRows":
-        """Return the same rows with only so many trees."""
-        return self._replace(trees=self.trees.select(range(n_trees)), seeds=self.seeds[:n_trees])
+        """Return the same rows with only the first ``n_trees`` trees."""
+        return self._replace(trees=self.trees.select(range(n_trees)))
+
+    def absences(self) -> Array:
+        """Return how many trees left each row out."""
+        bootstrap = self.trees.bootstrap
+        assert bootstrap is not None
+        return bootstrap.absences(seeds_of(self.trees), self.n_jobs)
 
 
 def check_oob_targets(targets: Targets) -> None:
@@ -53,7 +62,9 @@ def check_oob_targets(targets: Targets) -> None:
         )
 
 
-def oob_attributes(predictions: Floats, rows: TrainingRows, oob_score: OobScore) -> dict[str, Any]:
+def oob_attributes(
+    predictions: Floats, rows: TrainingRows, oob_score: OobScore
+) -> dict[str, object]:
     """Return ``oob_score_`` and the predictions by their attribute names."""
     targets, missing = rows.targets, lacks_prediction(predictions)
     name, shown = "oob_prediction_", predictions
@@ -90,7 +101,9 @@ def counted_rows(targets: Targets, sample_weight: Floats | None) -> Array:
     return np.ones(len(targets.values), bool) if sample_weight is None else sample_weight > 0
 
 
-def lost_classes(missing: Array, counted: Array, targets: Targets, keep: float = 0.5) -> list[Any]:
+def lost_classes(
+    missing: Array, counted: Array, targets: Targets, keep: float = 0.5
+) -> list[object]:
     """Return the classes in which less than the share ``keep`` of the rows have a prediction."""
     lost = []
     for labels, codes in zip(targets.classes or [], targets.values.T, strict=False):
@@ -132,7 +145,7 @@ def unfairness(rows: TrainingRows, missing: Array, keep: float = 0.5) -> str | N
     if not bags.favours_some_rows():
         return None
     share = float(np.average(~missing, weights=rows.sample_weight))
-    least = bags.usual_share(len(rows.seeds)) / 2
+    least = bags.usual_share(rows.trees.n_trees) / 2
     if (missing & counted).sum() >= _MANY_ROWS:
         least = max(least, _WEIGHT_TO_ROWS * (1 - missing[counted].mean()))
     if share < least or _copied_share(rows, missing) > _MOST_COPIED:
@@ -166,16 +179,16 @@ def _kept_variance(rows: TrainingRows, missing: Array) -> float:
     return least
 
 
-def lopsidedness(rows: TrainingRows, n_jobs: int | None) -> str | None:
+def lopsidedness(rows: TrainingRows) -> str | None:
     """Say how weights or copies keep too much of the table from ever being out of bag, if so."""
     if not rows.bags.favours_some_rows():
         return None
-    return unfairness(rows, rows.bootstrap.absences(rows.seeds, n_jobs) == 0)
+    return unfairness(rows, rows.absences() == 0)
 
 
-def check_absences(rows: TrainingRows, absences: Array) -> None:
+def check_absences(rows: TrainingRows) -> None:
     """Refuse bags whose out-of-bag rows cannot stand for all rows."""
-    missing = absences == 0
+    missing = rows.absences() == 0
     share = 1 - missing[counted_rows(rows.targets, rows.sample_weight)].mean()
     if flaw := unfairness(rows, missing, keep=share / 2):
         raise ValueError(f"Out-of-bag figures would mislead. {flaw}")

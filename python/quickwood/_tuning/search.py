@@ -1,9 +1,10 @@
 """Grid search on out-of-bag (OOB) rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from time import perf_counter
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,27 +16,39 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from quickwood._core import RankCache
-from quickwood._estimators.forests import SupervisedForest
-from quickwood._input.features import learn_features
-from quickwood._input.watch import watch
-from quickwood._oob.attributes import TrainingRows, unfairness
+from quickwood._base.estimator import Stateful
+from quickwood._base.forest import BaseForest
+from quickwood._fit.data import TrainingTable, read_table
+from quickwood._fit.executor import LocalExecutor
+from quickwood._fit.plan import plan_forest
+from quickwood._fit.run import fit_forest, grow_forest, read_forest_data
+from quickwood._oob.rows import TrainingRows, unfairness
 from quickwood._oob.scoring import FINDINGS, Scorer, findings_by_name, lacks_prediction
-from quickwood._oob.tally import BUFFER_BYTES, Limits, Tally, channel_count
+from quickwood._oob.sums import BUFFER_BYTES, OOBSums, channel_count
 from quickwood._optional import axes, data_frame
-from quickwood._parameters import check_parameters, draw_seeds
+from quickwood._parameters import GrowthLimits, check_parameters, draw_seeds, growth_limits
 from quickwood._progress import progress_bar
-from quickwood._state import Stateful, require
-from quickwood._types import Array, Floats, Scoring, Table
-from quickwood._validation.grid import Setting, default_grid, limits_of, share_fits
-from quickwood._validation.search_plot import plot_search
-from quickwood._warn import warn
+from quickwood._state import require
+from quickwood._tuning.grid import default_grid, share_fits, value_key
+from quickwood._tuning.search_plot import plot_search
+from quickwood._types import (
+    Array,
+    Axes,
+    DataFrame,
+    Floats,
+    Parameters,
+    Scoring,
+    SklearnObject,
+    State,
+    Table,
+)
+from quickwood._warn import type_name, warn
 
-Grid = Mapping[str, Sequence[Any]]
+Grid = Mapping[str, Sequence[object]]
 
 
-def _offered(method: str) -> Any:
-    return available_if(lambda search: hasattr(search.estimator, method))
+def _forest_has(method: str) -> Callable[["GridSearchOOB"], bool]:
+    return lambda search: hasattr(search.estimator, method)
 
 
 class GridSearchOOB(MetaEstimatorMixin, Stateful):
@@ -86,12 +99,13 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
     _learned = frozenset({"best_estimator_", "_metric"})
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
 
-    _metric: dict[str, Any] | None = None
+    best_estimator_: BaseForest
+    _metric: State | None = None
     """``Scorer.findings`` of the fit. None in a state of format 1."""
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseForest,
         param_grid: Grid | Sequence[Grid] | None = None,
         scoring: Scoring = None,
         *,
@@ -112,23 +126,22 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         """Score every setting, and fit the best. The forest's ``fit`` gets the arguments."""
         base = self._base()
         Scorer(self.scoring, None)  # A wrong name is refused before any forest is grown.
-        table = learn_features(clone(base), X)
-        (n_rows, n_features), verify = table.shape, watch(table, base.n_jobs)
+        tables = _SharedTable(base, X)
+        n_rows, n_features = tables.table.values.shape
         grid = self.param_grid
         if grid is None:
             grid = default_grid(base, n_features, weighted=sample_weight is not None)
         if not (settings := list(ParameterGrid(grid))):
             raise ValueError("param_grid holds no setting to try.")
-        _check_settings(base, settings)
-        fits = share_fits(base, settings)
+        candidates = _candidates(base, settings)
+        fits = share_fits(candidates)
         scores, fit_times, score_times = np.empty((3, len(settings)))
-        ranks, full = RankCache(), base.get_params(deep=False)
         scorer, flaws = None, set[str]()
         with progress_bar(self.verbose, len(fits) + 1, "fit") as progress:
             for done, positions in enumerate(fits, 1):
                 start = perf_counter()
-                shared = _SharedFit(base, [full | settings[at] for at in positions], n_rows)
-                rows = shared.grow((X, y, sample_weight, groups), ranks)
+                shared = _SharedFit([candidates[at] for at in positions], n_rows)
+                rows = shared.grow(tables.read_for(shared.forest), y, sample_weight, groups)
                 grown = perf_counter()
                 scorer = scorer or self._new_scorer(shared.forest)
                 scores[positions] = shared.score(rows, scorer)
@@ -141,8 +154,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
             _check_scores(scores, n_rows, flaws)
             best, start = int(np.nanargmax(scores)), perf_counter()
             forest = clone(base).set_params(**deepcopy(settings[best]))
-            forest._fit(X, y, sample_weight, groups, ranks=ranks)
-            verify()
+            fit_forest(forest, tables.read_for(candidates[best]), y, sample_weight, groups)
             if progress:
                 progress(len(fits) + 1)
         # In one step, so that Ctrl-C cannot leave the results of two searches mixed.
@@ -160,23 +172,23 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         )
         return self
 
-    def _base(self) -> Any:
-        if not isinstance(self.estimator, SupervisedForest):
-            kind = type(self.estimator)
+    def _base(self) -> BaseForest:
+        """Return a copy of ``estimator`` whose seed is fixed."""
+        if not _is_searchable(self.estimator):
             raise TypeError(
                 "GridSearchOOB needs one of quickwood's forest classifiers or regressors, not "
-                f"{kind.__module__}.{kind.__name__}. In a Pipeline, make the search the last step."
+                f"{type_name(self.estimator)}. In a Pipeline, make the search the last step."
             )
-        base = clone(self.estimator)
+        base: BaseForest = clone(self.estimator)
         check_parameters(base, base._rules)
         if not isinstance(base.random_state, int | np.integer):
             base.random_state = int(draw_seeds(base.random_state, 1)[0])
         return base
 
-    def _new_scorer(self, forest: Any) -> Scorer:
+    def _new_scorer(self, forest: BaseForest) -> Scorer:
         return Scorer(self.scoring, forest._classes(), self.estimator.oob_score, negate_losses=True)
 
-    def _scorer(self, forest: Any) -> Scorer:
+    def _scorer(self, forest: BaseForest) -> Scorer:
         """Return the scorer of the fit."""
         if self._metric is None:
             scorer = Scorer(self.scoring, forest._classes())
@@ -186,33 +198,33 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
             scorer.recall(self._metric)
         return scorer
 
-    def _predictor(self) -> Any:
+    def _predictor(self) -> BaseForest:
         check_is_fitted(self, "best_estimator_")
         return self.best_estimator_
 
     def _check_state(self) -> None:
         super()._check_state()
         for forest in self.estimator, vars(self).get("best_estimator_", self.estimator):
-            require(isinstance(forest, SupervisedForest), "forest")
+            require(_is_searchable(forest), "forest")
         found = self._metric or {}
         require(type(found) is dict and found.keys() <= set(FINDINGS), "description of its metric")
 
-    def predict(self, X: Table, **keywords: Any) -> Any:
+    def predict(self, X: Table, **keywords: object) -> SklearnObject:
         """Return the predictions of ``best_estimator_``."""
         return self._predictor().predict(X, **keywords)
 
-    @_offered("predict_proba")  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Table) -> Any:
+    @available_if(_forest_has("predict_proba"))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Table) -> SklearnObject:
         """Return the probabilities of ``best_estimator_``."""
         return self._predictor().predict_proba(X)
 
-    @_offered("predict_log_proba")  # type: ignore[untyped-decorator]
-    def predict_log_proba(self, X: Table) -> Any:
+    @available_if(_forest_has("predict_log_proba"))  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Table) -> SklearnObject:
         """Return the logarithms of those probabilities."""
         return self._predictor().predict_log_proba(X)
 
-    @_offered("predict_interval")  # type: ignore[untyped-decorator]
-    def predict_interval(self, X: Table, coverage: float = 0.9) -> Any:
+    @available_if(_forest_has("predict_interval"))  # type: ignore[untyped-decorator]
+    def predict_interval(self, X: Table, coverage: float = 0.9) -> SklearnObject:
         """Return the prediction intervals of ``best_estimator_``."""
         return self._predictor().predict_interval(X, coverage)
 
@@ -223,27 +235,27 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         return float(self.scorer_(forest, X, y, **keywords))
 
     @property
-    def scorer_(self) -> Any:
+    def scorer_(self) -> SklearnObject:
         """``scoring`` as a scikit-learn scorer. It is made on demand, so that none is saved."""
         forest = self._predictor()
         return self._scorer(forest).scorer or check_scoring(forest)
 
     @property
-    def classes_(self) -> Any:
+    def classes_(self) -> SklearnObject:
         """The classes of ``best_estimator_``."""
         return self._predictor().classes_
 
     @property
     def n_features_in_(self) -> int:
         """The number of columns of X."""
-        return int(self._predictor().n_features_in_)
+        return self._predictor().n_features_in_
 
     @property
-    def feature_names_in_(self) -> Any:
+    def feature_names_in_(self) -> SklearnObject:
         """The names of those columns, if all were strings."""
         return self._predictor().feature_names_in_
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> DataFrame:
         """Return a pandas frame of each setting and its score, best first."""
         self._predictor()
         results = self.cv_results_
@@ -255,7 +267,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         columns |= {"score": results["mean_test_score"], "rank": results["rank_test_score"]}
         return data_frame(columns).infer_objects().sort_values("rank", kind="stable")
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Axes = None) -> Axes:
         """Draw the score against the two parameters with the most values, and return the axes."""
         defaults = self.estimator.get_params(deep=False)
         name = self._scorer(self._predictor()).name
@@ -268,37 +280,68 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         return deepcopy(get_tags(self.estimator))
 
 
+class _SharedTable:
+    """X, converted and ranked once for each run of fits with the same ``categorical_features``."""
+
+    def __init__(self, forest: BaseForest, X: Table) -> None:
+        self._X, self._key = X, value_key(forest.categorical_features)
+        self.table = read_table(forest, X)
+
+    def read_for(self, forest: BaseForest) -> TrainingTable:
+        if (key := value_key(forest.categorical_features)) != self._key:
+            # Each fit checks that X has not changed since the first on its table. None follows.
+            self.table.dataset(forest.n_jobs).verify(forest.n_jobs)
+            self._key, self.table = key, read_table(forest, self._X)
+        return self.table
+
+
 class _SharedFit:
-    """Settings that are all parts of one forest: its first trees, cut short."""
+    """Candidates that are all parts of one forest: its first trees, cut short."""
 
-    def __init__(self, base: Any, settings: list[Setting], n_rows: int) -> None:
-        self.settings = settings
+    def __init__(self, candidates: list[BaseForest], n_rows: int) -> None:
+        self.candidates = candidates
         self.flaws = set[str]()
-        """The reasons for which settings have no score."""
-        self.limits = [limits_of(setting, n_rows) for setting in settings]
-        self.sizes = [setting["n_estimators"] for setting in settings]
+        """The reasons for which candidates have no score."""
+        self.limits = [growth_limits(candidate.__dict__, n_rows) for candidate in candidates]
+        self.sizes = [candidate.n_estimators for candidate in candidates]
         depths, splits = zip(*self.limits, strict=True)
-        self.forest = clone(base).set_params(**settings[0])
-        self.forest.set_params(
-            n_estimators=max(self.sizes),
-            max_depth=None if None in depths else max(depths),
-            min_samples_split=min(splits),
-            oob_score=False,
-            verbose=0,
+        self.forest: BaseForest = (
+            candidates[0]
+            ._copy()
+            .set_params(
+                n_estimators=max(self.sizes),
+                max_depth=None if None in depths else max(depths),
+                min_samples_split=min(splits),
+                oob_score=False,
+            )
         )
 
-    def grow(self, table: tuple[Any, ...], ranks: RankCache) -> TrainingRows:
-        cut = len(set(self.limits)) > 1
-        rows: TrainingRows = self.forest._fit(
-            *table, for_caller=True, ranks=ranks, summarise_splits=cut
-        )
+    def grow(
+        self,
+        table: TrainingTable,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+    ) -> TrainingRows:
+        """Take the steps of ``fit_forest`` up to its out-of-bag work, which ``score`` replaces."""
+        with self.forest._refit() as draft:
+            data = read_forest_data(draft, table, y, sample_weight, groups)
+            plan = plan_forest(draft, data)
+            plan = replace(
+                plan,
+                bags=plan.bags.with_copies(data.X, data.targets.values, data.n_jobs),
+                # Where a tree is cut short, a split must know what it would predict as a leaf.
+                growth=plan.growth | {"summarise_splits": len(set(self.limits)) > 1},
+            )
+            rows = grow_forest(draft, data, plan, LocalExecutor(data.n_jobs))
+        assert rows is not None  # Every candidate has a bootstrap.
         return rows
 
     def score(self, rows: TrainingRows, scorer: Scorer) -> list[float]:
         sizes = [rows.trees.n_trees if size == "auto" else int(size) for size in self.sizes]
         if not self.forest._predicts_mean():
-            parts = zip(self.settings, map(rows.first, sizes), strict=True)
-            return [self._score_alone(setting, part, scorer) for setting, part in parts]
+            parts = zip(self.candidates, map(rows.first, sizes), strict=True)
+            return [self._score_alone(candidate, part, scorer) for candidate, part in parts]
         wanted = list(zip(self.limits, sizes, strict=True))
         scores = dict(self._score_parts(rows, set(wanted), scorer))
         return [scores[part] for part in wanted]
@@ -308,44 +351,49 @@ class _SharedFit:
             self.flaws.add(flaw)
         return flaw is None
 
-    def _score_alone(self, setting: Setting, rows: TrainingRows, scorer: Scorer) -> float:
-        forest = clone(self.forest).set_params(default_quantiles=setting["default_quantiles"])
+    def _score_alone(self, forest: BaseForest, rows: TrainingRows, scorer: Scorer) -> float:
+        forest._check_scorer(scorer)
         predictions = forest._predict_oob(rows)
         if not self._is_fair(rows, lacks_prediction(predictions)):
             return np.nan
         return scorer(rows.targets.values, predictions, rows.sample_weight)
 
     def _score_parts(
-        self, rows: TrainingRows, wanted: set[tuple[Limits, int]], scorer: Scorer
-    ) -> Iterator[tuple[tuple[Limits, int], float]]:
+        self, rows: TrainingRows, wanted: set[tuple[GrowthLimits, int]], scorer: Scorer
+    ) -> Iterator[tuple[tuple[GrowthLimits, int], float]]:
         targets, weights = rows.targets, rows.sample_weight
         limits, sizes = list(dict.fromkeys(self.limits)), sorted({size for _, size in wanted})
         at_once = max(1, BUFFER_BYTES // (8 * len(targets.values) * channel_count(targets)))
         for first in range(0, len(limits), at_once):
             some = limits[first : first + at_once]
-            cuts = some if len(limits) > 1 else None
-            tally = Tally(rows.X, targets, rows.bootstrap, self.forest.n_jobs, cuts)
-            for size in tally.add(rows.trees, rows.seeds, sizes):
-                fair = self._is_fair(rows._replace(seeds=rows.seeds[:size]), tally.counts == 0)
+            sums = OOBSums(rows, some if len(limits) > 1 else None)
+            for size in sums.add(rows.trees, sizes):
+                fair = self._is_fair(rows.first(size), sums.counts == 0)
                 for index, limit in enumerate(some):
                     if (limit, size) in wanted:
-                        predictions = tally.predictions(index)
+                        predictions = sums.predictions(index)
                         score = scorer(targets.values, predictions, weights) if fair else np.nan
                         yield (limit, size), score
 
 
-def _check_settings(base: Any, settings: list[Setting]) -> None:
-    """Refuse a bad setting before any forest is grown."""
-    probe, defaults = clone(base), base.get_params(deep=False)
-    probe.set_params(**{name: None for setting in settings for name in setting})
-    for setting in settings:
-        vars(probe).update(defaults | setting)
-        check_parameters(probe, probe._rules)
-        if not probe.bootstrap:
+def _is_searchable(forest: object) -> bool:
+    return isinstance(forest, BaseForest) and forest._scores_oob
+
+
+def _candidates(base: BaseForest, settings: list[Parameters]) -> list[BaseForest]:
+    """Return an unfitted forest for each setting, or refuse a bad one before any is grown."""
+    # `set_params` refuses unknown names, but is too slow to call for each setting.
+    base._copy().set_params(**{name: None for setting in settings for name in setting})
+    candidates = [base._copy() for _ in settings]
+    for forest, setting in zip(candidates, settings, strict=True):
+        forest.__dict__.update(setting)
+        check_parameters(forest, forest._rules)
+        if not forest.bootstrap:
             raise ValueError(
                 "GridSearchOOB needs out-of-bag rows, and with bootstrap=False there are none. "
                 "Give the estimator bootstrap=True."
             )
+    return candidates
 
 
 def _check_scores(scores: Floats, n_rows: int, flaws: set[str]) -> None:
@@ -357,9 +405,9 @@ def _check_scores(scores: Floats, n_rows: int, flaws: set[str]) -> None:
 
 
 def _results(
-    settings: list[Setting], scores: Floats, fit_times: Floats, score_times: Floats
-) -> dict[str, Any]:
-    results: dict[str, Any] = {}
+    settings: list[Parameters], scores: Floats, fit_times: Floats, score_times: Floats
+) -> dict[str, object]:
+    results: dict[str, object] = {}
     for stage, times in (("fit", fit_times), ("score", score_times)):
         results |= {f"mean_{stage}_time": times, f"std_{stage}_time": np.zeros(len(times))}
     for name in sorted({name for setting in settings for name in setting}):
@@ -374,7 +422,7 @@ def _results(
     }
 
 
-def _column(settings: list[Setting], name: str) -> Array:
+def _column(settings: list[Parameters], name: str) -> Array:
     """Return one parameter's values, masked in the settings that lack it."""
     values = {at: setting[name] for at, setting in enumerate(settings) if name in setting}
     kinds = set(map(type, values.values()))

@@ -2,31 +2,32 @@
 
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from quickwood._core import Bootstrap, Forest
+from quickwood._base.estimator import Recipe
+from quickwood._core import Forest
 from quickwood._estimators.docs import documented
-from quickwood._estimators.forests import ForestRegressor
-from quickwood._estimators.trees import DecisionTreeRegressor, ExtraTreeRegressor
+from quickwood._input.features import CoreTable
 from quickwood._input.schema import category_columns
-from quickwood._input.targets import Targets
-from quickwood._oob.attributes import TrainingRows, lopsidedness
-from quickwood._oob.format1_intervals import Format1Calibration
-from quickwood._oob.intervals import Calibration
-from quickwood._oob.new_levels import NewLevelWatch, expected_new_shares
-from quickwood._oob.ranges import RangeWatch, learn_ranges
-from quickwood._parameters import Rule, options
+from quickwood._intervals.calibration import Calibration
+from quickwood._intervals.format1 import Format1Calibration
+from quickwood._intervals.new_levels import NewLevelWatch, expected_new_shares
+from quickwood._intervals.ranges import RangeWatch, learn_ranges
+from quickwood._kinds.regression import DecisionTreeRegressor, ExtraTreeRegressor, ForestRegressor
+from quickwood._oob.rows import TrainingRows, lopsidedness
+from quickwood._oob.scoring import Scorer
+from quickwood._parameters import Constraint, options
 from quickwood._state import is_array, require
-from quickwood._types import Floats, MaxFeatures, OobScore, Seed, Seeds, Table, TreeCount
+from quickwood._types import Floats, MaxFeatures, OobScore, Seed, State, Table, TreeCount
 
 Quantiles: TypeAlias = ArrayLike | Literal["mean"]
 
 
-def _are_levels(quantiles: Any) -> bool:
+def _are_levels(quantiles: object) -> bool:
     levels = np.atleast_1d(np.asarray(quantiles, object))
     return levels.size > 0 and all(
         isinstance(level, Real) and not isinstance(level, bool) and 0 <= float(level) <= 1
@@ -34,7 +35,7 @@ def _are_levels(quantiles: Any) -> bool:
     )
 
 
-_QUANTILES = options("mean") | Rule(_are_levels, "one or more numbers from 0 to 1")
+_QUANTILES = options("mean") | Constraint(_are_levels, "one or more numbers from 0 to 1")
 
 
 def _is_mean(quantiles: Quantiles) -> bool:
@@ -49,19 +50,16 @@ def _without_lone_axes(values: Floats) -> Floats:
 class QuantileForest(RegressorMixin, ForestRegressor):
     """A regressor whose leaves keep their training targets."""
 
-    _rules: ClassVar[Mapping[str, Rule]] = {
+    _rules: ClassVar[Mapping[str, Constraint]] = {
         **ForestRegressor._rules,
         "default_quantiles": _QUANTILES,
     }
-    _learned: ClassVar[frozenset[str]] = ForestRegressor._learned | {
-        "_calibration",
-        "_ranges",
-        "_new_level_shares",
-        "_oob_of_mean",
-    }
+    _learned = frozenset({"_calibration", "_ranges", "_new_level_shares", "_oob_of_mean"})
+    _exports_to_onnx = False
+    _prediction_parameters = ("default_quantiles",)
 
     default_quantiles: Quantiles
-    _calibration: dict[str, Any] | None = None
+    _calibration: State | None = None
     """The fields of a ``Calibration`` or a ``Format1Calibration``."""
     _ranges: Floats | None = None
     """The result of ``learn_ranges``."""
@@ -70,8 +68,37 @@ class QuantileForest(RegressorMixin, ForestRegressor):
     _oob_of_mean = False
     """Set in a forest from format 1, whose out-of-bag figures described the mean."""
 
-    def _check_combinations(self, groups: object) -> None:
-        super()._check_combinations(groups)
+    def __init__(
+        self,
+        n_estimators: TreeCount = 100,
+        *,
+        default_quantiles: Quantiles = 0.5,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: MaxFeatures = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: OobScore = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: ArrayLike | None = None,
+        categorical_features: ArrayLike | None = "from_dtype",
+        handle_unknown: str = "auto",
+    ) -> None:
+        self._store_parameters(locals())
+
+    def _recipe(self) -> Recipe:
+        return Recipe("quantile", learn_from_oob=self._calibrate)
+
+    def _check_combinations(self) -> None:
         if self.monotonic_cst is not None and np.any(self.monotonic_cst):
             raise ValueError(
                 "monotonic_cst binds the means of leaves, not their targets, so quantiles would "
@@ -88,48 +115,51 @@ class QuantileForest(RegressorMixin, ForestRegressor):
                 "the others with predict(X, quantiles=...)."
             )
 
-    def _complete(
-        self,
-        grown: Forest,
-        X: Table,
-        targets: Targets,
-        bags: tuple[Bootstrap, Seeds] | None,
-        weights: Floats | None,
-    ) -> Forest:
-        return grown.with_leaf_targets(X, targets.values, bags, weights, self.n_jobs)
+    def _check_scorer(self, scorer: Scorer) -> None:
+        if (
+            not (self._predicts_mean() or scorer.is_callable)
+            and np.size(self.default_quantiles) > 1
+        ):
+            raise ValueError(
+                f"{scorer.name} judges one prediction for each target, but default_quantiles gives "
+                "several. Set it to one quantile, or pass a metric that takes them all."
+            )
+
+    def _prediction_columns(self) -> list[object] | None:
+        if np.size(self.default_quantiles) == 1:
+            return super()._prediction_columns()
+        if self.n_outputs_ > 1:
+            raise ValueError("Several default_quantiles of several outputs do not fit in a table.")
+        return list(np.ravel(self.default_quantiles).tolist())
+
+    def _shap_subject(self) -> str:
+        return "mean prediction"
 
     def _predicts_mean(self) -> bool:
-        """Tell whether out-of-bag predictions are the mean of the trees'."""
         return self._oob_of_mean or _is_mean(self.default_quantiles)
 
     def _predict_oob(self, rows: TrainingRows) -> Floats:
-        """Return what ``predict`` would, each row by the trees that left it out; NaN if none."""
         if self._predicts_mean():
-            return rows.trees.predict_oob(rows.X, rows.bootstrap, rows.seeds, self.n_jobs)
-        levels, bags = np.ravel(self.default_quantiles).tolist(), (rows.bootstrap, rows.seeds)
+            return super()._predict_oob(rows)
+        levels = np.ravel(self.default_quantiles).tolist()
         return _without_lone_axes(
-            rows.trees.predict_quantiles(rows.X, levels, self.n_jobs, bags=bags)
+            rows.trees.predict_quantiles(rows.X, levels, rows.n_jobs, out_of_bag=True)
         )
 
-    def _uses_oob(self) -> bool:
-        return True
-
-    def _learn_from_oob(self, rows: TrainingRows) -> None:
-        super()._learn_from_oob(rows)
-        if lopsidedness(rows, self.n_jobs):
-            return
-        if calibration := Calibration.learn(rows, self.n_jobs):
+    def _calibrate(self, rows: TrainingRows, X: CoreTable) -> None:
+        """Learn what ``predict_interval`` needs, if the out-of-bag rows can stand for all rows."""
+        if not lopsidedness(rows) and (calibration := Calibration.learn(rows)):
             self._calibration = calibration._asdict()
             counted = None if rows.sample_weight is None else rows.sample_weight > 0
-            self._ranges = learn_ranges(rows.X, self._schema, counted)
-            self._new_level_shares = expected_new_shares(rows.X, self._schema, rows.bags.groups)
+            self._ranges = learn_ranges(X, self._schema, counted)
+            self._new_level_shares = expected_new_shares(X, self._schema, rows.bags.groups)
 
     def _calibrated(self) -> Calibration | Format1Calibration | None:
         if (fields := self._calibration) is None:
             return None
         return Format1Calibration(**fields) if "error_floor" in fields else Calibration(**fields)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         super().__setstate__(state)
         if state["_format"] == 1 and self._forest is not None:
             self._oob_of_mean = True
@@ -212,18 +242,18 @@ class QuantileForest(RegressorMixin, ForestRegressor):
         if self._new_level_shares:
             watches.append(NewLevelWatch(self._new_level_shares))
 
-        def intervals(forest: Forest, X: Table, n_jobs: int | None) -> Floats:
+        def intervals(forest: Forest, X: CoreTable, n_jobs: int | None) -> Floats:
             ends = calibration.intervals(forest, X, n_jobs, coverage)
             for watch in watches:
                 watch.add(X)
             return ends
 
-        ends: Floats = self._run(intervals, X, decodes=True)
+        ends = self._run(intervals, X, copies_result=True)
         for watch in watches:
-            watch.report(self)
+            watch.report(self._layout())
         return ends[:, 0] if self.n_outputs_ == 1 else ends
 
-    def to_sklearn(self) -> Any:
+    def to_sklearn(self) -> NoReturn:
         """Refuse: scikit-learn has no model that predicts what this one does."""
         raise TypeError(
             f"{type(self).__name__} cannot be exported: scikit-learn's trees would predict means, "
@@ -242,33 +272,6 @@ class RandomForestQuantileRegressor(QuantileForest):
     _member = DecisionTreeRegressor
     _splitter = "best"
 
-    def __init__(
-        self,
-        n_estimators: TreeCount = 100,
-        *,
-        default_quantiles: Quantiles = 0.5,
-        criterion: str = "squared_error",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: MaxFeatures = 1.0,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        bootstrap: bool = True,
-        oob_score: OobScore = False,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-        ccp_alpha: float = 0.0,
-        max_samples: float | None = None,
-        monotonic_cst: ArrayLike | None = None,
-        categorical_features: ArrayLike | None = "from_dtype",
-        handle_unknown: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
-
 
 @documented
 class ExtraTreesQuantileRegressor(QuantileForest):
@@ -279,30 +282,3 @@ class ExtraTreesQuantileRegressor(QuantileForest):
 
     _member = ExtraTreeRegressor
     _splitter = "random"
-
-    def __init__(
-        self,
-        n_estimators: TreeCount = 100,
-        *,
-        default_quantiles: Quantiles = 0.5,
-        criterion: str = "squared_error",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: MaxFeatures = 1.0,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        bootstrap: bool = True,
-        oob_score: OobScore = False,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-        ccp_alpha: float = 0.0,
-        max_samples: float | None = None,
-        monotonic_cst: ArrayLike | None = None,
-        categorical_features: ArrayLike | None = "from_dtype",
-        handle_unknown: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())

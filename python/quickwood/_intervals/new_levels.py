@@ -5,14 +5,14 @@ so it is harder to predict than the rows that the intervals were calibrated on.
 """
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
+from quickwood._input.features import CoreTable
+from quickwood._input.layout import TableLayout
 from quickwood._input.levels import UNSEEN
-from quickwood._input.names import column_names
 from quickwood._input.schema import Schema, category_columns
-from quickwood._types import Table
+from quickwood._types import Array
 from quickwood._warn import warn
 
 _EXCESS = 0.1
@@ -21,7 +21,7 @@ _TELLING_ROWS = 20
 """Where some are expected, fewer than this may be chance."""
 
 
-def expected_new_shares(X: Table, schema: Schema, groups: Any) -> dict[int, float]:
+def expected_new_shares(X: CoreTable, schema: Schema, groups: Array | None) -> dict[int, float]:
     """Return, for each category, the share of the rows whose level no other row or group has.
 
     That is the Good-Turing estimate of how often a row like these has an unseen level.
@@ -44,13 +44,13 @@ class NewLevelWatch:
         self._expected, self._n_rows = expected, 0
         self._unseen: Counter[int] = Counter()
 
-    def add(self, X: Table) -> None:
+    def add(self, X: CoreTable) -> None:
         """Count some more rows, as the core takes them."""
         self._n_rows += X.shape[0]
         for column in self._expected:
             self._unseen[column] += int(np.count_nonzero(X[column] == UNSEEN))
 
-    def report(self, estimator: Any) -> None:
+    def report(self, layout: TableLayout) -> None:
         """Warn, naming the first column that has too many."""
         for column, share in self._expected.items():
             n_unseen = self._unseen[column]
@@ -58,7 +58,7 @@ class NewLevelWatch:
                 not share or n_unseen >= _TELLING_ROWS
             ):
                 return warn(
-                    f"Column {column_names(estimator)[column]!r} of X has unseen levels in "
+                    f"Column {layout.names()[column]!r} of X has unseen levels in "
                     f"{n_unseen} of {self._n_rows} rows, but the intervals were calibrated on "
                     "known ones, and may cover far less than they say. To calibrate them for new "
                     "levels, pass that column to fit as groups."

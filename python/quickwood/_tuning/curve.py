@@ -2,19 +2,19 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quickwood._oob.attributes import TrainingRows, counted_rows, lost_classes
+from quickwood._base.estimator import Stateful
+from quickwood._fit.data import bagged_forest, training_rows
 from quickwood._oob.metrics import like
+from quickwood._oob.rows import TrainingRows, counted_rows, lost_classes
 from quickwood._oob.scoring import Scorer
-from quickwood._oob.tally import ErrorTally
+from quickwood._oob.sums import OOBErrors
 from quickwood._optional import axes, data_frame
 from quickwood._progress import progress_bar
-from quickwood._types import Array, Floats, Scoring, Table
-from quickwood._validation.training import bagged_forest, training_rows
+from quickwood._types import Array, Axes, DataFrame, Floats, Scoring, Table
 
 _FEWEST_VOTES = 3
 _EVERY_SIZE_TO = 100
@@ -43,11 +43,11 @@ class OOBCurve:
     error_floor: float
     """rho s². The error of T trees is this plus (1 - rho) s² / T."""
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> DataFrame:
         """Return the scores as a pandas frame, with a row for each number of trees."""
         return data_frame({name: getattr(self, name) for name in ("n_trees", "score", "raw_score")})
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Axes = None) -> Axes:
         """Draw the score against the number of trees, and return the matplotlib axes."""
         ax = axes(ax)
         label = f"expected on new rows: {self.score[-1]:.4g} at {self.n_trees[-1]} trees"
@@ -75,7 +75,7 @@ class OOBCurve:
 
 
 def oob_curve(
-    forest: Any, X: Table, y: ArrayLike, scoring: Scoring = None, *, verbose: int = 0
+    forest: Stateful, X: Table, y: ArrayLike, scoring: Scoring = None, *, verbose: int = 0
 ) -> OOBCurve:
     """Score a forest after each of its trees, on the rows that they left out.
 
@@ -98,13 +98,14 @@ def oob_curve(
     rows = training_rows(forest, X, y)
     targets, weights = rows.targets, rows.sample_weight
     scorer = Scorer(scoring, targets.classes, forest.oob_score)
-    tally = ErrorTally(rows.X, targets, rows.bootstrap, forest.n_jobs, weights)
+    forest._check_scorer(scorer)
+    sums = OOBErrors(rows)
     n_trees = _sizes(rows.trees.n_trees, forest._predicts_mean())
     raw, measured, errors, sizes = np.full((4, len(n_trees)), np.nan)
     counted = counted_rows(targets, weights)
 
     def score(predictions: Floats, least_trees: int) -> float:
-        missing = tally.counts < least_trees
+        missing = sums.counts < least_trees
         # Scores such as ROC AUC are undefined until every class has a row.
         if (counted & ~missing).sum() < 2 or (
             scorer.scorer is not None
@@ -117,21 +118,21 @@ def oob_curve(
         return scorer(targets.values, predictions, weights)
 
     with progress_bar(verbose, rows.trees.n_trees, "tree") as progress:
-        for at, done in enumerate(tally.add(rows.trees, rows.seeds, n_trees.tolist())):
-            means, least = tally.predictions(), _least_trees(rows, tally.counts)
+        for at, done in enumerate(sums.add(rows.trees, n_trees.tolist())):
+            means, least = sums.predictions(), _least_trees(rows, sums.counts)
             predictions = (
                 means if forest._predicts_mean() else forest._predict_oob(rows.first(done))
             )
             raw[at] = measured[at] = score(predictions, 1)
             if least > 1:
                 measured[at] = score(predictions, least)
-            errors[at] = tally.error(means, least)
-            sizes[at] = 1 / tally.mean(1 / np.maximum(tally.counts, 1), least)
+            errors[at] = sums.error(means, least)
+            sizes[at] = 1 / sums.mean(1 / np.maximum(sums.counts, 1), least)
             if progress:
                 progress(done)
-    terms = tally.terms()
+    terms = sums.terms()
     # Some deviances refuse the very targets as predictions.
-    truth = like(predictions, tally.truth)
+    truth = like(predictions, sums.truth)
     perfect = scorer(targets.values, truth + 1e-12 * (predictions - truth), weights)
     wanted = np.append(n_trees, np.inf)
     scores = perfect + _rescale(measured - perfect, errors, sizes, wanted, terms.error(wanted))
@@ -143,7 +144,7 @@ def oob_curve(
 
 
 def _sizes(n_trees: int, predicts_mean: bool) -> Array:
-    """Return the sizes to score. Quantiles are found anew for each, so those rise by 5% at last."""
+    """Return the sizes to score. If each needs a prediction of its own, later ones rise by 5%."""
     if predicts_mean or n_trees <= _EVERY_SIZE_TO:
         return np.arange(1, n_trees + 1)
     steps = math.ceil(math.log(n_trees / _EVERY_SIZE_TO, 1.05))

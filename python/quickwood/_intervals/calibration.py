@@ -18,14 +18,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from quickwood._core import Forest
-from quickwood._oob.attributes import TrainingRows
+from quickwood._input.features import CoreTable
+from quickwood._oob.rows import TrainingRows
 from quickwood._state import is_array
-from quickwood._types import Array, Floats, Table
+from quickwood._types import Array, Floats
 
 _FENCED_TARGETS = 2
-"""At each end, so many targets count as no more extreme than the next one..."""
+"""This many targets at each end are winsorised: clipped to the next one, the *fence*."""
 _ROWS_PER_FENCED = 20
-"""...but only one in so many rows."""
+"""At most one target in this many rows is clipped."""
 _FLOOR_SHARES = (0.1, 0.3, 1.0)
 """The shares of the usual error that may serve as the floor."""
 _ROWS_PER_BIN = 100
@@ -59,18 +60,18 @@ class Calibration(NamedTuple):
     """The number of OOB rows, or of their groups."""
 
     @classmethod
-    def learn(cls, rows: TrainingRows, n_jobs: int | None) -> Self | None:
+    def learn(cls, rows: TrainingRows) -> Self | None:
         """Calibrate on the OOB rows. None if there are none."""
-        y, n_trees = rows.targets.values, len(rows.seeds)
+        y, n_trees = rows.targets.values, rows.trees.n_trees
         targets = np.sort(y if rows.sample_weight is None else y[rows.sample_weight > 0], axis=0)
         fenced = min(_FENCED_TARGETS, len(targets) // _ROWS_PER_FENCED)
         fences = targets[[fenced, -1 - fenced]]
-        samples = _samples(rows, n_trees, fences, n_jobs)
+        samples = _samples(rows, fences)
         if not (kept := samples[0].rows).any():
             return None
         half = (n_trees + 1) // 2
         is_few = half < n_trees and samples[0].tree_noise() > 1 / _FEW_TREES
-        halved = _samples(rows, half, fences, n_jobs) if is_few else None
+        halved = _samples(rows.first(half), fences) if is_few else None
         outputs = []
         for output, sample in enumerate(samples):
             centres, floors = sample.floors(fences[:, output])
@@ -91,11 +92,13 @@ class Calibration(NamedTuple):
         fit = all(size and is_array(field, "f", size, n_outputs) for field, size in sizes)
         return fit and type(self.n_independent) is int and self.n_independent > 0
 
-    def intervals(self, forest: Forest, X: Table, n_jobs: int | None, coverage: float) -> Floats:
+    def intervals(
+        self, forest: Forest, X: CoreTable, n_jobs: int | None, coverage: float
+    ) -> Floats:
         """Return the two ends: rows by outputs by 2."""
         multiples = multiples_for(coverage, self.multiples, self.coverages)
         limits = list(zip(self.fences.T.tolist(), multiples.tolist(), strict=True))
-        outlines = forest._predict_outline(X, limits, False, n_jobs)
+        outlines = forest._predict_outline(X, limits, n_jobs=n_jobs)
         ends = np.empty((*outlines.shape[:2], 2))
         for output, multiple in enumerate(multiples):
             median, centre, below, above, _ = outlines[:, output].T
@@ -130,7 +133,7 @@ def ends_at_range(coverage: float, n_rows: int) -> bool:
     return 2 / (n_rows + 1) <= _CHANCE_OUTSIDE * (1 - coverage)
 
 
-class _Sample:
+class _OutputSample:
     """One output's targets and OOB outlines, in the ``rows`` that have an outline and a weight."""
 
     def __init__(self, outlines: Floats, y: Floats, weights: Floats, rows: Array) -> None:
@@ -201,16 +204,16 @@ class _Sample:
         return multiples[order], weights[order].cumsum() / (weights.sum() + weights.mean())
 
 
-def _samples(rows: TrainingRows, n_trees: int, fences: Floats, n_jobs: int | None) -> list[_Sample]:
-    """Return each output's sample, from the first ``n_trees`` trees."""
-    trees = rows.trees.with_bags(rows.bootstrap, rows.seeds).select(range(n_trees))
+def _samples(rows: TrainingRows, fences: Floats) -> list[_OutputSample]:
+    """Return each output's sample."""
     limits = [(pair, 0.0) for pair in fences.T.tolist()]
-    outlines = trees._predict_outline(rows.X, limits, True, n_jobs)
+    outlines = rows.trees._predict_outline(rows.X, limits, out_of_bag=True, n_jobs=rows.n_jobs)
     weights = np.ones(len(outlines)) if rows.sample_weight is None else rows.sample_weight
     weights = weights / weights.max()
     kept = (weights > 0) & (outlines[:, 0, -1] > 0)
     return [
-        _Sample(outlines[:, at], y, weights, kept) for at, y in enumerate(rows.targets.values.T)
+        _OutputSample(outlines[:, at], y, weights, kept)
+        for at, y in enumerate(rows.targets.values.T)
     ]
 
 
@@ -230,7 +233,7 @@ def _middle(values: Floats) -> float:
 
 
 def _to_all_trees(
-    sample: _Sample, halved: _Sample, n_trees: int, centres: Floats, floors: Floats
+    sample: _OutputSample, halved: _OutputSample, n_trees: int, centres: Floats, floors: Floats
 ) -> tuple[Floats, Floats]:
     """Return some coverages, and at each the factor from an OOB row's multiple to a new row's.
 

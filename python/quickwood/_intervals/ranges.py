@@ -6,14 +6,14 @@ margin is *far*.
 """
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
-from quickwood._input.names import column_names
+from quickwood._input.features import CoreTable
+from quickwood._input.layout import TableLayout
 from quickwood._input.schema import Schema
-from quickwood._types import Array, Floats, Table
+from quickwood._types import Array, Floats
 from quickwood._warn import warn
 
 _MARGIN_ROWS = 10
@@ -29,7 +29,7 @@ _COLUMNS_SHOWN = 5
 _TIMES = ("times", "zoned times")
 
 
-def learn_ranges(X: Table, schema: Schema, counted: Array | None) -> Floats | None:
+def learn_ranges(X: CoreTable, schema: Schema, counted: Array | None) -> Floats | None:
     """Return, for each column: the lower margin's end, both edges, and the upper margin's end.
 
     They are NaN for unordered categories and empty columns.
@@ -66,7 +66,7 @@ class RangeWatch:
         self._far: Counter[int] = Counter()
         self._distinct: Counter[int] = Counter()
 
-    def add(self, X: Table) -> None:
+    def add(self, X: CoreTable) -> None:
         """Count some more rows, as the core takes them."""
         self._n_rows += X.shape[0]
         if issparse(X):
@@ -82,11 +82,11 @@ class RangeWatch:
             if column in self._times:
                 self._distinct[column] += len(np.unique(found))
 
-    def report(self, estimator: Any) -> None:
+    def report(self, layout: TableLayout) -> None:
         """Warn, naming the columns, if the rows cannot be like the training rows."""
         if not (columns := [column for column in sorted(self._past) if self._is_beyond(column)]):
             return
-        names = column_names(estimator)
+        names = layout.names()
         shown = [
             f"column {names[column]!r} ({self._past[column]} of {self._n_rows} rows)"
             for column in columns[:_COLUMNS_SHOWN]
@@ -106,7 +106,6 @@ class RangeWatch:
         return self._far[column] > 0 or chance ** self._distinct[column] < _CHANCE
 
 
-def _numbers(X: Table, columns: slice) -> Array:
+def _numbers(X: CoreTable, columns: slice) -> Array:
     """Return some columns of a dense table as one matrix, with NaN for what is missing."""
-    numbers: Array = X[:, columns] if isinstance(X, np.ndarray) else X.as_floats(columns)
-    return numbers
+    return X[:, columns] if isinstance(X, np.ndarray) else X.as_floats(columns)

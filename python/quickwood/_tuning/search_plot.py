@@ -1,16 +1,15 @@
 """The picture of a grid search."""
 
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
-from quickwood._types import Floats
+from quickwood._types import Axes, Floats, Parameters
 
 _MOST_LINES = 8
 
 
-def plot_search(ax: Any, settings: list[dict[str, Any]], scores: Floats, scoring: str) -> Any:
+def plot_search(ax: Axes, settings: list[Parameters], scores: Floats, scoring: str) -> Axes:
     """Draw one parameter along the axis and a line for each value of another.
 
     They are the two with the most values, or else the most effect on the best score. Each point is
@@ -55,12 +54,12 @@ def plot_search(ax: Any, settings: list[dict[str, Any]], scores: Floats, scoring
     return ax
 
 
-def _spell(value: Any) -> str:
+def _spell(value: object) -> str:
     # 1.0 is a share and 1 a count, so a float keeps its point.
     return str(float(f"{value:.4g}")) if isinstance(value, float | np.floating) else str(value)
 
 
-def _levels(values: list[Any]) -> list[str]:
+def _levels(values: list[object]) -> list[str]:
     """Return the distinct values as text: numbers rising, then the others as they come."""
     order = sorted(values, key=lambda value: float(value) if isinstance(value, Real) else np.inf)
     return list(dict.fromkeys(map(_spell, order)))

@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quickwood._core import Bootstrap, Forest, add_oob
+from quickwood._core import Forest, add_oob
 from quickwood._input.targets import Targets
-from quickwood._types import Array, Floats, Seeds, Table
+from quickwood._oob.rows import TrainingRows
+from quickwood._parameters import GrowthLimits
+from quickwood._types import Array, Floats
 
 BUFFER_BYTES = 64 << 20
 """The most that sums take at a time, unless one set of them is larger."""
@@ -25,28 +27,21 @@ _TOLERANCE = 0.005
 _NEGLIGIBLE = 0.01
 """This share of the targets' variance is added to the floor, which can be next to nothing."""
 
-Limits = tuple[int | None, int]
-"""A ``max_depth`` and a ``min_samples_split``."""
 
+class OOBSums:
+    """For each training row, the sum of the predictions of the trees that left it out.
 
-class Tally:
-    """For each training row, sums over the trees that left it out."""
+    With ``limits`` there is a set of sums for each, as if the trees had stopped growing there.
+    """
 
-    def __init__(
-        self,
-        X: Table,
-        targets: Targets,
-        bootstrap: Bootstrap,
-        n_jobs: int | None,
-        limits: Sequence[Limits] | None = None,
-    ) -> None:
-        self._X, self._bootstrap, self._n_jobs, self._limits = X, bootstrap, n_jobs, limits
-        n_rows = len(targets.values)
-        self.sums = np.zeros((len(limits) if limits else 1, n_rows, channel_count(targets)))
+    def __init__(self, rows: TrainingRows, limits: Sequence[GrowthLimits] | None = None) -> None:
+        self._X, self._n_jobs, self._limits = rows.X, rows.n_jobs, limits
+        n_rows = len(rows.targets.values)
+        self.sums = np.zeros((len(limits) if limits else 1, n_rows, channel_count(rows.targets)))
         self.counts = np.zeros(n_rows, np.uint32)
         self._squares: tuple[Floats, Floats] | None = None
 
-    def add(self, trees: Forest, seeds: Seeds, stages: Sequence[int]) -> Iterator[int]:
+    def add(self, trees: Forest, stages: Sequence[int]) -> Iterator[int]:
         """Add trees, and pause after each of the rising numbers of them in ``stages``."""
         at_once, start = max(1, BUFFER_BYTES // self.sums.nbytes), 0
         for first in range(0, len(stages), at_once):
@@ -55,7 +50,7 @@ class Tally:
             counts = np.empty((len(ends), len(self.counts)), np.uint32)
             sums[0], counts[0] = self.sums, self.counts
             add_oob(
-                trees.with_bags(self._bootstrap, seeds).select(range(start, ends[-1])),
+                trees.select(range(start, ends[-1])),
                 self._X,
                 [end - start for end in ends],
                 sums,
@@ -74,7 +69,7 @@ class Tally:
         return means
 
 
-class Terms(NamedTuple):
+class ErrorTerms(NamedTuple):
     """The squared error of one tree, and that of endless trees."""
 
     single: float
@@ -86,22 +81,16 @@ class Terms(NamedTuple):
         return errors
 
 
-class ErrorTally(Tally):
+class OOBErrors(OOBSums):
     """Also sums squared errors. For classes they make the Brier score, halved if there are two."""
 
-    def __init__(
-        self,
-        X: Table,
-        targets: Targets,
-        bootstrap: Bootstrap,
-        n_jobs: int | None,
-        sample_weight: Floats | None,
-    ) -> None:
-        super().__init__(X, targets, bootstrap, n_jobs)
-        self.truth, self._scale = _as_predictions(targets)
+    def __init__(self, rows: TrainingRows) -> None:
+        super().__init__(rows)
+        self.truth, self._scale = _as_predictions(rows.targets)
+        weights = rows.sample_weight
         self._tree_errors = np.zeros(self.truth.shape)
         self._squares = self.truth, self._tree_errors
-        self._weights = np.ones(len(self.truth)) if sample_weight is None else sample_weight
+        self._weights = np.ones(len(self.truth)) if weights is None else weights
 
     def mean(self, values: Floats, least_trees: int) -> float:
         """Return the weighted mean over the rows that at least so many trees left out."""
@@ -113,14 +102,14 @@ class ErrorTally(Tally):
         """Return the mean squared error of OOB ``predictions``."""
         return self.mean(self._norms(predictions - self.truth), least_trees)
 
-    def terms(self) -> Terms:
+    def terms(self) -> ErrorTerms:
         """Return the terms, once ``add`` has finished. They are NaN if no row has two trees."""
         counts = np.maximum(self.counts, 2.0)
         squares = np.einsum("ij,j->i", self._tree_errors, self._scale)
         products = self._norms(self.sums[0] - counts[:, None] * self.truth) - squares
         single = self.mean(squares / counts, least_trees=2)
         floor = self.mean(products / (counts * (counts - 1)), least_trees=2)
-        return Terms(single, float(np.clip(floor, 0, single)))
+        return ErrorTerms(single, float(np.clip(floor, 0, single)))
 
     def trees_needed(self) -> int:
         """Return the size of forest, in tens, past which more trees barely lower the error."""
@@ -144,7 +133,7 @@ class ErrorTally(Tally):
 
 
 def channel_count(targets: Targets) -> int:
-    """Return how many numbers one row's prediction has."""
+    """Return the number of *channels* in a prediction: one for each class, or each output."""
     return sum(map(len, targets.classes)) if targets.classes else int(targets.values.shape[1])
 
 

@@ -1,7 +1,7 @@
 """Totally random trees as a feature map."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import ClassVar, NoReturn, Self
 
 import numpy as np
 import sklearn.ensemble
@@ -9,33 +9,34 @@ from numpy.typing import ArrayLike
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import Tags, TransformerTags, check_random_state
 
+from quickwood._base.estimator import Recipe
 from quickwood._estimators.docs import documented
-from quickwood._estimators.ensemble import BaseForest
-from quickwood._estimators.trees import ExtraTreeRegressor
+from quickwood._estimators.forest import DropInForest
+from quickwood._fit.run import fit_forest
 from quickwood._input.features import indicator_matrix
-from quickwood._input.weights import check_sample_weight
-from quickwood._oob.bags import Bags
-from quickwood._parameters import BOOLEAN, FOREST_RULES, TREE_COUNT, TREE_RULES, Rule
+from quickwood._input.targets import Targets, encode_numbers
+from quickwood._kinds.regression import ExtraTreeRegressor
+from quickwood._parameters import BOOLEAN, FOREST_RULES, TREE_COUNT, TREE_RULES, Constraint
 from quickwood._sklearn_private import check_input_features, record_output_width
-from quickwood._types import Array, Seed, Table
+from quickwood._types import Array, Seed, SklearnObject, Table
 
 _FIXED = {"max_features", "ccp_alpha", "monotonic_cst", "bootstrap", "max_samples", "oob_score"}
 
 
 @documented
-class RandomTreesEmbedding(BaseForest, sklearn.ensemble.RandomTreesEmbedding):
+class RandomTreesEmbedding(DropInForest, sklearn.ensemble.RandomTreesEmbedding):
     """Describes each row by the leaves that it reaches in a forest of totally random trees.
 
     The result has a column per leaf, and each row has a 1 in one column of each tree.
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {
+    _rules: ClassVar[Mapping[str, Constraint]] = {
         name: rule for name, rule in (TREE_RULES | FOREST_RULES).items() if name not in _FIXED
     } | {"n_estimators": TREE_COUNT, "sparse_output": BOOLEAN}
     _attribute_docs: ClassVar[dict[str, str]] = {
         "one_hot_encoder_": "OneHotEncoder\nTurns ``apply``'s result into ``transform``'s.",
     }
-    _costly = BaseForest._costly | {"one_hot_encoder_"}
+    _costly = frozenset({"one_hot_encoder_"})
     _member = ExtraTreeRegressor
     _splitter = "random"
 
@@ -65,18 +66,19 @@ class RandomTreesEmbedding(BaseForest, sklearn.ensemble.RandomTreesEmbedding):
     ) -> None:
         self._store_parameters(locals())
 
+    def _recipe(self) -> Recipe:
+        return Recipe("embedding")
+
+    def _read_targets(self, y: object, n_rows: int) -> Targets:
+        # As in scikit-learn, the trees are regression trees on noise.
+        return encode_numbers(check_random_state(self.random_state).uniform(size=n_rows))
+
+    def _shap_subject(self) -> NoReturn:
+        raise TypeError("An embedding predicts nothing, so it has no SHAP values.")
+
     def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Grow the trees on X, where rows of weight 0 are left out. ``y`` is ignored."""
-        earlier = self._earlier()
-        with self._refit() as draft:
-            X = draft._learn_features(X, earlier)
-            n_rows = X.shape[0]
-            noise = draft._encode_targets(
-                check_random_state(self.random_state).uniform(size=n_rows)
-            )
-            weights = check_sample_weight(sample_weight, n_rows)
-            draft._keep_trees(earlier)
-            draft._grow(X, noise, Bags(n_rows), sample_weight=weights)
+        fit_forest(self, X, None, sample_weight)
         return self
 
     def fit_transform(
@@ -117,7 +119,7 @@ class RandomTreesEmbedding(BaseForest, sklearn.ensemble.RandomTreesEmbedding):
             for tree in np.split(self._fitted().leaf_mask(), self._node_offsets()[1:-1])
         ]
 
-    def _export_into(self, model: Any) -> None:
+    def _export_into(self, model: SklearnObject) -> None:
         super()._export_into(model)
         model.one_hot_encoder_ = self.one_hot_encoder_
         record_output_width(model, int(self._fitted().leaf_mask().sum()))

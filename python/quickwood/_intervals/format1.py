@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from quickwood._core import Forest, predict_spread
-from quickwood._oob.intervals import ends_at_range, multiples_for
+from quickwood._input.features import CoreTable
+from quickwood._intervals.calibration import ends_at_range, multiples_for
 from quickwood._state import is_array
-from quickwood._types import Floats, Table
+from quickwood._types import Floats
 
 _LEAST_SPREAD = 0.1
 """This share of the usual error is added to every spread."""
@@ -33,7 +34,9 @@ class Format1Calibration(NamedTuple):
         shapes = zip(self, [(), (), (2,), (n_rows,), (n_rows,)], strict=True)
         return n_rows > 0 and all(is_array(part, "f", *shape, n_outputs) for part, shape in shapes)
 
-    def intervals(self, forest: Forest, X: Table, n_jobs: int | None, coverage: float) -> Floats:
+    def intervals(
+        self, forest: Forest, X: CoreTable, n_jobs: int | None, coverage: float
+    ) -> Floats:
         """Return the two ends: rows by outputs by 2."""
         multiple = multiples_for(coverage, self.multiples, self.coverages)
         mean, below, above, n_trees = np.moveaxis(predict_spread(forest, X, n_jobs=n_jobs), -1, 0)

@@ -1,0 +1,1 @@
+"""What every estimator is, whatever its kind: its fitted state, and how it reads new rows."""

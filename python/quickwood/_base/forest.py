@@ -1,0 +1,140 @@
+"""What forests add to the base class: many trees, and a record of how each was grown."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import ClassVar, Self
+
+import numpy as np
+
+from quickwood._base.estimator import Estimator
+from quickwood._core import Forest
+from quickwood._input.features import indicator_matrix
+from quickwood._oob.bags import Bags, seeds_of
+from quickwood._oob.rows import TrainingRows
+from quickwood._oob.scoring import Scorer
+from quickwood._state import is_array, is_count, require
+from quickwood._types import Array, Floats, OobScore, Parameters, Sparse, State, Table, TreeCount
+
+
+class UnknownBagsError(ValueError, AttributeError):
+    """Also an ``AttributeError``, so that ``hasattr(forest, "estimators_samples_")`` is false."""
+
+
+class BaseForest(Estimator):
+    """Many trees. Their ``core.Forest`` holds their seeds, their sampler and how they vote."""
+
+    _attribute_docs: ClassVar[dict[str, str]] = {
+        "n_estimators_": "int\nHow many trees there are.",
+        "estimators_samples_": "list\nThe rows that each tree drew.",
+    }
+    _learned = frozenset({"_settings", "_bags"})
+    _costly = frozenset({"estimators_samples_"})
+
+    n_estimators: TreeCount
+    bootstrap: bool
+    max_samples: float | None
+    oob_score: OobScore
+    n_jobs: int | None
+
+    _settings: Sequence[Parameters] = ()
+    """The parameters that each tree was grown with. A warm start may change them."""
+    _bags: Bags | None = None
+    """None unless all the trees drew from one known table in one way."""
+
+    # The kind.
+
+    _splitter: ClassVar[str]
+    _scores_oob: ClassVar[bool] = False
+    """Whether out-of-bag predictions can be scored, as curves, searches and importances need."""
+    _prediction_parameters: ClassVar[tuple[str, ...]] = ()
+    """The parameters that change what is predicted, but not the trees."""
+
+    def _check_combinations(self) -> None:
+        """Refuse parameters that are valid alone, but not together."""
+
+    def _check_scorer(self, scorer: Scorer) -> None:
+        """Refuse a score that cannot judge what ``_predict_oob`` returns."""
+
+    def _predicts_mean(self) -> bool:
+        """Tell whether ``_predict_oob`` is the trees' mean, which can be summed tree by tree."""
+        return True
+
+    def _predict_oob(self, rows: TrainingRows) -> Floats:
+        """Return each row's prediction by the trees that left it out; NaN if none did."""
+        return rows.trees.predict_oob(rows.X, n_jobs=rows.n_jobs)
+
+    # What all forests share.
+
+    def _earlier(self) -> Self | None:
+        """Return this forest if the next fit is a warm start, which keeps its trees."""
+        return self if self.warm_start and self._forest is not None and len(self) else None
+
+    def _known_bags(self) -> Bags:
+        """Return the bags, or raise an error that says why there are none."""
+        self._fitted()
+        if self._bags is None:
+            raise UnknownBagsError(
+                "The rows that this forest's trees drew are not known: its trees were imported, "
+                "merged, sharded, taken from another forest, or warm-started on other data or "
+                "sampling settings."
+            )
+        return self._bags
+
+    def apply(self, X: Table) -> Array:
+        """Return the node id of the leaf that each row reaches in each tree, rows by trees."""
+        return self._run(Forest.apply, X)
+
+    def decision_path(self, X: Table) -> tuple[Sparse, Array]:
+        """Return the nodes that each row passes through.
+
+        The first result is a CSR matrix of ones, rows by the nodes of all trees. The second holds
+        the column at which each tree starts, and then the number of columns.
+        """
+        indices, indptr = self._run_at_once(Forest.decision_path, X)
+        offsets = self._node_offsets()
+        return indicator_matrix(indices, indptr, offsets[-1], np.intp), offsets
+
+    def _node_offsets(self) -> Array:
+        return np.concatenate([[0], np.cumsum(self._fitted().node_counts)])
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of trees, which ``n_estimators="auto"`` chooses."""
+        return len(self)
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        """The rows that each tree drew, in the order drawn. Each access draws them again."""
+        n_rows, trees = self._known_bags().n_rows, self._fitted()
+        if (bootstrap := trees.bootstrap) is None:
+            return [np.arange(n_rows, dtype=np.int32) for _ in range(trees.n_trees)]
+        return [bootstrap.rows(seed) for seed in seeds_of(trees).tolist()]
+
+    def __len__(self) -> int:
+        """Return the number of trees."""
+        return self._fitted().n_trees
+
+    def __bool__(self) -> bool:
+        # Without this, truth would be the length, which an unfitted forest does not have.
+        return True
+
+    def __getstate__(self) -> State:
+        state = super().__getstate__()
+        if self._forest is not None:
+            state["_seeds"] = seeds_of(self._forest)
+            runs = groupby(self._settings, lambda tree: list(map(id, tree.values())))
+            state["_settings"] = [[1 + len(rest), first] for _, (first, *rest) in runs]
+            state["_bags"] = None if self._bags is None else dict(vars(self._bags))
+        return state
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        if (trees := self._forest) is None:
+            return
+        seeds, counts = self.__dict__.pop("_seeds"), [count for count, _ in state["_settings"]]
+        require(all(map(is_count, counts)) and sum(counts) == trees.n_trees, "number of settings")
+        require(is_array(seeds, "u", trees.n_trees), "list of seeds")
+        self._settings = [tree for count, tree in state["_settings"] for _ in range(count)]
+        self._bags = None if state["_bags"] is None else Bags.from_state(state["_bags"])
+        # The bytes of the trees hold neither their sampler nor their seeds.
+        self._forest = trees.with_bags(self._bags.bootstrap() if self._bags else None, seeds)

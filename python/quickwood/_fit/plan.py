@@ -1,0 +1,170 @@
+"""Turns an estimator's parameters and its checked data into the plan of a fit."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from quickwood._base.estimator import Estimator
+from quickwood._base.forest import BaseForest
+from quickwood._core import Categorical, Dataset, Forest, fingerprint
+from quickwood._encoding import precise_columns
+from quickwood._fit.data import TrainingData
+from quickwood._input.schema import category_columns, companion_columns
+from quickwood._input.targets import Targets
+from quickwood._input.weights import apply_class_weight
+from quickwood._oob.bags import Bags, plan_draws, seeds_of
+from quickwood._oob.rows import check_oob_targets
+from quickwood._oob.sums import MOST_TREES
+from quickwood._parameters import CRITERION_ALIASES, draw_seeds, growth_arguments, single_seed
+from quickwood._types import Floats, Growth, Progress, Seeds
+
+
+@dataclass(frozen=True)
+class FitPlan:
+    """Everything that the trees depend on, apart from X.
+
+    No tree depends on another, so any range of them can grow at any time, in any process.
+    """
+
+    kind: str
+    criterion: str
+    voting: str
+    growth: Growth
+    targets: Targets
+    weights: Floats | None
+    """Each row's sample weight times its class weight."""
+    bags: Bags
+    seeds: Seeds
+    """One for each tree that the forest may come to have, including any that it has already."""
+    categories: list[int]
+    companions: list[int]
+    hide_levels: bool
+    """Whether trees see some rows without their levels, and so learn to predict unseen ones."""
+
+    def grow(
+        self, X: Dataset, trees: range, n_jobs: int | None, progress: Progress | None
+    ) -> Forest:
+        """Return the trees at these positions."""
+        bootstrap, classes, categorical = self.bags.bootstrap(), self.targets.classes, None
+        if self.categories or self.companions:
+            categorical = Categorical(
+                self.categories,
+                companions=self.companions,
+                weights=self.weights,
+                # With the first tree's seed, every range of trees gets the same encoding.
+                seed=int(self.seeds[0]),
+                hide_levels=self.hide_levels,
+            )
+        return Forest.fit(
+            X,
+            self.targets.values,
+            kind=self.kind,
+            criterion=self.criterion,
+            n_classes=None if classes is None else [len(labels) for labels in classes],
+            voting=self.voting,
+            bootstrap=bootstrap or False,
+            sample_weight=None if bootstrap else self.weights,
+            seeds=self.seeds[trees.start : trees.stop],
+            categorical=categorical,
+            first_tree=trees.start,
+            n_jobs=n_jobs,
+            progress=progress,
+            **self.growth,
+        )
+
+
+def plan_tree(tree: Estimator, data: TrainingData, splitter: str) -> FitPlan:
+    """Plan one tree on all the rows."""
+    class_weight = tree._recipe().class_weight
+    # As in scikit-learn, a tree balances classes by their rows, and a forest by their weight.
+    weights = apply_class_weight(class_weight, data.targets, data.sample_weight, balance_by=None)
+    bags, seeds = Bags(len(data.targets.values)), single_seed(tree.random_state)
+    # People read a single tree, so it sees the level of every row.
+    return _plan(tree, data, splitter, weights, bags, seeds, hide_levels=False)
+
+
+def plan_forest(forest: BaseForest, data: TrainingData) -> FitPlan:
+    """Plan the trees of a forest, which already has those that a warm start keeps."""
+    class_weight, given = forest._recipe().class_weight, data.sample_weight
+    weights = apply_class_weight(class_weight, data.targets, given, balance_by=given)
+    bags, seeds = _plan_bags(forest, data, weights), _plan_seeds(forest)
+    plan = _plan(forest, data, forest._splitter, weights, bags, seeds, hide_levels=True)
+    # Copies of a row must not count as out of bag for each other, nor score each other's levels.
+    if reads_oob(forest) or plan.categories or plan.companions:
+        return replace(plan, bags=bags.with_copies(data.X, data.targets.values, data.n_jobs))
+    return plan
+
+
+def reads_oob(forest: BaseForest) -> bool:
+    """Tell whether a fit of this forest goes on to predict its out-of-bag rows."""
+    return bool(
+        forest.oob_score or forest.n_estimators == "auto" or forest._recipe().learn_from_oob
+    )
+
+
+def _plan(
+    model: Estimator,
+    data: TrainingData,
+    splitter: str,
+    weights: Floats | None,
+    bags: Bags,
+    seeds: Seeds,
+    hide_levels: bool,
+) -> FitPlan:
+    recipe, schema = model._recipe(), data.table.layout.schema
+    growth = growth_arguments(model._tree_parameters(splitter), bags.n_rows, model.n_features_in_)
+    return FitPlan(
+        kind=recipe.kind,
+        criterion=CRITERION_ALIASES.get(model.criterion, model.criterion),
+        voting=recipe.voting,
+        growth=growth | {"balance_draws": recipe.balance_draws},
+        targets=data.targets,
+        weights=weights,
+        bags=bags,
+        seeds=seeds,
+        categories=category_columns(schema),
+        companions=companion_columns(schema),
+        hide_levels=hide_levels,
+    )
+
+
+def _plan_bags(forest: BaseForest, data: TrainingData, weights: Floats | None) -> Bags:
+    """Decide how trees draw their rows. The result equals ``forest._bags`` if nothing changed."""
+    y, groups, kept = data.targets.values, data.groups, forest._forest
+    if not forest.bootstrap:
+        return Bags(len(y))
+    draws, strata = plan_draws(forest._recipe().sampling, forest.max_samples, y, weights, groups)
+    bags = Bags(
+        n_rows=len(y),
+        draws=draws,
+        weights=weights,
+        fingerprint=fingerprint(data.X, y, data.n_jobs, precise_columns(kept)),
+        sample_weight=data.sample_weight,
+        groups=groups,
+        strata=strata,
+        # A group for each row says that equal rows are separate observations.
+        seek_copies=groups is None or int(groups.max()) + 1 < len(y),
+        even_out=True,
+    )
+    if forest.oob_score:
+        check_oob_targets(data.targets)
+    if forest._bags == bags:
+        return forest._known_bags()  # They may know their copies already.
+    if kept is not None and (forest.oob_score or forest.n_estimators == "auto"):
+        forest._known_bags()  # If there are none, its error says more.
+        asked = 'n_estimators="auto"' if forest.n_estimators == "auto" else "oob_score"
+        raise ValueError(
+            f"{asked} with warm_start needs the X, y, weights and sampling settings that "
+            "the existing trees were fitted with, or their out-of-bag rows mean nothing."
+        )
+    return bags
+
+
+def _plan_seeds(forest: BaseForest) -> Seeds:
+    """Give new trees the seeds that they would have had in a single fit of all the trees."""
+    count = MOST_TREES if forest.n_estimators == "auto" else forest.n_estimators
+    if forest._forest is None:
+        return draw_seeds(forest.random_state, count)
+    if len(kept := seeds_of(forest._forest)) == count:
+        return kept
+    return np.concatenate([kept, draw_seeds(forest.random_state, count)[len(kept) :]])

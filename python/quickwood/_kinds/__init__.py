@@ -1,0 +1,1 @@
+"""The public estimators: one module for each kind of forest."""
