@@ -1,17 +1,17 @@
-"""Checks parameters, and turns scikit-learn's spellings into the core's counts and names."""
+"""Declares and checks parameters, and turns their values into the core's counts and names."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeAlias, cast
+from collections.abc import Callable
+from dataclasses import field
+from typing import Annotated, NamedTuple, TypeAlias, TypeVar, cast, dataclass_transform
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import get_scorer_names
 from sklearn.utils import check_random_state
 
 from quickwood._core import tree_seeds
 from quickwood._sklearn_private import InvalidParameterError
-from quickwood._types import Growth, MaxFeatures, Parameters, Seed, Seeds
+from quickwood._types import Growth, MaxFeatures, Parameters, Seed, Seeds, SklearnObject
 
 _INTEGERS = (int, np.integer)
 _FLOATS = (float, np.floating)
@@ -23,6 +23,13 @@ _MOST_TREES = 1_000_000
 
 CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
+TREE_PARAMETERS = (
+    "criterion", "max_depth", "min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf",
+    "max_features", "max_leaf_nodes", "min_impurity_decrease", "ccp_alpha", "monotonic_cst",
+)  # fmt: skip
+"""The parameters that a forest hands on to its trees."""
+
+Class = TypeVar("Class", bound=type)
 GrowthLimits: TypeAlias = tuple[int | None, int]
 """A ``max_depth`` and a ``min_samples_split``, as counts."""
 
@@ -78,43 +85,64 @@ BOOLEAN = instance((bool, np.bool_), "a bool")
 ARRAY_LIKE = Constraint(
     lambda v: not isinstance(v, dict) and np.ndim(cast(ArrayLike, v)) > 0, "an array-like"
 )
-SCORER_NAME = Constraint(
-    lambda v: isinstance(v, str) and v in get_scorer_names(), "a scorer's name"
-)
 TREE_COUNT = Constraint(
     integer(1, _MOST_TREES + 1).accepts, f"an int in the range [1, {_MOST_TREES}]"
 )
-
-TREE_RULES = {
-    "max_depth": NONE | integer(1),
-    "min_samples_split": integer(2) | real("(0.0, 1.0]"),
-    "min_samples_leaf": integer(1) | real("(0.0, 1.0)"),
-    "min_weight_fraction_leaf": real("[0.0, 0.5]", takes_integers=True),
-    "max_features": options("sqrt", "log2") | real("(0.0, 1.0]") | integer(1) | NONE,
-    "max_leaf_nodes": NONE | integer(2),
-    "min_impurity_decrease": real("[0.0, inf)", takes_integers=True),
-    "ccp_alpha": real("[0.0, inf)", takes_integers=True),
-    "monotonic_cst": NONE | ARRAY_LIKE | instance(dict, "a dict"),
-    "random_state": NONE | integer(0, 2**32) | instance(np.random.RandomState, "a RandomState"),
-}
-COLUMN_RULES = {
-    "categorical_features": options("from_dtype") | NONE | ARRAY_LIKE,
-    "handle_unknown": options("auto", "ignore", "error"),
-}
-FOREST_RULES = COLUMN_RULES | {
-    "n_estimators": TREE_COUNT | options("auto"),
-    "bootstrap": BOOLEAN,
-    "max_samples": NONE | integer(1, _COUNT_LIMIT) | real("(0.0, inf)"),
-    "oob_score": BOOLEAN | Constraint(callable, "a callable") | SCORER_NAME,
-    "n_jobs": NONE | integer(-_COUNT_LIMIT, _COUNT_LIMIT),
-    "verbose": integer(0) | BOOLEAN,
-    "warm_start": BOOLEAN,
-}
+N_JOBS = NONE | integer(-_COUNT_LIMIT, _COUNT_LIMIT)
+MAX_SAMPLES = NONE | integer(1, _COUNT_LIMIT) | real("(0.0, inf)")
+_PRICE = real("[0.0, inf)", takes_integers=True)
+_SEED = NONE | integer(0, 2**32) | instance(np.random.RandomState, "a RandomState")
+_FEATURE_COUNT = options("sqrt", "log2") | real("(0.0, 1.0]") | integer(1) | NONE
+_COLUMNS = options("from_dtype") | NONE | ARRAY_LIKE
+_DIRECTIONS = NONE | ARRAY_LIKE | instance(dict, "a dict")
 
 
-def check_parameters(estimator: object, rules: Mapping[str, Constraint]) -> None:
+@dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(field,))
+def declares_parameters(cls: Class) -> Class:
+    """Tell type checkers that a class's annotated attributes are keywords of its constructor.
+
+    A parameter is declared once, as ``name: Annotated[type, constraint] = default``, and a subclass
+    may give it another default. ``public_estimator`` writes the constructor.
+    """
+    return cls
+
+
+@declares_parameters
+class CommonParameters:
+    """The parameters of every tree and forest."""
+
+    max_depth: Annotated[int | None, NONE | integer(1)] = None
+    min_samples_split: Annotated[float, integer(2) | real("(0.0, 1.0]")] = 2
+    min_samples_leaf: Annotated[float, integer(1) | real("(0.0, 1.0)")] = 1
+    min_weight_fraction_leaf: Annotated[float, real("[0.0, 0.5]", takes_integers=True)] = 0.0
+    max_leaf_nodes: Annotated[int | None, NONE | integer(2)] = None
+    min_impurity_decrease: Annotated[float, _PRICE] = 0.0
+    random_state: Annotated[Seed, _SEED] = None
+    categorical_features: Annotated[ArrayLike | None, _COLUMNS] = "from_dtype"
+    handle_unknown: Annotated[str, options("auto", "ignore", "error")] = "auto"
+
+
+@declares_parameters
+class SupervisedParameters(CommonParameters):
+    """Those of trees and forests that learn a y."""
+
+    max_features: Annotated[MaxFeatures, _FEATURE_COUNT] = None
+    ccp_alpha: Annotated[float, _PRICE] = 0.0
+    monotonic_cst: Annotated[ArrayLike | None, _DIRECTIONS] = None
+
+
+@declares_parameters
+class ForestParameters(CommonParameters):
+    """Those of every forest."""
+
+    n_jobs: Annotated[int | None, N_JOBS] = None
+    verbose: Annotated[int, integer(0) | BOOLEAN] = 0
+    warm_start: Annotated[bool, BOOLEAN] = False
+
+
+def check_parameters(estimator: SklearnObject) -> None:
     """Raise ``InvalidParameterError`` for the first parameter that breaks its constraint."""
-    for name, (accepts, words) in rules.items():
+    for name, (accepts, words) in estimator._rules.items():
         if not accepts(value := getattr(estimator, name)):
             raise InvalidParameterError(
                 f"The {name!r} parameter of {type(estimator).__name__} must be {words}. "

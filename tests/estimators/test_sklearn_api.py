@@ -1,5 +1,6 @@
 """The estimators as scikit-learn sees them: its checks, signatures, tags and routing."""
 
+import dataclasses
 import inspect
 import re
 
@@ -43,6 +44,13 @@ def test_takes_scikit_learns_parameters_with_their_defaults(cls):
     for name in theirs.keys() - {"categorical_features"}:
         assert (ours[name].default, ours[name].kind) == (theirs[name].default, theirs[name].kind)
     assert cls._rules.keys() == ours.keys()
+
+
+@pytest.mark.parametrize("cls", ALL)
+def test_an_estimator_is_no_dataclass_and_holds_all_its_parameters(cls):
+    # Dask and others take a dataclass apart and build it again, which would lose the fit.
+    assert not dataclasses.is_dataclass(cls)
+    assert vars(cls()) == cls().get_params()
 
 
 @pytest.mark.parametrize("cls", ALL)

@@ -31,7 +31,7 @@ from quickwood._input.schema import (
 )
 from quickwood._input.targets import Targets
 from quickwood._oob.rows import TrainingRows
-from quickwood._parameters import FOREST_RULES, TREE_RULES, Constraint, check_parameters
+from quickwood._parameters import N_JOBS, TREE_PARAMETERS, Constraint, check_parameters
 from quickwood._state import STATE_FORMAT, NewerFormatError, is_array, is_count, require
 from quickwood._types import Array, ClassWeight, Floats, Parameters, Seed, State, Table
 
@@ -121,6 +121,8 @@ class Estimator(Stateful):
     )
     _costly = frozenset({"categories_"})
 
+    _rules: ClassVar[Mapping[str, Constraint]]
+    """What each parameter accepts."""
     criterion: str
     random_state: Seed
     categorical_features: ArrayLike | None
@@ -134,10 +136,7 @@ class Estimator(Stateful):
 
     # The kind.
 
-    _rules: ClassVar[Mapping[str, Constraint]]
-    """What each parameter accepts."""
     _has_classes: ClassVar[bool] = False
-    _has_predict: ClassVar[bool] = False
     _exports_to_onnx: ClassVar[bool] = False
     """Whether the prediction is the mean of a row's leaves, which is all that ONNX can compute."""
 
@@ -166,12 +165,6 @@ class Estimator(Stateful):
 
     # Parameters.
 
-    def _store_parameters(self, arguments: Mapping[str, object]) -> None:
-        """Set an attribute for each of a constructor's ``locals()``."""
-        for name, value in arguments.items():
-            if value is not self:
-                setattr(self, name, value)
-
     def _n_jobs(self) -> int | None:
         """Return ``n_jobs``. A single tree has none, unless it was taken from a forest."""
         return getattr(self, "n_jobs", None)
@@ -179,13 +172,12 @@ class Estimator(Stateful):
     def _usable_n_jobs(self) -> int | None:
         """Return ``n_jobs`` if it is valid. Copying and saving must work even if it is not."""
         n_jobs = self._n_jobs()
-        return int(n_jobs) if FOREST_RULES["n_jobs"].accepts(n_jobs) and n_jobs else None
+        return int(n_jobs) if N_JOBS.accepts(n_jobs) and n_jobs else None
 
-    def _tree_parameters(self, splitter: str) -> Parameters:
+    def _tree_parameters(self) -> Parameters:
         """Return the parameters of one tree, apart from its seed."""
-        names = (name for name in ("criterion", *TREE_RULES) if name != "random_state")
-        resolved = {"splitter": splitter, "monotonic_cst": self._directions()}
-        return {name: getattr(self, name) for name in names} | resolved
+        resolved = {"splitter": self._splitter, "monotonic_cst": self._directions()}
+        return {name: getattr(self, name) for name in TREE_PARAMETERS} | resolved
 
     def _directions(self) -> ArrayLike | None:
         """Return ``monotonic_cst`` with an entry for each column, even if it is given by name."""
@@ -211,7 +203,7 @@ class Estimator(Stateful):
     @contextmanager
     def _refit(self) -> Iterator[Self]:
         """Yield a *draft*: an unfitted copy, whose state replaces ours if the block succeeds."""
-        check_parameters(self, self._rules)
+        check_parameters(self)
         draft = self._copy(without=self._learned | self._caches)
         try:
             yield draft

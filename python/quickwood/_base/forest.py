@@ -12,6 +12,7 @@ from quickwood._input.features import indicator_matrix
 from quickwood._oob.bags import Bags, seeds_of
 from quickwood._oob.rows import TrainingRows
 from quickwood._oob.scoring import Scorer
+from quickwood._parameters import ForestParameters
 from quickwood._state import is_array, is_count, require
 from quickwood._types import Array, Floats, OobScore, Parameters, Sparse, State, Table, TreeCount
 
@@ -20,7 +21,7 @@ class UnknownBagsError(ValueError, AttributeError):
     """Also an ``AttributeError``, so that ``hasattr(forest, "estimators_samples_")`` is false."""
 
 
-class BaseForest(Estimator):
+class BaseForest(ForestParameters, Estimator):
     """Many trees. Their ``core.Forest`` holds their seeds, their sampler and how they vote."""
 
     _attribute_docs: ClassVar[dict[str, str]] = {
@@ -31,10 +32,10 @@ class BaseForest(Estimator):
     _costly = frozenset({"estimators_samples_"})
 
     n_estimators: TreeCount
-    bootstrap: bool
-    max_samples: float | None
-    oob_score: OobScore
-    n_jobs: int | None
+    # A kind that draws rows declares these as parameters.
+    bootstrap = False
+    max_samples: float | None = None
+    oob_score: OobScore = False
 
     _settings: Sequence[Parameters] = ()
     """The parameters that each tree was grown with. A warm start may change them."""

@@ -51,7 +51,7 @@ class DropIn(Estimator):
         if getattr(model, "is_categorical_", None) is not None:
             raise ValueError("A model with scikit-learn's categorical splits cannot be imported.")
         estimator = cls(**cls._shared_parameters(model))
-        check_parameters(estimator, cls._rules)
+        check_parameters(estimator)
         estimator.__dict__.update(cls._shared_attributes(model))
         estimator._import_from(model)
         return estimator

@@ -1,11 +1,13 @@
 """Forests that learn a y, that show their trees as estimators, and that have a twin."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import field
 from operator import attrgetter
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.metrics import get_scorer_names
 
 from quickwood._base.forest import BaseForest
 from quickwood._core import Forest
@@ -16,15 +18,31 @@ from quickwood._input.layout import TableLayout
 from quickwood._input.schema import changes_columns
 from quickwood._oob.bags import seeds_of
 from quickwood._oob.scoring import is_scorer
-from quickwood._parameters import TREE_RULES, check_parameters, feature_count
+from quickwood._parameters import (
+    BOOLEAN,
+    MAX_SAMPLES,
+    TREE_COUNT,
+    TREE_PARAMETERS,
+    Constraint,
+    SupervisedParameters,
+    check_parameters,
+    declares_parameters,
+    feature_count,
+    options,
+)
 from quickwood._sklearn_private import accept_missing, record_bags
 from quickwood._state import require
-from quickwood._types import SklearnObject, Table
+from quickwood._types import OobScore, SklearnObject, Table, TreeCount
 
 _STATE_OF_MEMBER = attrgetter("_forest", "_may_be_edited")
+_SCORER_NAME = Constraint(
+    lambda v: isinstance(v, str) and v in get_scorer_names(), "a scorer's name"
+)
+_OOB_SCORE = BOOLEAN | Constraint(callable, "a callable") | _SCORER_NAME
 
 
-class SupervisedForest(BaseForest):
+@declares_parameters
+class SupervisedForest(SupervisedParameters, BaseForest):
     """A forest that learns y, from rows that it may draw and weight."""
 
     _attribute_docs: ClassVar[dict[str, str]] = {
@@ -32,6 +50,13 @@ class SupervisedForest(BaseForest):
     }
     _learned = frozenset({"oob_score_", "oob_prediction_", "oob_decision_function_"})
     _scores_oob = True
+
+    n_estimators: Annotated[TreeCount, TREE_COUNT | options("auto")] = field(
+        default=100, kw_only=False
+    )
+    bootstrap: Annotated[bool, BOOLEAN] = True
+    max_samples: Annotated[float | None, MAX_SAMPLES] = None
+    oob_score: Annotated[OobScore, _OOB_SCORE] = False
 
     # Code that routes groups to a splitter must not have to tell the forest to ignore them.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
@@ -76,7 +101,7 @@ class ForestWithMembers(BaseForest):
     _costly = frozenset({"estimators_"})
 
     _member: ClassVar[type[DropInTree]]
-    estimator_params: ClassVar[tuple[str, ...]] = ("criterion", *TREE_RULES)
+    estimator_params: ClassVar[tuple[str, ...]] = (*TREE_PARAMETERS, "random_state")
 
     _members: list[DropInTree] | None = None
     _members_in_use: list[DropInTree] | None = None
@@ -108,7 +133,8 @@ class ForestWithMembers(BaseForest):
 
     @estimators_.setter
     def estimators_(self, trees: Iterable[DropInTree | SklearnObject]) -> None:
-        if not (ours := [self._adopt(tree) for tree in trees]):
+        ours = [t if isinstance(t, DropInTree) else self._member._from_twin(t) for t in trees]
+        if not ours:
             raise ValueError("estimators_ must hold at least one tree.")
         reader = self if self._forest is not None else ours[0]
         for tree in ours:
@@ -134,7 +160,7 @@ class ForestWithMembers(BaseForest):
             _forest=forest.with_bags(
                 bags.bootstrap() if bags else None, np.array(seeds, np.uint32)
             ),
-            _settings=[tree._tree_parameters(tree.splitter) for tree in ours],
+            _settings=[tree._tree_parameters() for tree in ours],
             _bags=bags,
             n_features_in_=forest.n_features,
             n_outputs_=forest.n_outputs,
@@ -144,9 +170,6 @@ class ForestWithMembers(BaseForest):
             trees[:] = ours
             ours = trees
         self._watch(ours)
-
-    def _adopt(self, tree: DropInTree | SklearnObject) -> DropInTree:
-        return tree if isinstance(tree, DropInTree) else self._member._from_twin(tree)
 
     def _make_member(self, index: int) -> DropInTree:
         tree, layout = self._fitted().select([index]), self._layout()
@@ -186,7 +209,7 @@ class ForestWithMembers(BaseForest):
         super()._check_fitted_state(forest)
         for tree in {id(tree): tree for tree in self._settings}.values():
             require("random_state" not in tree, "tree setting")
-            check_parameters(self._member(**tree), self._member._rules)
+            check_parameters(self._member(**tree))
 
 
 class DropInForest(DropIn, ForestWithMembers):

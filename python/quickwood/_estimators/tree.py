@@ -2,7 +2,7 @@
 
 import sys
 import zlib
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,24 +15,30 @@ from quickwood._estimators.drop_in import DropIn
 from quickwood._fit.run import fit_tree
 from quickwood._input.features import indicator_matrix
 from quickwood._oob.bags import Bags
-from quickwood._parameters import COLUMN_RULES, CRITERION_ALIASES, TREE_RULES, options
+from quickwood._parameters import (
+    CRITERION_ALIASES,
+    SupervisedParameters,
+    declares_parameters,
+    options,
+)
 from quickwood._sklearn_private import export_tree, tree_nodes
 from quickwood._types import Array, SklearnObject, Sparse, Table
 
-SINGLE_TREE_RULES = TREE_RULES | COLUMN_RULES | {"splitter": options("best", "random")}
 
-
-class BaseTree(Estimator):
+@declares_parameters
+class BaseTree(SupervisedParameters, Estimator):
     """A tree of any kind. Input is checked whatever ``check_input`` says."""
 
     _attribute_docs: ClassVar[dict[str, str]] = {
         "max_features_": "int\nHow many features each node drew.",
     }
     _learned = frozenset({"max_features_"})
-    _caches = frozenset({"_forest_bags"})
 
-    _forest_bags: Bags | None = None
-    """In a member of a forest, that forest's bags."""
+    splitter: Annotated[str, options("best", "random")] = "best"
+
+    @property
+    def _splitter(self) -> str:
+        return self.splitter
 
     def fit(
         self,
@@ -113,9 +119,11 @@ class DropInTree(DropIn, BaseTree):
     _attribute_docs: ClassVar[dict[str, str]] = {
         "tree_": "sklearn.tree._tree.Tree\nThe nodes in scikit-learn's form.",
     }
-    _caches = frozenset({"_nodes", "_may_be_edited"})
+    _caches = frozenset({"_forest_bags", "_nodes", "_may_be_edited"})
     _costly = frozenset({"tree_"})
 
+    _forest_bags: Bags | None = None
+    """In a member of a forest, that forest's bags."""
     _nodes: _WatchedNodes | None = None
     _may_be_edited = False
     """Whether ``tree_`` has been in other hands since it was last compared with the model."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from quickwood._core import oob_shuffles
-from quickwood._oob.rows import TrainingRows, counted_rows, lost_classes
+from quickwood._oob.rows import TrainingRows, lost_classes
 from quickwood._oob.scoring import Scorer
 from quickwood._types import Array, Floats, Progress
 
@@ -17,8 +17,7 @@ def evened_out(rows: TrainingRows) -> tuple[TrainingRows, Array | None]:
     bags = rows.bags
     if not bags.even_out or (bags.weights is None and bags.copies is None and bags.strata is None):
         return rows, None
-    weights = np.ones(bags.n_rows) if rows.sample_weight is None else rows.sample_weight
-    weights = weights / weights.max()
+    weights = rows.weights() / rows.weights().max()
     # Evenly spaced points on a line of the weights hit each row in proportion to its own. The line
     # is shuffled, so that a pattern in the table's order cannot fall in step with the points.
     order = np.random.RandomState(0).permutation(bags.n_rows)
@@ -67,7 +66,7 @@ def _score_tree(
         score = scorer(targets.values, own, weights)
     except ValueError:
         # Scores such as the log loss refuse rows that lack a class, as one tree's may.
-        if lost_classes(np.isnan(own[:, 0]), counted_rows(targets, weights), targets, 1e-12):
+        if lost_classes(rows, np.isnan(own[:, 0])):
             return falls + np.nan, weight
         raise
     groups, starts = np.unique(moves[:, 0], return_index=True)

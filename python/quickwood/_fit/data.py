@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 
 from quickwood._base.estimator import Estimator, Stateful
 from quickwood._base.forest import BaseForest
-from quickwood._core import Dataset, Forest, fingerprint
+from quickwood._core import Dataset, fingerprint
 from quickwood._encoding import precise_columns
 from quickwood._input.features import CoreTable, extend_features, learn_features
 from quickwood._input.layout import TableLayout
 from quickwood._input.targets import Targets
 from quickwood._input.weights import check_sample_weight
-from quickwood._oob.bags import Bags, check_groups
+from quickwood._oob.bags import check_groups
 from quickwood._oob.rows import TrainingRows, check_absences
 from quickwood._types import Array, Floats, Table
 from quickwood._warn import type_name
@@ -49,10 +49,6 @@ class TrainingData(NamedTuple):
     @property
     def X(self) -> Dataset:
         return self.table.dataset(self.n_jobs)
-
-    def rows(self, trees: Forest, bags: Bags) -> TrainingRows:
-        """Return what out-of-bag work needs for trees that grew from this data."""
-        return TrainingRows(trees, self.X, self.targets, self.sample_weight, bags, self.n_jobs)
 
 
 def read_table(model: Estimator, X: Table, known: TableLayout | None = None) -> TrainingTable:

@@ -1,66 +1,62 @@
 """Turns an estimator's parameters and its checked data into the plan of a fit."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from quickwood._base.estimator import Estimator
 from quickwood._base.forest import BaseForest
-from quickwood._core import Categorical, Dataset, Forest, fingerprint
+from quickwood._core import Categorical, Forest, fingerprint
 from quickwood._encoding import precise_columns
 from quickwood._fit.data import TrainingData
-from quickwood._input.schema import category_columns, companion_columns
-from quickwood._input.targets import Targets
+from quickwood._input.schema import category_columns, companion_columns, scores_levels
 from quickwood._input.weights import apply_class_weight
 from quickwood._oob.bags import Bags, plan_draws, seeds_of
-from quickwood._oob.rows import check_oob_targets
+from quickwood._oob.rows import TrainingRows, check_oob_targets
 from quickwood._oob.sums import MOST_TREES
 from quickwood._parameters import CRITERION_ALIASES, draw_seeds, growth_arguments, single_seed
 from quickwood._types import Floats, Growth, Progress, Seeds
 
 
-@dataclass(frozen=True)
-class FitPlan:
-    """Everything that the trees depend on, apart from X.
+class FitPlan(NamedTuple):
+    """Everything that the trees depend on.
 
     No tree depends on another, so any range of them can grow at any time, in any process.
     """
 
+    data: TrainingData
     kind: str
     criterion: str
     voting: str
     growth: Growth
-    targets: Targets
     weights: Floats | None
     """Each row's sample weight times its class weight."""
     bags: Bags
     seeds: Seeds
     """One for each tree that the forest may come to have, including any that it has already."""
-    categories: list[int]
-    companions: list[int]
     hide_levels: bool
     """Whether trees see some rows without their levels, and so learn to predict unseen ones."""
 
-    def grow(
-        self, X: Dataset, trees: range, n_jobs: int | None, progress: Progress | None
-    ) -> Forest:
-        """Return the trees at these positions."""
-        bootstrap, classes, categorical = self.bags.bootstrap(), self.targets.classes, None
-        if self.categories or self.companions:
+    def grow(self, trees: range, n_jobs: int | None, progress: Progress | None = None) -> Forest:
+        """Return the trees at these positions, grown on the threads of this process."""
+        table, targets = self.data.table, self.data.targets
+        bootstrap, categorical, schema = self.bags.bootstrap(), None, table.layout.schema
+        if scores_levels(schema):
             categorical = Categorical(
-                self.categories,
-                companions=self.companions,
+                category_columns(schema),
+                companions=companion_columns(schema),
                 weights=self.weights,
                 # With the first tree's seed, every range of trees gets the same encoding.
                 seed=int(self.seeds[0]),
                 hide_levels=self.hide_levels,
             )
         return Forest.fit(
-            X,
-            self.targets.values,
+            table.dataset(n_jobs),
+            targets.values,
             kind=self.kind,
             criterion=self.criterion,
-            n_classes=None if classes is None else [len(labels) for labels in classes],
+            n_classes=None if targets.classes is None else list(map(len, targets.classes)),
             voting=self.voting,
             bootstrap=bootstrap or False,
             sample_weight=None if bootstrap else self.weights,
@@ -72,15 +68,29 @@ class FitPlan:
             **self.growth,
         )
 
+    def with_copies(self) -> "FitPlan":
+        """Return this plan, with bags that know which rows are copies of each other."""
+        data = self.data
+        return self._replace(bags=self.bags.with_copies(data.X, data.targets.values, data.n_jobs))
 
-def plan_tree(tree: Estimator, data: TrainingData, splitter: str) -> FitPlan:
+    def rows(self, trees: Forest) -> TrainingRows:
+        """Return what out-of-bag work needs for trees that grew from this plan."""
+        data = self.data
+        return TrainingRows(trees, data.X, data.targets, data.sample_weight, self.bags, data.n_jobs)
+
+
+Executor = Callable[[FitPlan, range], Forest]
+"""Grows trees elsewhere, and returns what ``FitPlan.grow`` would. A fit may call it many times."""
+
+
+def plan_tree(tree: Estimator, data: TrainingData) -> FitPlan:
     """Plan one tree on all the rows."""
     class_weight = tree._recipe().class_weight
     # As in scikit-learn, a tree balances classes by their rows, and a forest by their weight.
     weights = apply_class_weight(class_weight, data.targets, data.sample_weight, balance_by=None)
     bags, seeds = Bags(len(data.targets.values)), single_seed(tree.random_state)
     # People read a single tree, so it sees the level of every row.
-    return _plan(tree, data, splitter, weights, bags, seeds, hide_levels=False)
+    return _plan(tree, data, weights, bags, seeds, hide_levels=False)
 
 
 def plan_forest(forest: BaseForest, data: TrainingData) -> FitPlan:
@@ -88,11 +98,10 @@ def plan_forest(forest: BaseForest, data: TrainingData) -> FitPlan:
     class_weight, given = forest._recipe().class_weight, data.sample_weight
     weights = apply_class_weight(class_weight, data.targets, given, balance_by=given)
     bags, seeds = _plan_bags(forest, data, weights), _plan_seeds(forest)
-    plan = _plan(forest, data, forest._splitter, weights, bags, seeds, hide_levels=True)
+    plan = _plan(forest, data, weights, bags, seeds, hide_levels=True)
     # Copies of a row must not count as out of bag for each other, nor score each other's levels.
-    if reads_oob(forest) or plan.categories or plan.companions:
-        return replace(plan, bags=bags.with_copies(data.X, data.targets.values, data.n_jobs))
-    return plan
+    needs_copies = reads_oob(forest) or scores_levels(data.table.layout.schema)
+    return plan.with_copies() if needs_copies else plan
 
 
 def reads_oob(forest: BaseForest) -> bool:
@@ -105,26 +114,16 @@ def reads_oob(forest: BaseForest) -> bool:
 def _plan(
     model: Estimator,
     data: TrainingData,
-    splitter: str,
     weights: Floats | None,
     bags: Bags,
     seeds: Seeds,
     hide_levels: bool,
 ) -> FitPlan:
-    recipe, schema = model._recipe(), data.table.layout.schema
-    growth = growth_arguments(model._tree_parameters(splitter), bags.n_rows, model.n_features_in_)
+    recipe, criterion = model._recipe(), CRITERION_ALIASES.get(model.criterion, model.criterion)
+    growth = growth_arguments(model._tree_parameters(), bags.n_rows, model.n_features_in_)
+    growth["balance_draws"] = recipe.balance_draws
     return FitPlan(
-        kind=recipe.kind,
-        criterion=CRITERION_ALIASES.get(model.criterion, model.criterion),
-        voting=recipe.voting,
-        growth=growth | {"balance_draws": recipe.balance_draws},
-        targets=data.targets,
-        weights=weights,
-        bags=bags,
-        seeds=seeds,
-        categories=category_columns(schema),
-        companions=companion_columns(schema),
-        hide_levels=hide_levels,
+        data, recipe.kind, criterion, recipe.voting, growth, weights, bags, seeds, hide_levels
     )
 
 

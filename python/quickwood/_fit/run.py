@@ -13,13 +13,13 @@ from quickwood._base.forest import BaseForest
 from quickwood._core import Forest, fingerprint
 from quickwood._encoding import precise_columns
 from quickwood._fit.data import TrainingData, TrainingTable, read_data, read_table
-from quickwood._fit.executor import Executor, Grow, LocalExecutor
-from quickwood._fit.plan import FitPlan, plan_forest, plan_tree, reads_oob
+from quickwood._fit.plan import Executor, FitPlan, plan_forest, plan_tree, reads_oob
 from quickwood._input.schema import on_extended_schema
 from quickwood._input.targets import Targets
 from quickwood._oob.rows import TrainingRows, lopsidedness, oob_attributes
 from quickwood._oob.sums import FEWEST_TREES, OOBErrors
 from quickwood._parameters import feature_count
+from quickwood._progress import progress_in_steps
 from quickwood._types import Table
 from quickwood._warn import warn
 
@@ -28,9 +28,7 @@ def fit_tree(tree: Estimator, X: Table, y: ArrayLike, sample_weight: ArrayLike |
     """Fit a single tree."""
     with tree._refit() as draft:
         data = read_data(draft, read_table(draft, X), y, sample_weight)
-        plan = plan_tree(draft, data, tree.splitter)
-        with LocalExecutor(data.n_jobs).start(plan, data.table) as grow:
-            draft._forest = grow(range(1))
+        draft._forest = plan_tree(draft, data).grow(range(1), data.n_jobs)
         draft.max_features_ = feature_count(tree.max_features, draft.n_features_in_)
 
 
@@ -49,11 +47,15 @@ def fit_forest(
         if earlier is not None:
             _keep_trees(draft, earlier)
 
-        plan = plan_forest(draft, data)
-        rows = grow_forest(draft, data, plan, executor or LocalExecutor(data.n_jobs, draft.verbose))
+        rows = grow_forest(draft, plan_forest(draft, data), executor)
 
         if rows is not None:
-            _learn_from_oob(draft, rows, data.table)
+            if draft.oob_score:
+                draft.__dict__.update(
+                    oob_attributes(draft._predict_oob(rows), rows, draft.oob_score)
+                )
+            if learn := draft._recipe().learn_from_oob:
+                learn(rows, data.table.values)
         elif earlier is not None and len(earlier) == len(draft):
             # No tree was added, so what the kind learned from the trees' own rows still holds.
             for name in (earlier._learned & vars(earlier).keys()) - vars(draft).keys():
@@ -87,10 +89,10 @@ def read_forest_data(
 
 
 def grow_forest(
-    draft: BaseForest, data: TrainingData, plan: FitPlan, executor: Executor
+    draft: BaseForest, plan: FitPlan, executor: Executor | None = None
 ) -> TrainingRows | None:
-    """Give the draft its trees. Return their rows, if all the trees drew from ``data``."""
-    kept, bags = draft._forest, plan.bags
+    """Give the draft its trees. Return their rows, if all the trees drew from the plan's bags."""
+    kept, data, bags = draft._forest, plan.data, plan.bags
     shares_bags = kept is None or draft._bags == bags
     if kept is not None and shares_bags:
         kept = bags.put_into(kept)  # The plan may have found copies that they did not know of.
@@ -99,16 +101,18 @@ def grow_forest(
         warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
         trees = kept
     else:
-        with executor.start(plan, data.table) as grow:
+        # An executor shows its own progress.
+        with progress_in_steps(0 if executor else draft.verbose, "tree") as step:
+            executor = executor or (lambda plan, new: plan.grow(new, data.n_jobs, step(len(new))))
             if draft.n_estimators == "auto":
-                trees = _grow_until_settled(kept, grow, data, plan)
+                trees = _grow_until_settled(kept, plan, executor)
             else:
-                trees = _grow_to(draft.n_estimators, kept, grow)
+                trees = _grow_to(draft.n_estimators, kept, plan, executor)
         draft._bags = None  # Unless old and new trees share theirs, as below.
 
     n_new = trees.n_trees - len(draft._settings)
     draft._forest = trees
-    draft._settings = [*draft._settings, *[draft._tree_parameters(draft._splitter)] * n_new]
+    draft._settings = [*draft._settings, *[draft._tree_parameters()] * n_new]
     if not shares_bags:
         return None
     # The fingerprint is exact in the precise columns, and only the trees can tell which those are.
@@ -116,40 +120,31 @@ def grow_forest(
         exact = fingerprint(data.X, data.targets.values, data.n_jobs, precise)
         bags = replace(bags, fingerprint=exact)
     draft._bags = bags
-    return data.rows(trees, bags) if draft.bootstrap else None
+    return plan.rows(trees) if draft.bootstrap else None
 
 
-def _grow_to(size: int, trees: Forest | None, grow: Grow) -> Forest:
+def _grow_to(size: int, trees: Forest | None, plan: FitPlan, grow: Executor) -> Forest:
     """Return ``trees`` with as many more as it takes to have ``size``."""
     if trees is None:
-        return grow(range(size))
+        return grow(plan, range(size))
     if size <= trees.n_trees:
         return trees
-    grown = grow(range(trees.n_trees, size))
+    grown = grow(plan, range(trees.n_trees, size))
     return Forest.concatenate([trees, grown], grown.voting)
 
 
-def _grow_until_settled(
-    kept: Forest | None, grow: Grow, data: TrainingData, plan: FitPlan
-) -> Forest:
+def _grow_until_settled(kept: Forest | None, plan: FitPlan, grow: Executor) -> Forest:
     """Serve ``n_estimators="auto"``: add trees until more would barely lower the OOB error."""
-    trees, counted = _grow_to(FEWEST_TREES, kept, grow), 0
-    errors = OOBErrors(data.rows(trees, plan.bags))
+    trees, counted = _grow_to(FEWEST_TREES, kept, plan, grow), 0
+    errors = OOBErrors(plan.rows(trees))
     while counted < trees.n_trees:
         new, counted = trees.select(range(counted, trees.n_trees)), trees.n_trees
         list(errors.add(new, [new.n_trees]))
         # An early estimate is rough, so it is checked again before the forest has grown far.
-        trees = _grow_to(min(errors.trees_needed(), 4 * counted), trees, grow)
-    if flaw := lopsidedness(data.rows(trees, plan.bags)):
+        trees = _grow_to(min(errors.trees_needed(), 4 * counted), trees, plan, grow)
+    if flaw := lopsidedness(plan.rows(trees)):
         warn(f'n_estimators="auto" could judge only a part of the table. {flaw}')
     return trees
-
-
-def _learn_from_oob(draft: BaseForest, rows: TrainingRows, table: TrainingTable) -> None:
-    if draft.oob_score:
-        draft.__dict__.update(oob_attributes(draft._predict_oob(rows), rows, draft.oob_score))
-    if learn := draft._recipe().learn_from_oob:
-        learn(rows, table.values)
 
 
 def _check_sampling(forest: BaseForest, has_groups: bool) -> None:

@@ -81,6 +81,11 @@ def changes_columns(schema: Schema) -> bool:
     return not all(field.is_plain for field in schema.values())
 
 
+def scores_levels(schema: Schema) -> bool:
+    """Tell whether the core learns a score for the levels of any column."""
+    return any(field.kind == "categories" or field.has_companion for field in schema.values())
+
+
 def category_columns(schema: Schema) -> list[int]:
     """Return the positions of the categories that have no order."""
     return [column for column, field in schema.items() if field.kind == "categories"]

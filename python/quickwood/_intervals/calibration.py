@@ -63,7 +63,7 @@ class Calibration(NamedTuple):
     def learn(cls, rows: TrainingRows) -> Self | None:
         """Calibrate on the OOB rows. None if there are none."""
         y, n_trees = rows.targets.values, rows.trees.n_trees
-        targets = np.sort(y if rows.sample_weight is None else y[rows.sample_weight > 0], axis=0)
+        targets = np.sort(y[rows.weights() > 0], axis=0)
         fenced = min(_FENCED_TARGETS, len(targets) // _ROWS_PER_FENCED)
         fences = targets[[fenced, -1 - fenced]]
         samples = _samples(rows, fences)
@@ -208,8 +208,7 @@ def _samples(rows: TrainingRows, fences: Floats) -> list[_OutputSample]:
     """Return each output's sample."""
     limits = [(pair, 0.0) for pair in fences.T.tolist()]
     outlines = rows.trees._predict_outline(rows.X, limits, out_of_bag=True, n_jobs=rows.n_jobs)
-    weights = np.ones(len(outlines)) if rows.sample_weight is None else rows.sample_weight
-    weights = weights / weights.max()
+    weights = rows.weights() / rows.weights().max()
     kept = (weights > 0) & (outlines[:, 0, -1] > 0)
     return [
         _OutputSample(outlines[:, at], y, weights, kept)

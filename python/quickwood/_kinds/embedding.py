@@ -1,7 +1,7 @@
 """Totally random trees as a feature map."""
 
-from collections.abc import Mapping
-from typing import ClassVar, NoReturn, Self
+from dataclasses import field
+from typing import Annotated, ClassVar, NoReturn, Self
 
 import numpy as np
 import sklearn.ensemble
@@ -10,29 +10,27 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import Tags, TransformerTags, check_random_state
 
 from quickwood._base.estimator import Recipe
-from quickwood._estimators.docs import documented
 from quickwood._estimators.forest import DropInForest
+from quickwood._estimators.public import public_estimator
 from quickwood._fit.run import fit_forest
 from quickwood._input.features import indicator_matrix
 from quickwood._input.targets import Targets, encode_numbers
 from quickwood._kinds.regression import ExtraTreeRegressor
-from quickwood._parameters import BOOLEAN, FOREST_RULES, TREE_COUNT, TREE_RULES, Constraint
+from quickwood._parameters import BOOLEAN, TREE_COUNT
 from quickwood._sklearn_private import check_input_features, record_output_width
-from quickwood._types import Array, Seed, SklearnObject, Table
-
-_FIXED = {"max_features", "ccp_alpha", "monotonic_cst", "bootstrap", "max_samples", "oob_score"}
+from quickwood._types import Array, SklearnObject, Table
 
 
-@documented
+@public_estimator
 class RandomTreesEmbedding(DropInForest, sklearn.ensemble.RandomTreesEmbedding):
     """Describes each row by the leaves that it reaches in a forest of totally random trees.
 
     The result has a column per leaf, and each row has a 1 in one column of each tree.
     """
 
-    _rules: ClassVar[Mapping[str, Constraint]] = {
-        name: rule for name, rule in (TREE_RULES | FOREST_RULES).items() if name not in _FIXED
-    } | {"n_estimators": TREE_COUNT, "sparse_output": BOOLEAN}
+    _parameter_docs: ClassVar[dict[str, str]] = {
+        "sparse_output": "bool\nWhether ``transform`` returns a CSR matrix or a dense array.",
+    }
     _attribute_docs: ClassVar[dict[str, str]] = {
         "one_hot_encoder_": "OneHotEncoder\nTurns ``apply``'s result into ``transform``'s.",
     }
@@ -40,31 +38,15 @@ class RandomTreesEmbedding(DropInForest, sklearn.ensemble.RandomTreesEmbedding):
     _member = ExtraTreeRegressor
     _splitter = "random"
 
+    n_estimators: Annotated[int, TREE_COUNT] = field(default=100, kw_only=False)
+    max_depth: int | None = 5
+    sparse_output: Annotated[bool, BOOLEAN] = True
+
+    # These are fixed, and no parameters.
     criterion = "squared_error"
     max_features = 1
     ccp_alpha = 0.0
-    monotonic_cst = max_samples = None
-    bootstrap = oob_score = False
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        max_depth: int | None = 5,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        sparse_output: bool = True,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-        categorical_features: ArrayLike | None = "from_dtype",
-        handle_unknown: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
+    monotonic_cst = None
 
     def _recipe(self) -> Recipe:
         return Recipe("embedding")

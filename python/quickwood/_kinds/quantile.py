@@ -1,8 +1,7 @@
 """Forests that predict the whole distribution of the target."""
 
-from collections.abc import Mapping
 from numbers import Real
-from typing import ClassVar, Literal, NoReturn, TypeAlias
+from typing import Annotated, ClassVar, Literal, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +9,7 @@ from sklearn.base import RegressorMixin
 
 from quickwood._base.estimator import Recipe
 from quickwood._core import Forest
-from quickwood._estimators.docs import documented
+from quickwood._estimators.public import public_estimator
 from quickwood._input.features import CoreTable
 from quickwood._input.schema import category_columns
 from quickwood._intervals.calibration import Calibration
@@ -20,9 +19,9 @@ from quickwood._intervals.ranges import RangeWatch, learn_ranges
 from quickwood._kinds.regression import DecisionTreeRegressor, ExtraTreeRegressor, ForestRegressor
 from quickwood._oob.rows import TrainingRows, lopsidedness
 from quickwood._oob.scoring import Scorer
-from quickwood._parameters import Constraint, options
+from quickwood._parameters import Constraint, declares_parameters, options
 from quickwood._state import is_array, require
-from quickwood._types import Floats, MaxFeatures, OobScore, Seed, State, Table, TreeCount
+from quickwood._types import Floats, State, Table
 
 Quantiles: TypeAlias = ArrayLike | Literal["mean"]
 
@@ -47,18 +46,24 @@ def _without_lone_axes(values: Floats) -> Floats:
     return values.squeeze(tuple(axis for axis in (1, 2) if values.shape[axis] == 1))
 
 
-class QuantileForest(RegressorMixin, ForestRegressor):
+@declares_parameters
+class _QuantileParameters:
+    """Kept apart, or type checkers would take the forest's fitted attributes for parameters."""
+
+    _parameter_docs: ClassVar[dict[str, str]] = {
+        "default_quantiles": """float, list of floats or "mean"
+What ``predict`` returns unless it is told otherwise, and so what every score judges.""",
+    }
+    default_quantiles: Annotated[Quantiles, _QUANTILES] = 0.5
+
+
+class QuantileForest(_QuantileParameters, RegressorMixin, ForestRegressor):
     """A regressor whose leaves keep their training targets."""
 
-    _rules: ClassVar[Mapping[str, Constraint]] = {
-        **ForestRegressor._rules,
-        "default_quantiles": _QUANTILES,
-    }
     _learned = frozenset({"_calibration", "_ranges", "_new_level_shares", "_oob_of_mean"})
     _exports_to_onnx = False
     _prediction_parameters = ("default_quantiles",)
 
-    default_quantiles: Quantiles
     _calibration: State | None = None
     """The fields of a ``Calibration`` or a ``Format1Calibration``."""
     _ranges: Floats | None = None
@@ -67,33 +72,6 @@ class QuantileForest(RegressorMixin, ForestRegressor):
     """The result of ``expected_new_shares``."""
     _oob_of_mean = False
     """Set in a forest from format 1, whose out-of-bag figures described the mean."""
-
-    def __init__(
-        self,
-        n_estimators: TreeCount = 100,
-        *,
-        default_quantiles: Quantiles = 0.5,
-        criterion: str = "squared_error",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: MaxFeatures = 1.0,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        bootstrap: bool = True,
-        oob_score: OobScore = False,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-        ccp_alpha: float = 0.0,
-        max_samples: float | None = None,
-        monotonic_cst: ArrayLike | None = None,
-        categorical_features: ArrayLike | None = "from_dtype",
-        handle_unknown: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
 
     def _recipe(self) -> Recipe:
         return Recipe("quantile", learn_from_oob=self._calibrate)
@@ -261,7 +239,7 @@ class QuantileForest(RegressorMixin, ForestRegressor):
         )
 
 
-@documented
+@public_estimator
 class RandomForestQuantileRegressor(QuantileForest):
     """Meinshausen's quantile regression forest, with calibrated prediction intervals.
 
@@ -273,7 +251,7 @@ class RandomForestQuantileRegressor(QuantileForest):
     _splitter = "best"
 
 
-@documented
+@public_estimator
 class ExtraTreesQuantileRegressor(QuantileForest):
     """A quantile regression forest of extremely randomised trees.
 

@@ -1,7 +1,6 @@
 """Forests and trees that predict numbers. A leaf holds the mean or the median of its rows."""
 
-from collections.abc import Mapping
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 import sklearn.ensemble
@@ -12,27 +11,32 @@ from sklearn.utils import RegressorTags, Tags
 from quickwood._base.estimator import Estimator, Recipe
 from quickwood._core import Forest
 from quickwood._encoding import encoded_sources
-from quickwood._estimators.docs import documented
 from quickwood._estimators.forest import DropInForest, ForestWithMembers, SupervisedForest
-from quickwood._estimators.tree import SINGLE_TREE_RULES, DropInTree
+from quickwood._estimators.public import public_estimator
+from quickwood._estimators.tree import DropInTree
 from quickwood._input.columns import from_array
 from quickwood._input.features import convert_frame
 from quickwood._input.frames import Frame
 from quickwood._input.targets import Targets, check_targets, encode_numbers
-from quickwood._parameters import FOREST_RULES, TREE_RULES, Constraint, options
+from quickwood._parameters import declares_parameters, options
 from quickwood._sklearn_private import export_tree
-from quickwood._types import Array, Floats, MaxFeatures, OobScore, Seed, Table, TreeCount
+from quickwood._types import Array, Floats, MaxFeatures, Table
 
-_RULES = {"criterion": options("squared_error", "absolute_error", "poisson", "friedman_mse")}
+_CRITERIA = options("squared_error", "absolute_error", "poisson", "friedman_mse")
 
 
+@declares_parameters
 class Regressor(Estimator):
     """What the trees and forests of this kind share."""
 
-    _criterion_doc = """{"squared_error", "absolute_error", "poisson"}
+    _parameter_docs: ClassVar[dict[str, str]] = {
+        "criterion": """{"squared_error", "absolute_error", "poisson"}
 The impurity that splits reduce. Leaves predict medians under ``"absolute_error"``, otherwise
-means. ``"poisson"`` needs y >= 0. ``"friedman_mse"`` is another name for ``"squared_error"``."""
-    _has_predict = _exports_to_onnx = True
+means. ``"poisson"`` needs y >= 0. ``"friedman_mse"`` is another name for ``"squared_error"``.""",
+    }
+    _exports_to_onnx = True
+
+    criterion: Annotated[str, _CRITERIA] = "squared_error"
 
     def _recipe(self) -> Recipe:
         return Recipe("regression")
@@ -68,77 +72,40 @@ means. ``"poisson"`` needs y >= 0. ``"friedman_mse"`` is another name for ``"squ
         return tags
 
 
-@documented
+@public_estimator
 class DecisionTreeRegressor(Regressor, DropInTree, sklearn.tree.DecisionTreeRegressor):
     """A regression tree whose every split is the best among the features drawn."""
-
-    _rules: ClassVar[Mapping[str, Constraint]] = SINGLE_TREE_RULES | _RULES
-
-    def __init__(
-        self,
-        *,
-        criterion: str = "squared_error",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: MaxFeatures = None,
-        random_state: Seed = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: ArrayLike | None = None,
-        categorical_features: ArrayLike | None = "from_dtype",
-        handle_unknown: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
 
     def predict(self, X: Table, check_input: bool = True) -> Floats:
         """Return the value of each row's leaf, with a column per output if there are several."""
         return self._run(Forest.predict, X)
 
 
-@documented
+@public_estimator
 class ExtraTreeRegressor(DecisionTreeRegressor, sklearn.tree.ExtraTreeRegressor):
     """A regression tree that picks the best of one random cut per feature drawn."""
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "squared_error",
-        splitter: str = "random",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: MaxFeatures = 1.0,
-        random_state: Seed = None,
-        min_impurity_decrease: float = 0.0,
-        max_leaf_nodes: int | None = None,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: ArrayLike | None = None,
-        categorical_features: ArrayLike | None = "from_dtype",
-        handle_unknown: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
+    splitter: str = "random"
+    max_features: MaxFeatures = 1.0
 
 
+@declares_parameters
 class ForestRegressor(Regressor, SupervisedForest, ForestWithMembers):
     """A forest that averages its trees' numbers."""
 
-    _rules: ClassVar[Mapping[str, Constraint]] = TREE_RULES | FOREST_RULES | _RULES
     _attribute_docs: ClassVar[dict[str, str]] = {
         "oob_prediction_": """ndarray
 With ``oob_score``: each row's out-of-bag prediction, NaN if every tree drew it.""",
     }
+
+    max_features: MaxFeatures = 1.0
 
     def predict(self, X: Table) -> Floats:
         """Return the trees' mean prediction, with a column per output if there are several."""
         return self._run(Forest.predict, X)
 
 
-@documented
+@public_estimator
 class RandomForestRegressor(ForestRegressor, DropInForest, sklearn.ensemble.RandomForestRegressor):
     """Breiman's random forest for numbers.
 
@@ -149,34 +116,8 @@ class RandomForestRegressor(ForestRegressor, DropInForest, sklearn.ensemble.Rand
     _member = DecisionTreeRegressor
     _splitter = "best"
 
-    def __init__(
-        self,
-        n_estimators: TreeCount = 100,
-        *,
-        criterion: str = "squared_error",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: MaxFeatures = 1.0,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        bootstrap: bool = True,
-        oob_score: OobScore = False,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-        ccp_alpha: float = 0.0,
-        max_samples: float | None = None,
-        monotonic_cst: ArrayLike | None = None,
-        categorical_features: ArrayLike | None = "from_dtype",
-        handle_unknown: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
 
-
-@documented
+@public_estimator
 class ExtraTreesRegressor(ForestRegressor, DropInForest, sklearn.ensemble.ExtraTreesRegressor):
     """Extremely randomised trees for numbers.
 
@@ -185,29 +126,4 @@ class ExtraTreesRegressor(ForestRegressor, DropInForest, sklearn.ensemble.ExtraT
 
     _member = ExtraTreeRegressor
     _splitter = "random"
-
-    def __init__(
-        self,
-        n_estimators: TreeCount = 100,
-        *,
-        criterion: str = "squared_error",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: MaxFeatures = 1.0,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        bootstrap: bool = False,
-        oob_score: OobScore = False,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-        ccp_alpha: float = 0.0,
-        max_samples: float | None = None,
-        monotonic_cst: ArrayLike | None = None,
-        categorical_features: ArrayLike | None = "from_dtype",
-        handle_unknown: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
+    bootstrap: bool = False

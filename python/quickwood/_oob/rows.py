@@ -45,6 +45,10 @@ class TrainingRows(NamedTuple):
         """Return the same rows with only the first ``n_trees`` trees."""
         return self._replace(trees=self.trees.select(range(n_trees)))
 
+    def weights(self) -> Floats:
+        """Return ``sample_weight``, or a 1 for each row. Rows of weight 0 count in no score."""
+        return np.ones(self.bags.n_rows) if self.sample_weight is None else self.sample_weight
+
     def absences(self) -> Array:
         """Return how many trees left each row out."""
         bootstrap = self.trees.bootstrap
@@ -96,20 +100,13 @@ def _stack_outputs(shares: Floats, classes: list[Array], missing: Array) -> Floa
     return stacked
 
 
-def counted_rows(targets: Targets, sample_weight: Floats | None) -> Array:
-    """Return which rows count in a score."""
-    return np.ones(len(targets.values), bool) if sample_weight is None else sample_weight > 0
-
-
-def lost_classes(
-    missing: Array, counted: Array, targets: Targets, keep: float = 0.5
-) -> list[object]:
-    """Return the classes in which less than the share ``keep`` of the rows have a prediction."""
-    lost = []
+def lost_classes(rows: TrainingRows, missing: Array, keep: float = 1e-12) -> list[object]:
+    """Return the classes in which no row, or less than the share ``keep``, has a prediction."""
+    lost, targets, counted = [], rows.targets, rows.weights() > 0
     for labels, codes in zip(targets.classes or [], targets.values.T, strict=False):
-        rows = np.bincount(codes[counted], minlength=len(labels))
+        sizes = np.bincount(codes[counted], minlength=len(labels))
         kept = np.bincount(codes[counted & ~missing], minlength=len(labels))
-        lost += labels[kept < keep * rows].tolist()
+        lost += labels[kept < keep * sizes].tolist()
     return lost
 
 
@@ -119,7 +116,7 @@ def unfairness(rows: TrainingRows, missing: Array, keep: float = 0.5) -> str | N
     They must hold the share ``keep`` of each class, or most of the variance of numbers, and half
     of the weight that they would if no rows were favoured.
     """
-    bags, counted = rows.bags, counted_rows(rows.targets, rows.sample_weight)
+    bags, counted = rows.bags, rows.weights() > 0
     if not (missing & counted).any():
         return None
     if bags.copies is not None and (bags.copies != np.arange(len(missing)))[missing].any():
@@ -140,7 +137,7 @@ def unfairness(rows: TrainingRows, missing: Array, keep: float = 0.5) -> str | N
         )
     if missing[counted].all():
         return f"No row is ever out of bag. {cure}"
-    if lost := lost_classes(missing, counted, rows.targets, keep):
+    if lost := lost_classes(rows, missing, keep):
         return f"Most rows of the classes {lost} are never out of bag. {cure}"
     if not bags.favours_some_rows():
         return None
@@ -165,8 +162,7 @@ def _copied_share(rows: TrainingRows, missing: Array) -> float:
 
 def _kept_variance(rows: TrainingRows, missing: Array) -> float:
     """Return the least share of an output's variance that the other rows have, beyond chance."""
-    counted = counted_rows(rows.targets, rows.sample_weight)
-    weights = counted * 1.0 if rows.sample_weight is None else rows.sample_weight
+    counted = (weights := rows.weights()) > 0
     weights, missing, least = weights[counted] / weights.max(), missing[counted], 1.0
     for y in rows.targets.values[counted].T:
         # Scaled, because fourth powers could overflow.
@@ -189,6 +185,6 @@ def lopsidedness(rows: TrainingRows) -> str | None:
 def check_absences(rows: TrainingRows) -> None:
     """Refuse bags whose out-of-bag rows cannot stand for all rows."""
     missing = rows.absences() == 0
-    share = 1 - missing[counted_rows(rows.targets, rows.sample_weight)].mean()
+    share = 1 - missing[rows.weights() > 0].mean()
     if flaw := unfairness(rows, missing, keep=share / 2):
         raise ValueError(f"Out-of-bag figures would mislead. {flaw}")

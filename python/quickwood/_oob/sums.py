@@ -36,7 +36,7 @@ class OOBSums:
 
     def __init__(self, rows: TrainingRows, limits: Sequence[GrowthLimits] | None = None) -> None:
         self._X, self._n_jobs, self._limits = rows.X, rows.n_jobs, limits
-        n_rows = len(rows.targets.values)
+        n_rows = rows.bags.n_rows
         self.sums = np.zeros((len(limits) if limits else 1, n_rows, channel_count(rows.targets)))
         self.counts = np.zeros(n_rows, np.uint32)
         self._squares: tuple[Floats, Floats] | None = None
@@ -87,10 +87,9 @@ class OOBErrors(OOBSums):
     def __init__(self, rows: TrainingRows) -> None:
         super().__init__(rows)
         self.truth, self._scale = _as_predictions(rows.targets)
-        weights = rows.sample_weight
         self._tree_errors = np.zeros(self.truth.shape)
         self._squares = self.truth, self._tree_errors
-        self._weights = np.ones(len(self.truth)) if weights is None else weights
+        self._weights = rows.weights()
 
     def mean(self, values: Floats, least_trees: int) -> float:
         """Return the weighted mean over the rows that at least so many trees left out."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from quickwood._base.estimator import Stateful
 from quickwood._fit.data import bagged_forest, training_rows
 from quickwood._oob.metrics import like
-from quickwood._oob.rows import TrainingRows, counted_rows, lost_classes
+from quickwood._oob.rows import TrainingRows, lost_classes
 from quickwood._oob.scoring import Scorer
 from quickwood._oob.sums import OOBErrors
 from quickwood._optional import axes, data_frame
@@ -102,15 +102,13 @@ def oob_curve(
     sums = OOBErrors(rows)
     n_trees = _sizes(rows.trees.n_trees, forest._predicts_mean())
     raw, measured, errors, sizes = np.full((4, len(n_trees)), np.nan)
-    counted = counted_rows(targets, weights)
+    counted = rows.weights() > 0
 
     def score(predictions: Floats, least_trees: int) -> float:
         missing = sums.counts < least_trees
         # Scores such as ROC AUC are undefined until every class has a row.
         if (counted & ~missing).sum() < 2 or (
-            scorer.scorer is not None
-            and missing.any()
-            and lost_classes(missing, counted, targets, 1e-12)
+            scorer.scorer is not None and missing.any() and lost_classes(rows, missing)
         ):
             return math.nan
         if least_trees > 1:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import replace
 from time import perf_counter
 from typing import ClassVar, Self
 
@@ -19,14 +18,13 @@ from sklearn.utils.validation import check_is_fitted
 from quickwood._base.estimator import Stateful
 from quickwood._base.forest import BaseForest
 from quickwood._fit.data import TrainingTable, read_table
-from quickwood._fit.executor import LocalExecutor
 from quickwood._fit.plan import plan_forest
 from quickwood._fit.run import fit_forest, grow_forest, read_forest_data
 from quickwood._oob.rows import TrainingRows, unfairness
 from quickwood._oob.scoring import FINDINGS, Scorer, findings_by_name, lacks_prediction
 from quickwood._oob.sums import BUFFER_BYTES, OOBSums, channel_count
 from quickwood._optional import axes, data_frame
-from quickwood._parameters import GrowthLimits, check_parameters, draw_seeds, growth_limits
+from quickwood._parameters import check_parameters, draw_seeds, growth_limits
 from quickwood._progress import progress_bar
 from quickwood._state import require
 from quickwood._tuning.grid import default_grid, share_fits, value_key
@@ -144,8 +142,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
                 rows = shared.grow(tables.read_for(shared.forest), y, sample_weight, groups)
                 grown = perf_counter()
                 scorer = scorer or self._new_scorer(shared.forest)
-                scores[positions] = shared.score(rows, scorer)
-                flaws |= shared.flaws
+                scores[positions] = shared.score(rows, scorer, flaws)
                 fit_times[positions] = (grown - start) / len(positions)
                 score_times[positions] = (perf_counter() - grown) / len(positions)
                 del shared, rows
@@ -180,7 +177,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
                 f"{type_name(self.estimator)}. In a Pipeline, make the search the last step."
             )
         base: BaseForest = clone(self.estimator)
-        check_parameters(base, base._rules)
+        check_parameters(base)
         if not isinstance(base.random_state, int | np.integer):
             base.random_state = int(draw_seeds(base.random_state, 1)[0])
         return base
@@ -230,9 +227,8 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
 
     def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Score ``best_estimator_`` on these rows, by ``scoring``."""
-        forest = self._predictor()
         keywords = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return float(self.scorer_(forest, X, y, **keywords))
+        return float(self.scorer_(self._predictor(), X, y, **keywords))
 
     @property
     def scorer_(self) -> SklearnObject:
@@ -300,20 +296,16 @@ class _SharedFit:
 
     def __init__(self, candidates: list[BaseForest], n_rows: int) -> None:
         self.candidates = candidates
-        self.flaws = set[str]()
-        """The reasons for which candidates have no score."""
         self.limits = [growth_limits(candidate.__dict__, n_rows) for candidate in candidates]
         self.sizes = [candidate.n_estimators for candidate in candidates]
         depths, splits = zip(*self.limits, strict=True)
-        self.forest: BaseForest = (
-            candidates[0]
-            ._copy()
-            .set_params(
-                n_estimators=max(self.sizes),
-                max_depth=None if None in depths else max(depths),
-                min_samples_split=min(splits),
-                oob_score=False,
-            )
+        self.forest = candidates[0]._copy()
+        self.forest.set_params(
+            n_estimators=max(self.sizes),
+            max_depth=None if None in depths else max(depths),
+            min_samples_split=min(splits),
+            oob_score=False,
+            verbose=0,
         )
 
     def grow(
@@ -325,55 +317,41 @@ class _SharedFit:
     ) -> TrainingRows:
         """Take the steps of ``fit_forest`` up to its out-of-bag work, which ``score`` replaces."""
         with self.forest._refit() as draft:
-            data = read_forest_data(draft, table, y, sample_weight, groups)
-            plan = plan_forest(draft, data)
-            plan = replace(
-                plan,
-                bags=plan.bags.with_copies(data.X, data.targets.values, data.n_jobs),
-                # Where a tree is cut short, a split must know what it would predict as a leaf.
-                growth=plan.growth | {"summarise_splits": len(set(self.limits)) > 1},
-            )
-            rows = grow_forest(draft, data, plan, LocalExecutor(data.n_jobs))
+            plan = plan_forest(draft, read_forest_data(draft, table, y, sample_weight, groups))
+            # Where a tree is cut short, a split must know what it would predict as a leaf.
+            plan.growth["summarise_splits"] = len(set(self.limits)) > 1
+            rows = grow_forest(draft, plan.with_copies())
         assert rows is not None  # Every candidate has a bootstrap.
         return rows
 
-    def score(self, rows: TrainingRows, scorer: Scorer) -> list[float]:
+    def _predict(self, rows: TrainingRows) -> Iterator[tuple[int, TrainingRows, Floats]]:
+        """Yield each candidate's place, the rows with its trees, and its out-of-bag predictions."""
         sizes = [rows.trees.n_trees if size == "auto" else int(size) for size in self.sizes]
         if not self.forest._predicts_mean():
-            parts = zip(self.candidates, map(rows.first, sizes), strict=True)
-            return [self._score_alone(candidate, part, scorer) for candidate, part in parts]
-        wanted = list(zip(self.limits, sizes, strict=True))
-        scores = dict(self._score_parts(rows, set(wanted), scorer))
-        return [scores[part] for part in wanted]
-
-    def _is_fair(self, rows: TrainingRows, missing: Array) -> bool:
-        if flaw := unfairness(rows, missing):
-            self.flaws.add(flaw)
-        return flaw is None
-
-    def _score_alone(self, forest: BaseForest, rows: TrainingRows, scorer: Scorer) -> float:
-        forest._check_scorer(scorer)
-        predictions = forest._predict_oob(rows)
-        if not self._is_fair(rows, lacks_prediction(predictions)):
-            return np.nan
-        return scorer(rows.targets.values, predictions, rows.sample_weight)
-
-    def _score_parts(
-        self, rows: TrainingRows, wanted: set[tuple[GrowthLimits, int]], scorer: Scorer
-    ) -> Iterator[tuple[tuple[GrowthLimits, int], float]]:
-        targets, weights = rows.targets, rows.sample_weight
-        limits, sizes = list(dict.fromkeys(self.limits)), sorted({size for _, size in wanted})
-        at_once = max(1, BUFFER_BYTES // (8 * len(targets.values) * channel_count(targets)))
+            for at, part in enumerate(map(rows.first, sizes)):
+                yield at, part, self.candidates[at]._predict_oob(part)
+            return
+        limits = list(dict.fromkeys(self.limits))
+        at_once = max(1, BUFFER_BYTES // (8 * rows.bags.n_rows * channel_count(rows.targets)))
         for first in range(0, len(limits), at_once):
             some = limits[first : first + at_once]
             sums = OOBSums(rows, some if len(limits) > 1 else None)
-            for size in sums.add(rows.trees, sizes):
-                fair = self._is_fair(rows.first(size), sums.counts == 0)
-                for index, limit in enumerate(some):
-                    if (limit, size) in wanted:
-                        predictions = sums.predictions(index)
-                        score = scorer(targets.values, predictions, weights) if fair else np.nan
-                        yield (limit, size), score
+            for size in sums.add(rows.trees, sorted(set(sizes))):
+                part = rows.first(size)
+                for at, limit in enumerate(self.limits):
+                    if sizes[at] == size and limit in some:
+                        yield at, part, sums.predictions(some.index(limit))
+
+    def score(self, rows: TrainingRows, scorer: Scorer, flaws: set[str]) -> Floats:
+        """Return each candidate's score, or NaN where it is unfair. The reasons join ``flaws``."""
+        scores = np.full(len(self.candidates), np.nan)
+        for at, part, predictions in self._predict(rows):
+            self.candidates[at]._check_scorer(scorer)
+            if flaw := unfairness(part, lacks_prediction(predictions)):
+                flaws.add(flaw)
+            else:
+                scores[at] = scorer(rows.targets.values, predictions, rows.sample_weight)
+        return scores
 
 
 def _is_searchable(forest: object) -> bool:
@@ -387,7 +365,7 @@ def _candidates(base: BaseForest, settings: list[Parameters]) -> list[BaseForest
     candidates = [base._copy() for _ in settings]
     for forest, setting in zip(candidates, settings, strict=True):
         forest.__dict__.update(setting)
-        check_parameters(forest, forest._rules)
+        check_parameters(forest)
         if not forest.bootstrap:
             raise ValueError(
                 "GridSearchOOB needs out-of-bag rows, and with bootstrap=False there are none. "

@@ -4,7 +4,6 @@ An ordinary fit runs, here or on a worker, with an executor that sends ranges of
 workers. A tree depends on the plan and the table alone, so the forest is that of a local fit.
 """
 
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral
@@ -16,13 +15,11 @@ from sklearn.utils import check_random_state
 
 from quickwood._base.forest import BaseForest
 from quickwood._core import Forest
-from quickwood._fit.data import TrainingTable
-from quickwood._fit.executor import Grow
 from quickwood._fit.plan import FitPlan
 from quickwood._fit.run import fit_forest
 from quickwood.dask import _workers as workers
-from quickwood.dask._memory import WorkerMemory, check_room, measure_rooms
-from quickwood.dask._parts import FitArguments, TableSize, measure, total
+from quickwood.dask._memory import WorkerMemory, check_room, measure_memory
+from quickwood.dask._parts import FitArguments, TableSize, measure
 from quickwood.dask._read import Partitions
 
 _FEWEST_BATCHES = 16
@@ -33,11 +30,11 @@ def fit_on_copies(
     client: Client, estimator: BaseForest, data: FitArguments, topic: str | None
 ) -> BaseForest:
     """Return a fitted copy of ``estimator``."""
-    forest, rooms = estimator._copy(), measure_rooms(client)
-    partitions = Partitions(client, data, False, partial(_check_table, rooms))
+    forest, memories = estimator._copy(), measure_memory(client)
+    partitions = Partitions(client, data, False, partial(_check_table, memories))
     local = {name: value for name, value in data.items() if not is_dask_collection(value)}
     if "X" in local:
-        executor = ClusterExecutor(client, topic, rooms, measure(local["X"]))
+        executor = ClusterExecutor(client, topic, memories, measure(local["X"]))
         fit_forest(forest, **partitions.gathered(local), executor=executor)
         return forest
     # The rows stay on the cluster, since this process may have far less memory than a worker. The
@@ -46,7 +43,7 @@ def fit_on_copies(
     generator = check_random_state(forest.random_state)
     if not is_seeded:
         forest.random_state = generator
-    arguments = forest, partitions.whole(local), topic, rooms, total(partitions.extents["X"])
+    arguments = forest, partitions.whole(local), topic, memories, partitions.size
     driver = client.submit(_fit_on_worker, *arguments, pure=False)
     del partitions, arguments
     try:
@@ -58,9 +55,9 @@ def fit_on_copies(
     return fitted
 
 
-def _check_table(rooms: list[WorkerMemory], extent: TableSize) -> None:
+def _check_table(memories: list[WorkerMemory], size: TableSize) -> None:
     cure = "Pass shard=True to give each a part of X."
-    check_room(rooms, extent, 0, "Growing trees on all of X", cure)
+    check_room(memories, size, 0, "Growing trees on all of X", cure)
 
 
 @workers.keeping_warnings
@@ -68,26 +65,26 @@ def _fit_on_worker(
     estimator: BaseForest,
     data: FitArguments,
     topic: str | None,
-    rooms: list[WorkerMemory],
-    extent: TableSize,
+    memories: list[WorkerMemory],
+    size: TableSize,
 ) -> BaseForest:
     forest = estimator._copy()
     forest.n_jobs = workers.own_threads()
     with worker_client() as client:
-        executor = ClusterExecutor(client, topic, rooms, extent, on_worker=True)
+        executor = ClusterExecutor(client, topic, memories, size, on_worker=True)
         fit_forest(forest, **data, executor=executor)
     return forest
 
 
 @dataclass
 class _Shipment:
-    """All that a worker needs to grow any of a fit's trees."""
+    """A plan whose size Dask can tell."""
 
     plan: FitPlan
-    table: TrainingTable
 
     def __sizeof__(self) -> int:
-        return int(sizeof([self.table.values, self.plan.targets.values, vars(self.plan.bags)]))
+        data = self.plan.data
+        return int(sizeof([data.table.values, data.targets.values, vars(self.plan.bags)]))
 
 
 @dataclass
@@ -97,8 +94,7 @@ class _WorkerCopy:
     shipment: _Shipment
 
     def grow(self, trees: range, topic: str | None) -> Forest:
-        n_jobs, progress = workers.own_threads(), workers.reporter(topic, trees.start)
-        return self.shipment.plan.grow(self.shipment.table.dataset(n_jobs), trees, n_jobs, progress)
+        return workers.grow_on_worker(topic, trees.start, self.shipment.plan, trees)
 
 
 @dataclass
@@ -107,35 +103,32 @@ class ClusterExecutor:
 
     client: Client
     topic: str | None
-    rooms: list[WorkerMemory]
-    extent: TableSize
+    memories: list[WorkerMemory]
+    size: TableSize
     on_worker: bool = False
     """Whether the forest is gathered on a worker, and not by the user's process."""
     _sent: Future | None = None
     _copies: dict[str, Future] = field(default_factory=dict)
 
-    def start(self, plan: FitPlan, table: TrainingTable) -> AbstractContextManager[Grow]:
-        return nullcontext(partial(self._grow, _Shipment(plan, table)))
-
-    def _grow(self, shipment: _Shipment, trees: range) -> Forest:
+    def __call__(self, plan: FitPlan, trees: range) -> Forest:
         def submit(batch: range, worker: str) -> Future:
             if self.on_worker:
                 workers.stop_if_cancelled()
-            copy = self._copy(shipment, worker)
+            copy = self._copy(plan, worker)
             return workers.submit_to(self.client, worker, _WorkerCopy.grow, copy, batch, self.topic)
 
         threads = list(workers.worker_threads(self.client).values())
-        batches = [trees[batch] for batch in _batches(len(trees), threads)]
+        batches = _batches(trees, threads)
         workers.start_progress(self.client, self.topic, len(trees))
         # How large trees get depends on the noise in y, so only real ones can tell.
         first, rest = batches[: len(threads)], batches[len(threads) :]
         grown = workers.run_each(self.client, first, submit)
-        if self.rooms:
+        if self.memories:
             held = trees.stop if self.on_worker else max(map(len, batches))
             self._check_model(grown[first[0]], held)
         grown |= workers.run_each(self.client, rest, submit)
         # Trees travel as bytes, which hold neither their sampler nor their seeds.
-        plan, joined = shipment.plan, Forest.concatenate([grown[batch] for batch in batches])
+        joined = Forest.concatenate([grown[batch] for batch in batches])
         return joined.with_bags(plan.bags.bootstrap(), plan.seeds[trees.start : trees.stop])
 
     def _check_model(self, sample: Forest, n_trees: int) -> None:
@@ -145,13 +138,13 @@ class ClusterExecutor:
         each = len(Forest.concatenate([one, one]).to_bytes()) - len(one.to_bytes())
         work = f"Growing trees on all of X, and holding {n_trees} of them,"
         cure = "Make the trees smaller with min_samples_leaf or max_samples, or pass shard=True."
-        check_room(self.rooms, self.extent, n_trees * each, work, cure)
+        check_room(self.memories, self.size, n_trees * each, work, cure)
 
-    def _copy(self, shipment: _Shipment, worker: str) -> Future:
+    def _copy(self, plan: FitPlan, worker: str) -> Future:
         """Return a worker's copy, and make it first if the worker has none."""
         if worker not in self._copies or _is_lost(self._copies[worker]):
             if self._sent is None or _is_lost(self._sent):
-                [self._sent] = self.client.scatter([shipment], hash=False)
+                [self._sent] = self.client.scatter([_Shipment(plan)], hash=False)
             self._copies[worker] = workers.submit_to(self.client, worker, _WorkerCopy, self._sent)
         return self._copies[worker]
 
@@ -160,16 +153,17 @@ def _is_lost(future: Future) -> bool:
     return future.status in ("cancelled", "lost")
 
 
-def _batches(n_trees: int, threads: list[int]) -> list[slice]:
+def _batches(trees: range, threads: list[int]) -> list[range]:
     """Divide the trees into batches that shrink, so that the workers finish together.
 
     Each worker's first batch is small too, because it serves to measure the trees.
     """
-    batches: list[slice] = []
-    start, most_rounds = 0, n_trees // (_FEWEST_BATCHES * max(threads))
-    while start < n_trees:
-        rounds = min(most_rounds, (n_trees - start) // (2 * sum(threads)))
+    batches: list[range] = []
+    most_rounds = len(trees) // (_FEWEST_BATCHES * max(threads))
+    largest = -(-len(trees) // len(threads))
+    while trees:
+        rounds = min(most_rounds, len(trees) // (2 * sum(threads)))
         rounds = max(1, rounds) if len(batches) >= len(threads) else 1
-        size = min(rounds * max(threads), -(-n_trees // len(threads)))
-        batches.append(slice(start, start := min(start + size, n_trees)))
+        batches.append(trees[: min(rounds * max(threads), largest)])
+        trees = trees[len(batches[-1]) :]
     return batches

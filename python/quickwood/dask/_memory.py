@@ -28,23 +28,23 @@ class WorkerMemory(NamedTuple):
     limit: float
     free: float
 
-    def needed(self, extent: TableSize, saved_trees: float) -> int:
+    def needed(self, size: TableSize, saved_trees: float) -> int:
         """Estimate the bytes of a table, its ranks, the growing trees and the finished ones.
 
         ``saved_trees`` is the size that the finished trees have in a model file.
         """
-        growing = extent.rows * _TREE_BYTES_PER_ROW * min(self.threads, _TREES_IN_FLIGHT)
-        return 2 * extent.nbytes + growing + int(_PEAK_PER_SAVED_BYTE * saved_trees)
+        growing = size.rows * _TREE_BYTES_PER_ROW * min(self.threads, _TREES_IN_FLIGHT)
+        return 2 * size.nbytes + growing + int(_PEAK_PER_SAVED_BYTE * saved_trees)
 
 
-def measure_rooms(client: Client) -> list[WorkerMemory]:
-    """Return the room of each worker that has a limit on its memory."""
+def measure_memory(client: Client) -> list[WorkerMemory]:
+    """Return the memory of each worker that has a limit."""
     worker_threads(client)
-    rooms = client.run(_own_room, on_error="ignore").values()
-    return [WorkerMemory(*room) for room in rooms if room is not None]
+    memories = client.run(_own_memory, on_error="ignore").values()
+    return [WorkerMemory(*memory) for memory in memories if memory is not None]
 
 
-def _own_room(dask_worker: DaskObject) -> tuple[int, float, float] | None:
+def _own_memory(dask_worker: DaskObject) -> tuple[int, float, float] | None:
     if not (limit := dask_worker.memory_manager.memory_limit):
         return None
     # Dask can move the results of tasks to disk, unless spilling is turned off.
@@ -54,15 +54,15 @@ def _own_room(dask_worker: DaskObject) -> tuple[int, float, float] | None:
 
 
 def check_room(
-    rooms: list[WorkerMemory], extent: TableSize, saved_trees: float, work: str, cure: str
+    memories: list[WorkerMemory], size: TableSize, saved_trees: float, work: str, cure: str
 ) -> None:
     """Raise ``MemoryError`` unless every worker has room for the table and the trees."""
-    for room in rooms:
-        if (needed := room.needed(extent, saved_trees)) > room.free:
+    for memory in memories:
+        if (needed := memory.needed(size, saved_trees)) > memory.free:
+            free, limit = format_bytes(int(memory.free)), format_bytes(int(memory.limit))
             raise MemoryError(
                 f"{work} takes about {format_bytes(needed)} on a worker, and one has only "
-                f"{format_bytes(int(room.free))} to spare of its {format_bytes(int(room.limit))}. "
-                f"{cure}"
+                f"{free} to spare of its {limit}. {cure}"
             )
 
 

@@ -28,20 +28,15 @@ class TableSize(NamedTuple):
     nbytes: int
 
 
-def total(extents: list[TableSize]) -> TableSize:
-    """Return the extent of all the blocks together."""
-    return TableSize(sum(part.rows for part in extents), sum(part.nbytes for part in extents))
-
-
 def measure(table: Table) -> TableSize:
-    """Return the extent of a table in memory."""
+    """Return the size of a table in memory."""
     frame = open_frame(table)
     rows = frame.n_rows if frame else (np.shape(table) or (0,))[0]
     return TableSize(rows, getattr(table, "nbytes", None) or sizeof(table))
 
 
-def known_extent(table: Table) -> TableSize | None:
-    """Return the extent of a table, unless Dask would have to compute it."""
+def known_size(table: Table) -> TableSize | None:
+    """Return the size of a table, unless Dask would have to compute it."""
     if not is_dask_collection(table):
         return measure(table)
     if is_array(table) and np.isfinite(table.shape).all() and type(table._meta) is np.ndarray:

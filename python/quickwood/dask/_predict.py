@@ -25,7 +25,7 @@ def predict(
     are computed. Without a client, any of Dask's schedulers will do.
     """
     model = model._predictor() if isinstance(model, Stateful) else model
-    if not (isinstance(model, Estimator) and model._has_predict):
+    if not (isinstance(model, Estimator) and hasattr(model, "predict")):
         raise TypeError(
             "quickwood.dask.predict takes one of quickwood's classifiers or regressors, not "
             f"{type_name(model)}."

@@ -13,12 +13,11 @@ from quickwood.dask._parts import (
     FitArguments,
     TableSize,
     has_rows,
-    known_extent,
+    known_size,
     measure,
     row_blocks,
     stack,
     take,
-    total,
 )
 
 Span = tuple[FitArguments, slice]
@@ -44,8 +43,8 @@ class Partitions:
         ``check_size`` is given as much of X as has been read, and may stop the reading by raising.
         """
         self.client = client
-        if (extent := known_extent(data["X"])) is not None:
-            check_size(extent)
+        if (size := known_size(data["X"])) is not None:
+            check_size(size)
         tables = {name: table for name, table in data.items() if has_rows(table)}
         parts, self.doubtful = plan_together(tables)
         self.lazy = set(parts)
@@ -61,21 +60,20 @@ class Partitions:
         )
         held = dict(zip(bundles, futures, strict=True))
         self.futures = {n: [held[len(p), i] for i in range(len(p))] for n, p in parts.items()}
-        self.extents = self._measure(check_size)
-        self.bounds = {
-            name: np.cumsum([0, *(extent.rows for extent in extents)])
-            for name, extents in self.extents.items()
-        }
-
-    def _measure(self, check_size: Callable[[TableSize], object]) -> dict[str, list[TableSize]]:
         measures = {
-            name: self.client.map(_measure_one, futures, name=name, pure=False)
+            name: client.map(_measure_one, futures, name=name, pure=False)
             for name, futures in self.futures.items()
         }
-        so_far = TableSize(0, 0)
-        for future in as_completed(measures.get("X", []), loop=self.client.loop):
-            check_size(so_far := total([so_far, future.result()]))
-        return {name: self.client.gather(futures) for name, futures in measures.items()}
+        self.size = TableSize(0, 0)
+        """The size of X, if the workers hold it."""
+        for future in as_completed(measures.get("X", []), loop=client.loop):
+            rows, nbytes = future.result()
+            self.size = TableSize(self.size.rows + rows, self.size.nbytes + nbytes)
+            check_size(self.size)
+        self.bounds = {
+            name: np.cumsum([0, *(size.rows for size in client.gather(futures))])
+            for name, futures in measures.items()
+        }
 
     def blocks(self) -> list[Future]:
         """Return a block of all the arguments for each partition of X that has rows."""

@@ -2,8 +2,6 @@
 
 import math
 from bisect import bisect_left
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from functools import partial
 from operator import getitem
 from typing import NamedTuple
@@ -13,9 +11,8 @@ from distributed import Client, Future
 
 from quickwood._base.forest import BaseForest
 from quickwood._exchange.merge import merge
-from quickwood._fit.data import TrainingTable, read_table
-from quickwood._fit.executor import Grow
-from quickwood._fit.plan import FitPlan
+from quickwood._fit.data import read_table
+from quickwood._fit.plan import Executor
 from quickwood._fit.run import fit_forest
 from quickwood._input.arrays import unwrap
 from quickwood._input.layout import TableLayout
@@ -24,8 +21,8 @@ from quickwood._parameters import draw_seeds
 from quickwood._types import Array
 from quickwood.dask import _workers as workers
 from quickwood.dask._columns import ColumnSurvey, common_layout, survey_columns
-from quickwood.dask._memory import WorkerMemory, check_room, guess_saved_tree, measure_rooms
-from quickwood.dask._parts import FitArguments, TableSize, has_rows, stack, take, total
+from quickwood.dask._memory import WorkerMemory, check_room, guess_saved_tree, measure_memory
+from quickwood.dask._parts import FitArguments, TableSize, has_rows, stack, take
 from quickwood.dask._read import Partitions
 
 # The rest holds the pieces that a shard is joined from, and those of shards that wait.
@@ -38,15 +35,15 @@ def fit_on_shards(
     """Return a copy of ``estimator`` that is fitted on ``count`` shards, or as many as suit."""
     _check_combinations(estimator)
     blank = estimator._copy(without=estimator._learned | estimator._caches)
-    rooms, n_workers = measure_rooms(client), len(workers.worker_threads(client))
-    count_for = partial(_shard_count, estimator, count, rooms, n_workers)
+    memories, n_workers = measure_memory(client), len(workers.worker_threads(client))
+    count_for = partial(_shard_count, estimator, count, memories, n_workers)
     partitions = Partitions(client, data, True, count_for)
-    extent, blocks = total(partitions.extents["X"]), partitions.blocks()
+    size, blocks = partitions.size, partitions.blocks()
     # The workers may now drop each partition as soon as it is cut.
     del partitions
-    count = count_for(extent)
-    if extent.rows < count:
-        raise ValueError(f"Each of {count} shards needs a row, but X has {extent.rows} rows.")
+    count = count_for(size)
+    if size.rows < count:
+        raise ValueError(f"Each of {count} shards needs a row, but X has {size.rows} rows.")
     surveys = [client.submit(_survey, blank, block, pure=False) for block in blocks]
     columns, classes = zip(*workers.repeat_warnings(client.gather(surveys)), strict=True)
     all_classes = [factorize(np.concatenate(found))[0] for found in zip(*classes, strict=True)]
@@ -65,7 +62,8 @@ def fit_on_shards(
     def submit(shard: int, worker: str) -> Future:
         forest = blank._copy()
         forest.n_estimators, forest.random_state = len(range(shard, n_trees, count)), seeds[shard]
-        arguments = forest, whole, pieces[shard], constants, _ShardExecutor(topic, shard)
+        executor = partial(workers.grow_on_worker, topic, shard)
+        arguments = forest, whole, pieces[shard], constants, executor
         return workers.submit_to(client, worker, _fit_shard, *arguments)
 
     workers.start_progress(client, topic, n_trees)
@@ -91,28 +89,28 @@ def _check_combinations(estimator: BaseForest) -> None:
 def _shard_count(
     forest: BaseForest,
     count: int | None,
-    rooms: list[WorkerMemory],
+    memories: list[WorkerMemory],
     n_workers: int,
-    extent: TableSize,
+    size: TableSize,
 ) -> int:
     """Return ``count`` if the workers have room for its shards, or choose a count if it is None."""
     n_trees = int(forest.n_estimators)
 
     def load(count: int) -> tuple[TableSize, float]:
-        shard = TableSize(extent.rows // count, extent.nbytes // count)
+        shard = TableSize(size.rows // count, size.nbytes // count)
         return shard, math.ceil(n_trees / count) * guess_saved_tree(forest, shard.rows)
 
     def suits(count: int) -> bool:
-        return all(r.needed(*load(count)) <= min(r.free, _MEMORY_SHARE * r.limit) for r in rooms)
+        return all(m.needed(*load(count)) <= min(m.free, _MEMORY_SHARE * m.limit) for m in memories)
 
     if count is None:
         # Even the smallest shard fails if a worker is full already.
-        check_room(rooms, *load(max(1, extent.rows)), "A shard", "Give the workers more memory.")
-        fewest = bisect_left(range(extent.rows), True, lo=2, key=suits)
+        check_room(memories, *load(max(1, size.rows)), "A shard", "Give the workers more memory.")
+        fewest = bisect_left(range(size.rows), True, lo=2, key=suits)
         count = max(fewest, min(math.ceil(fewest / n_workers) * n_workers, n_trees))
     else:
         cure = "Pass shard=True to have enough shards."
-        check_room(rooms, *load(count), f"One of {count} shards", cure)
+        check_room(memories, *load(count), f"One of {count} shards", cure)
     if n_trees < count:
         raise ValueError(f"Each of {count} shards needs a tree, but n_estimators={n_trees}.")
     return count
@@ -146,25 +144,13 @@ def _deal(
     return [{name: take(part, rows) for name, part in block.items()} for rows in hands]
 
 
-@dataclass
-class _ShardExecutor:
-    """Grows one shard's trees on the worker that holds it, and reports to the client's bar."""
-
-    topic: str | None
-    shard: int
-
-    def start(self, plan: FitPlan, table: TrainingTable) -> AbstractContextManager[Grow]:
-        n_jobs, progress = workers.own_threads(), workers.reporter(self.topic, self.shard)
-        return nullcontext(lambda trees: plan.grow(table.dataset(n_jobs), trees, n_jobs, progress))
-
-
 @workers.keeping_warnings
 def _fit_shard(
     forest: BaseForest,
     whole: _WholeTable,
     pieces: list[FitArguments],
     constants: FitArguments,
-    executor: _ShardExecutor,
+    executor: Executor,
 ) -> BaseForest:
     forest = forest._copy()
     forest.n_jobs = workers.own_threads()

@@ -16,6 +16,8 @@ from uuid import uuid4
 from dask.utils import key_split
 from distributed import Client, Future, get_worker
 
+from quickwood._core import Forest
+from quickwood._fit.plan import FitPlan
 from quickwood._progress import progress_in_steps
 from quickwood._types import DaskObject
 from quickwood._warn import holding_warnings, warn
@@ -155,18 +157,18 @@ def stop_if_cancelled() -> None:
         raise CancelledError
 
 
-def reporter(topic: str | None, task: int) -> Callable[[int], None]:
-    """Return the core's ``progress`` callback for a task. A repeated task must keep its number."""
+def grow_on_worker(topic: str | None, task: int, plan: FitPlan, trees: range) -> Forest:
+    """Grow trees on this worker, and report to the bar. A repeated task must keep its number."""
     latest = 0
 
-    def report(trees: int) -> None:
+    def report(done: int) -> None:
         nonlocal latest
         stop_if_cancelled()
-        if topic is not None and trees != latest:
-            latest = trees
-            get_worker().log_event(topic, {"task": task, "trees": trees})
+        if topic is not None and done != latest:
+            latest = done
+            get_worker().log_event(topic, {"task": task, "trees": done})
 
-    return report
+    return plan.grow(trees, own_threads(), report)
 
 
 def keeping_warnings(

@@ -1,17 +1,18 @@
-"""The parts of the estimators' docstrings that they share."""
+"""Completes a public estimator's class with a constructor, a docstring and an address."""
 
 import inspect
 import textwrap
-from typing import TypeVar
+from dataclasses import Field, field, make_dataclass
+from typing import TypeVar, dataclass_transform, get_args
 
-_Class = TypeVar("_Class", bound=type)
+from quickwood._base.estimator import Estimator
 
-_PARAMETERS = {
+_Estimator = TypeVar("_Estimator", bound=type[Estimator])
+
+_PARAMETER_DOCS = {
     "n_estimators": """int or "auto"
 How many trees to grow, up to a million. Classifiers and regressors also take ``"auto"``: from 50 to
 2000 trees, until endless trees would lower the squared or Brier error by less than 0.5%.""",
-    "default_quantiles": """float, list of floats or "mean"
-What ``predict`` returns unless it is told otherwise, and so what every score judges.""",
     "splitter": """{"best", "random"}
 On each drawn feature, search every cut, or try one uniformly random threshold.""",
     "max_depth": "int or None\nThe depth at which nodes become leaves. The root has depth 0.",
@@ -39,10 +40,6 @@ Threads. -1 is every core that the process may use, -2 all but one, and so on. N
 The source of every random draw. None is NumPy's global state.""",
     "verbose": "int\nIf positive, ``fit`` shows a progress bar.",
     "warm_start": "bool\nWhether ``fit`` keeps the trees and adds more, up to ``n_estimators``.",
-    "class_weight": """dict, list of dicts, str or None
-A factor on each class's sample weights: by label, with a dict per output if there are several.
-``"balanced"`` gives all classes the same total. Forests also take ``"balanced_subsample"``,
-which balances each tree's own draws.""",
     "ccp_alpha": "float\nThe price of a leaf in cost-complexity pruning; 0 prunes nothing.",
     "max_samples": """int, float or None
 Draws per tree under ``bootstrap``: a count, a share of the rows (or of their total weight if
@@ -59,35 +56,50 @@ levels.""",
     "handle_unknown": """{"auto", "ignore", "error"}
 What a level that was not seen at fit draws: nothing, or an error. ``"auto"`` warns if all the
 column's levels were frequent, so that a new one is likely a mistake.""",
-    "voting": """{"soft", "hard"}
-Average the trees' probabilities, or give each tree one vote, so that probabilities are shares
-of the votes.""",
-    "sampling": """{"uniform", "stratified", "balanced"}
-How a tree draws its rows: from all at once; from each class its own share, and at least one;
-or from each class as many as the rarest has. Balanced trees find rare classes, and their
-probabilities are those of a world in which all classes are equally common.""",
-    "sparse_output": "bool\nWhether ``transform`` returns a CSR matrix or a dense array.",
 }
 
 
-def documented(cls: _Class) -> _Class:
-    """Add the Parameters and Attributes sections to a public estimator's docstring.
+@dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(field,))
+def public_estimator(cls: _Estimator) -> _Estimator:
+    """Write the constructor, and the docstring's Parameters and Attributes sections.
 
-    The class also takes its public address, so that pickles do not depend on our file names.
-    Attributes are gathered from the ``_attribute_docs`` of the class and its bases.
+    They come from the parameters that the class and its bases declare, and from their
+    ``_parameter_docs`` and ``_attribute_docs``. The class also takes its public address, so that
+    pickles do not depend on our file names.
     """
     cls.__module__ = "quickwood"
+    declared = {
+        name: get_args(hint)
+        for base in reversed(cls.__mro__)
+        for name, hint in inspect.get_annotations(base).items()
+        if hasattr(hint, "__metadata__")  # Only an `Annotated` type has this.
+    }
+    docs = _inherited(cls, "_parameter_docs") | _PARAMETER_DOCS
+    fields = []
+    for name in sorted(declared, key=list(docs).index):
+        if not isinstance(default := getattr(cls, name), Field):
+            default = field(default=default, kw_only=True)
+        fields.append((name, declared[name][0], default))
+    # The class must not become a dataclass itself: Dask would rebuild it without its trees.
+    template = make_dataclass(cls.__name__, fields, repr=False, eq=False)
+    cls.__init__ = vars(template)["__init__"]  # type: ignore[method-assign]
+    cls._rules = {name: rule for name, (_, rule) in declared.items()}
     if cls.__doc__ is None:  # python -OO
         return cls
     lines = [inspect.cleandoc(cls.__doc__), "", "Parameters", "-" * 10]
-    entries = _PARAMETERS | {"criterion": getattr(cls, "_criterion_doc", "")}
     for name, parameter in inspect.signature(cls).parameters.items():
-        lines.append(_entry(name, entries[name], f", default={parameter.default!r}"))
+        lines.append(_entry(name, docs[name], f", default={parameter.default!r}"))
     lines += ["", "Attributes", "-" * 10]
-    for base in reversed(cls.__mro__):
-        lines += [_entry(*item) for item in vars(base).get("_attribute_docs", {}).items()]
+    lines += [_entry(*item) for item in _inherited(cls, "_attribute_docs").items()]
     cls.__doc__ = "\n".join(lines)
     return cls
+
+
+def _inherited(cls: type, table: str) -> dict[str, str]:
+    """Join the dicts of this name in a class and its bases."""
+    return dict(
+        item for base in reversed(cls.__mro__) for item in vars(base).get(table, {}).items()
+    )
 
 
 def _entry(name: str, text: str, default: str = "") -> str:
