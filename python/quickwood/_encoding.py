@@ -3,13 +3,13 @@
 import numpy as np
 
 from quickwood._core import Forest
-from quickwood._types import Array, CastStep, EncodingStep
+from quickwood._types import Array, EncodingStep
 
 
 def encoding_steps(forest: Forest) -> list[EncodingStep]:
     """Return ``forest.encoding``, or a cast for each column if it has none."""
     return forest.encoding or [
-        CastStep(kind="cast", source=column, input=column, needs_integers=False)
+        EncodingStep(kind="cast", source=column, input=column, needs_integers=False)
         for column in range(forest.n_features)
     ]
 

@@ -17,6 +17,7 @@ Sparse: TypeAlias = Any
 DataFrame: TypeAlias = Any
 Axes: TypeAlias = Any
 SklearnObject: TypeAlias = Any
+"""Also one of our estimators, or its result, where only the running program knows the type."""
 OnnxObject: TypeAlias = Any
 DaskObject: TypeAlias = Any
 
@@ -58,36 +59,19 @@ class Growth(TypedDict, total=False):
     summarise_splits: bool
 
 
-class _Step(TypedDict):
+class EncodingStep(TypedDict, total=False):
+    """An entry of ``core.Forest.encoding``. docs/file-format.md says which fields each kind has."""
+
+    kind: Literal["cast", "shift", "stairs", "levels"]
     source: int
     input: int
     needs_integers: bool
-
-
-class CastStep(_Step):
-    kind: Literal["cast"]
-
-
-class ShiftStep(_Step):
-    kind: Literal["shift"]
     origin: float
     origin_rest: int
     scale: float
     limit: float
-
-
-class StairsStep(_Step):
-    kind: Literal["stairs"]
     cuts: Floats
     cut_rests: NDArray[np.int16]
     heights: NDArray[np.float32]
-
-
-class LevelsStep(_Step):
-    kind: Literal["levels"]
     values: NDArray[np.float32]
     unseen: float
-
-
-EncodingStep: TypeAlias = CastStep | ShiftStep | StairsStep | LevelsStep
-"""An entry of ``core.Forest.encoding``. docs/file-format.md explains the fields."""

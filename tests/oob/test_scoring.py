@@ -55,7 +55,7 @@ def test_every_spelling_of_a_score(target, scoring, name, sign, weights):
     scorer = Scorer(scoring, targets.classes)
     expected = sign * metrics.get_scorer(name)(forest, X, y, sample_weight=weights)
     assert scorer(targets.values, forest._fitted().predict(X), weights) == pytest.approx(expected)
-    assert scorer.greater_is_better == (sign > 0)
+    assert (scorer._direction() >= 0) == (sign > 0)
 
 
 @pytest.mark.parametrize("scoring", ["rmse", ["r2", "max_error"]])

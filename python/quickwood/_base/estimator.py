@@ -34,6 +34,7 @@ from quickwood._oob.rows import TrainingRows
 from quickwood._parameters import N_JOBS, TREE_PARAMETERS, Constraint, check_parameters
 from quickwood._state import STATE_FORMAT, NewerFormatError, is_array, is_count, require
 from quickwood._types import Array, ClassWeight, Floats, Parameters, Seed, State, Table
+from quickwood._warn import type_name
 
 Result = TypeVar("Result")
 Method = Callable[[Forest, CoreTable, int | None], Result]
@@ -111,10 +112,7 @@ class Estimator(Stateful):
     _attribute_docs: ClassVar[dict[str, str]] = {
         "n_features_in_": "int\nThe number of columns of X.",
         "feature_names_in_": "ndarray\nThe names of those columns, if all were strings.",
-        "is_categorical_": "ndarray or None\nWhich columns are categorical, if any is.",
-        "categories_": "list\nFor each categorical column, an array of the levels that it knows.",
         "n_outputs_": "int\nThe number of columns of y.",
-        "feature_importances_": "ndarray\nEach feature's share of the trees' fall in impurity.",
     }
     _learned = frozenset(
         {"_forest", "n_features_in_", "feature_names_in_", "_labels", "_schema", "n_outputs_"}
@@ -141,6 +139,9 @@ class Estimator(Stateful):
     """Whether the prediction is the mean of a row's leaves, which is all that ONNX can compute."""
 
     def _recipe(self) -> Recipe:
+        raise NotImplementedError
+
+    def _splitter(self) -> str:
         raise NotImplementedError
 
     def _read_targets(self, y: ArrayLike | None, n_rows: int) -> Targets:
@@ -176,7 +177,7 @@ class Estimator(Stateful):
 
     def _tree_parameters(self) -> Parameters:
         """Return the parameters of one tree, apart from its seed."""
-        resolved = {"splitter": self._splitter, "monotonic_cst": self._directions()}
+        resolved = {"splitter": self._splitter(), "monotonic_cst": self._directions()}
         return {name: getattr(self, name) for name in TREE_PARAMETERS} | resolved
 
     def _directions(self) -> ArrayLike | None:
@@ -246,21 +247,21 @@ class Estimator(Stateful):
 
     @property
     def is_categorical_(self) -> Array | None:
-        """Which columns of X are categorical, with or without an order; None if none is."""
+        """ndarray or None: Which columns of X are categorical, ordered or not; None if none is."""
         self._fitted()
         columns = [c for c, field in self._schema.items() if field.levels is not None]
         return np.isin(np.arange(self.n_features_in_), columns) if columns else None
 
     @property
     def categories_(self) -> list[Array]:
-        """For each column that ``is_categorical_`` marks, the levels that the model knows."""
+        """list: For each categorical column, an array of the levels that the model knows."""
         self._fitted()
         found = (field.levels for field in self._schema.values())
         return [np.array(levels.known(), dtype=object) for levels in found if levels is not None]
 
     @property
     def feature_importances_(self) -> Floats:
-        """Each feature's share of the fall in impurity, averaged over the trees that split."""
+        """ndarray: Each feature's share of the fall in impurity, averaged over trees that split."""
         return self._fitted().importances(self._n_jobs())
 
     # New rows.
@@ -355,3 +356,14 @@ class Estimator(Stateful):
             names = self.feature_names_in_
             are_names = is_array(names, "OU", width) and all(isinstance(n, str) for n in names)
             require(are_names, "feature_names_in_")
+
+
+def predictor_of(model: object) -> Estimator:
+    """Return the fitted forest or tree that ``model`` is, or that a search has chosen."""
+    if not isinstance(model, Stateful):
+        raise TypeError(
+            f"This needs one of quickwood's forests or trees, not {type_name(model)}. Convert "
+            "scikit-learn's with quickwood.from_sklearn; of a pipeline, pass the last step and the "
+            "rows as it gets them."
+        )
+    return model._predictor()

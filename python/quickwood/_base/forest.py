@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import ClassVar, Self
+from typing import ClassVar, Self, TypeGuard
 
 import numpy as np
 
@@ -24,10 +24,6 @@ class UnknownBagsError(ValueError, AttributeError):
 class BaseForest(ForestParameters, Estimator):
     """Many trees. Their ``core.Forest`` holds their seeds, their sampler and how they vote."""
 
-    _attribute_docs: ClassVar[dict[str, str]] = {
-        "n_estimators_": "int\nHow many trees there are.",
-        "estimators_samples_": "list\nThe rows that each tree drew.",
-    }
     _learned = frozenset({"_settings", "_bags"})
     _costly = frozenset({"estimators_samples_"})
 
@@ -44,7 +40,6 @@ class BaseForest(ForestParameters, Estimator):
 
     # The kind.
 
-    _splitter: ClassVar[str]
     _scores_oob: ClassVar[bool] = False
     """Whether out-of-bag predictions can be scored, as curves, searches and importances need."""
     _prediction_parameters: ClassVar[tuple[str, ...]] = ()
@@ -100,12 +95,12 @@ class BaseForest(ForestParameters, Estimator):
 
     @property
     def n_estimators_(self) -> int:
-        """The number of trees, which ``n_estimators="auto"`` chooses."""
+        """int: The number of trees, which ``n_estimators="auto"`` chooses."""
         return len(self)
 
     @property
     def estimators_samples_(self) -> list[Array]:
-        """The rows that each tree drew, in the order drawn. Each access draws them again."""
+        """list: The rows that each tree drew, in the order drawn. Each access draws them again."""
         n_rows, trees = self._known_bags().n_rows, self._fitted()
         if (bootstrap := trees.bootstrap) is None:
             return [np.arange(n_rows, dtype=np.int32) for _ in range(trees.n_trees)]
@@ -139,3 +134,8 @@ class BaseForest(ForestParameters, Estimator):
         self._bags = None if state["_bags"] is None else Bags.from_state(state["_bags"])
         # The bytes of the trees hold neither their sampler nor their seeds.
         self._forest = trees.with_bags(self._bags.bootstrap() if self._bags else None, seeds)
+
+
+def scores_oob(model: object) -> TypeGuard[BaseForest]:
+    """Tell whether this is one of our forests, whose out-of-bag predictions can be scored."""
+    return isinstance(model, BaseForest) and model._scores_oob

@@ -93,10 +93,6 @@ class ForestWithMembers(BaseForest):
     Members are made on demand. From then on, each use of the forest first looks for edits to them.
     """
 
-    _attribute_docs: ClassVar[dict[str, str]] = {
-        "estimator_": "tree\nAn unfitted tree of the members' class.",
-        "estimators_": "list\nThe trees, as estimators.",
-    }
     _caches = frozenset({"_members", "_members_in_use", "_member_states"})
     _costly = frozenset({"estimators_"})
 
@@ -116,13 +112,13 @@ class ForestWithMembers(BaseForest):
 
     @property
     def estimator_(self) -> DropInTree:
-        """The same as ``estimator``, once the forest is fitted."""
+        """tree: An unfitted tree of the members' class, once the forest is fitted."""
         self._fitted()
         return self.estimator
 
     @property
     def estimators_(self) -> list[DropInTree]:
-        """The trees as estimators, built on first use.
+        """list: The trees as estimators, built on first use.
 
         Until the next fit, editing this list or its trees changes the forest. So does assigning
         a list of fitted trees: ours, or scikit-learn's, which are copied.
@@ -152,14 +148,12 @@ class ForestWithMembers(BaseForest):
                 f"forest has {_shape(self._forest)}."
             )
         states = (tree.random_state for tree in ours)
-        seeds = [seed if isinstance(seed, int | np.integer) else 0 for seed in states]
+        seeds = np.array([s if isinstance(s, int | np.integer) else 0 for s in states], np.uint32)
         bags = self._bags if all(tree._forest_bags == self._bags for tree in ours) else None
         if changes_columns(reader._schema):
             self._set_layout(reader._layout())
         self.__dict__.update(
-            _forest=forest.with_bags(
-                bags.bootstrap() if bags else None, np.array(seeds, np.uint32)
-            ),
+            _forest=forest.with_bags(bags.bootstrap() if bags else None, seeds),
             _settings=[tree._tree_parameters() for tree in ours],
             _bags=bags,
             n_features_in_=forest.n_features,
@@ -170,6 +164,9 @@ class ForestWithMembers(BaseForest):
             trees[:] = ours
             ours = trees
         self._watch(ours)
+
+    def _splitter(self) -> str:
+        return self._member.splitter
 
     def _make_member(self, index: int) -> DropInTree:
         tree, layout = self._fitted().select([index]), self._layout()

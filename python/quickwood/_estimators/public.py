@@ -64,8 +64,9 @@ def public_estimator(cls: _Estimator) -> _Estimator:
     """Write the constructor, and the docstring's Parameters and Attributes sections.
 
     They come from the parameters that the class and its bases declare, and from their
-    ``_parameter_docs`` and ``_attribute_docs``. The class also takes its public address, so that
-    pickles do not depend on our file names.
+    ``_parameter_docs`` and ``_attribute_docs``. A fitted property's entry is the first line of its
+    docstring, as "type: meaning". The class also takes its public address, so that pickles do not
+    depend on our file names.
     """
     cls.__module__ = "quickwood"
     declared = {
@@ -91,6 +92,9 @@ def public_estimator(cls: _Estimator) -> _Estimator:
         lines.append(_entry(name, docs[name], f", default={parameter.default!r}"))
     lines += ["", "Attributes", "-" * 10]
     lines += [_entry(*item) for item in _inherited(cls, "_attribute_docs").items()]
+    for name, member in inspect.getmembers_static(cls, lambda found: isinstance(found, property)):
+        if name.endswith("_") and not name.startswith("_"):
+            lines.append(_entry(name, member.__doc__.splitlines()[0].replace(": ", "\n", 1)))
     cls.__doc__ = "\n".join(lines)
     return cls
 

@@ -36,7 +36,6 @@ class BaseTree(SupervisedParameters, Estimator):
 
     splitter: Annotated[str, options("best", "random")] = "best"
 
-    @property
     def _splitter(self) -> str:
         return self.splitter
 
@@ -116,9 +115,6 @@ class _WatchedNodes:
 class DropInTree(DropIn, BaseTree):
     """A tree that shows its nodes as ``tree_``, and follows any edit of them."""
 
-    _attribute_docs: ClassVar[dict[str, str]] = {
-        "tree_": "sklearn.tree._tree.Tree\nThe nodes in scikit-learn's form.",
-    }
     _caches = frozenset({"_forest_bags", "_nodes", "_may_be_edited"})
     _costly = frozenset({"tree_"})
 
@@ -130,7 +126,7 @@ class DropInTree(DropIn, BaseTree):
 
     @property
     def tree_(self) -> SklearnObject:
-        """The nodes in scikit-learn's form, built on first use. Editing them changes the tree."""
+        """sklearn.tree._tree.Tree: The nodes, built on first use. Editing them changes the tree."""
         if self._nodes is None:
             self._require_raw_trees("tree_")
             self._nodes = _WatchedNodes(export_tree(self._fitted(), 0))

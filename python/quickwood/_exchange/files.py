@@ -11,6 +11,7 @@ from quickwood._base.estimator import Stateful
 from quickwood._core import read_sections, save_with_sections
 from quickwood._exchange.values import Json, UnsavableError, ValueReader, ValueWriter
 from quickwood._state import NewerFormatError
+from quickwood._types import SklearnObject
 from quickwood._warn import type_name, warn
 
 _SECTIONS = ("estimator", "arrays")
@@ -34,7 +35,7 @@ def save(model: Stateful, path: str | PathLike[str]) -> None:
     save_with_sections(path, writer.trees, list(sections))
 
 
-def load(path: str | PathLike[str]) -> Stateful:
+def load(path: str | PathLike[str]) -> SklearnObject:
     """Return the estimator that ``save`` wrote. No code in the file is run.
 
     A file that is damaged, foreign or from a newer release raises a ``ValueError`` that says so.

@@ -12,7 +12,7 @@ def _drop_ins() -> dict[type, type[DropIn]]:
     return {cls._twin(): cls for cls in public if isinstance(cls, type) and issubclass(cls, DropIn)}
 
 
-def from_sklearn(model: SklearnObject) -> DropIn:
+def from_sklearn(model: SklearnObject) -> SklearnObject:
     """Return a fitted scikit-learn forest or tree as quickwood's class of the same name.
 
     The result has the same predictions, node ids and importances, and shares nothing with

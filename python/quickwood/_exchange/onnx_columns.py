@@ -17,7 +17,7 @@ from quickwood._exchange.onnx_levels import (
 )
 from quickwood._input.fields import NUMBERS, Field
 from quickwood._input.schema import changes_columns
-from quickwood._types import EncodingStep, LevelsStep, ShiftStep, StairsStep
+from quickwood._types import EncodingStep
 
 _LAST_CASTABLE = np.nextafter(2.0**63, 0)
 _NAN = np.float32("nan")
@@ -67,12 +67,6 @@ def _describe(field: Field) -> str:
     return f"{field.kind}, in {field.unit}{epoch}" if field.unit else field.kind
 
 
-def _whole_cuts(step: StairsStep) -> list[int]:
-    """Return a step's cuts rounded down, which changes no comparison with an integer."""
-    cuts = zip(step["cuts"].tolist(), step["cut_rests"].tolist(), strict=True)
-    return [math.floor(cut) + rest for cut, rest in cuts]
-
-
 class _InputColumn:
     """One column as the core would get it: ``values`` in int64 or float64, levels as ``codes``."""
 
@@ -106,7 +100,7 @@ class _InputColumn:
             column = self._stairs(step) if step["kind"] == "stairs" else self._shift(step)
         return add("Unsqueeze", add("Where", self.missing, _NAN, column), np.array([1], np.int64))
 
-    def _levels(self, step: LevelsStep) -> str:
+    def _levels(self, step: EncodingStep) -> str:
         # After a merge or a warm start, a table may lack the latest levels.
         add, table = self.graph.add, step["values"]
         table = np.vstack([table, np.full_like(table[:1], step["unseen"])])
@@ -115,7 +109,7 @@ class _InputColumn:
         last = np.int64(len(table) - 1)
         return add("Gather", table, add("Where", add("Less", rows, last), rows, last), axis=0)
 
-    def _shift(self, step: ShiftStep) -> str:
+    def _shift(self, step: EncodingStep) -> str:
         add, cast, scale = self.graph.add, self.graph.cast, np.float64(step["scale"])
         nearest = self.values
         rest: ArrayLike = np.float64(0)
@@ -129,12 +123,13 @@ class _InputColumn:
         limit = np.float64(step["limit"])
         return cast(add("Clip", add("Add", whole, part), -limit, limit), np.float32)
 
-    def _stairs(self, step: StairsStep) -> str:
+    def _stairs(self, step: EncodingStep) -> str:
         """Count the cuts below each value by a binary search, unrolled."""
         add, cuts, rests = self.graph.add, step["cuts"], step["cut_rests"]
         # Each cut is rounded down to the input's type, which changes no comparison.
         if self.is_integer:
-            most, floors = 2**63 - 1, _whole_cuts(step)
+            most, pairs = 2**63 - 1, zip(cuts.tolist(), rests.tolist(), strict=True)
+            floors = (math.floor(cut) + rest for cut, rest in pairs)
             cuts = np.array([min(max(cut, -most - 1), most) for cut in floors] + [most], np.int64)
         else:
             cuts = np.append(np.where(rests < 0, np.nextafter(cuts, -np.inf), cuts), np.inf)

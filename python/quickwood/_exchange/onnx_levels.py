@@ -1,6 +1,6 @@
 """Finds the levels of a column in ONNX, whose tables match a value only if it is equal."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 import numpy as np
@@ -24,20 +24,15 @@ def level_type(levels: Levels, name: str) -> type[np.generic]:
     known = levels.known()
     if not levels.are_numbers and all(isinstance(v, str) and v != MISSING_TEXT for v in known):
         return np.object_
-    if _are_floats(known):
+    if all(
+        type(n) in (float, bool) or (type(n) is int and abs(n) <= EXACT_INTEGERS) for n in known
+    ):
         return np.float64
     if all(type(n) is int and abs(n) < 2**63 for n in known):
         return np.int64
     raise ValueError(
         f"ONNX cannot express the levels of column {name!r}. They must be all text (other than "
         f"{MISSING_TEXT!r}), all float64 or all int64."
-    )
-
-
-def _are_floats(levels: Sequence[object]) -> bool:
-    """Tell whether float64 holds every level exactly."""
-    return all(
-        type(n) in (float, bool) or (type(n) is int and abs(n) <= EXACT_INTEGERS) for n in levels
     )
 
 

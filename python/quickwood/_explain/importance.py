@@ -44,10 +44,7 @@ class Importances:
 
     def to_frame(self) -> DataFrame:
         """Return a pandas frame with a row for each feature, the most important first."""
-        columns = {
-            "importances_mean": self.importances_mean,
-            "importances_std": self.importances_std,
-        }
+        columns = {name: getattr(self, name) for name in ("importances_mean", "importances_std")}
         frame = data_frame(columns, self.feature_names).rename_axis("feature")
         return frame.sort_values("importances_mean", ascending=False, kind="stable")
 

@@ -7,8 +7,7 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from quickwood import _core
-from quickwood._base.estimator import Stateful
-from quickwood._explain.model import explained
+from quickwood._base.estimator import Stateful, predictor_of
 from quickwood._input.features import CoreTable, sparse_rows
 from quickwood._progress import progress_bar
 from quickwood._types import Sparse, Table
@@ -42,7 +41,7 @@ def proximity(
     CSR matrix
         Pairs that never meet take no memory. A result that would not fit raises ``MemoryError``.
     """
-    model = explained(forest)
+    model = predictor_of(forest)
     if top_k is not None:
         top_k = min(int(check_scalar(top_k, "top_k", Integral, min_val=1)), sys.maxsize)
 

@@ -6,10 +6,9 @@ from importlib import import_module
 import numpy as np
 
 from quickwood import _core
-from quickwood._base.estimator import Stateful
+from quickwood._base.estimator import Stateful, predictor_of
 from quickwood._explain import plots
 from quickwood._explain.cells import Cells
-from quickwood._explain.model import explained
 from quickwood._input.features import CoreTable
 from quickwood._optional import import_extra
 from quickwood._progress import progress_bar
@@ -129,7 +128,7 @@ def shap_values(forest: Stateful, X: Table, *, verbose: int = 0) -> ShapValues:
         With ``values``, ``base_values``, ``feature_names``, ``plot()``, ``to_frame()`` and
         ``to_shap()``.
     """
-    model = explained(forest)
+    model = predictor_of(forest)
     subject = model._shap_subject()
 
     def explain(trees: _core.Forest, rows: CoreTable, n_jobs: int | None) -> ShapValues:

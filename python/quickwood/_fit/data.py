@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quickwood._base.estimator import Estimator, Stateful
-from quickwood._base.forest import BaseForest
+from quickwood._base.forest import BaseForest, scores_oob
 from quickwood._core import Dataset, fingerprint
 from quickwood._encoding import precise_columns
 from quickwood._input.features import CoreTable, extend_features, learn_features
@@ -14,7 +14,7 @@ from quickwood._input.layout import TableLayout
 from quickwood._input.targets import Targets
 from quickwood._input.weights import check_sample_weight
 from quickwood._oob.bags import check_groups
-from quickwood._oob.rows import TrainingRows, check_absences
+from quickwood._oob.rows import TrainingRows, unfairness
 from quickwood._types import Array, Floats, Table
 from quickwood._warn import type_name
 
@@ -78,7 +78,7 @@ def read_data(
 def bagged_forest(model: object) -> BaseForest:
     """Return the fitted forest that ``model`` is or has chosen, if it can be scored out of bag."""
     forest = model._predictor() if isinstance(model, Stateful) else model
-    if not (isinstance(forest, BaseForest) and forest._scores_oob):
+    if not scores_oob(forest):
         raise TypeError(
             "Out-of-bag rows need one of quickwood's forest classifiers or regressors, not "
             f"{type_name(forest)}."
@@ -87,7 +87,7 @@ def bagged_forest(model: object) -> BaseForest:
 
 
 def training_rows(forest: BaseForest, X: Table, y: ArrayLike) -> TrainingRows:
-    """Check that X and y are what ``forest`` was fitted on, and that it has OOB rows."""
+    """Check that X and y are what ``forest`` was fitted on, and that its OOB rows are fair."""
     trees, bags = forest._fitted(), forest._known_bags()
     if bags.draws is None:
         raise ValueError(
@@ -107,7 +107,9 @@ def training_rows(forest: BaseForest, X: Table, y: ArrayLike) -> TrainingRows:
         bags = bags.with_copies(X, targets.values, n_jobs)
         trees = bags.put_into(trees)
     rows = TrainingRows(trees, X, targets, bags.sample_weight, bags, n_jobs)
-    check_absences(rows)
+    missing = rows.absences() == 0
+    if flaw := unfairness(rows, missing, keep=(1 - missing[rows.weights() > 0].mean()) / 2):
+        raise ValueError(f"Out-of-bag figures would mislead. {flaw}")
     return rows
 
 

@@ -13,7 +13,7 @@ from quickwood._fit.data import TrainingData
 from quickwood._input.schema import category_columns, companion_columns, scores_levels
 from quickwood._input.weights import apply_class_weight
 from quickwood._oob.bags import Bags, plan_draws, seeds_of
-from quickwood._oob.rows import TrainingRows, check_oob_targets
+from quickwood._oob.rows import TrainingRows
 from quickwood._oob.sums import MOST_TREES
 from quickwood._parameters import CRITERION_ALIASES, draw_seeds, growth_arguments, single_seed
 from quickwood._types import Floats, Growth, Progress, Seeds
@@ -35,7 +35,7 @@ class FitPlan(NamedTuple):
     bags: Bags
     seeds: Seeds
     """One for each tree that the forest may come to have, including any that it has already."""
-    hide_levels: bool
+    hide_levels: bool = True
     """Whether trees see some rows without their levels, and so learn to predict unseen ones."""
 
     def grow(self, trees: range, n_jobs: int | None, progress: Progress | None = None) -> Forest:
@@ -90,7 +90,7 @@ def plan_tree(tree: Estimator, data: TrainingData) -> FitPlan:
     weights = apply_class_weight(class_weight, data.targets, data.sample_weight, balance_by=None)
     bags, seeds = Bags(len(data.targets.values)), single_seed(tree.random_state)
     # People read a single tree, so it sees the level of every row.
-    return _plan(tree, data, weights, bags, seeds, hide_levels=False)
+    return _plan(tree, data, weights, bags, seeds)._replace(hide_levels=False)
 
 
 def plan_forest(forest: BaseForest, data: TrainingData) -> FitPlan:
@@ -98,7 +98,7 @@ def plan_forest(forest: BaseForest, data: TrainingData) -> FitPlan:
     class_weight, given = forest._recipe().class_weight, data.sample_weight
     weights = apply_class_weight(class_weight, data.targets, given, balance_by=given)
     bags, seeds = _plan_bags(forest, data, weights), _plan_seeds(forest)
-    plan = _plan(forest, data, weights, bags, seeds, hide_levels=True)
+    plan = _plan(forest, data, weights, bags, seeds)
     # Copies of a row must not count as out of bag for each other, nor score each other's levels.
     needs_copies = reads_oob(forest) or scores_levels(data.table.layout.schema)
     return plan.with_copies() if needs_copies else plan
@@ -112,19 +112,12 @@ def reads_oob(forest: BaseForest) -> bool:
 
 
 def _plan(
-    model: Estimator,
-    data: TrainingData,
-    weights: Floats | None,
-    bags: Bags,
-    seeds: Seeds,
-    hide_levels: bool,
+    model: Estimator, data: TrainingData, weights: Floats | None, bags: Bags, seeds: Seeds
 ) -> FitPlan:
     recipe, criterion = model._recipe(), CRITERION_ALIASES.get(model.criterion, model.criterion)
     growth = growth_arguments(model._tree_parameters(), bags.n_rows, model.n_features_in_)
     growth["balance_draws"] = recipe.balance_draws
-    return FitPlan(
-        data, recipe.kind, criterion, recipe.voting, growth, weights, bags, seeds, hide_levels
-    )
+    return FitPlan(data, recipe.kind, criterion, recipe.voting, growth, weights, bags, seeds)
 
 
 def _plan_bags(forest: BaseForest, data: TrainingData, weights: Floats | None) -> Bags:
@@ -145,8 +138,12 @@ def _plan_bags(forest: BaseForest, data: TrainingData, weights: Floats | None) -
         seek_copies=groups is None or int(groups.max()) + 1 < len(y),
         even_out=True,
     )
-    if forest.oob_score:
-        check_oob_targets(data.targets)
+    classes = data.targets.classes or []
+    if forest.oob_score and len(classes) > 1 and max(map(len, classes)) > 2:
+        raise ValueError(
+            "The type of target cannot be used to compute OOB estimates. Got "
+            "multiclass-multioutput: with several outputs, each may have two classes at most."
+        )
     if forest._bags == bags:
         return forest._known_bags()  # They may know their copies already.
     if kept is not None and (forest.oob_score or forest.n_estimators == "auto"):

@@ -51,9 +51,8 @@ def fit_forest(
 
         if rows is not None:
             if draft.oob_score:
-                draft.__dict__.update(
-                    oob_attributes(draft._predict_oob(rows), rows, draft.oob_score)
-                )
+                predictions = draft._predict_oob(rows)
+                draft.__dict__.update(oob_attributes(predictions, rows, draft.oob_score))
             if learn := draft._recipe().learn_from_oob:
                 learn(rows, data.table.values)
         elif earlier is not None and len(earlier) == len(draft):

@@ -84,7 +84,7 @@ def open_training_table(
     the name of the estimator's class, for messages.
     """
     X, labels = _open(X, ("csc", "csr"), owner)
-    n_rows, n_columns = _shape(X)
+    n_rows, n_columns = X.shape
     # The core checks these too, but by then X has been read, and y and the weights copied.
     for size, limit, axis in (n_rows, Bootstrap.LIMIT, "rows"), (n_columns, 2**30, "columns"):
         if size > limit:
@@ -149,10 +149,6 @@ def is_plain_matrix(X: Table) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
 
 
-def _shape(X: Table) -> tuple[int, int]:
-    return (X.n_rows, len(X.names)) if isinstance(X, Frame) else X.shape
-
-
 def _open(X: Table, formats: tuple[str, str], owner: str) -> tuple[Table, Sequence[object] | None]:
     """Return X as a ``Frame`` unless it is one matrix of numbers, and its labels if it has any."""
     if is_plain_matrix(X):
@@ -160,8 +156,8 @@ def _open(X: Table, formats: tuple[str, str], owner: str) -> tuple[Table, Sequen
     frame = open_frame(X)
     labels = None if frame is None else frame.names
     if frame is not None and not frame.is_sparse:
-        if not frame.n_rows or not frame.names:
-            check_array(np.empty((frame.n_rows, len(frame.names))), estimator=owner)
+        if 0 in frame.shape:
+            check_array(np.empty(frame.shape), estimator=owner)
         return frame, labels
     checks = {"estimator": owner, "input_name": "X", "ensure_all_finite": False}
     if frame is not None or issparse(X):
@@ -175,7 +171,7 @@ def _open(X: Table, formats: tuple[str, str], owner: str) -> tuple[Table, Sequen
 def _open_fitted(X: Table, layout: TableLayout, owner: str) -> Frame | Array | Sparse:
     X, labels = _open(X, ("csr", "csc"), owner)
     layout.check_labels(labels, owner)
-    if (width := _shape(X)[1]) != layout.n_features:
+    if (width := X.shape[1]) != layout.n_features:
         raise ValueError(
             f"X has {width} features, but {owner} is expecting {layout.n_features} features as "
             "input."
@@ -197,7 +193,7 @@ def _split(array: Table, missing: Array | None = None) -> Frame:
         return from_array(np.where(missing[:, index], gap, values))
 
     positions = range(array.shape[1])
-    return Frame(list(positions), len(array), positions, read)
+    return Frame(list(positions), array.shape, positions, read)
 
 
 def convert_frame(frame: Frame, schema: Schema, handle_unknown: str) -> ConvertedFrame:

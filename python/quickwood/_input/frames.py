@@ -32,7 +32,7 @@ class Frame(NamedTuple):
     """A table taken apart."""
 
     names: Sequence[object]
-    n_rows: int
+    shape: tuple[int, int]
     columns: Sequence[NativeColumn]
     read: Callable[[NativeColumn, bool], Column]
     """Takes one of ``columns``, and whether a category's order is needed."""
@@ -46,11 +46,11 @@ def open_frame(X: Table) -> Frame | None:
         private = getattr(X, "_iter_column_arrays", None)
         arrays = list(private() if private else (_pandas_array(column) for _, column in X.items()))
         is_sparse = bool(arrays) and all(map(_is_sparse, arrays))
-        return Frame(X.columns.tolist(), len(X), arrays, _read_pandas, is_sparse)
+        return Frame(X.columns.tolist(), (len(X), len(arrays)), arrays, _read_pandas, is_sparse)
     if (pl := sys.modules.get("polars")) and isinstance(X, pl.DataFrame):
-        return Frame(X.columns, X.height, X.get_columns(), _read_polars)
+        return Frame(X.columns, X.shape, X.get_columns(), _read_polars)
     if (pa := sys.modules.get("pyarrow")) and isinstance(X, pa.Table | pa.RecordBatch):
-        return _open_arrow(X)
+        return Frame(X.schema.names, (X.num_rows, X.num_columns), X.columns, _read_arrow)
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return open_frame(frame.to_native() if frame is X else frame.to_arrow())
@@ -161,10 +161,6 @@ def _decimals(floats: Array, exact: Callable[[], list[object]]) -> Column:
     The floats are parsed from text, since a direct cast can miss the nearest one.
     """
     return from_items(exact()) if (np.abs(floats) >= EXACT_INTEGERS).any() else floats
-
-
-def _open_arrow(table: Table) -> Frame:
-    return Frame(table.schema.names, table.num_rows, table.columns, _read_arrow)
 
 
 def _read_arrow(array: NativeColumn, whole: bool) -> Column:

@@ -55,9 +55,8 @@ def as_level(value: Cell) -> Level | None:
 
 def as_levels(values: Sequence[Cell]) -> Sequence[Level | None]:
     """Return ``as_level`` of each value. Text and integers, however many, are not visited."""
-    return (
-        values if set(map(type, values)) <= {str, int, type(None)} else list(map(as_level, values))
-    )
+    are_plain = set(map(type, values)) <= {str, int, type(None)}
+    return values if are_plain else list(map(as_level, values))
 
 
 def as_labels(column: Column) -> Labels:
@@ -164,10 +163,8 @@ def _as_times(labels: Labels) -> Array | Zoned | None:
                 times[place], unit = value, "ns" if _has_nanoseconds(value) else unit
         elif time := split_time(value):
             kinds.add(time.kind)
-            times[place], unit = (
-                time.local,
-                "ns" if time.local[_MICROSECONDS_END:].strip("0") else unit,
-            )
+            times[place] = time.local
+            unit = "ns" if time.local[_MICROSECONDS_END:].strip("0") else unit
             if time.offset:
                 offsets[place] = time.offset
         elif value.strip() not in GAPS:

@@ -16,24 +16,18 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats 
     """Return the weights as a new float64 array, which a model may keep."""
     if sample_weight is None:
         return None
-    sample_weight = unwrap(sample_weight)
-    if np.isscalar(sample_weight):
-        sample_weight = np.full(n_rows, sample_weight)
-    elif not _is_plain(sample_weight):
-        sample_weight = check_array(
-            sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-        )
-    weights = np.array(sample_weight, dtype=np.float64)
+    given = unwrap(sample_weight)
+    if np.isscalar(given):
+        given = np.full(n_rows, given)
+    elif not (type(given) is np.ndarray and given.ndim > 0 and given.dtype.kind in "fiub"):
+        given = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    weights = np.array(given, dtype=np.float64)
     if weights.ndim != 1:
         raise ValueError(f"Sample weights must be 1D array or scalar, got shape {weights.shape}.")
     if len(weights) != n_rows:
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
     _check_range(weights, "sample_weight")
     return weights
-
-
-def _is_plain(weights: object) -> bool:
-    return type(weights) is np.ndarray and weights.ndim > 0 and weights.dtype.kind in "fiub"
 
 
 def _check_range(weights: Floats, name: str) -> None:
@@ -59,12 +53,7 @@ def apply_class_weight(
     """
     if class_weight is None or targets.classes is None:
         return sample_weight
-    n_outputs = len(targets.classes)
-    specs: Sequence[str | WeightByClass] = (
-        [class_weight] * n_outputs
-        if isinstance(class_weight, str)
-        else _per_output(class_weight, n_outputs)
-    )
+    specs = _per_output(class_weight, len(targets.classes))
     weights = np.ones(len(targets.values))
     for spec, classes, codes in zip(specs, targets.classes, targets.values.T, strict=True):
         if isinstance(spec, str):
@@ -80,8 +69,10 @@ def apply_class_weight(
 
 
 def _per_output(
-    class_weight: WeightByClass | list[WeightByClass], n_outputs: int
-) -> list[WeightByClass]:
+    class_weight: str | WeightByClass | list[WeightByClass], n_outputs: int
+) -> Sequence[str | WeightByClass]:
+    if isinstance(class_weight, str):
+        return [class_weight] * n_outputs
     specs = [class_weight] if isinstance(class_weight, dict) else class_weight
     if n_outputs > 1 and isinstance(class_weight, dict):
         raise ValueError("For multi-output, class_weight should be a list of dicts, or 'balanced'.")
@@ -92,7 +83,7 @@ def _per_output(
         )
     if not all(isinstance(spec, dict) for spec in specs):
         raise ValueError(f"A class_weight list must hold one dict per output, got {specs!r}.")
-    return list(specs)
+    return specs
 
 
 def _look_up(weight_of: WeightByClass, classes: Array) -> Floats:

@@ -105,9 +105,7 @@ class Calibration(NamedTuple):
             floor = np.interp(centre, self.centres[:, output], self.floors[:, output])
             ends[:, output, 0] = np.minimum(median, centre - multiple * (below + floor))
             ends[:, output, 1] = np.maximum(median, centre + multiple * (above + floor))
-        if ends_at_range(coverage, self.n_independent):
-            ends = ends.clip(*self.target_range[..., None])
-        return ends
+        return within_range(ends, self.target_range, coverage, self.n_independent)
 
 
 def _side_by_side(outputs: Sequence[Floats]) -> Floats:
@@ -128,9 +126,10 @@ def multiples_for(coverage: float, multiples: Floats, coverages: Floats) -> Floa
     return multiples[places, range(n_outputs)]
 
 
-def ends_at_range(coverage: float, n_rows: int) -> bool:
-    """Tell whether a new target is too seldom outside the range of ``n_rows`` others to matter."""
-    return 2 / (n_rows + 1) <= _CHANCE_OUTSIDE * (1 - coverage)
+def within_range(ends: Floats, target_range: Floats, coverage: float, n_rows: int) -> Floats:
+    """Clip intervals to the range of ``n_rows`` targets, if a new one is seldom outside it."""
+    is_seldom = 2 / (n_rows + 1) <= _CHANCE_OUTSIDE * (1 - coverage)
+    return ends.clip(*target_range[..., None]) if is_seldom else ends
 
 
 class _OutputSample:

@@ -9,7 +9,7 @@ import numpy as np
 
 from quickwood._core import Forest, predict_spread
 from quickwood._input.features import CoreTable
-from quickwood._intervals.calibration import ends_at_range, multiples_for
+from quickwood._intervals.calibration import multiples_for, within_range
 from quickwood._state import is_array
 from quickwood._types import Floats
 
@@ -46,6 +46,4 @@ class Format1Calibration(NamedTuple):
         least = _LEAST_SPREAD * np.sqrt(error)
         down, up = (growth * (np.sqrt(side + noise / 2) + least) for side in (below, above))
         ends = np.stack([mean - multiple * down, mean + multiple * up], -1)
-        if ends_at_range(coverage, len(self.multiples)):
-            ends = ends.clip(*self.target_range[..., None])
-        return ends
+        return within_range(ends, self.target_range, coverage, len(self.multiples))

@@ -23,13 +23,7 @@ from quickwood._input.targets import (
 )
 from quickwood._parameters import NONE, declares_parameters, instance, options
 from quickwood._state import is_array, require
-from quickwood._types import (
-    Array,
-    ClassWeight,
-    MaxFeatures,
-    SklearnObject,
-    Table,
-)
+from quickwood._types import Array, ClassWeight, MaxFeatures, SklearnObject, Table
 from quickwood._warn import warn
 
 Probabilities: TypeAlias = Array | list[Array]
@@ -193,7 +187,6 @@ class RandomForestClassifier(ForestClassifier, sklearn.ensemble.RandomForestClas
     """
 
     _member = DecisionTreeClassifier
-    _splitter = "best"
 
 
 @public_estimator
@@ -204,5 +197,4 @@ class ExtraTreesClassifier(ForestClassifier, sklearn.ensemble.ExtraTreesClassifi
     """
 
     _member = ExtraTreeClassifier
-    _splitter = "random"
     bootstrap: bool = False

@@ -31,12 +31,8 @@ class RandomTreesEmbedding(DropInForest, sklearn.ensemble.RandomTreesEmbedding):
     _parameter_docs: ClassVar[dict[str, str]] = {
         "sparse_output": "bool\nWhether ``transform`` returns a CSR matrix or a dense array.",
     }
-    _attribute_docs: ClassVar[dict[str, str]] = {
-        "one_hot_encoder_": "OneHotEncoder\nTurns ``apply``'s result into ``transform``'s.",
-    }
     _costly = frozenset({"one_hot_encoder_"})
     _member = ExtraTreeRegressor
-    _splitter = "random"
 
     n_estimators: Annotated[int, TREE_COUNT] = field(default=100, kw_only=False)
     max_depth: int | None = 5
@@ -89,7 +85,7 @@ class RandomTreesEmbedding(DropInForest, sklearn.ensemble.RandomTreesEmbedding):
 
     @property
     def one_hot_encoder_(self) -> OneHotEncoder:
-        """A fitted encoder that turns the result of ``apply`` into that of ``transform``."""
+        """OneHotEncoder: Turns the result of ``apply`` into that of ``transform``."""
         leaves = self._leaves()
         encoder = OneHotEncoder(categories=leaves, sparse_output=self.sparse_output)
         return encoder.fit([[ids[0] for ids in leaves]])

@@ -248,7 +248,6 @@ class RandomForestQuantileRegressor(QuantileForest):
     """
 
     _member = DecisionTreeRegressor
-    _splitter = "best"
 
 
 @public_estimator
@@ -259,4 +258,3 @@ class ExtraTreesQuantileRegressor(QuantileForest):
     """
 
     _member = ExtraTreeRegressor
-    _splitter = "random"

@@ -54,7 +54,8 @@ means. ``"poisson"`` needs y >= 0. ``"friedman_mse"`` is another name for ``"squ
         values = [np.full(len(grid), np.nan)] * self.n_features_in_
         for feature, column in zip(target_features, grid.T, strict=True):
             values[feature] = column
-        frame = Frame(self._layout().names(), len(grid), values, lambda at, _: from_array(at))
+        shape = len(grid), len(values)
+        frame = Frame(self._layout().names(), shape, values, lambda at, _: from_array(at))
         encoded = forest.encode(convert_frame(frame, self._schema, "ignore"))
         columns = np.flatnonzero(np.isin(encoded_sources(forest), target_features))
         points = np.ascontiguousarray(encoded[:, columns])
@@ -114,7 +115,6 @@ class RandomForestRegressor(ForestRegressor, DropInForest, sklearn.ensemble.Rand
     """
 
     _member = DecisionTreeRegressor
-    _splitter = "best"
 
 
 @public_estimator
@@ -125,5 +125,4 @@ class ExtraTreesRegressor(ForestRegressor, DropInForest, sklearn.ensemble.ExtraT
     """
 
     _member = ExtraTreeRegressor
-    _splitter = "random"
     bootstrap: bool = False

@@ -56,16 +56,6 @@ class TrainingRows(NamedTuple):
         return bootstrap.absences(seeds_of(self.trees), self.n_jobs)
 
 
-def check_oob_targets(targets: Targets) -> None:
-    """Refuse the one kind of target that has no default score."""
-    classes = targets.classes or []
-    if len(classes) > 1 and any(len(labels) > 2 for labels in classes):
-        raise ValueError(
-            "The type of target cannot be used to compute OOB estimates. Got "
-            "multiclass-multioutput: with several outputs, each may have two classes at most."
-        )
-
-
 def oob_attributes(
     predictions: Floats, rows: TrainingRows, oob_score: OobScore
 ) -> dict[str, object]:
@@ -180,11 +170,3 @@ def lopsidedness(rows: TrainingRows) -> str | None:
     if not rows.bags.favours_some_rows():
         return None
     return unfairness(rows, rows.absences() == 0)
-
-
-def check_absences(rows: TrainingRows) -> None:
-    """Refuse bags whose out-of-bag rows cannot stand for all rows."""
-    missing = rows.absences() == 0
-    share = 1 - missing[rows.weights() > 0].mean()
-    if flaw := unfairness(rows, missing, keep=share / 2):
-        raise ValueError(f"Out-of-bag figures would mislead. {flaw}")

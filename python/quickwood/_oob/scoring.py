@@ -61,12 +61,8 @@ class Scorer:
         negated = isinstance(self.scorer, Metric) and self.scorer.sign < 0
         return "neg_" * negated + self._name
 
-    @property
-    def greater_is_better(self) -> bool:
-        """False if perfect predictions score below worse ones. It must have scored once."""
-        return self._direction() >= 0
-
     def _direction(self) -> int:
+        """Return -1 if perfect predictions score below worse ones. It must have scored once."""
         return metrics.direction(self._score, self.classes, *self._sample) if self._sample else 0
 
     def findings(self) -> State:
@@ -137,10 +133,8 @@ class Scorer:
             right = (likeliest(predictions, self.classes) == truth).all(axis=1)
             return float(np.average(right, weights=weights))
         else:
-            y, model = (
-                decode_labels(truth, self.classes),
-                _ReadyClassifier(predictions, self.classes),
-            )
+            y = decode_labels(truth, self.classes)
+            model = _ReadyClassifier(predictions, self.classes)
         keywords = {"sample_weight": weights} if weights is not None and self._takes_weights else {}
         return float(self.scorer(model, np.arange(len(y)), y, **keywords))
 

@@ -99,8 +99,8 @@ def oob_curve(
     targets, weights = rows.targets, rows.sample_weight
     scorer = Scorer(scoring, targets.classes, forest.oob_score)
     forest._check_scorer(scorer)
-    sums = OOBErrors(rows)
-    n_trees = _sizes(rows.trees.n_trees, forest._predicts_mean())
+    sums, is_mean = OOBErrors(rows), forest._predicts_mean()
+    n_trees = _sizes(rows.trees.n_trees, is_mean)
     raw, measured, errors, sizes = np.full((4, len(n_trees)), np.nan)
     counted = rows.weights() > 0
 
@@ -118,9 +118,7 @@ def oob_curve(
     with progress_bar(verbose, rows.trees.n_trees, "tree") as progress:
         for at, done in enumerate(sums.add(rows.trees, n_trees.tolist())):
             means, least = sums.predictions(), _least_trees(rows, sums.counts)
-            predictions = (
-                means if forest._predicts_mean() else forest._predict_oob(rows.first(done))
-            )
+            predictions = means if is_mean else forest._predict_oob(rows.first(done))
             raw[at] = measured[at] = score(predictions, 1)
             if least > 1:
                 measured[at] = score(predictions, least)

@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from quickwood._base.estimator import Stateful
-from quickwood._base.forest import BaseForest
+from quickwood._base.forest import BaseForest, scores_oob
 from quickwood._fit.data import TrainingTable, read_table
 from quickwood._fit.plan import plan_forest
 from quickwood._fit.run import fit_forest, grow_forest, read_forest_data
@@ -126,8 +126,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         Scorer(self.scoring, None)  # A wrong name is refused before any forest is grown.
         tables = _SharedTable(base, X)
         n_rows, n_features = tables.table.values.shape
-        grid = self.param_grid
-        if grid is None:
+        if (grid := self.param_grid) is None:
             grid = default_grid(base, n_features, weighted=sample_weight is not None)
         if not (settings := list(ParameterGrid(grid))):
             raise ValueError("param_grid holds no setting to try.")
@@ -141,7 +140,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
                 shared = _SharedFit([candidates[at] for at in positions], n_rows)
                 rows = shared.grow(tables.read_for(shared.forest), y, sample_weight, groups)
                 grown = perf_counter()
-                scorer = scorer or self._new_scorer(shared.forest)
+                scorer = scorer or self._scorer(shared.forest, {})
                 scores[positions] = shared.score(rows, scorer, flaws)
                 fit_times[positions] = (grown - start) / len(positions)
                 score_times[positions] = (perf_counter() - grown) / len(positions)
@@ -171,7 +170,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
 
     def _base(self) -> BaseForest:
         """Return a copy of ``estimator`` whose seed is fixed."""
-        if not _is_searchable(self.estimator):
+        if not scores_oob(self.estimator):
             raise TypeError(
                 "GridSearchOOB needs one of quickwood's forest classifiers or regressors, not "
                 f"{type_name(self.estimator)}. In a Pipeline, make the search the last step."
@@ -182,17 +181,12 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
             base.random_state = int(draw_seeds(base.random_state, 1)[0])
         return base
 
-    def _new_scorer(self, forest: BaseForest) -> Scorer:
-        return Scorer(self.scoring, forest._classes(), self.estimator.oob_score, negate_losses=True)
-
-    def _scorer(self, forest: BaseForest) -> Scorer:
-        """Return the scorer of the fit."""
-        if self._metric is None:
-            scorer = Scorer(self.scoring, forest._classes())
-            scorer.recall(findings_by_name(self.scoring, forest._classes()))
-        else:
-            scorer = self._new_scorer(forest)
-            scorer.recall(self._metric)
+    def _scorer(self, forest: BaseForest, findings: State | None) -> Scorer:
+        """Return a scorer that knows these ``findings``, or if None those of a format-1 search."""
+        classes = forest._classes()
+        own_score = findings is not None and self.estimator.oob_score
+        scorer = Scorer(self.scoring, classes, own_score, negate_losses=True)
+        scorer.recall(findings_by_name(self.scoring, classes) if findings is None else findings)
         return scorer
 
     def _predictor(self) -> BaseForest:
@@ -202,7 +196,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
     def _check_state(self) -> None:
         super()._check_state()
         for forest in self.estimator, vars(self).get("best_estimator_", self.estimator):
-            require(_is_searchable(forest), "forest")
+            require(scores_oob(forest), "forest")
         found = self._metric or {}
         require(type(found) is dict and found.keys() <= set(FINDINGS), "description of its metric")
 
@@ -234,7 +228,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
     def scorer_(self) -> SklearnObject:
         """``scoring`` as a scikit-learn scorer. It is made on demand, so that none is saved."""
         forest = self._predictor()
-        return self._scorer(forest).scorer or check_scoring(forest)
+        return self._scorer(forest, self._metric).scorer or check_scoring(forest)
 
     @property
     def classes_(self) -> SklearnObject:
@@ -266,7 +260,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
     def plot(self, ax: Axes = None) -> Axes:
         """Draw the score against the two parameters with the most values, and return the axes."""
         defaults = self.estimator.get_params(deep=False)
-        name = self._scorer(self._predictor()).name
+        name = self._scorer(self._predictor(), self._metric).name
         settings = self.cv_results_["params"]
         varied = {key: defaults[key] for setting in settings for key in setting}
         settings = [varied | setting for setting in settings]
@@ -352,10 +346,6 @@ class _SharedFit:
             else:
                 scores[at] = scorer(rows.targets.values, predictions, rows.sample_weight)
         return scores
-
-
-def _is_searchable(forest: object) -> bool:
-    return isinstance(forest, BaseForest) and forest._scores_oob
 
 
 def _candidates(base: BaseForest, settings: list[Parameters]) -> list[BaseForest]:

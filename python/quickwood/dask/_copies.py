@@ -4,6 +4,7 @@ An ordinary fit runs, here or on a worker, with an executor that sends ranges of
 workers. A tree depends on the plan and the table alone, so the forest is that of a local fit.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral
@@ -15,7 +16,7 @@ from sklearn.utils import check_random_state
 
 from quickwood._base.forest import BaseForest
 from quickwood._core import Forest
-from quickwood._fit.plan import FitPlan
+from quickwood._fit.plan import Executor, FitPlan
 from quickwood._fit.run import fit_forest
 from quickwood.dask import _workers as workers
 from quickwood.dask._memory import WorkerMemory, check_room, measure_memory
@@ -31,11 +32,13 @@ def fit_on_copies(
 ) -> BaseForest:
     """Return a fitted copy of ``estimator``."""
     forest, memories = estimator._copy(), measure_memory(client)
-    partitions = Partitions(client, data, False, partial(_check_table, memories))
+    work, cure = "Growing trees on all of X", "Pass shard=True to give each a part of X."
+    partitions = Partitions(client, data, False, partial(check_room, memories, work, cure))
     local = {name: value for name, value in data.items() if not is_dask_collection(value)}
+    size = measure(local["X"]) if "X" in local else partitions.size
+    executor = partial(ClusterExecutor, topic=topic, memories=memories, size=size)
     if "X" in local:
-        executor = ClusterExecutor(client, topic, memories, measure(local["X"]))
-        fit_forest(forest, **partitions.gathered(local), executor=executor)
+        fit_forest(forest, **partitions.gathered(local), executor=executor(client))
         return forest
     # The rows stay on the cluster, since this process may have far less memory than a worker. The
     # worker must draw from this process's generator, even if that is NumPy's global one.
@@ -43,9 +46,8 @@ def fit_on_copies(
     generator = check_random_state(forest.random_state)
     if not is_seeded:
         forest.random_state = generator
-    arguments = forest, partitions.whole(local), topic, memories, partitions.size
-    driver = client.submit(_fit_on_worker, *arguments, pure=False)
-    del partitions, arguments
+    driver = client.submit(_fit_on_worker, forest, partitions.whole(local), executor, pure=False)
+    del partitions
     try:
         fitted: BaseForest = workers.repeat_warnings([driver.result()])[0]
     finally:
@@ -55,24 +57,14 @@ def fit_on_copies(
     return fitted
 
 
-def _check_table(memories: list[WorkerMemory], size: TableSize) -> None:
-    cure = "Pass shard=True to give each a part of X."
-    check_room(memories, size, 0, "Growing trees on all of X", cure)
-
-
 @workers.keeping_warnings
 def _fit_on_worker(
-    estimator: BaseForest,
-    data: FitArguments,
-    topic: str | None,
-    memories: list[WorkerMemory],
-    size: TableSize,
+    estimator: BaseForest, data: FitArguments, executor: Callable[..., Executor]
 ) -> BaseForest:
     forest = estimator._copy()
     forest.n_jobs = workers.own_threads()
     with worker_client() as client:
-        executor = ClusterExecutor(client, topic, memories, size, on_worker=True)
-        fit_forest(forest, **data, executor=executor)
+        fit_forest(forest, **data, executor=executor(client, on_worker=True))
     return forest
 
 
@@ -138,7 +130,7 @@ class ClusterExecutor:
         each = len(Forest.concatenate([one, one]).to_bytes()) - len(one.to_bytes())
         work = f"Growing trees on all of X, and holding {n_trees} of them,"
         cure = "Make the trees smaller with min_samples_leaf or max_samples, or pass shard=True."
-        check_room(self.memories, self.size, n_trees * each, work, cure)
+        check_room(self.memories, work, cure, self.size, n_trees * each)
 
     def _copy(self, plan: FitPlan, worker: str) -> Future:
         """Return a worker's copy, and make it first if the worker has none."""

@@ -54,7 +54,7 @@ def _own_memory(dask_worker: DaskObject) -> tuple[int, float, float] | None:
 
 
 def check_room(
-    memories: list[WorkerMemory], size: TableSize, saved_trees: float, work: str, cure: str
+    memories: list[WorkerMemory], work: str, cure: str, size: TableSize, saved_trees: float = 0
 ) -> None:
     """Raise ``MemoryError`` unless every worker has room for the table and the trees."""
     for memory in memories:

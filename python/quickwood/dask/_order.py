@@ -15,8 +15,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
 from dask.task_spec import Task
 
-from quickwood._types import NativeColumn
-from quickwood.dask._parts import FitArguments, is_array, whole_rows
+from quickwood.dask._parts import FitArguments, is_dask_array, whole_rows
 
 # An array that was made from a frame keeps only its tasks, so a step is known by its function.
 _REORDERING = {
@@ -40,12 +39,12 @@ def plan_together(data: FitArguments) -> tuple[dict[str, list[Delayed]], set[str
     An argument is doubtful unless its rows go through the very tasks that reorder those of X.
     """
     lazy = {name: table for name, table in data.items() if is_dask_collection(table)}
-    frames = {name: table for name, table in lazy.items() if not is_array(table)}
+    frames = {name: table for name, table in lazy.items() if not is_dask_array(table)}
     # Optimising an array would give it a private copy of the tasks that it shares.
     arrays = {
         name: list(whole_rows(table).to_delayed(optimize_graph=False).ravel())
         for name, table in lazy.items()
-        if is_array(table)
+        if is_dask_array(table)
     }
     # Dask's optimiser spares unused columns, but it may split a shuffle that the frames share.
     for optimize in True, False:
@@ -101,12 +100,9 @@ def check_in_step(block: FitArguments, lazy: set[str], doubtful: set[str]) -> No
                 f"{_CURE} If they are in the same order all the same, pass {name} as an array."
             )
         # A merge numbers its rows afresh, so only an index that is a key proves anything.
-        if name in doubtful and not (indexed and _is_key(indices[name])):
+        has_names = indexed and None not in indices[name].names
+        if name in doubtful and not (has_names and indices[name].is_unique):
             raise ValueError(
                 f"The rows of X and {name} may not be in the same order: Dask shuffles, sorts, "
                 f"merges or samples one without the other, and its order can vary. {_CURE}"
             )
-
-
-def _is_key(index: NativeColumn) -> bool:
-    return bool(index.is_unique) and None not in index.names

@@ -30,8 +30,7 @@ class TableSize(NamedTuple):
 
 def measure(table: Table) -> TableSize:
     """Return the size of a table in memory."""
-    frame = open_frame(table)
-    rows = frame.n_rows if frame else (np.shape(table) or (0,))[0]
+    rows = (np.shape(open_frame(table) or table) or (0,))[0]
     return TableSize(rows, getattr(table, "nbytes", None) or sizeof(table))
 
 
@@ -39,7 +38,7 @@ def known_size(table: Table) -> TableSize | None:
     """Return the size of a table, unless Dask would have to compute it."""
     if not is_dask_collection(table):
         return measure(table)
-    if is_array(table) and np.isfinite(table.shape).all() and type(table._meta) is np.ndarray:
+    if is_dask_array(table) and np.isfinite(table.shape).all() and type(table._meta) is np.ndarray:
         return TableSize(table.shape[0], table.nbytes)
     return None
 
@@ -49,7 +48,7 @@ def has_rows(argument: object) -> bool:
     return argument is not None and not np.isscalar(argument)
 
 
-def is_array(collection: object) -> bool:
+def is_dask_array(collection: object) -> bool:
     """Tell a Dask array from a frame or a series, without importing pandas."""
     return hasattr(type(collection), "chunks")
 

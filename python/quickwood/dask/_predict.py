@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from quickwood._base.estimator import Estimator, Stateful
 from quickwood._types import Array, DaskObject, NativeColumn, Table
 from quickwood._warn import type_name
-from quickwood.dask._parts import is_array, whole_rows
+from quickwood.dask._parts import is_dask_array, whole_rows
 from quickwood.dask._workers import worker_threads
 
 
@@ -40,7 +40,7 @@ def predict(
     serial = model._copy()
     serial.n_jobs = 1  # Dask runs a partition on each of its threads already.
     shared = _share(serial)
-    if not is_array(X):
+    if not is_dask_array(X):
         meta = _label(empty, X._meta.index, columns)
         return X.map_partitions(_predict_frame, shared, method, empty, columns, meta=meta)
     X = whole_rows(X)

@@ -4,7 +4,6 @@ import math
 from bisect import bisect_left
 from functools import partial
 from operator import getitem
-from typing import NamedTuple
 
 import numpy as np
 from distributed import Client, Future
@@ -45,9 +44,10 @@ def fit_on_shards(
     if size.rows < count:
         raise ValueError(f"Each of {count} shards needs a row, but X has {size.rows} rows.")
     surveys = [client.submit(_survey, blank, block, pure=False) for block in blocks]
-    columns, classes = zip(*workers.repeat_warnings(client.gather(surveys)), strict=True)
-    all_classes = [factorize(np.concatenate(found))[0] for found in zip(*classes, strict=True)]
-    whole = _WholeTable(common_layout(blank, list(columns)), all_classes)
+    # All shards must agree on the columns and the classes, though each sees only some of the rows.
+    columns, found = zip(*workers.repeat_warnings(client.gather(surveys)), strict=True)
+    classes = [factorize(np.concatenate(labels))[0] for labels in zip(*found, strict=True)]
+    layout = common_layout(blank, list(columns))
 
     deal_seed, *seeds = draw_seeds(estimator.random_state, 1 + count).tolist()
     dealt = [
@@ -63,7 +63,7 @@ def fit_on_shards(
         forest = blank._copy()
         forest.n_estimators, forest.random_state = len(range(shard, n_trees, count)), seeds[shard]
         executor = partial(workers.grow_on_worker, topic, shard)
-        arguments = forest, whole, pieces[shard], constants, executor
+        arguments = forest, layout, classes, pieces[shard], constants, executor
         return workers.submit_to(client, worker, _fit_shard, *arguments)
 
     workers.start_progress(client, topic, n_trees)
@@ -105,22 +105,15 @@ def _shard_count(
 
     if count is None:
         # Even the smallest shard fails if a worker is full already.
-        check_room(memories, *load(max(1, size.rows)), "A shard", "Give the workers more memory.")
+        check_room(memories, "A shard", "Give the workers more memory.", *load(max(1, size.rows)))
         fewest = bisect_left(range(size.rows), True, lo=2, key=suits)
         count = max(fewest, min(math.ceil(fewest / n_workers) * n_workers, n_trees))
     else:
         cure = "Pass shard=True to have enough shards."
-        check_room(memories, *load(count), f"One of {count} shards", cure)
+        check_room(memories, f"One of {count} shards", cure, *load(count))
     if n_trees < count:
         raise ValueError(f"Each of {count} shards needs a tree, but n_estimators={n_trees}.")
     return count
-
-
-class _WholeTable(NamedTuple):
-    """What all shards must agree on, though each sees only some of the rows."""
-
-    layout: TableLayout
-    classes: list[Array]
 
 
 @workers.keeping_warnings
@@ -147,7 +140,8 @@ def _deal(
 @workers.keeping_warnings
 def _fit_shard(
     forest: BaseForest,
-    whole: _WholeTable,
+    layout: TableLayout,
+    classes: list[Array],
     pieces: list[FitArguments],
     constants: FitArguments,
     executor: Executor,
@@ -155,10 +149,10 @@ def _fit_shard(
     forest = forest._copy()
     forest.n_jobs = workers.own_threads()
     data = constants | {name: stack([piece[name] for piece in pieces]) for name in pieces[0]}
-    data["X"] = read_table(forest, data["X"], whole.layout)
-    if whole.classes:
+    data["X"] = read_table(forest, data["X"], layout)
+    if classes:
         targets = forest._read_targets(data["y"], data["X"].values.shape[0])
-        data["y"] = with_classes(targets, whole.classes)
+        data["y"] = with_classes(targets, classes)
     fit_forest(forest, **data, executor=executor)
     forest._bags = None  # A merged forest has none, so they need not travel.
     return forest
