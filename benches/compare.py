@@ -10,11 +10,13 @@ import os
 import pkgutil
 import platform
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import joblib
 
 import suites
+from harness import commits
 from harness.run import PEERS, Run
 
 SUITES = {
@@ -36,6 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--suite", nargs="+", choices=SUITES, default=["standard"], help="default: standard")
     add("--workload", nargs="+", default=["*"], help="names or patterns, such as 'nan/*'")
     add("--peer", nargs="*", choices=PEERS, default=USUAL, help="default: all but snapml-binned")
+    add("--against", metavar="COMMIT", help="also time this git revision, which is built once")
     add("--threads", nargs="+", type=int, help="default: one, then all")
     add("--simd", choices=["avx512", "avx2", "sse4.2", "portable"], help="force a SIMD level")
     add("--tree-share", type=float, default=1.0, help="grow this share of the trees, to screen")
@@ -58,17 +61,19 @@ def main() -> None:
     print(f"quickwood {quickwood.__version__}, SIMD level {core.simd_level()}")
     print(f"{platform.machine()}, {cores} cores, Python {platform.python_version()}")
     print(", ".join(f"{peer} {version or 'not installed'}" for peer, version in versions.items()))
-    run = Run(
-        patterns=arguments.workload,
-        peers=[peer for peer, version in versions.items() if version],
-        threads=arguments.threads or sorted({1, cores}),
-        tree_share=arguments.tree_share,
-        budget=arguments.budget,
-        chart=arguments.chart,
-    )
-    for name in arguments.suite:
-        print(f"\n== {name}: {SUITES[name].__doc__}")
-        SUITES[name].main(run)
+    with commits.against(arguments.against) if arguments.against else nullcontext() as pair:
+        run = Run(
+            patterns=arguments.workload,
+            peers=[peer for peer, version in versions.items() if version],
+            threads=arguments.threads or sorted({1, cores}),
+            tree_share=arguments.tree_share,
+            budget=arguments.budget,
+            chart=arguments.chart,
+            against=pair,
+        )
+        for name in arguments.suite:
+            print(f"\n== {name}: {SUITES[name].__doc__}")
+            SUITES[name].main(run)
 
 
 if __name__ == "__main__":

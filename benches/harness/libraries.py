@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.metadata
+import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +11,11 @@ from unittest.mock import patch
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.metrics import accuracy_score, r2_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder
 
 from harness import onnx_forms
 from harness.timing import best_seconds, median_seconds
@@ -40,7 +45,11 @@ class Library:
 
     def __init__(self, workload: Workload, data: Data, threads: int) -> None:
         self.workload, self.data, self.threads = workload, data, threads
-        self.params = workload.forest_params
+        # The libraries' defaults differ, so each is told what scikit-learn's comes to.
+        columns = data.X_train.shape[1]
+        root = workload.classification and not workload.single_tree
+        drawn = math.isqrt(columns) if root else columns
+        self.params = {"max_features": drawn, **workload.forest_params}
         self.model: Any = None
         if self.offers is not None and (lacking := workload.needs(data) - self.offers):
             raise UnsupportedError(f"no {', '.join(sorted(lacking))}")
@@ -85,6 +94,10 @@ class Library:
 class ScikitLearn(Library):
     distribution = "scikit-learn"
     forests, trees = "sklearn.ensemble", "sklearn.tree"
+    #: What a frame's categories and its other columns pass through, on the clock. None for a
+    #: library that reads frames itself.
+    encoder: Any = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan)
+    remainder: Any = "passthrough"
 
     def __init__(self, workload: Workload, data: Data, threads: int) -> None:
         super().__init__(workload, data, threads)
@@ -94,7 +107,24 @@ class ScikitLearn(Library):
         else:
             name = workload.estimator.replace("DecisionTree", "RandomForest")
             kind = getattr(importlib.import_module(self.forests), name)
-            self.model = kind(**self.params, n_jobs=threads, random_state=0)
+            self.model = kind(**workload.forest_params, n_jobs=threads, random_state=0)
+        self.pipeline = self.behind_encoder(self.model)
+
+    def behind_encoder(self, model: Any) -> Any:
+        if self.encoder is None or not self.data.is_frame:
+            return model
+        categories = self.encoder, make_column_selector(dtype_include="category")
+        return make_pipeline(make_column_transformer(categories, remainder=self.remainder), model)
+
+    def fit(self) -> None:
+        self.fit_rows(self.pipeline, self.data.X_train, self.data.y_train, self.data.sample_weight)
+
+    @staticmethod
+    def fit_rows(model: Any, X: Any, y: np.ndarray, weights: np.ndarray | None) -> None:
+        model.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.pipeline.predict(X)
 
     def leaves(self) -> int:
         members = getattr(self.model, "estimators_", [self.model])
@@ -104,6 +134,7 @@ class ScikitLearn(Library):
 class Quickwood(ScikitLearn):
     distribution = "quickwood"
     forests = trees = "quickwood"
+    encoder = None
 
     def leaves(self) -> int:
         # A model that encodes its columns has no `estimators_`.
@@ -118,13 +149,18 @@ class Quickwood(ScikitLearn):
 class Sklearnex(ScikitLearn):
     distribution = "scikit-learn-intelex"
     forests, trees = "sklearnex.ensemble", ""
+    # It leaves a table with NaN to scikit-learn, so whatever is missing becomes -1.
+    encoder = OrdinalEncoder(
+        handle_unknown="use_encoded_value", unknown_value=-1, encoded_missing_value=-1
+    )
+    remainder = SimpleImputer(strategy="constant", fill_value=-1)
 
     def __init__(self, workload: Workload, data: Data, threads: int) -> None:
         super().__init__(workload, data, threads)
         rows = slice(1000)
         weights = None if data.sample_weight is None else data.sample_weight[rows]
         probe = clone(self.model).set_params(n_estimators=1)
-        probe.fit(data.X_train[rows], data.y_train[rows], weights)
+        self.fit_rows(self.behind_encoder(probe), data.X_train[rows], data.y_train[rows], weights)
         if not hasattr(probe, "_onedal_estimator"):
             raise UnsupportedError("falls back to scikit-learn")
 
@@ -141,7 +177,7 @@ class SnapML(Library):
         if "bootstrap" in workload.params:
             raise UnsupportedError("grows the same forest whatever `bootstrap` says")
         kind = getattr(snapml, workload.estimator)
-        params = {"max_features": None, **workload.params}
+        params = {"max_features": self.params["max_features"], **workload.params}
         self.model = kind(**params, n_jobs=threads, random_state=0, use_histograms=self.binned)
 
 
@@ -178,7 +214,7 @@ class Ydf(Library):
         self.model = ydf.RandomForestLearner(
             label="y",
             num_trees=params["n_estimators"],
-            num_candidate_attributes=params.get("max_features", -1),
+            num_candidate_attributes=params["max_features"],
             max_depth=params["max_depth"] + 1 if "max_depth" in params else -1,
             min_examples=params.get("min_samples_leaf", 1),
             bootstrap_training_dataset=params.get("bootstrap", True),
@@ -239,7 +275,7 @@ class OnnxRuntime(Quickwood):
         """Fits, then makes each form of the graph the one that predicts."""
         import onnxruntime
 
-        if needs := self.workload.needs(self.data) & {"sparse", "NaN"}:
+        if needs := self.workload.needs(self.data) & {"sparse", "NaN", "frames"}:
             raise UnsupportedError(f"no {', '.join(sorted(needs))}")
         self.fit()
         settings = onnxruntime.SessionOptions()

@@ -67,7 +67,7 @@ class Ranger(Library):
         columns = self.data.X_train.shape[1]
         arguments = {
             "num.trees": self.params["n_estimators"],
-            "mtry": self.params.get("max_features", columns),
+            "mtry": self.params["max_features"],
             "max.depth": self.params.get("max_depth", 0),
             "classification": str(self.workload.classification).upper(),
             "oob.error": "FALSE",

@@ -6,7 +6,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from harness import chart, libraries, report
-from harness.libraries import Library, Quickwood, UnsupportedError
+from harness.commits import Pair
+from harness.libraries import Library, Quickwood, Result, UnsupportedError
 from harness.ranger import Ranger
 from harness.workloads import Data, Workload
 from real_data import MissingDataError
@@ -32,6 +33,7 @@ class Run:
     tree_share: float
     budget: float
     chart: Path | None = None
+    against: Pair | None = None
 
     def choose(self, workloads: Iterable[Workload]) -> Iterator[Workload]:
         """The chosen workloads, with the chosen share of their trees."""
@@ -61,10 +63,9 @@ class Run:
         for threads in self.threads:
             print(f"\nThreads: {threads}")
             report.print_header()
-            ratios = report.Ratios()
+            ratios, gains = report.Ratios(), report.Ratios()
             for workload, data in self.select(workloads):
-                ours = Quickwood(workload, data, threads).measure(self.budget)
-                report.print_result(workload.name, "quickwood", ours)
+                ours = self._measure_ours(workload, data, threads, gains)
                 results = {}
                 for peer, library in peers.items():
                     try:
@@ -77,6 +78,27 @@ class Run:
                         report.print_result("", peer, results[peer])
                 ratios.add_results(workload.name, ours, results)
             ratios.print("Times faster than the fastest peer")
+            if self.against:
+                gains.print(f"Times faster than {self.against.name}")
             if self.chart and threads == self.threads[0]:
                 title = f"Times faster than the fastest other forest, on {threads} thread"
                 chart.draw(ratios, title + "s" * (threads > 1), self.chart)
+
+    def _measure_ours(
+        self, workload: Workload, data: Data, threads: int, gains: report.Ratios
+    ) -> Result:
+        """Times and prints the checkout, and any earlier commit, whose ratios join `gains`."""
+        if self.against:
+            try:
+                ours, earlier = self.against.measure(workload, data, threads, self.budget)
+            except UnsupportedError as reason:
+                # If it was the checkout that failed, it fails again below, with a traceback.
+                report.print_row(workload.name, self.against.name, f"  ({reason})")
+            else:
+                report.print_result(workload.name, "quickwood", ours)
+                report.print_result("", self.against.name, earlier)
+                gains.add_results(workload.name, ours, {"": earlier})
+                return ours
+        ours = Quickwood(workload, data, threads).measure(self.budget)
+        report.print_result(workload.name, "quickwood", ours)
+        return ours

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from sklearn import datasets
 from sklearn.model_selection import train_test_split
@@ -27,6 +28,10 @@ class Data:
     y_train: np.ndarray
     y_test: np.ndarray
     sample_weight: np.ndarray | None = None
+
+    @property
+    def is_frame(self) -> bool:
+        return isinstance(self.X_train, pd.DataFrame)
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,8 @@ class Workload:
             "weights": data.sample_weight is not None,
             "multi-output": data.y_train.ndim > 1,
             "sparse": sparse,
-            "NaN": not sparse and np.isnan(data.X_train).any(),
+            "frames": data.is_frame,
+            "NaN": not sparse and np.asarray(pd.isna(data.X_train)).any(),
         }
         needs = {*params, *(name for name, needed in present.items() if needed)}
         return needs - {"n_estimators", "max_features"}

@@ -129,6 +129,10 @@ def batches(workload: Workload, data: Data, threads: int, run: Run) -> None:
     if times:
         ratios = np.min(list(times.values()), axis=0) / ours
         report.print_row("", "over fastest", *(f"{ratio:.1f}x" for ratio in ratios))
+    if run.against:
+        ours, earlier = run.against.latencies(workload, data, threads, inputs, run.budget)
+        gains = np.divide(earlier, ours)
+        report.print_row("", f"over {run.against.name}", *(f"{gain:.2f}x" for gain in gains))
 
 
 def rasters(threads: int) -> None:

@@ -2,16 +2,14 @@
 
 import warnings
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.model_selection import GroupKFold, train_test_split
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OrdinalEncoder, TargetEncoder
+from sklearn.preprocessing import TargetEncoder
 
 import real_data
 from harness.libraries import Library, Quickwood, ScikitLearn, Ydf
@@ -48,26 +46,12 @@ NUMERIC = [
 ]
 
 
-class Ordinal(ScikitLearn):
-    """scikit-learn's forest behind an encoder."""
-
-    encoder: Any = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan)
-
-    def fit(self) -> None:
-        categories = (self.encoder, make_column_selector(dtype_include="category"))
-        encode = make_column_transformer(categories, remainder="passthrough")
-        self.pipeline = make_pipeline(encode, self.model).fit(self.data.X_train, self.data.y_train)
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self.pipeline.predict(X)
-
-
-class Target(Ordinal):
-    def fit(self) -> None:
+class Target(ScikitLearn):
+    def __init__(self, workload: Workload, data: Data, threads: int) -> None:
         # Whole minutes or dollars would be taken for classes.
-        kind = "binary" if self.workload.classification else "continuous"
+        kind = "binary" if workload.classification else "continuous"
         self.encoder = TargetEncoder(target_type=kind)
-        super().fit()
+        super().__init__(workload, data, threads)
 
 
 class YdfOnFrame(Ydf):
@@ -85,7 +69,7 @@ class YdfOnFrame(Ydf):
 
 def peers(run: Run) -> dict[str, type[Library]]:
     known = [
-        ("sklearn", "ordinal", Ordinal),
+        ("sklearn", "ordinal", ScikitLearn),
         ("sklearn", "target", Target),
         ("ydf", "ydf", YdfOnFrame),
     ]
