@@ -11,9 +11,10 @@ from numpy.testing import assert_array_equal
 from sklearn import metrics
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, ParameterGrid, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import _safe_indexing
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import quickwood
@@ -23,9 +24,12 @@ from quickwood import (
     ExtraTreesRegressor,
     GridSearchOOB,
     RandomForestClassifier,
+    RandomForestQuantileRegressor,
     RandomForestRegressor,
 )
 from quickwood._fit.data import read_table
+from quickwood._fit.plan import FitPlan
+from quickwood._tuning.grid import default_grids
 from quickwood.core import Forest, RankCache
 
 pytestmark = pytest.mark.filterwarnings(
@@ -177,6 +181,66 @@ def test_the_default_grid_adapts_to_the_data():
     assert noisy.best_estimator_[0].get_n_leaves() < clean.best_estimator_[0].get_n_leaves() / 2
 
 
+@pytest.mark.parametrize(
+    ("peak", "split", "weighted", "climbed", "last"),
+    [
+        (8, 2, False, [8, 16], {"max_features": 8, "max_samples": 2.0, "n_estimators": 270}),
+        (64, 5, False, [8, 16, 32, 64], {"max_features": 45, "max_samples": 2.0}),
+        (16, 20, False, [8, 16, 32], {"max_features": 16, "min_samples_leaf": 5}),
+        (8, 2, True, [8, 16], {"max_features": 16, "min_samples_leaf": 1}),
+    ],
+)
+def test_the_default_search_climbs_past_the_peak_and_then_tries_what_suits(
+    peak, split, weighted, climbed, last
+):
+    settings, scores = [], []
+    for grid in default_grids(RandomForestRegressor(), 64, weighted, settings, scores):
+        for setting in ParameterGrid(grid):
+            settings.append(setting)
+            scores.append(
+                -abs(setting["max_features"] - peak) - abs(setting["min_samples_split"] - split)
+            )
+    assert [one["max_features"] for one in settings if one["min_samples_split"] == 5] == climbed
+    assert last.items() <= settings[-1].items()
+
+
+@pytest.mark.parametrize("kind", TABLES)
+@pytest.mark.parametrize(
+    "cls", [RandomForestClassifier, RandomForestRegressor, RandomForestQuantileRegressor]
+)
+def test_the_default_search_equals_a_search_of_what_it_tried_at_any_thread_count(cls, kind):
+    X, y = TABLES[kind], CLASSES if is_classifier(cls()) else NUMBERS
+    search = GridSearchOOB(cls(random_state=0, n_jobs=1), verbose=1).fit(X, y)
+    grids = [{name: [one[name]] for name in one} for one in search.cv_results_["params"]]
+    listed = GridSearchOOB(cls(random_state=0, n_jobs=3), grids).fit(X, y)
+    assert list(search.cv_results_) == list(listed.cv_results_)
+    assert {len(column) for column in search.cv_results_.values()} == {len(grids)}
+    assert_array_equal(search.cv_results_["mean_test_score"], listed.cv_results_["mean_test_score"])
+    assert (search.best_index_, search.n_fits_) == (listed.best_index_, listed.n_fits_)
+    assert_array_equal(output(search, X), output(listed, X))
+
+
+@pytest.mark.parametrize("kind", TABLES)
+@pytest.mark.parametrize("sizes", [[20], [20, 40], ["auto"]])
+@pytest.mark.parametrize("cls", [RandomForestRegressor, RandomForestQuantileRegressor])
+def test_a_winner_grown_last_keeps_its_trees_and_equals_a_plain_fit(cls, sizes, kind, monkeypatch):
+    rows = np.r_[:200, :20]  # The search looks for copies of rows, and a plain fit need not.
+    X, y = _safe_indexing(TABLES[kind], rows), NUMBERS[rows]
+    grown, grow = [], FitPlan.grow
+
+    def grow_and_count(plan, trees, *arguments):
+        grown.extend(trees)
+        return grow(plan, trees, *arguments)
+
+    monkeypatch.setattr(FitPlan, "grow", grow_and_count)
+    search = GridSearchOOB(small(cls), {"n_estimators": sizes}, lambda model, X, y: 0.0).fit(X, y)
+    assert len(grown) == len(set(grown))
+    plain = small(cls, n_estimators=sizes[0]).fit(X, y)
+    assert search.best_estimator_._forest.to_bytes() == plain._forest.to_bytes()
+    assert search.best_estimator_._bags == plain._bags
+    assert_array_equal(*(quickwood.oob_curve(model, X, y).score for model in (search, plain)))
+
+
 def test_it_nests_in_pipelines_and_cross_validation_and_pickles():
     search = GridSearchOOB(small(RandomForestClassifier, n_estimators=20), {"max_depth": [1, 8]})
     X, y = problem(search)
@@ -210,6 +274,7 @@ def test_scikit_learns_checks(estimator, check):
         (RandomForestRegressor(), [], None, "no setting"),
         (RandomForestRegressor(), None, "rmse", "rmse"),
         (RandomForestRegressor(3), {"max_samples": [10_000]}, None, "No setting has"),
+        (RandomForestRegressor(3, max_samples=10_000), None, None, "No setting has"),
         (sklearn.ensemble.RandomForestRegressor(), None, None, "quickwood's forest"),
     ],
 )

@@ -1,33 +1,59 @@
 """Which *settings* (values of the parameters) a search tries, and which can share one fit."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from numbers import Number
+
+import numpy as np
 
 from quickwood._base.forest import BaseForest
 from quickwood._types import Parameters
 
+_SPLITS = (2, 5, 10, 20, 50)
 
-def default_grid(forest: BaseForest, n_features: int, weighted: bool) -> list[Parameters]:
-    """Return the grids that are searched if none is given."""
 
-    def features(*shares: float) -> list[int]:
-        return sorted({max(1, round(share * n_features)) for share in shares})
+def default_grids(
+    forest: BaseForest,
+    n_features: int,
+    weighted: bool,
+    settings: list[Parameters],
+    scores: list[float],
+) -> Iterator[Parameters]:
+    """Yield the grids that are searched if none is given, each chosen by the scores before it.
 
-    every = features(1 / math.sqrt(n_features), 0.1, 0.2, 0.4, 0.7, 1.0)
-    some = features(0.2, 0.4, 0.7)
-    grids: list[Parameters] = [
-        {"max_features": every, "min_samples_leaf": [1], "min_samples_split": [2, 5, 10, 20]},
-        {"max_features": some, "min_samples_leaf": [5], "min_samples_split": [10, 20, 50]},
-    ]
+    The caller adds a grid's ``settings`` and their ``scores`` to the lists before it takes another.
+    """
+    # A score usually has a single peak in max_features, and fewer features fit faster.
+    counts = {math.isqrt(n_features), *(round(n_features**power) for power in (2 / 3, 5 / 6, 1))}
+    for count in sorted(counts):
+        yield {"max_features": [count], "min_samples_leaf": [1], "min_samples_split": _SPLITS}
+        if np.fmax.reduce(scores[-len(_SPLITS) :]) < np.fmax.reduce(scores):
+            break
+    if np.isnan(scores).all():
+        return
+
+    best = settings[int(np.nanargmax(scores))]
     recipe = forest._recipe()
     weighted = weighted or recipe.class_weight is not None or recipe.balance_draws
     sampling = forest.n_estimators, forest.max_samples, recipe.sampling
-    if sampling == (100, None, "uniform") and not weighted:
+    if best["min_samples_split"] > 5:
+        # Trees cut well short won, so the data is noisy, and larger leaves may do better yet.
+        yield {
+            "max_features": [best["max_features"]],
+            "min_samples_leaf": [5],
+            "min_samples_split": [10, 20, 50],
+        }
+    elif sampling == (100, None, "uniform") and not weighted:
         # Trees that see 86% of the rows suit data with little noise. So many of them give a row
         # as many out-of-bag trees as the other settings do, which keeps the comparison fair.
-        grids.append(grids[0] | {"max_features": some, "max_samples": [2.0], "n_estimators": [270]})
-    return grids
+        # With such similar rows and all the features, the trees would be too much alike.
+        yield {
+            "max_features": [min(best["max_features"], round(0.7 * n_features))],
+            "min_samples_leaf": [1],
+            "min_samples_split": [2],
+            "max_samples": [2.0],
+            "n_estimators": [270],
+        }
 
 
 def share_fits(forests: list[BaseForest]) -> list[list[int]]:

@@ -1,6 +1,6 @@
 """Grid search on out-of-bag (OOB) rows."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from time import perf_counter
 from typing import ClassVar, Self
@@ -18,16 +18,16 @@ from sklearn.utils.validation import check_is_fitted
 from quickwood._base.estimator import Stateful
 from quickwood._base.forest import BaseForest, scores_oob
 from quickwood._fit.data import TrainingTable, read_table
-from quickwood._fit.plan import plan_forest
+from quickwood._fit.plan import Executor, plan_forest
 from quickwood._fit.run import fit_forest, grow_forest, read_forest_data
 from quickwood._oob.rows import TrainingRows, unfairness
 from quickwood._oob.scoring import FINDINGS, Scorer, findings_by_name, lacks_prediction
 from quickwood._oob.sums import BUFFER_BYTES, OOBSums, channel_count
 from quickwood._optional import axes, data_frame
 from quickwood._parameters import check_parameters, draw_seeds, growth_limits
-from quickwood._progress import progress_bar
+from quickwood._progress import progress_in_steps
 from quickwood._state import require
-from quickwood._tuning.grid import default_grid, share_fits, value_key
+from quickwood._tuning.grid import default_grids, share_fits, value_key
 from quickwood._tuning.search_plot import plot_search
 from quickwood._types import (
     Array,
@@ -62,9 +62,11 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         One of quickwood's, with ``bootstrap=True``. All settings use the same seeds: unless its
         ``random_state`` is an integer, one is drawn from it.
     param_grid : dict, list of dicts or None, default=None
-        The values to try for each parameter, as ``GridSearchCV`` takes them. None searches
-        ``max_features`` and the size of leaves, and also tries a larger forest on larger samples
-        if ``n_estimators``, ``max_samples``, ``sampling`` and weights are left alone.
+        The values to try for each parameter, as ``GridSearchCV`` takes them. None raises
+        ``max_features`` until the score falls, with several values of ``min_samples_split`` at
+        each step. If small trees won, it then tries larger leaves. If not, it tries a larger forest
+        on larger samples, provided that ``n_estimators``, ``max_samples``, ``sampling`` and weights
+        are left alone.
     scoring : str, callable or None, default=None
         The name of a scikit-learn scorer, a scorer, or a metric. None is the estimator's
         ``oob_score`` if that is one of these, and otherwise accuracy or R2. Higher is better, so a
@@ -83,12 +85,13 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
     best_index_ : int
         Its place in ``cv_results_``.
     cv_results_ : dict
-        Arrays with an entry per setting, under ``GridSearchCV``'s names for a single split.
+        Arrays with an entry per setting tried, under ``GridSearchCV``'s names for a single split.
         Settings that share a fit share its time.
     n_fits_ : int
         How many forests were grown to score the grid.
     refit_time_ : float
-        The seconds that fitting ``best_estimator_`` took.
+        The seconds that fitting ``best_estimator_`` took. Next to none if its trees were the last
+        to be grown, since those are kept.
     scorer_ : callable
         The score as a scikit-learn scorer, which ``score`` uses.
     """
@@ -126,33 +129,48 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         Scorer(self.scoring, None)  # A wrong name is refused before any forest is grown.
         tables = _SharedTable(base, X)
         n_rows, n_features = tables.table.values.shape
-        if (grid := self.param_grid) is None:
-            grid = default_grid(base, n_features, weighted=sample_weight is not None)
-        if not (settings := list(ParameterGrid(grid))):
-            raise ValueError("param_grid holds no setting to try.")
-        candidates = _candidates(base, settings)
-        fits = share_fits(candidates)
-        scores, fit_times, score_times = np.empty((3, len(settings)))
-        scorer, flaws = None, set[str]()
-        with progress_bar(self.verbose, len(fits) + 1, "fit") as progress:
-            for done, positions in enumerate(fits, 1):
-                start = perf_counter()
-                shared = _SharedFit([candidates[at] for at in positions], n_rows)
-                rows = shared.grow(tables.read_for(shared.forest), y, sample_weight, groups)
-                grown = perf_counter()
-                scorer = scorer or self._scorer(shared.forest, {})
-                scores[positions] = shared.score(rows, scorer, flaws)
-                fit_times[positions] = (grown - start) / len(positions)
-                score_times[positions] = (perf_counter() - grown) / len(positions)
-                del shared, rows
-                if progress:
-                    progress(done)
-            _check_scores(scores, n_rows, flaws)
+        settings: list[Parameters] = []
+        scores: list[float] = []
+        grids: Iterable[Grid | Sequence[Grid]] = (
+            default_grids(base, n_features, sample_weight is not None, settings, scores)
+            if self.param_grid is None
+            else [self.param_grid]
+        )
+        candidates: list[BaseForest] = []
+        times = np.empty((2, 0))
+        scorer, flaws, n_fits = None, set[str](), 0
+        with progress_in_steps(self.verbose, "fit") as step:
+            for grid in grids:
+                first = len(settings)
+                settings += ParameterGrid(grid)
+                candidates += (new := _candidates(base, settings[first:]))
+                fits = share_fits(new)
+                progress = step(n_fits + len(fits) + 1)
+                results = np.empty((3, len(new)))
+                for positions in fits:
+                    if progress:
+                        progress(n_fits)
+                    start = perf_counter()
+                    # This lets go of the trees of the fit before, so one forest is held at a time.
+                    shared = _SharedFit([new[at] for at in positions], n_rows)
+                    shared.grow(tables.read_for(shared.forest), y, sample_weight, groups)
+                    grown = perf_counter()
+                    scorer = scorer or self._scorer(shared.forest, {})
+                    results[0, positions] = shared.score(scorer, flaws)
+                    results[1, positions] = (grown - start) / len(positions)
+                    results[2, positions] = (perf_counter() - grown) / len(positions)
+                    n_fits += 1
+                scores += results[0].tolist()
+                times = np.hstack([times, results[1:]])
+            _check_scores(np.array(scores), n_rows, flaws)
             best, start = int(np.nanargmax(scores)), perf_counter()
+            executor = shared.executor(candidates[best])
+            del shared
             forest = clone(base).set_params(**deepcopy(settings[best]))
-            fit_forest(forest, tables.read_for(candidates[best]), y, sample_weight, groups)
+            table = tables.read_for(candidates[best])
+            fit_forest(forest, table, y, sample_weight, groups, executor)
             if progress:
-                progress(len(fits) + 1)
+                progress(n_fits + 1)
         # In one step, so that Ctrl-C cannot leave the results of two searches mixed.
         self.__dict__.update(
             refit_time_=perf_counter() - start,
@@ -160,9 +178,9 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
             _metric=scorer and scorer.findings(),
             best_params_=settings[best],
             best_index_=best,
-            best_score_=float(scores[best]),
-            cv_results_=_results(settings, scores, fit_times, score_times),
-            n_fits_=len(fits),
+            best_score_=scores[best],
+            cv_results_=_results(settings, np.array(scores), *times),
+            n_fits_=n_fits,
             n_splits_=1,
             multimetric_=False,
         )
@@ -308,7 +326,7 @@ class _SharedFit:
         y: ArrayLike,
         sample_weight: ArrayLike | None,
         groups: ArrayLike | None,
-    ) -> TrainingRows:
+    ) -> None:
         """Take the steps of ``fit_forest`` up to its out-of-bag work, which ``score`` replaces."""
         with self.forest._refit() as draft:
             plan = plan_forest(draft, read_forest_data(draft, table, y, sample_weight, groups))
@@ -316,7 +334,14 @@ class _SharedFit:
             plan.growth["summarise_splits"] = len(set(self.limits)) > 1
             rows = grow_forest(draft, plan.with_copies())
         assert rows is not None  # Every candidate has a bootstrap.
-        return rows
+        self.rows = rows
+
+    def executor(self, candidate: BaseForest) -> Executor | None:
+        """Return what hands these trees to the fit of ``candidate``, if it would grow the same."""
+        if len(set(self.limits)) > 1 or not any(candidate is own for own in self.candidates):
+            return None
+        trees = self.rows.trees
+        return lambda plan, wanted: plan.bags.put_into(trees.select(wanted))
 
     def _predict(self, rows: TrainingRows) -> Iterator[tuple[int, TrainingRows, Floats]]:
         """Yield each candidate's place, the rows with its trees, and its out-of-bag predictions."""
@@ -336,9 +361,9 @@ class _SharedFit:
                     if sizes[at] == size and limit in some:
                         yield at, part, sums.predictions(some.index(limit))
 
-    def score(self, rows: TrainingRows, scorer: Scorer, flaws: set[str]) -> Floats:
+    def score(self, scorer: Scorer, flaws: set[str]) -> Floats:
         """Return each candidate's score, or NaN where it is unfair. The reasons join ``flaws``."""
-        scores = np.full(len(self.candidates), np.nan)
+        rows, scores = self.rows, np.full(len(self.candidates), np.nan)
         for at, part, predictions in self._predict(rows):
             self.candidates[at]._check_scorer(scorer)
             if flaw := unfairness(part, lacks_prediction(predictions)):
@@ -350,6 +375,8 @@ class _SharedFit:
 
 def _candidates(base: BaseForest, settings: list[Parameters]) -> list[BaseForest]:
     """Return an unfitted forest for each setting, or refuse a bad one before any is grown."""
+    if not settings:
+        raise ValueError("param_grid holds no setting to try.")
     # `set_params` refuses unknown names, but is too slow to call for each setting.
     base._copy().set_params(**{name: None for setting in settings for name in setting})
     candidates = [base._copy() for _ in settings]
