@@ -110,7 +110,7 @@ fn errors_name_the_cause() {
     assert!(complaint(&file_of(&[1, 2, 1, 0xff, 0xff, 0xff, 0x7f])).contains("malformed"));
     let mut as_absolute_error = bytes[42..bytes.len() - 4].to_vec();
     as_absolute_error[1] = 4;
-    assert!(complaint(&file_of(&as_absolute_error)).contains("medians"));
+    assert!(complaint(&file_of(&as_absolute_error)).contains("absolute_error need a summary"));
     for place in 1..bytes.len() {
         assert!(complaint(&bytes[..place]).contains("truncated"));
         let mut damaged = bytes.clone();
