@@ -151,9 +151,11 @@ impl Job {
         } else {
             work();
         }
-        let mut results = finished.into_inner().expect("no task runs under the lock");
-        results.sort_by_key(|&(index, _)| index);
-        results.into_iter().map(|(_, result)| result).collect()
+        // Items were taken in order, so no index is missing. A sort would be compiled for each caller.
+        let results = finished.into_inner().expect("no task runs under the lock");
+        let mut ordered: Vec<_> = results.iter().map(|_| None).collect();
+        results.into_iter().for_each(|(index, result)| ordered[index] = Some(result));
+        ordered.into_iter().flatten().collect()
     }
 
     /// Runs `task` on each index below `count`, and hands the results to `collect` in order.
