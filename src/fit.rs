@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use crate::dataset::hash_features;
 use crate::encoding::{Encoding, Hiding, RowKind, Step, Transform};
-use crate::grow::{self, ComputedColumn, Params, TableSpec, Training};
+use crate::grow::{self, ComputedColumn, Params, SearchTable, TableSpec, Training};
 use crate::hash::placed;
 use crate::kinds::Recipe;
 use crate::matrix::Strided;
 use crate::memory::zeroed;
-use crate::model::{Forest, Tree, Voting};
+use crate::model::{Draft, Forest, Tree, Voting};
 use crate::prepare::{self, Categories, precise};
 use crate::sample::Sampler;
 use crate::strategy::Labeller;
@@ -84,13 +84,28 @@ impl Fit<'_> {
         let FitPlan { recipe, sampler, seeds, params, .. } = *self.plan;
         let (rule, leaves, snapshot) = (recipe.rule(), recipe.leaves(), data.watch(job)?);
         let training = Training { x, labeller, rule, leaves, sampler, hiding };
-        let pack = |draft| {
+        let pack = |draft: &Draft| {
             snapshot.glance(data.x())?;
-            Tree::pack(job, &draft, x.n_columns(), leaves).map(Arc::new)
+            Tree::pack(job, draft, x.n_columns(), leaves).map(Arc::new)
         };
-        data.with_ranks(job, x, spec, |table| {
-            grow::grow_trees(job, table, &training, params, seeds, &pack)
-        })
+        let grow = |table: &mut _| grow::grow_trees(job, table, &training, params, seeds, &pack);
+        let is_plain =
+            spec.computed.is_empty() && spec.further_views.is_empty() && x.sparse().is_none();
+        if is_plain
+            && !data.has_ranks(spec.splitter)
+            && let only @ Some(_) = grow::drawable_features(params, seeds, x.n_columns())
+        {
+            let table = SearchTable::new(job, x, &TableSpec { only, ..spec.clone() }, None)?;
+            let trees = grow(&mut Arc::new(table))?;
+            if trees
+                .iter()
+                .zip(seeds)
+                .all(|(tree, &seed)| grow::kept_to_first_draws(tree, params, seed))
+            {
+                return Ok(trees);
+            }
+        }
+        data.with_ranks(job, x, spec, grow)
     }
 
     /// Grows the forest on the columns that `encoding` makes.

@@ -99,6 +99,22 @@ fn refusal<T>(len: usize) -> Error {
     Error::Exhausted(format!("out of memory: could not allocate {bytes} more bytes"))
 }
 
+/// Asks the processor to start loading the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch<T>(address: *const T) {
+    // SAFETY: a prefetch is only a hint. It changes nothing that a program can see, and never faults.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    // SAFETY: as above.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}
+
 /// The memory that a result may take, found out when first needed.
 ///
 /// Operating systems overcommit memory, so a successful allocation does not prove that it fits.

@@ -21,6 +21,18 @@ pub(super) struct RankedTables {
 }
 
 impl Dataset<'_> {
+    fn kept_table(&self, splitter: Splitter) -> &LatestAnswer<TableKey, Arc<SearchTable>> {
+        match splitter {
+            Splitter::Best => &self.findings.tables.best,
+            Splitter::Random => &self.findings.tables.random,
+        }
+    }
+
+    /// Whether an earlier fit with this `splitter` has left its ranks.
+    pub(crate) fn has_ranks(&self, splitter: Splitter) -> bool {
+        self.kept_table(splitter).slot().is_some()
+    }
+
     /// Calls `grow` with the ranked form of `x`, which is this table encoded as `spec` says.
     ///
     /// Only the columns that differ from those of the last fit are ranked again, such as a
@@ -33,10 +45,7 @@ impl Dataset<'_> {
         spec: TableSpec,
         grow: impl FnOnce(&mut Arc<SearchTable>) -> Result<T>,
     ) -> Result<T> {
-        let kept = match spec.splitter {
-            Splitter::Best => &self.findings.tables.best,
-            Splitter::Random => &self.findings.tables.random,
-        };
+        let kept = self.kept_table(spec.splitter);
         let (earlier, width) = (kept.slot().take(), x.n_columns());
         let mut table = match earlier {
             Some(((known, known_width), table)) if known == spec && known_width == width => table,

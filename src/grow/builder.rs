@@ -3,6 +3,9 @@
 //! Search sees only ranks. Looking the values up in X afterwards spares a table of every
 //! column's distinct values, and lets the cache misses overlap.
 
+use super::codes::View;
+use super::node::{Row, TreeLabeller};
+use super::partition::Division;
 use crate::error::ensure;
 use crate::memory::reserve;
 use crate::model::{Draft, DraftNode, NODE_LIMIT, Numbering, round_down};
@@ -11,19 +14,25 @@ use crate::{Job, Result};
 /// A split, and the rows on either side of its threshold.
 struct PendingThreshold {
     node: u32,
+    column: u32,
     neighbours: [u32; 2],
 }
 
+/// Its buffers can serve one tree after another.
+#[derive(Default)]
 pub(super) struct TreeBuilder {
     pub draft: Draft,
     thresholds: Vec<PendingThreshold>,
 }
 
 impl TreeBuilder {
-    /// A tree of one node that is yet to be decided.
-    pub fn new(numbering: Numbering) -> Self {
-        let draft = Draft { nodes: vec![DraftNode::leaf(0)], numbering, ..Draft::default() };
-        Self { draft, thresholds: Vec::new() }
+    /// Starts a tree of one node that is yet to be decided.
+    pub fn restart(&mut self, numbering: Numbering) {
+        self.draft.nodes.clear();
+        self.draft.nodes.push(DraftNode::leaf(0));
+        self.draft.summaries.clear();
+        self.draft.numbering = numbering;
+        self.thresholds.clear();
     }
 
     #[inline(always)]
@@ -36,23 +45,54 @@ impl TreeBuilder {
         reserve(&mut self.thresholds, nodes / 2)
     }
 
-    /// Makes node `index` the split `node`, adds its children and returns the left one.
+    /// Makes node `index`, which has `n_rows`, a split on `view`. Adds its children and returns the
+    /// left one.
     #[inline(always)]
     pub fn split(
         &mut self,
         index: u32,
-        node: DraftNode,
-        neighbours: Option<[u32; 2]>,
+        view: View,
+        division: Division,
+        n_rows: usize,
+        summary: u32,
     ) -> Result<u32> {
         self.reserve(2)?;
+        // Where training had no NaN, it follows most of the rows.
+        let missing_left =
+            if division.has_missing { view.missing_left() } else { 2 * division.left > n_rows };
         let nodes = &mut self.draft.nodes;
         let left = nodes.len() as u32;
-        nodes[index as usize] = DraftNode { left, ..node };
+        nodes[index as usize] =
+            DraftNode { left, column: view.column, threshold: 0.0, missing_left, summary };
         nodes.extend([DraftNode::leaf(0); 2]);
-        if let Some(neighbours) = neighbours {
-            self.thresholds.push(PendingThreshold { node: index, neighbours });
-        }
+        self.thresholds.push(PendingThreshold {
+            node: index,
+            column: view.column,
+            neighbours: division.neighbours,
+        });
         Ok(left)
+    }
+
+    /// Gives the last split a threshold that does not lie midway between its rows.
+    #[inline(always)]
+    pub fn set_last_threshold(&mut self, threshold: f32) {
+        let last = self.thresholds.pop().expect("there has been a split");
+        self.draft.nodes[last.node as usize].threshold = threshold;
+    }
+
+    /// Makes node `index` a leaf of `n_rows` rows of this `weight`, which all agree with `row`.
+    #[inline(always)]
+    pub fn close_pure(
+        &mut self,
+        index: u32,
+        labeller: &TreeLabeller,
+        row: &Row,
+        n_rows: usize,
+        weight: f64,
+    ) -> Result<()> {
+        let summary = labeller.summarise_pure(row, n_rows, weight, &mut self.draft.summaries)?;
+        self.draft.nodes[index as usize] = DraftNode::leaf(summary);
+        Ok(())
     }
 
     /// Puts `subtree` in the place of node `index`, as if it had grown here.
@@ -91,15 +131,26 @@ impl TreeBuilder {
     }
 
     /// Sets each threshold midway between its two rows, or past all numbers if one is NaN.
-    /// `value` reads a row and column as the tree saw them.
-    pub fn finish(mut self, job: &Job, value: impl Fn(usize, usize) -> f32) -> Result<Draft> {
-        for PendingThreshold { node, neighbours } in self.thresholds {
+    /// `gather` reads cells as the tree saw them, in the way of [`Matrix::gather`](crate::Matrix).
+    pub fn finish(
+        &mut self,
+        job: &Job,
+        gather: impl Fn(&[[u32; 2]], &mut [f32]),
+    ) -> Result<&Draft> {
+        const BATCH: usize = 128;
+        let (mut cells, mut values) = ([[[0; 2]; 2]; BATCH], [[0.0; 2]; BATCH]);
+        for batch in self.thresholds.chunks(BATCH) {
             job.check()?;
-            let node = &mut self.draft.nodes[node as usize];
-            let [low, high] = neighbours.map(|row| value(row as usize, node.column as usize));
-            let middle = (f64::from(low) + f64::from(high)) / 2.0;
-            node.threshold = if middle.is_nan() { f32::INFINITY } else { round_down(middle) };
+            for (cells, pending) in cells.iter_mut().zip(batch) {
+                *cells = pending.neighbours.map(|row| [row, pending.column]);
+            }
+            gather(cells[..batch.len()].as_flattened(), values.as_flattened_mut());
+            for (&[low, high], pending) in values.iter().zip(batch) {
+                let middle = (f64::from(low) + f64::from(high)) / 2.0;
+                let threshold = if middle.is_nan() { f32::INFINITY } else { round_down(middle) };
+                self.draft.nodes[pending.node as usize].threshold = threshold;
+            }
         }
-        Ok(self.draft)
+        Ok(&self.draft)
     }
 }

@@ -34,24 +34,45 @@ impl NodeSeed {
     }
 }
 
+/// So many features are put back in order with a few stores and no loop.
+const FEW: usize = 32;
+
+const fn identity() -> [u32; FEW] {
+    let (mut order, mut place) = ([0; FEW], 0);
+    while place < FEW {
+        order[place] = place as u32;
+        place += 1;
+    }
+    order
+}
+
 /// Deals features without replacement: a Fisher-Yates shuffle that is undone between nodes.
 pub(super) struct Deck {
     /// The features dealt so far, then the rest.
     order: Vec<u32>,
+    /// The number of features. `order` has at least [`FEW`] places.
+    len: usize,
     dealt: usize,
     seed: NodeSeed,
 }
 
 impl Deck {
     pub fn new(n_features: usize) -> Self {
-        Self { order: (0..n_features as u32).collect(), dealt: 0, seed: NodeSeed(0) }
+        Self {
+            order: (0..n_features.max(FEW) as u32).collect(),
+            len: n_features,
+            dealt: 0,
+            seed: NodeSeed(0),
+        }
     }
 
     /// Starts afresh for another node.
     #[inline(always)]
     pub fn shuffle(&mut self, seed: NodeSeed) {
         let (dealt, order) = (self.dealt, &mut self.order[..]);
-        if order.len() <= 8 * dealt {
+        if let Some(few) = order.first_chunk_mut::<FEW>().filter(|_| self.len <= FEW) {
+            *few = const { identity() };
+        } else if order.len() <= 8 * dealt {
             order.iter_mut().zip(0..).for_each(|(feature, place)| *feature = place);
         } else {
             // A place past the dealt ones has changed only if its own feature was dealt.
@@ -70,16 +91,25 @@ impl Deck {
         self.seed
     }
 
+    /// The next feature, if any is left.
+    #[inline(always)]
+    pub fn deal_one(&mut self) -> Option<u32> {
+        let (place, rest) = (self.dealt, &mut self.order[self.dealt..self.len]);
+        let first = *rest.first()?;
+        let bits = u128::from(wyrand(self.seed.0, 2 * place as u64 + 2));
+        rest[0] = std::mem::replace(&mut rest[((bits * rest.len() as u128) >> 64) as usize], first);
+        self.dealt += 1;
+        Some(rest[0])
+    }
+
     /// The next `count` features, or as many as are left.
-    #[inline(never)]
+    #[inline(always)]
     pub fn deal(&mut self, count: usize) -> &[u32] {
-        let (first, order) = (self.dealt, &mut self.order[..]);
-        self.dealt += count.min(order.len() - first);
-        for place in first..self.dealt {
-            let bits = u128::from(wyrand(self.seed.0, 2 * place as u64 + 2));
-            order.swap(place, place + ((bits * (order.len() - place) as u128) >> 64) as usize);
+        let first = self.dealt;
+        for _ in 0..count.min(self.len - first) {
+            self.deal_one();
         }
-        &order[first..self.dealt]
+        &self.order[first..self.dealt]
     }
 }
 

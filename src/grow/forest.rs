@@ -56,7 +56,7 @@ pub(crate) fn grow_trees<T: Send>(
     training: &Training,
     params: &Params,
     seeds: &[u32],
-    finish: &(dyn Fn(Draft) -> Result<T> + Sync),
+    finish: &(dyn Fn(&Draft) -> Result<T> + Sync),
 ) -> Result<Vec<T>> {
     let grow = |table: &SearchTable, seeds: &[u32], hidden_set| {
         let context = Context::new(job, table, training, params);
@@ -86,47 +86,59 @@ pub(super) fn grow_batch<T: Send>(
     params: &Params,
     seeds: &[u32],
     hidden_set: usize,
-    finish: &(dyn Fn(Draft) -> Result<T> + Sync),
+    finish: &(dyn Fn(&Draft) -> Result<T> + Sync),
 ) -> Result<Vec<T>> {
     let (job, bytes) = (context.job, tree_bytes(training));
     ensure_room::<u8>(bytes / 2, "The rows of a growing tree")?;
     let in_flight = tasks_in_flight(job.threads(), bytes);
     let rationed = in_flight < job.threads();
     let grow_tree = dispatch!(job.simd(), simd => tree_grower(simd, context, training, params));
-    let value = |row, column| {
-        let is_hidden = training.hiding.is_some_and(|all| all.hides(hidden_set, row, column));
-        if is_hidden { f32::NAN } else { training.x.get(row, column) }
-    };
-    let scratch = || (Bag::default(), RootBuffers::default());
-    job.map_few(in_flight, seeds.iter().enumerate(), scratch, |(bag, buffers), (index, &seed)| {
-        training.sampler.draw(job, seed, bag)?;
-        if params.balance_draws {
-            match training.labeller {
-                Labeller::Classes { codes, counts } => bag.balance(codes, counts)?,
-                Labeller::Values { .. } => {}
+    let gather = |cells: &[[u32; 2]], values: &mut [f32]| {
+        training.x.gather(cells, values);
+        let Some(hiding) = training.hiding else { return };
+        for (value, &[row, column]) in values.iter_mut().zip(cells) {
+            if hiding.hides(hidden_set, row as usize, column as usize) {
+                *value = f32::NAN;
             }
         }
-        // Threads that have no tree of their own, as near the end, help with subtrees.
-        let shared = job.threads() > 1 && (rationed || index + job.threads() >= seeds.len());
-        let mut draft = grow_tree(bag, buffers, seed, shared)?.finish(job, value)?;
-        if params.ccp_alpha > 0.0 {
-            draft = draft.pruned(training.leaves, training.rule, params.ccp_alpha)?;
-        }
-        let tree = finish(draft)?;
-        job.advance(1);
-        Ok(tree)
-    })
+    };
+    let scratch = <(Bag, RootBuffers, TreeBuilder)>::default;
+    job.map_few(
+        in_flight,
+        seeds.iter().enumerate(),
+        scratch,
+        |(bag, buffers, builder), (index, &seed)| {
+            training.sampler.draw(job, seed, bag)?;
+            if params.balance_draws {
+                match training.labeller {
+                    Labeller::Classes { codes, counts } => bag.balance(codes, counts)?,
+                    Labeller::Values { .. } => {}
+                }
+            }
+            // Threads that have no tree of their own, as near the end, help with subtrees.
+            let shared = job.threads() > 1 && (rationed || index + job.threads() >= seeds.len());
+            grow_tree(bag, buffers, builder, seed, shared)?;
+            let draft = builder.finish(job, gather)?;
+            let tree = if params.ccp_alpha > 0.0 {
+                finish(&draft.clone().pruned(training.leaves, training.rule, params.ccp_alpha)?)?
+            } else {
+                finish(draft)?
+            };
+            job.advance(1);
+            Ok(tree)
+        },
+    )
 }
 
 /// Roughly what a tree holds while it grows: a count for each row of the table, and for each
 /// row of its bag two copies, its keys in eight views, its samples and its part of the nodes.
 fn tree_bytes(Training { sampler, labeller, .. }: &Training) -> usize {
-    4 * sampler.n_rows() + sampler.draws().min(sampler.n_rows()) * (80 + 16 * labeller.outputs())
+    4 * sampler.n_rows() + sampler.draws().min(sampler.n_rows()) * (80 + 24 * labeller.outputs())
 }
 
 /// Grows the tree of a bag and its seed. The flag says whether other threads may help.
 type GrowTree<'a> =
-    Box<dyn Fn(&Bag, &mut RootBuffers, u32, bool) -> Result<TreeBuilder> + Sync + 'a>;
+    Box<dyn Fn(&Bag, &mut RootBuffers, &mut TreeBuilder, u32, bool) -> Result<()> + Sync + 'a>;
 
 /// Fixes the SIMD level in a closure, so that its callers need not be compiled for each level.
 fn tree_grower<'a, S: Simd>(
@@ -146,7 +158,7 @@ fn tree_grower<'a, S: Simd>(
     }
     let (job, pool) = (context.job, ScratchPool::new(simd, training.rule, context.n_features));
     let order = context.order.map(|order| &order.ids[..]);
-    Box::new(move |bag, buffers, seed, shared| {
+    Box::new(move |bag, buffers, builder, seed, shared| {
         let root = simd.vectorize(
             #[inline(always)]
             || buffers.root(bag, training.labeller, context.n_rows, order),
@@ -160,6 +172,6 @@ fn tree_grower<'a, S: Simd>(
             root_weight: root.weight,
             shared_rows: if shared { root.rows.len() / (32 * job.threads()) } else { usize::MAX },
         };
-        grower.grow(root, seed)
+        grower.grow(root, seed, builder)
     })
 }

@@ -6,9 +6,9 @@
 
 use std::ops::Range;
 
-use fearless_simd::{prelude::*, u8x64};
+use fearless_simd::{prelude::*, u8x64, u32x4, u32x16};
 
-use super::codes::KeyLine;
+use super::codes::{KeyLine, LINE_STEP};
 use super::node::Row;
 
 /// How a node's rows were divided.
@@ -74,8 +74,8 @@ pub(super) struct Divider<'a, S: Simd> {
     missing: Option<u32>,
     has_missing: bool,
     /// Per lane, the wrapped distance of the nearest key on each side, and its row's position.
-    distances: [S::u32s; 2],
-    positions: [S::u32s; 2],
+    distances: [u32x16<S>; 2],
+    positions: [u32x16<S>; 2],
 }
 
 impl<'a, S: Simd> Divider<'a, S> {
@@ -90,7 +90,7 @@ impl<'a, S: Simd> Divider<'a, S> {
         cut: u32,
         missing: Option<u32>,
     ) -> Self {
-        let zero = S::u32s::splat(simd, 0);
+        let zero = u32x16::splat(simd, 0);
         let (gap, distances, positions) = (&mut out[..rows.len()], [zero, !zero], [zero; 2]);
         Self { simd, rows, gap, left: 0, cut, missing, has_missing: false, distances, positions }
     }
@@ -101,23 +101,24 @@ impl<'a, S: Simd> Divider<'a, S> {
         if let Some(missing) = self.missing {
             self.has_missing |= keys.0[..block.len()].contains(&missing);
         }
-        let mut positions = S::u32s::from_fn(simd, |lane| (block.start + lane) as u32);
-        for (rows, keys) in self.rows[block].chunks(64).zip(keys.0.chunks(64)) {
+        let mut positions = u32x16::from_fn(simd, |lane| (block.start + lane) as u32);
+        let Self { cut, distances: [mut left, mut right], positions: mut nearest, .. } = *self;
+        let vectors = keys.vectors(block.len()).as_slice();
+        for (rows, vectors) in self.rows[block].chunks(64).zip(vectors.chunks(64 / LINE_STEP)) {
             let mut sides = 0;
-            let vectors =
-                keys[..rows.len().next_multiple_of(S::u32s::LEN)].chunks_exact(S::u32s::LEN);
-            for (index, keys) in vectors.enumerate() {
-                let keys = S::u32s::from_slice(simd, keys);
-                sides |= keys.simd_le(self.cut).to_bitmask() << (index * S::u32s::LEN);
-                let ([left, right], distances) = (self.distances, keys - (self.cut + 1));
-                self.positions[0] = distances.simd_gt(left).select(positions, self.positions[0]);
-                self.positions[1] = distances.simd_lt(right).select(positions, self.positions[1]);
-                self.distances = [left.max(distances), right.min(distances)];
-                positions += S::u32s::LEN as u32;
+            for (index, keys) in vectors.iter().enumerate() {
+                let keys = u32x16::load_array_ref(simd, keys);
+                sides |= keys.simd_le(cut).to_bitmask() << (index * LINE_STEP);
+                let distances = keys - (cut + 1);
+                (left, right) = (left.max(distances), right.min(distances));
+                nearest[0] = distances.simd_eq(left).select(positions, nearest[0]);
+                nearest[1] = distances.simd_eq(right).select(positions, nearest[1]);
+                positions += LINE_STEP as u32;
             }
             self.left += (sides << (64 - rows.len())).count_ones() as usize;
             self.gap = distribute(simd, rows, sides, std::mem::take(&mut self.gap));
         }
+        (self.distances, self.positions) = ([left, right], nearest);
     }
 
     #[inline(always)]
@@ -138,7 +139,7 @@ impl<'a, S: Simd> Divider<'a, S> {
 /// Puts `rows` at the front of `gap` where their bit of `sides` is set, and else at its back.
 /// Returns the part of `gap` that is left.
 ///
-/// Rows are written to both ends, and only the right end moves on, so nothing branches.
+/// Nothing branches on a row's side, which could not be predicted.
 #[inline(always)]
 fn distribute<'a, S: Simd>(
     simd: S,
@@ -164,14 +165,26 @@ fn distribute<'a, S: Simd>(
         }
         rows = &rows[4 * fours.len()..];
     }
-    for &row in rows {
+    // The back is kept as its distance from the front, which falls by one whichever way a row goes.
+    let (mut next, mut distance) = (start.wrapping_add(front), back - front);
+    let mut place = |row: &Row, sides: u64| {
+        let row = u32x4::load_array(simd, bytemuck::cast(*row));
+        distance -= 1;
         // SAFETY: the gap shrinks by one a step, and had a place for each row.
         unsafe {
-            start.add(front).write(row);
-            start.add(back - 1).write(row);
+            let skip = std::hint::select_unpredictable(sides % 2 == 1, 0, distance);
+            next.add(skip).cast::<[u32; 4]>().write(row.to_array());
+            next = next.add(sides as usize % 2);
         }
-        let left = sides as usize % 2;
-        (front, back, sides) = (front + left, back + left - 1, sides >> 1);
+    };
+    let (eights, rest) = rows.as_chunks::<8>();
+    for eight in eights {
+        for (index, row) in eight.iter().enumerate() {
+            place(row, sides >> index);
+        }
+        sides >>= 8;
     }
-    &mut gap[front..back]
+    rest.iter().enumerate().for_each(|(index, row)| place(row, sides >> index));
+    let front = (next.addr() - start.addr()) / size_of::<Row>();
+    &mut gap[front..][..distance]
 }

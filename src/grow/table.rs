@@ -18,6 +18,8 @@ pub(crate) struct TableSpec {
     pub further_views: Vec<u32>,
     /// The columns that are not those of X cast to `f32`, by position.
     pub computed: BTreeMap<usize, ComputedColumn>,
+    /// If given, only the columns marked here get codes, and the others read as constant.
+    pub only: Option<Vec<bool>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +33,7 @@ pub(crate) struct ComputedColumn {
 impl TableSpec {
     /// For the columns of X as they are.
     pub fn new(splitter: Splitter) -> Self {
-        Self { splitter, further_views: Vec::new(), computed: BTreeMap::new() }
+        Self { splitter, further_views: Vec::new(), computed: BTreeMap::new(), only: None }
     }
 
     pub fn hides_levels(&self) -> bool {

@@ -36,6 +36,8 @@ struct Case {
     /// Equal, real, drawn, drawn and balanced, or whole.
     weighting: usize,
     missing: bool,
+    /// Which of the distortions in [`Case::strain`] is applied, if any.
+    strain: usize,
     /// The share of values that are not set to 0.
     density: f64,
     sparse: bool,
@@ -80,6 +82,47 @@ impl Case {
         x
     }
 
+    /// Makes targets and weights hard for a screen that works in `f32`.
+    fn strain(&self, noise: &mut Noise, values: &mut [f64], real: &mut [f64], whole: &mut [f64]) {
+        if self.strain == 0 {
+            return;
+        }
+        // From well above the precision of an `f32` to well below it.
+        let tiny = 0.5f64.powi(12 + noise.below(28) as i32);
+        let unit = [1.0, 1e-300, 1e120][noise.below(3)];
+        for value in values {
+            let step = noise.below(3) as f64;
+            *value = unit
+                * match self.strain {
+                    // Cuts that would tie, but for the last digits.
+                    1 => step + tiny * noise.next(),
+                    2 => {
+                        step + if noise.below(30) == 0 { noise.next() / tiny } else { noise.next() }
+                    }
+                    // Tight clusters, whose own spread is lost beside the distance between them.
+                    3 => value.fract().round() / tiny + step,
+                    _ => step,
+                };
+        }
+        let spread = noise.below(3);
+        for (real, whole) in real.iter_mut().zip(whole) {
+            let is_heavy = noise.below(20) == 0;
+            *real = match spread {
+                0 => 1.0 + tiny * noise.next(),
+                1 => {
+                    if is_heavy {
+                        1.0 / tiny
+                    } else {
+                        0.5 + noise.next()
+                    }
+                }
+                _ => 1e200 * (1 + noise.below(3)) as f64,
+            };
+            *whole =
+                (1 + noise.below(if is_heavy { [3, 1000, 60_000][spread] } else { 12 })) as f64;
+        }
+    }
+
     /// With `plain`, every candidate is sorted and swept, and sparse features stay sparse.
     fn grow(&self, job: &Job, plain: bool) -> Vec<Draft> {
         let mut noise = Noise(self.seed);
@@ -101,6 +144,9 @@ impl Case {
             .map(|&share| offset + if steps { (4.0 * share).floor() } else { share })
             .collect();
         values[0] += 1.0;
+        let mut real: Vec<_> = (0..self.rows).map(|_| noise.next().powi(6) + 1e-30).collect();
+        let mut whole: Vec<_> = real.iter().map(|weight| (100.0 * weight).ceil()).collect();
+        self.strain(&mut noise, &mut values, &mut real, &mut whole);
         let kind = Kind::choose(None, self.criterion).unwrap();
         let (classes, y) = if kind.takes_classes() {
             (Some(vec![self.classes; self.outputs]), Targets::Classes(&labels))
@@ -108,8 +154,6 @@ impl Case {
             (None, Targets::Values(&values))
         };
         let recipe = Recipe::new(kind, self.criterion, self.outputs, classes).unwrap();
-        let real: Vec<_> = (0..self.rows).map(|_| noise.next().powi(6) + 1e-30).collect();
-        let whole: Vec<_> = real.iter().map(|weight| (100.0 * weight).ceil()).collect();
         let everyone = Population { n_rows: self.rows, ..Population::default() };
         let sampler = &match self.weighting {
             0 => Sampler::all_rows(self.rows, None),
@@ -133,7 +177,8 @@ impl Case {
             &Training { x, labeller, rule, leaves: recipe.leaves(), sampler, hiding: None };
         let mut context = Context::new(job, &table, training, params);
         context.plain |= plain;
-        grow_batch(&context, training, params, &[self.seed as u32], 0, &Ok).unwrap()
+        grow_batch(&context, training, params, &[self.seed as u32], 0, &|draft| Ok(draft.clone()))
+            .unwrap()
     }
 }
 
@@ -180,7 +225,7 @@ prop_compose! {
             ..Params::default()
         };
         Case {
-            seed, rows, columns, outputs, classes, weighting, missing, density: 1.0, sparse: false,
+            seed, rows, columns, outputs, classes, weighting, missing, strain: 0, density: 1.0, sparse: false,
             criterion, params,
         }
     }
@@ -232,6 +277,21 @@ proptest! {
     }
 
     #[test]
+    fn screens_survive_near_ties_outliers_and_huge_weights(
+        mut case in cases((prop_oneof![3usize..30, 30usize..300], 2usize..14)),
+        strain in 1usize..5,
+        classes in prop_oneof![2 => Just(2usize), 1 => 3usize..40],
+        (regression, all_features) in any::<(bool, bool)>(),
+    ) {
+        let Params { max_features, min_samples_leaf, min_weight_fraction_leaf, .. } = case.params;
+        let max_features = if all_features { case.columns } else { max_features };
+        case.params =
+            Params { max_features, min_samples_leaf, min_weight_fraction_leaf, ..Params::default() };
+        case.criterion = if regression { "squared_error" } else { "gini" };
+        assert_every_level_is_plain(&Case { strain, classes, outputs: 1, ..case });
+    }
+
+    #[test]
     fn one_column_matches_the_plain_sweep(case in cases((1usize..400, Just(1usize)))) {
         assert_every_level_is_plain(&case);
     }
@@ -262,6 +322,16 @@ proptest! {
         case.criterion = "gini";
         case.params = Params { max_features, min_samples_leaf, max_depth: 5, ..Params::default() };
         assert_every_level_is_plain(&case);
+    }
+
+    #[test]
+    fn many_outputs_match_the_plain_sweep(
+        mut case in cases((prop_oneof![3usize..60, 200usize..500], 1usize..6)),
+        outputs in 8usize..30,
+        strain in 0usize..5,
+    ) {
+        case.params.monotonic.clear();
+        assert_every_level_is_plain(&Case { outputs, strain, criterion: "squared_error", ..case });
     }
 
     #[test]

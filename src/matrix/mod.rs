@@ -18,6 +18,7 @@ pub use strided::{Dtype, Element, Strided};
 pub(crate) use watch::Snapshot;
 
 use crate::error::ensure;
+use crate::memory::prefetch;
 use crate::{Error, Result};
 
 /// Values that are worked out as they are read.
@@ -144,6 +145,24 @@ impl<'a> Matrix<'a> {
         }
         let index = self.block_of(column);
         self.blocks[index].get(row, column - self.starts[index])
+    }
+
+    /// Sets each of `out` to the element at one of `cells`, which are rows and columns. That is much
+    /// quicker than a [`Self::get`] for each, since the cache misses overlap.
+    pub(crate) fn gather(&self, cells: &[[u32; 2]], out: &mut [f32]) {
+        match &self.blocks[..] {
+            [block @ Strided { missing: None, .. }] => return block.gather(cells, out),
+            [] => {}
+            blocks => cells.iter().for_each(|&[row, column]| {
+                let index = self.block_of(column as usize);
+                let offset =
+                    blocks[index].offset(row as usize, column as usize - self.starts[index]);
+                prefetch(blocks[index].bytes.as_ptr().wrapping_add(offset));
+            }),
+        }
+        for (out, &[row, column]) in out.iter_mut().zip(cells) {
+            *out = self.get(row as usize, column as usize);
+        }
     }
 
     /// The type that a column was given in.

@@ -155,6 +155,14 @@ impl<'a> Strided<'a> {
         if self.is_missing(row) { f32::NAN } else { value }
     }
 
+    /// As [`super::Matrix::gather`], for an array without a mask.
+    pub(super) fn gather(&self, cells: &[[u32; 2]], out: &mut [f32]) {
+        let array = *self;
+        with_element!(self.dtype, T => for (out, &[row, column]) in out.iter_mut().zip(cells) {
+            *out = array.at::<T>(array.offset(row as usize, column as usize)).to_f32();
+        })
+    }
+
     /// Casts the elements from `start` on, `stride` bytes apart, into every `step`th of `out`.
     #[inline]
     fn read_line<T: Element>(&self, start: usize, stride: isize, out: &mut [f32], step: usize) {

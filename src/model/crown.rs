@@ -10,11 +10,9 @@
 
 use std::hint::select_unpredictable;
 
+use super::DraftNode;
 use super::nodes::Slots;
-use super::{Draft, DraftNode};
-use crate::Result;
 use crate::matrix::ordered_key;
-use crate::memory::zeroed;
 
 /// The most exits: each is a bit of a `u32`. With 64, the added tests would cost about as much as
 /// the steps that they save.
@@ -64,9 +62,15 @@ struct CrownMember {
 }
 
 impl Crown {
-    /// The crown of a validated draft, with the given depth and mean depth of its rows.
-    pub(super) fn new(draft: &Draft, slots: Slots, depth: u32, mean_depth: f64) -> Result<Self> {
-        let (nodes, rows) = (&draft.nodes, rows_by_node(draft)?);
+    /// The crown of validated nodes, given the training `rows` under each, the tree's depth and the
+    /// mean depth of its rows.
+    pub(super) fn new(
+        nodes: &[DraftNode],
+        rows: &[u32],
+        slots: Slots,
+        depth: u32,
+        mean_depth: f64,
+    ) -> Self {
         // The crown grows from the root, and the split with the most rows becomes the next gate. A
         // member's claim is `(rows + 1) << 8 | member`, so the greatest claim also says whose it
         // is. Leaves, and members that are gates already, claim 0.
@@ -112,7 +116,7 @@ impl Crown {
         }
         // Counts that are all 0 give NaN, and saturated ones can give less than 0. Both cast to 0.
         let usual_steps = (mean_depth - rows_tested / f64::from(rows[0])).round() as u32;
-        Ok(Self { gates, exits: exits.into(), usual_steps, most_steps })
+        Self { gates, exits: exits.into(), usual_steps, most_steps }
     }
 
     /// The same crown, for a tree of the same shape.
@@ -120,17 +124,4 @@ impl Crown {
         let gates = self.gates.iter().map(|gate| Gate::new(nodes, gate.node, slots, gate.open));
         Self { gates: gates.collect(), ..self.clone() }
     }
-}
-
-/// The number of training rows under each node. Leaves and splits alternate unpredictably, so the
-/// loop does not branch on which a node is.
-fn rows_by_node(draft: &Draft) -> Result<Vec<u32>> {
-    let mut rows: Vec<u32> = zeroed(draft.nodes.len() + 1)?;
-    for (index, node) in draft.nodes.iter().enumerate().rev() {
-        let own =
-            draft.summaries.rows[select_unpredictable(node.is_leaf(), node.summary, 0) as usize];
-        let below = rows[node.left as usize].saturating_add(rows[node.left as usize + 1]);
-        rows[index] = select_unpredictable(node.is_leaf(), own, below);
-    }
-    Ok(rows)
 }

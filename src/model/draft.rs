@@ -81,6 +81,12 @@ pub struct Summaries {
 }
 
 impl Summaries {
+    pub(crate) fn clear(&mut self) {
+        let Self { rows, weights, impurities, values: Values { numbers, channels, ends } } = self;
+        [rows, channels, ends].into_iter().for_each(Vec::clear);
+        [weights, impurities, numbers].into_iter().for_each(Vec::clear);
+    }
+
     /// Makes room for `count` more summaries with `numbers` values or class shares in all.
     #[inline(always)]
     pub(crate) fn reserve(&mut self, count: usize, numbers: usize, sparse: bool) -> Result<()> {

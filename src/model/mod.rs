@@ -26,6 +26,7 @@ pub(crate) mod leaf_targets;
 pub(crate) mod nodes;
 mod origin;
 mod prune;
+mod survey;
 pub(crate) mod table;
 mod tree;
 mod voting;

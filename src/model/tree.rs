@@ -1,14 +1,14 @@
 //! A fitted tree in compact form. [`Tree::new`] checks all that the kernels rely on.
 
-use std::hint::select_unpredictable;
 use std::sync::{Arc, OnceLock};
 
 use super::bytes::{ByteReader, Cover};
 use super::crown::Crown;
 use super::leaf_targets::LeafTargets;
 use super::nodes::{Nodes, Slots};
+use super::survey::NodeSurvey;
 use super::table::LeafTable;
-use super::{Draft, DraftNode, NODE_LIMIT, Numbering, Summaries, Values};
+use super::{Draft, DraftNode, Numbering, Summaries, Values};
 use crate::error::ensure;
 use crate::memory::{check_headroom, collect, zeroed};
 use crate::strategy::{LeafLayout, WIDTH_LIMIT};
@@ -33,58 +33,6 @@ pub struct Tree {
     ids: OnceLock<Box<[u32]>>,
     /// Only in quantile forests.
     targets: Option<Arc<LeafTargets>>,
-}
-
-/// What one pass over a draft's nodes finds.
-struct NodeSurvey {
-    /// The nodes that have a summary.
-    summarised: Vec<u32>,
-    /// The depth of each pair of siblings; node `i` is in pair `i.div_ceil(2)`.
-    depths: Vec<u32>,
-    /// The longest offset from a node to its left child.
-    reach: u32,
-}
-
-impl NodeSurvey {
-    /// Checks that the nodes form a tree. Leaves and splits alternate unpredictably, so nothing
-    /// here branches on which a node is.
-    fn new(draft: &Draft, n_features: usize) -> Result<Self> {
-        let (nodes, n_summaries) = (&draft.nodes, draft.summaries.rows.len());
-        let n_nodes = nodes.len();
-        ensure!(n_nodes % 2 == 1 && n_nodes <= NODE_LIMIT, "a tree cannot have {n_nodes} nodes");
-        let explicit = draft.has_inner_summaries();
-        let (mut summarised, mut depths) = (zeroed(n_nodes)?, zeroed::<u32>(n_nodes.div_ceil(2))?);
-        let (mut count, mut splits, mut reach) = (0, 0, 0);
-        for (index, node) in nodes.iter().enumerate() {
-            let (left, split) = (node.left as usize, !node.is_leaf());
-            let depth = depths[index.div_ceil(2)];
-            let linked = (left > index) & (left < n_nodes) & (left % 2 == 1);
-            let testable = ((node.column as usize) < n_features) & !node.threshold.is_nan();
-            let has_summary = explicit | !split;
-            let summary_fits = select_unpredictable(
-                has_summary,
-                (node.summary as usize) < n_summaries,
-                node.summary == DraftNode::DERIVED,
-            );
-            ensure!(
-                (!split | linked & testable) & summary_fits & ((depth > 0) | (index == 0)),
-                "node {index} of a tree has an invalid parent, child, feature, threshold or summary"
-            );
-            // A leaf has `left == 0`, so it overwrites the root's depth. That has been read by now,
-            // and is restored below.
-            depths[left.div_ceil(2)] = depth + 1;
-            reach = reach.max(node.left.saturating_sub(index as u32));
-            summarised[count] = index as u32;
-            count += usize::from(has_summary);
-            splits += usize::from(split);
-        }
-        // Every pair of siblings was seen to have a parent. If there are only as many splits as
-        // pairs, no pair can have two.
-        ensure!(n_nodes == 2 * splits + 1, "nodes of a tree share children");
-        depths[0] = 0;
-        summarised.truncate(count);
-        Ok(Self { summarised, depths, reach })
-    }
 }
 
 /// Whether leaves hold class shares, so that the lowest payloads stand for pure leaves. Otherwise
@@ -151,25 +99,22 @@ impl Tree {
     ) -> Result<Self> {
         layout.check()?;
         check_features(n_features)?;
-        let NodeSurvey { summarised, depths, reach } = NodeSurvey::new(draft, n_features)?;
+        let NodeSurvey { summarised, rows, rows_by_depth, reach } =
+            NodeSurvey::new(draft, n_features)?;
         job.check()?;
         let (nodes, all) = (&draft.nodes, &draft.summaries);
         let has_inner_summaries = draft.has_inner_summaries();
         check_summaries(all, layout, !has_inner_summaries && nodes.len() > 1)?;
 
-        let depth = depths.iter().copied().max().unwrap_or(0);
-        let mut rows_by_depth = zeroed::<u64>(depth as usize + 1)?;
+        let depth = rows_by_depth.len() as u32 - 1;
         check_headroom::<[u8; Cover::MAX_BYTES]>(summarised.len())?;
         let mut covers = Vec::with_capacity(summarised.len() * 5 / 4);
         let summarise = |&index: &u32| {
-            let node = &nodes[index as usize];
-            let summary = node.summary as usize;
-            let rows = all.rows[summary];
-            Cover { rows, weight: all.weights[summary], impurity: all.impurities[summary] }
+            let summary = nodes[index as usize].summary;
+            let at = summary as usize;
+            Cover { rows: all.rows[at], weight: all.weights[at], impurity: all.impurities[at] }
                 .put(&mut covers);
-            rows_by_depth[depths[index.div_ceil(2) as usize] as usize] +=
-                u64::from(rows) * u64::from(node.is_leaf());
-            node.summary
+            summary
         };
         let summaries = collect(summarised.iter().map(summarise))?;
 
@@ -186,7 +131,7 @@ impl Tree {
         let slots = Slots::new(n_features);
         Ok(Self {
             nodes: Nodes::new(nodes, &payloads, slots, reach)?,
-            crown: Crown::new(draft, slots, depth, mean_depth(&rows_by_depth))?,
+            crown: Crown::new(nodes, &rows, slots, depth, mean_depth(&rows_by_depth)),
             table,
             covers: covers.into(),
             n_features,

@@ -6,11 +6,14 @@
 //! What is drawn, a *unit*, is a row or a whole group of rows (the cluster bootstrap). In a
 //! stratified bootstrap, the strata are drawn from one after another, each a fixed number of times.
 
+use fearless_simd::prelude::*;
+
 use super::ROW_LIMIT;
 use super::twister::{STATE_WORDS, Twister};
 use crate::error::ensure;
 use crate::grouping::Grouping;
 use crate::memory::{collect, reserve, zeroed};
+use crate::simd::dispatch;
 use crate::{Job, Result};
 
 /// What a bootstrap draws from.
@@ -82,28 +85,21 @@ struct Urn {
 
 impl Urn {
     fn draw(&self, job: &Job, twister: &mut Twister, mut visit: impl FnMut(&[u32])) -> Result<()> {
-        let mask = self.len.next_power_of_two() as u32 - 1;
         let mut remaining = self.draws;
         while remaining > 0 {
             job.check()?;
-            let mut drawn = crate::simd::dispatch!(job.simd(), _simd => twister.next_block());
-            let mut len = 0;
-            if let Some(by_weight) = &self.by_weight {
-                len = STATE_WORDS / 2;
+            let mut drawn = dispatch!(job.simd(), _simd => twister.next_block());
+            let len = if let Some(by_weight) = &self.by_weight {
+                let len = STATE_WORDS / 2;
                 for i in 0..len {
                     let bits =
                         i64::from(drawn[2 * i] >> 5) << 26 | i64::from(drawn[2 * i + 1] >> 6);
                     drawn[i] = by_weight.row(bits as f64 / (1u64 << 53) as f64);
                 }
+                len
             } else {
-                // As in NumPy, a masked word that is out of range is rejected. That happens to up
-                // to half of them, so the loop avoids a branch, which could not be predicted.
-                for i in 0..STATE_WORDS {
-                    let place = drawn[i] & mask;
-                    drawn[len] = place;
-                    len += usize::from((place as usize) < self.len);
-                }
-            }
+                dispatch!(job.simd(), simd => keep_below(simd, &mut drawn, self.len as u32))
+            };
             let drawn = &mut drawn[..len.min(remaining)];
             if let Some(units) = &self.units {
                 drawn.iter_mut().for_each(|place| *place = units[*place as usize]);
@@ -113,6 +109,21 @@ impl Urn {
         }
         Ok(())
     }
+}
+
+/// Turns random words into numbers below `limit`, moves those to the front and counts them.
+///
+/// As in NumPy, a word is masked to the bits that are needed, and rejected if it is still too large.
+#[inline(always)]
+fn keep_below<S: Simd>(simd: S, words: &mut [u32; STATE_WORDS], limit: u32) -> usize {
+    let (mask, mut len) = (limit.next_power_of_two() - 1, 0);
+    for start in (0..STATE_WORDS).step_by(S::u32s::LEN) {
+        let numbers = S::u32s::from_slice(simd, &words[start..][..S::u32s::LEN]) & mask;
+        let kept = numbers.simd_le(limit - 1);
+        numbers.compress(kept).store_slice(&mut words[len..][..S::u32s::LEN]);
+        len += kept.to_bitmask().count_ones() as usize;
+    }
+    len
 }
 
 /// Rows that are drawn together.

@@ -1,7 +1,7 @@
 //! One column as small unsigned codes that sort as its values do. NaN, if present, is code 0.
 
 use super::rank::Ranker;
-use crate::grow::Splitter;
+use crate::grow::{Splitter, TableSpec};
 use crate::matrix::{infinity_error, ordered_key};
 use crate::memory::zeroed;
 use crate::{Job, Result};
@@ -48,7 +48,7 @@ impl Scale {
 }
 
 pub(in crate::grow) struct CodedColumn {
-    /// The codes until they are packed, a byte at a time from the lowest. Unused planes are empty.
+    /// The codes until they are packed, a byte at a time from the lowest. A plane that is empty holds only zeros.
     planes: [Vec<u8>; 4],
     pub bits: u32,
     pub has_missing: bool,
@@ -57,13 +57,13 @@ pub(in crate::grow) struct CodedColumn {
 
 impl CodedColumn {
     /// Codes column number `column`, using up `values`: as ranks, unless cuts are random.
-    /// Code 0 is kept for NaN if the column has any, or is `hideable` and so may get some.
+    /// Code 0 is kept for NaN if the column has any, or is hideable and so may get some.
     #[inline(always)]
     pub(super) fn new(
         job: &Job,
-        (column, hideable): (usize, bool),
+        spec: &TableSpec,
+        column: usize,
         values: &mut [f32],
-        splitter: Splitter,
         ranker: &mut Ranker,
     ) -> Result<Self> {
         let magnitude = values.iter().map(|value| value.abs().to_bits()).fold(0, u32::max);
@@ -72,9 +72,18 @@ impl CodedColumn {
         {
             return Err(infinity_error(row, column));
         }
+        if spec.only.as_ref().is_some_and(|wanted| !wanted[column]) {
+            return Ok(Self {
+                planes: Default::default(),
+                bits: 1,
+                has_missing: false,
+                scale: Scale::default(),
+            });
+        }
+        let hideable = spec.is_hideable(column);
         let has_nan = magnitude > f32::INFINITY.to_bits();
         let has_missing = has_nan || hideable;
-        let (codes, largest, scale) = match splitter {
+        let (codes, largest, scale) = match spec.splitter {
             Splitter::Best => {
                 let keys = recode(values, ordered_key);
                 let mut largest = ranker.rank(job, keys)?;
@@ -119,7 +128,7 @@ impl CodedColumn {
     #[inline(always)]
     pub fn merge_into(&self, first_row: usize, words: &mut [u32], merge: impl Fn(&mut u32, u32)) {
         for (plane, shift) in self.planes.iter().zip((0..self.bits).step_by(8)) {
-            for (word, &byte) in words.iter_mut().zip(&plane[first_row..]) {
+            for (word, &byte) in words.iter_mut().zip(plane.get(first_row..).unwrap_or_default()) {
                 merge(word, u32::from(byte) << shift);
             }
         }

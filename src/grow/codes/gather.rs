@@ -1,11 +1,14 @@
 //! Reads keys out of the table: a row's keys side by side in SIMD lanes, or a block of rows'
 //! keys view by view.
 
-use fearless_simd::{prelude::*, u8x32, u8x64, u32x8};
+use std::ops::Range;
+
+use fearless_simd::{prelude::*, u8x32, u8x64, u32x8, u32x16};
 use fearless_simd_macros::simd;
 
 use super::{Codes, View};
 use crate::grow::node::Row;
+use crate::memory::prefetch;
 
 /// Views searched at once.
 pub(in crate::grow) const LANES: usize = 8;
@@ -21,27 +24,26 @@ macro_rules! lanes {
     };
 }
 
+/// Rows per vector of a [`KeyLine`]. Where that takes several registers, loops are so unrolled.
+pub(in crate::grow) const LINE_STEP: usize = 16;
+
 /// A number per row of a block, with room to fill up the last vector.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-pub(in crate::grow) struct KeyLine(pub [u32; BLOCK_ROWS + 16]);
+pub(in crate::grow) struct KeyLine(pub [u32; BLOCK_ROWS + LINE_STEP]);
 
 impl KeyLine {
     pub const ZERO: Self = Self([0; _]);
 
-    /// The native vectors that cover the first `len` rows.
+    /// The vectors that cover the first `len` rows.
     #[inline(always)]
-    pub fn vectors<S: Simd>(&self, _: S, len: usize) -> std::slice::ChunksExact<'_, u32> {
-        self.0[..len.next_multiple_of(S::u32s::LEN)].chunks_exact(S::u32s::LEN)
+    pub fn vectors(&self, len: usize) -> std::slice::Iter<'_, [u32; LINE_STEP]> {
+        self.0.as_chunks().0[..len.div_ceil(LINE_STEP)].iter()
     }
 
     #[inline(always)]
-    pub fn vectors_mut<S: Simd>(
-        &mut self,
-        _: S,
-        len: usize,
-    ) -> std::slice::ChunksExactMut<'_, u32> {
-        self.0[..len.next_multiple_of(S::u32s::LEN)].chunks_exact_mut(S::u32s::LEN)
+    pub fn vectors_mut(&mut self, len: usize) -> std::slice::IterMut<'_, [u32; LINE_STEP]> {
+        self.0.as_chunks_mut().0[..len.div_ceil(LINE_STEP)].iter_mut()
     }
 }
 
@@ -105,7 +107,7 @@ impl Codes {
     /// has been checked. And the bytes lie within [`MAX_WINDOW`] of the row's start, or are the four
     /// at [`Self::offset`].
     #[inline(always)]
-    fn window<const N: usize>(&self, id: u32, offset: usize) -> [u8; N] {
+    pub(super) fn window<const N: usize>(&self, id: u32, offset: usize) -> [u8; N] {
         let start = id as usize * self.stride + offset;
         debug_assert!(start + N <= 4 * self.words.len());
         // SAFETY: rows are made only at the root of a tree, which asserts that their ids are of this
@@ -114,12 +116,12 @@ impl Codes {
     }
 
     #[inline(always)]
-    fn offset(&self, view: View) -> usize {
+    pub(super) fn offset(&self, view: View) -> usize {
         self.offsets[view.column as usize]
     }
 
     #[inline(always)]
-    fn word(&self, row: &Row, offset: usize) -> u32 {
+    pub(super) fn word(&self, row: &Row, offset: usize) -> u32 {
         u32::from_le_bytes(self.window(row.id(), offset))
     }
 
@@ -135,27 +137,50 @@ impl Codes {
         view.key_in(u32::from_le_bytes(self.window(id as u32, self.offset(view))))
     }
 
+    /// Copies each view's word of `rows` to its line, and meanwhile prefetches those of the rows
+    /// that are `ahead`.
+    ///
     /// Not compiled for wide vectors, since the compiler would then use gathers, which are slower.
     #[inline(never)]
-    fn read_words(&self, views: &[View], rows: &[Row], lines: &mut [KeyLine]) {
+    fn read_words(&self, views: &[View], rows: &[Row], ahead: &[Row], lines: &mut [KeyLine]) {
         assert!(rows.len() <= BLOCK_ROWS);
+        let (eights, rest) = rows.as_chunks::<8>();
+        let mut ahead = ahead.as_chunks::<8>().0.iter();
         seq_macro::seq!(N in 1..=8 {
             if views.len() == N {
-                let mut offsets = [0; N];
-                for lane in 0..N {
-                    offsets[lane] = self.offset(views[lane]);
-                }
+                let offsets: [usize; N] = std::array::from_fn(|lane| self.offset(views[lane]));
+                let first = offsets.into_iter().fold(usize::MAX, usize::min);
+                let last = offsets.into_iter().fold(0, usize::max) + 3;
                 let lines = &mut lines[..N];
-                for (position, row) in rows.iter().enumerate() {
+                let mut read = std::convert::identity(#[inline(always)] |position: usize, row: &Row| {
                     for lane in 0..N {
                         lines[lane].0[position] = self.word(row, offsets[lane]);
                     }
+                });
+                for (index, eight) in eights.iter().enumerate() {
+                    match ahead.next() {
+                        Some(later) if last - first <= 64 => {
+                            later.iter().for_each(|row| self.prefetch(row, [first, last]));
+                        }
+                        Some(later) => later.iter().for_each(|row| self.prefetch(row, offsets)),
+                        None => {}
+                    }
+                    for (place, row) in eight.iter().enumerate() {
+                        read(8 * index + place, row);
+                    }
                 }
+                rest.iter().zip(8 * eights.len()..).for_each(|(row, position)| read(position, row));
             }
         });
     }
 
-    /// Sets each of `lines` to a view's keys for a block of rows, and widens the view's extent.
+    #[inline(always)]
+    pub(super) fn prefetch<const N: usize>(&self, row: &Row, offsets: [usize; N]) {
+        let start = self.words.as_ptr().wrapping_byte_add(row.id() as usize * self.stride);
+        offsets.iter().for_each(|&offset| prefetch(start.wrapping_byte_add(offset)));
+    }
+
+    /// Sets each of `lines` to a view's keys for a `block` of `rows`, and widens the view's extent.
     /// The last key is repeated to the end of its vector.
     #[simd]
     #[inline(never)]
@@ -163,17 +188,23 @@ impl Codes {
         &self,
         simd: S,
         views: &[View],
-        rows: &[Row],
+        (rows, block): (&[Row], Range<usize>),
         lines: &mut [KeyLine],
-        extents: &mut [Extent<S::u32s>],
+        extents: &mut [Extent<u32x16<S>>],
     ) {
-        self.read_words(views, rows, lines);
+        /// A smaller table stays so close to the processor that prefetching is wasted work.
+        const DISTANT_WORDS: usize = 1 << 20;
+        const ROWS_AHEAD: usize = 32;
+        let ahead =
+            rows.get(block.start + ROWS_AHEAD..).filter(|_| self.words.len() > DISTANT_WORDS);
+        let rows = &rows[block];
+        self.read_words(views, rows, ahead.unwrap_or_default(), lines);
         for ((view, line), extent) in views.iter().zip(lines).zip(extents) {
             let last = line.0[rows.len() - 1];
-            line.0[rows.len()..][..S::u32s::LEN].fill(last);
+            line.0[rows.len()..][..LINE_STEP].fill(last);
             let mut widened = *extent;
-            for slots in line.vectors_mut(simd, rows.len()) {
-                let words = S::u32s::from_slice(simd, slots);
+            for slots in line.vectors_mut(rows.len()) {
+                let words = u32x16::from_slice(simd, slots);
                 let keys = ((words >> view.shift()) - view.lowered()) & view.mask();
                 keys.store_slice(slots);
                 widened.include(keys);

@@ -7,12 +7,16 @@
 mod column;
 mod gather;
 mod hide;
+mod quad;
 mod rank;
 
 use std::iter::zip;
 
 pub(super) use column::{CodedColumn, Scale};
-pub(super) use gather::{BLOCK_ROWS, Extent, Extents, KeyLine, LANES, LaneViews, extents};
+pub(super) use gather::{
+    BLOCK_ROWS, Extent, Extents, KeyLine, LANES, LINE_STEP, LaneViews, extents,
+};
+pub(super) use quad::{Differences, QUAD, Quad};
 use rank::Ranker;
 
 use super::table::TableSpec;
@@ -104,6 +108,10 @@ pub(super) struct Codes {
     words: Vec<u32>,
     /// Bytes from one row to the next.
     stride: usize,
+    /// The bytes of a whole row, which in panels is more than `stride`.
+    row_bytes: usize,
+    /// For each column, the byte at which its code starts in such a row.
+    row_offsets: Vec<u32>,
     n_rows: usize,
     /// For each column, the byte at which the code of row 0 starts. A view holds no address of its
     /// own, so no view can point outside the table.
@@ -116,6 +124,7 @@ pub(super) struct Codes {
     /// The feature that each column is a view of.
     features: Vec<u32>,
     scales: Vec<Scale>,
+    narrowest: u32,
     widest: u32,
 }
 
@@ -161,6 +170,8 @@ impl Codes {
         Ok(Self {
             words: layout.pack(job, &mut columns, n_rows)?,
             stride: 4 * layout.row_words(),
+            row_bytes: 4 * layout.words,
+            row_offsets: layout.first_bits.iter().map(|bit| (bit / 8) as u32).collect(),
             n_rows,
             offsets,
             first_views,
@@ -168,6 +179,7 @@ impl Codes {
             view_starts,
             features,
             scales: columns.iter().map(|column| column.scale).collect(),
+            narrowest: columns.iter().map(|column| column.bits).fold(32, u32::min),
             widest: columns.iter().map(|column| column.bits).fold(0, u32::max),
         })
     }
@@ -187,6 +199,17 @@ impl Codes {
         &self.views[self.view_starts[feature] as usize..self.view_starts[feature + 1] as usize]
     }
 
+    /// How many features a node can draw from.
+    #[inline(always)]
+    pub fn n_features(&self) -> usize {
+        self.view_starts.len() - 1
+    }
+
+    /// Whether a row's codes lie side by side, in at most so many `bytes`.
+    pub fn reads_rows_within(&self, bytes: usize) -> bool {
+        self.stride == self.row_bytes && self.stride <= bytes
+    }
+
     /// The feature that `view` belongs to.
     #[inline(always)]
     pub fn feature(&self, view: View) -> u32 {
@@ -202,6 +225,11 @@ impl Codes {
     /// How to read a column's codes as values, in a table made for random cuts.
     pub fn scale(&self, column: u32) -> Scale {
         self.scales[column as usize]
+    }
+
+    /// The bits of the narrowest key.
+    pub fn narrowest(&self) -> u32 {
+        self.narrowest
     }
 
     /// The bits of the widest key.
@@ -243,9 +271,8 @@ fn code_columns(
         for (column, (coded, values)) in columns.zip(zip(tile, values.chunks_exact_mut(n_rows))) {
             job.check()?;
             if coded.is_none() {
-                let (column, splitter) = ((column, spec.is_hideable(column)), spec.splitter);
                 *coded = Some(dispatch!(job.simd(), _simd => {
-                    CodedColumn::new(job, column, values, splitter, ranker)
+                    CodedColumn::new(job, spec, column, values, ranker)
                 })?);
             }
         }

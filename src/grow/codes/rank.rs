@@ -10,7 +10,7 @@ use crate::simd::dispatch;
 use crate::{Job, Result};
 
 /// Up to here, comparing every pair of rows in SIMD registers beats sorting.
-const COMPARE_ALL_ROWS: usize = 192;
+const COMPARE_ALL_ROWS: usize = 256;
 /// The hash table of a few-valued column stays in the first-level cache.
 const MAX_HASHED_VALUES: usize = 2048;
 /// Sorting more rows at once would leave the cache.
@@ -25,6 +25,8 @@ pub(super) struct Ranker {
     entries: Vec<u64>,
     spare: Vec<u64>,
     serials: Vec<u16>,
+    /// Zero between uses.
+    by_high_half: Vec<u16>,
     /// The keys of a long column, part by part.
     dealt: Vec<u32>,
 }
@@ -38,6 +40,9 @@ impl Ranker {
     pub fn rank(&mut self, job: &Job, keys: &mut [u32]) -> Result<u32> {
         if keys.len() <= COMPARE_ALL_ROWS {
             return Ok(dispatch!(job.simd(), simd => rank_by_comparing(simd, keys)));
+        }
+        if let Some(largest) = self.rank_by_high_half(keys) {
+            return Ok(largest);
         }
         if self.serials.len() != keys.len() {
             self.serials = zeroed(keys.len())?;
@@ -53,8 +58,8 @@ impl Ranker {
     fn rank_many(&mut self, job: &Job, keys: &mut [u32]) -> Result<u32> {
         job.check()?;
         match keys.len() {
-            ..4096 => Ok(self.rank_by_sorting::<8, 4>(keys)),
-            4096..=MAX_SORTED_ROWS => Ok(self.rank_by_sorting::<11, 3>(keys)),
+            ..4096 => Ok(self.rank_by_sorting::<256, 4>(keys)),
+            4096..=MAX_SORTED_ROWS => Ok(self.rank_by_sorting::<2048, 3>(keys)),
             _ => self.rank_by_parts(job, keys),
         }
     }
@@ -103,6 +108,43 @@ impl Ranker {
         Ok(next - 1)
     }
 
+    /// Looks ranks up by the keys' high halves, if those tell all keys apart. They do for flags,
+    /// pixels and any other whole numbers up to 256.
+    #[inline(always)]
+    fn rank_by_high_half(&mut self, keys: &mut [u32]) -> Option<u32> {
+        const SCAN: usize = 64;
+        // The low half of a negative number's key is inverted, and the key of NaN is 0.
+        let low_half =
+            |key: u32| if key == 0 { 0 } else { (key ^ (!key as i32 >> 31) as u32) & 0xffff };
+        let (mut least, mut most) = (u32::MAX, 0);
+        for keys in keys.chunks(1024) {
+            let mut low_bits = 0;
+            for &key in keys {
+                (least, most, low_bits) = (least.min(key), most.max(key), low_bits | low_half(key));
+            }
+            if low_bits != 0 {
+                return None;
+            }
+        }
+        if self.by_high_half.is_empty() {
+            self.by_high_half = vec![0; 1 << 16];
+        }
+        let table = &mut self.by_high_half[..1 << 16];
+        keys.iter().for_each(|&key| table[key as usize >> 16] = 1);
+        let (first, mut distinct) = (least as usize >> 16, Vec::new());
+        for (index, part) in table[first..=most as usize >> 16].chunks_mut(SCAN).enumerate() {
+            if part.iter().fold(0, |any, mark| any | mark) != 0 {
+                for (place, mark) in part.iter_mut().enumerate().filter(|(_, mark)| **mark != 0) {
+                    *mark = distinct.len() as u16;
+                    distinct.push(first + SCAN * index + place);
+                }
+            }
+        }
+        keys.iter_mut().for_each(|key| *key = table[*key as usize >> 16].into());
+        distinct.iter().for_each(|&half| table[half] = 0);
+        Some(distinct.len() as u32 - 1)
+    }
+
     /// Sorts only the distinct keys. Gives up, leaving `keys` alone, if there are many.
     fn rank_by_hashing(&mut self, keys: &mut [u32]) -> Option<u32> {
         const EMPTY: u64 = u64::MAX;
@@ -138,9 +180,13 @@ impl Ranker {
     }
 
     /// A radix sort from the least significant digit.
-    fn rank_by_sorting<const BITS: usize, const DIGITS: usize>(&mut self, keys: &mut [u32]) -> u32 {
-        let digit = |key: u32, place: usize| (key >> (BITS * place)) as usize % (1 << BITS);
-        let mut starts = [[0u32; 2048]; DIGITS];
+    fn rank_by_sorting<const RADIX: usize, const DIGITS: usize>(
+        &mut self,
+        keys: &mut [u32],
+    ) -> u32 {
+        let digit =
+            |key: u32, place: usize| (key >> (RADIX.ilog2() as usize * place)) as usize % RADIX;
+        let mut starts = [[0u32; RADIX]; DIGITS];
         let (mut entries, mut spare) =
             (&mut self.entries[..keys.len()], &mut self.spare[..keys.len()]);
         for (row, (&key, entry)) in keys.iter().zip(&mut *entries).enumerate() {
@@ -154,7 +200,7 @@ impl Ranker {
                 continue;
             }
             let mut total = 0;
-            for start in &mut starts[..1 << BITS] {
+            for start in starts.iter_mut() {
                 total += std::mem::replace(start, total);
             }
             for &entry in &*entries {
@@ -194,21 +240,25 @@ fn join_prefixes(counts: &mut [u32], size: usize) -> Vec<usize> {
 /// A key's rank is the number of smaller keys, so ties leave gaps.
 #[simd]
 fn rank_by_comparing<S: Simd>(simd: S, keys: &mut [u32]) -> u32 {
-    let (mut copy, mut ranks) = ([0; COMPARE_ALL_ROWS], [0; COMPARE_ALL_ROWS]);
-    copy[..keys.len()].copy_from_slice(keys);
-    // Two vectors at a time, so that their additions overlap.
-    let width = S::u32s::LEN;
-    let pairs = copy[..keys.len().next_multiple_of(2 * width)].chunks_exact(2 * width);
-    for (own, ranks) in pairs.zip(ranks.chunks_exact_mut(2 * width)) {
-        let (low, high) =
-            (S::u32s::from_slice(simd, &own[..width]), S::u32s::from_slice(simd, &own[width..]));
-        let mut smaller = [S::u32s::splat(simd, 0); 2];
-        for &other in &*keys {
-            smaller[0] = low.simd_gt(other).select(smaller[0] + 1, smaller[0]);
-            smaller[1] = high.simd_gt(other).select(smaller[1] + 1, smaller[1]);
+    // Signed numbers compare in one instruction at every level.
+    let (mut signed, mut ranks) = ([0; COMPARE_ALL_ROWS], [0; COMPARE_ALL_ROWS]);
+    signed.iter_mut().zip(&*keys).for_each(|(signed, key)| *signed = (key ^ 1 << 31) as i32);
+    // Four vectors at a time, so that each key is loaded once for all of them.
+    let width = S::i32s::LEN;
+    let fours = signed[..keys.len().next_multiple_of(4 * width)].chunks_exact(4 * width);
+    for (own, ranks) in fours.zip(ranks.chunks_exact_mut(4 * width)) {
+        let mut lanes = [(S::i32s::splat(simd, 0), S::i32s::splat(simd, 0)); 4];
+        for ((key, _), own) in lanes.iter_mut().zip(own.chunks_exact(width)) {
+            *key = S::i32s::from_slice(simd, own);
         }
-        smaller[0].store_slice(&mut ranks[..width]);
-        smaller[1].store_slice(&mut ranks[width..]);
+        for &other in &signed[..keys.len()] {
+            for (key, smaller) in &mut lanes {
+                *smaller -= key.simd_gt(other).to_vector();
+            }
+        }
+        for ((_, smaller), ranks) in lanes.iter().zip(ranks.chunks_exact_mut(width)) {
+            smaller.store_slice(bytemuck::cast_slice_mut(ranks));
+        }
     }
     keys.copy_from_slice(&ranks[..keys.len()]);
     keys.iter().copied().fold(0, u32::max)
@@ -217,10 +267,29 @@ fn rank_by_comparing<S: Simd>(simd: S, keys: &mut [u32]) -> u32 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::matrix::ordered_key;
+
+    #[test]
+    fn short_columns_are_ranked_in_order_at_every_level() {
+        let mut random = fastrand::Rng::with_seed(0);
+        for (level, len) in
+            crate::SimdLevel::supported().flat_map(|level| (1..300).map(move |len| (level, len)))
+        {
+            let keys: Vec<_> = (0..len).map(|_| random.u32(..) & 0xc000_0011).collect();
+            let mut ranks = keys.clone();
+            let largest = Ranker::default().rank(&Job::with_simd(1, level), &mut ranks);
+            assert_eq!(largest.ok(), ranks.iter().copied().max());
+            assert!(
+                (0..len).all(|a| (0..a).all(|b| keys[a].cmp(&keys[b]) == ranks[a].cmp(&ranks[b])))
+            );
+        }
+    }
 
     #[test]
     fn long_columns_get_the_ranks_of_a_plain_sort() {
-        let shapes: [fn(u32) -> u32; 4] = [
+        let shapes: [fn(u32) -> u32; 6] = [
+            |bits| if bits % 9 == 0 { 0 } else { ordered_key((bits % 300) as f32 - 150.0) },
+            |bits| ordered_key((bits % 200) as f32 + if bits % 100_000 == 0 { 0.001 } else { 0.0 }),
             |bits| bits,
             |bits| if bits % 4 == 0 { bits } else { 1 << 31 },
             |bits| if bits % 1000 == 0 { bits } else { (1 << 31) + bits % 50_000 },

@@ -62,8 +62,14 @@ impl Row {
         self.tag() & 0xffff
     }
 
+    /// With classes, the weight as a whole number.
     #[inline(always)]
-    fn channel(&self) -> usize {
+    pub fn count(&self) -> u64 {
+        self.number
+    }
+
+    #[inline(always)]
+    pub fn channel(&self) -> usize {
         (self.link >> CHANNEL_SHIFT) as usize
     }
 
@@ -101,7 +107,9 @@ impl Sample {
     /// With classes.
     #[inline(always)]
     pub fn channel(&self) -> usize {
-        (self.payload >> CHANNEL_SHIFT) as usize
+        // As a 16-bit load this takes one instruction less than a shift.
+        let parts: &[u16; 4] = bytemuck::cast_ref(&self.payload);
+        parts[if cfg!(target_endian = "little") { 3 } else { 0 }].into()
     }
 
     /// With values: weight times the target's distance from the node's mean.
@@ -248,6 +256,56 @@ impl<'a> TreeLabeller<'a> {
             (Labeller::Values { .. }, Rule::Squares | Rule::Median) => true,
             (Labeller::Classes { .. }, Rule::Squares | Rule::Deviance | Rule::Median) => true,
         }
+    }
+
+    /// Whether weights are whole numbers that the rows carry.
+    #[inline(always)]
+    pub fn has_counts(&self) -> bool {
+        self.real_weights.is_none()
+    }
+
+    /// Whether a summary is the same in whatever order its rows come.
+    #[inline(always)]
+    pub fn adds_exactly(&self) -> bool {
+        match self.labels {
+            Labeller::Classes { .. } => self.has_counts(),
+            Labeller::Values { .. } => false,
+        }
+    }
+
+    /// The weight by which the search knows a row, and its first label as a number. Of two classes,
+    /// that is its channel.
+    #[inline(always)]
+    pub fn as_number(&self, row: &Row) -> [f64; 2] {
+        match self.labels {
+            Labeller::Classes { .. } => [row.number as i64 as f64, row.channel() as f64],
+            Labeller::Values { .. } => [self.weight(row), row.first_target()],
+        }
+    }
+
+    /// As [`Self::summarise`] of one output, for `n_rows` rows of this `weight` that agree with `row`.
+    #[inline(always)]
+    pub fn summarise_pure(
+        &self,
+        row: &Row,
+        n_rows: usize,
+        weight: f64,
+        out: &mut Summaries,
+    ) -> Result<u32> {
+        match self.labels {
+            Labeller::Classes { .. } => {
+                out.reserve(1, 1, true)?;
+                out.values.push_shares([(row.class(), 1.0)]);
+            }
+            Labeller::Values { .. } => {
+                out.reserve(1, 1, false)?;
+                out.values.numbers.push(row.first_target());
+            }
+        }
+        out.rows.push(n_rows as u32);
+        out.weights.push(weight);
+        out.impurities.push(0.0);
+        Ok(out.rows.len() as u32 - 1)
     }
 
     /// Prepares a node for search, unless all its targets are equal.

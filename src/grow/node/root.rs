@@ -41,7 +41,11 @@ impl RootBuffers {
         let counts = bag.counts();
         // The kernels read the table at a row's id without a check, and every id indexes `counts`.
         assert_eq!(counts.len(), table_rows, "the bag is of another table");
-        let len = counts.iter().filter(|&&count| count > 0).count();
+        let (mut len, mut total, mut any) = (0u32, 0, 1);
+        for &count in counts {
+            (len, total, any) = (len + u32::from(count > 0), total + u64::from(count), any | count);
+        }
+        let len = len as usize;
         if self.rows.len() <= len {
             // With room for the next bags, whose sizes differ a little.
             let capacity = table_rows.min(len + len / 64) + 1;
@@ -69,7 +73,7 @@ impl RootBuffers {
         let real_weights = bag.real_weights(most_counted);
         let weight = match real_weights {
             Some(weights) => weights.iter().sum(),
-            None => counts.iter().map(|&count| u64::from(count)).sum::<u64>() as f64,
+            None => total as f64,
         };
         ensure!(
             weight > 0.0 && weight.is_finite(),
@@ -80,7 +84,7 @@ impl RootBuffers {
             rows: &mut self.rows[..len],
             spare: &mut self.spare[..len],
             real_weights,
-            count_bits: counts.iter().fold(1, |bits, count| bits | count).ilog2() + 1,
+            count_bits: any.ilog2() + 1,
             weight,
             coding: RowCoding { channels, weight_exponent: None },
         })
@@ -96,9 +100,12 @@ fn keep_drawn(
     row: impl Fn(usize, u32) -> Row,
 ) {
     let mut len = 0;
-    for place in 0..counts.len() {
-        let id = order.map_or(place, |ids| ids[place] as usize);
-        rows[len] = row(id, counts[id]);
-        len += usize::from(counts[id] > 0);
+    let mut keep = |id: usize, count: u32| {
+        rows[len] = row(id, count);
+        len += usize::from(count > 0);
+    };
+    match order {
+        Some(ids) => ids.iter().for_each(|&id| keep(id as usize, counts[id as usize])),
+        None => counts.iter().enumerate().for_each(|(id, &count)| keep(id, count)),
     }
 }

@@ -5,7 +5,7 @@
 //! images), and one that looks common (zeros among signed values, or a filled-in mean). NaN
 //! joins the first bucket if it sorts first, and otherwise comes in or after the last.
 
-use fearless_simd::{f32x8, mask32x8, prelude::*, u32x8};
+use fearless_simd::{f32x8, mask32x8, prelude::*, u32x8, u32x16};
 use fearless_simd_macros::simd;
 
 use crate::grow::codes::{Extents, KeyLine, LaneViews};
@@ -106,9 +106,9 @@ impl<S: Simd> Grid<S> {
         let (base, shift, last) = (self.base[lane], self.shift[lane], self.last[lane]);
         let (origin, common, jump) =
             (base.wrapping_sub((1 << shift) - 1), self.common[lane], self.jump[lane]);
-        for (slots, keys) in slots.vectors_mut(simd, len).zip(keys.vectors(simd, len)) {
-            let keys = S::u32s::from_slice(simd, keys).max(base);
-            let raised = keys.simd_ge(common).select(keys + jump, keys);
+        for (slots, keys) in slots.vectors_mut(len).zip(keys.vectors(len)) {
+            let keys = u32x16::from_slice(simd, keys).max(base);
+            let raised = keys + (keys.simd_ge(common).to_vector().bitcast::<u32x16<S>>() & jump);
             (((raised - origin) >> shift).min(last) * stride + offset).store_slice(slots);
         }
     }

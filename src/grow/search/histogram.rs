@@ -146,11 +146,12 @@ unsafe fn add<S: Simd, const CLASSES: bool>(
     samples: &[Sample],
 ) {
     let (numbers, len) = (cells.as_mut_ptr().cast::<u64>(), LANES * cells.len());
+    let (fours, rest) = samples[..samples.len().min(BLOCK_ROWS)].as_chunks::<4>();
     simd.vectorize(#[inline(always)] move || { seq_macro::seq!(N in 1..=8 {
         if slots.len() == N {
-            for (position, &sample) in samples[..samples.len().min(BLOCK_ROWS)].iter().enumerate() {
+            let add = std::convert::identity(#[inline(always)] |position: usize, sample: &Sample| {
                 let past = LANES * if CLASSES { sample.channel() } else { 2 * sample.is_negative() };
-                let pair = f64x2::load_array(simd, bytemuck::cast(sample));
+                let (weight, pair) = (sample.whole_weight(), f64x2::load_array(simd, bytemuck::cast(*sample)));
                 for line in &slots[..N] {
                     let slot = line.0[position] as usize;
                     debug_assert!(past + slot + usize::from(!CLASSES) < len);
@@ -158,13 +159,21 @@ unsafe fn add<S: Simd, const CLASSES: bool>(
                     unsafe {
                         let cell = numbers.add(past).add(slot);
                         if CLASSES {
-                            *cell += sample.whole_weight();
+                            *cell += weight;
                         } else {
                             let cell = cell.cast::<[f64; 2]>();
                             *cell = (f64x2::load_array(simd, *cell) + pair).to_array();
                         }
                     }
                 }
+            });
+            for (index, four) in fours.iter().enumerate() {
+                for (place, sample) in four.iter().enumerate() {
+                    add(4 * index + place, sample);
+                }
+            }
+            for (index, sample) in rest.iter().enumerate() {
+                add(4 * fours.len() + index, sample);
             }
         }
     }); });

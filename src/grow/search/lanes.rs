@@ -5,7 +5,6 @@
 use fearless_simd::{f64x2, f64x8, prelude::*, u32x8, u64x8};
 use fearless_simd_macros::simd;
 
-use super::counters;
 use super::network::{self, BLOCK};
 use super::score::{Best, Formula, ILLEGAL, Left, Scorer};
 use crate::grow::codes::{Codes, LaneViews};
@@ -45,14 +44,11 @@ impl<S: Simd> LaneScratch<S> {
     }
 }
 
-/// Whether a node is best searched whole. Buckets win sooner where columns have few values, and
-/// later where there are many classes.
+/// Whether a node is best searched whole. Buckets win sooner where columns have few values.
 #[inline(always)]
 pub(super) fn suits<S: Simd, F: Formula>(scorer: &Scorer<S, F>, codes: &Codes) -> bool {
-    let rows = scorer.node.rows.len();
-    let many_classes = counters::suits(scorer) && scorer.channels().len() > counters::WORD_CLASSES;
-    let most = if many_classes { MAX_ROWS } else { MAX_NODE_ROWS };
-    rows <= most.min(3 << codes.widest().min(8)) && codes.widest() + scorer.payload().bits <= 32
+    let most = MAX_NODE_ROWS.min(3 << codes.widest().min(8));
+    scorer.node.rows.len() <= most && codes.widest() + scorer.payload().bits <= 32
 }
 
 /// Offers the group's best cut, numbering its lanes from `first`. Returns whether any lane varies.
@@ -71,15 +67,11 @@ pub(super) fn search<S: Simd, F: Formula>(
     if ((scratch.keys[0] ^ scratch.keys[n - 1]) >> payload.bits).simd_eq(0).all_true() {
         return false;
     }
-    let (scores, cuts) = if counters::suits(scorer) {
-        counters::scan(simd, scorer, &scratch.keys[..n], group.views.len())
-    } else {
-        scratch.restart(scorer);
-        scratch.directions = scorer.directions(group.views);
-        scratch.lowest = group.lowest_cuts() << payload.bits;
-        // SAFETY: the keys were made with this node's payload.
-        unsafe { scan(scorer, scratch, n) }
-    };
+    scratch.restart(scorer);
+    scratch.directions = scorer.directions(group.views);
+    scratch.lowest = group.lowest_cuts() << payload.bits;
+    // SAFETY: the keys were made with this node's payload.
+    let (scores, cuts) = unsafe { scan(scorer, scratch, n) };
     best.offer_lanes(scores, |lane| (first + lane as u32, cuts[lane]));
     true
 }

@@ -9,15 +9,17 @@
 //! | Kernel | Serves | With |
 //! |---|---|---|
 //! | `sorted` | sparse columns, non-additive rules, and tests | `sweep`, `own_sweep` |
-//! | `lanes` | small nodes | `network`, `payload`, `counters` |
+//! | `lanes` | small nodes | `network`, `payload` |
 //! | `buckets` | large nodes | `reader`, `grid`, `histogram`, `refine`, `screen` |
+//! | `across` | many outputs | `sweep` |
 //! | `ordered` | tables of one column | |
 //! | `random` | extra trees | |
 //!
-//! All but `own_sweep` give a cut the score that `score` defines.
+//! All but `own_sweep` give a cut the score that `score` defines. Under Gini impurity and squared
+//! error, `small` takes over whole subtrees from those kernels, and finds the cuts that they would.
 
+mod across;
 mod buckets;
-mod counters;
 mod dense;
 mod grid;
 mod histogram;
@@ -33,10 +35,12 @@ mod reader;
 mod refine;
 mod score;
 mod screen;
+pub(super) mod small;
 mod sorted;
 mod sparse;
 mod sweep;
 
+use across::AcrossOutputs;
 use fearless_simd::Simd;
 pub(super) use ordered::Order;
 use own_sweep::OwnSweep;
@@ -126,8 +130,12 @@ impl<S: Simd> Searcher<S> {
         // The deck, and the views that a node draws.
         check_headroom::<(u32, [View; 2])>(n_features)?;
         let own_sweep = OwnSweep::of(rule);
-        let sorted =
-            sorted::SortedScratch { entries: Vec::new(), sweep: Sweep::new(simd), own_sweep };
+        let sorted = sorted::SortedScratch {
+            entries: Vec::new(),
+            sweep: Sweep::new(simd),
+            own_sweep,
+            across: AcrossOutputs::new(),
+        };
         Ok(Self {
             simd,
             deck: Deck::new(n_features),
@@ -136,6 +144,12 @@ impl<S: Simd> Searcher<S> {
             sorted,
             last_left: 0,
         })
+    }
+
+    /// The deck that this searcher deals from, which any search may shuffle.
+    #[inline(always)]
+    pub fn deck(&mut self) -> &mut Deck {
+        &mut self.deck
     }
 
     /// The best legal cut among the node's drawn features, and its gain.
@@ -238,7 +252,7 @@ impl<S: Simd> Searcher<S> {
 
 /// The places of the bits that are set, from the lowest.
 #[inline(always)]
-fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+pub(super) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let place = (bits != 0).then_some(bits.trailing_zeros() as usize);
         bits &= bits.wrapping_sub(1);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::{f64x8, mask64x8, prelude::*, u32x8, u64x8};
+use fearless_simd::{f64x8, mask64x8, prelude::*, u32x8, u32x16, u64x8};
 use fearless_simd_macros::simd;
 
 use super::reader::KeyReader;
@@ -61,10 +61,10 @@ pub(super) fn score_large<S: Simd, F: Formula>(
         // For each row, a bit per lane in which it goes left.
         let mut lefts = KeyLine::ZERO;
         for (lane, line) in reader.lines(block.clone(), 0..reader.views.len())?.iter().enumerate() {
-            let keys = line.vectors(simd, block.len());
-            for (lefts, keys) in lefts.vectors_mut(simd, block.len()).zip(keys) {
-                let bits = S::u32s::from_slice(simd, lefts);
-                let left = S::u32s::from_slice(simd, keys).simd_le(cuts[lane % LANES]);
+            let keys = line.vectors(block.len());
+            for (lefts, keys) in lefts.vectors_mut(block.len()).zip(keys) {
+                let bits = u32x16::from_slice(simd, lefts);
+                let left = u32x16::from_slice(simd, keys).simd_le(cuts[lane % LANES]);
                 left.select(bits | 1 << lane, bits).store_slice(lefts);
             }
         }

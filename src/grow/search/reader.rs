@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::{prelude::*, u32x8};
+use fearless_simd::{prelude::*, u32x8, u32x16};
 
 use crate::grow::codes::{BLOCK_ROWS, Codes, Extent, Extents, KeyLine, LANES, View};
 use crate::grow::node::Row;
@@ -56,18 +56,19 @@ impl<'a, S: Simd> KeyReader<'a, S> {
             *self.lines = with_capacity(len + len / 64)?;
             self.lines.resize(len + len / 64, KeyLine::ZERO);
         }
-        let mut all = [Extent::<S::u32s>::empty(simd); LANES];
+        let mut all = [Extent::<u32x16<S>>::empty(simd); LANES];
         let mut present = all;
+
         let has_missing = views.iter().any(|view| view.has_missing());
         for (index, block) in self.blocks().enumerate() {
             self.job.check()?;
             let lines = &mut self.lines[index * views.len()..];
-            self.codes.read(simd, views, &self.rows[block.clone()], lines, &mut all);
+            self.codes.read(simd, views, (self.rows, block.clone()), lines, &mut all);
             if has_missing {
                 for ((view, line), present) in views.iter().zip(lines).zip(&mut present) {
-                    let missing = S::u32s::splat(simd, view.missing_key().unwrap_or(u32::MAX));
-                    for keys in line.vectors(simd, block.len()) {
-                        present.include_present(S::u32s::from_slice(simd, keys), missing);
+                    let missing = u32x16::splat(simd, view.missing_key().unwrap_or(u32::MAX));
+                    for keys in line.vectors(block.len()) {
+                        present.include_present(u32x16::from_slice(simd, keys), missing);
                     }
                 }
             }
@@ -95,7 +96,7 @@ impl<'a, S: Simd> KeyReader<'a, S> {
         self.codes.read(
             self.simd,
             &self.views[lanes.clone()],
-            &self.rows[block],
+            (self.rows, block),
             self.lines,
             unused,
         );
@@ -105,7 +106,7 @@ impl<'a, S: Simd> KeyReader<'a, S> {
 
 /// Puts each view's extent in a lane. Spare lanes are constant.
 #[inline(always)]
-fn reduce<S: Simd>(simd: S, extents: &[Extent<S::u32s>]) -> Extent<u32x8<S>> {
+fn reduce<S: Simd>(simd: S, extents: &[Extent<u32x16<S>>]) -> Extent<u32x8<S>> {
     let mut reduced = Extent { least: u32x8::splat(simd, 0), most: u32x8::splat(simd, 0) };
     for (lane, extent) in extents.iter().enumerate() {
         reduced.least[lane] = extent.least.reduce_min();

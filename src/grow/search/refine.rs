@@ -11,7 +11,7 @@ use super::screen::Screen;
 use super::sorted;
 use super::sweep::{Entry, sort_keys};
 use crate::Result;
-use crate::grow::codes::{BLOCK_ROWS, LANES};
+use crate::grow::codes::{BLOCK_ROWS, LANES, LINE_STEP};
 use crate::memory::{lengthen, reserve};
 
 /// With more classes, screening the cuts of a short run beats scoring eight runs at once.
@@ -93,17 +93,23 @@ pub(super) fn collect<S: Simd>(simd: S, reader: &mut KeyReader<S>, runs: &mut Ru
         let lines = reader.lines(block.clone(), lanes.clone())?;
         let first = S::u32s::from_fn(simd, |lane| lane as u32) + block.start as u32;
         for (run, members) in runs.iter().zip(members.iter_mut()) {
-            lengthen(&mut members.positions, members.len + BLOCK_ROWS, 0)?;
-            let (out, mut len) = (&mut members.positions[members.len..][..BLOCK_ROWS], 0);
-            let mut positions = first;
-            for keys in lines[run.lane - lanes.start].vectors(simd, block.len()) {
-                let inside = (S::u32s::from_slice(simd, keys) - run.first_key).simd_lt(run.span)
-                    & positions.simd_lt(block.end as u32);
-                positions.compress(inside).store_slice(&mut out[len..][..S::u32s::LEN]);
-                len += inside.to_bitmask().count_ones() as usize;
-                positions += S::u32s::LEN as u32;
+            lengthen(&mut members.positions, members.len + BLOCK_ROWS + LINE_STEP, 0)?;
+            let out = &mut members.positions[members.len..][..BLOCK_ROWS + LINE_STEP];
+            let (mut positions, mut len, first_key, last) = (first, 0, run.first_key, run.span - 1);
+            for keys in lines[run.lane - lanes.start].vectors(block.len()) {
+                for keys in keys.chunks_exact(S::u32s::LEN) {
+                    let inside = (S::u32s::from_slice(simd, keys) - first_key).simd_le(last);
+                    positions
+                        .compress(inside)
+                        .store_slice(&mut out[len % BLOCK_ROWS..][..S::u32s::LEN]);
+                    len += inside.to_bitmask().count_ones() as usize;
+                    positions += S::u32s::LEN as u32;
+                }
             }
-            members.len += len;
+            // The last key fills up its vector, so those repeats are found if and only if it is.
+            let repeats = block.len().next_multiple_of(LINE_STEP) - block.len();
+            let has_repeats = len > 0 && out[len - 1] as usize >= block.end;
+            members.len += len - repeats * usize::from(has_repeats);
         }
     }
     Ok(())

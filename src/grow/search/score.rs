@@ -29,6 +29,8 @@ pub(super) trait Formula {
     const SINGLE: bool;
     /// Whether a rule with a sweep of its own is run under this formula. The others compile none.
     const HOSTS_OWN_SWEEP: bool = !Self::CLASSES && !Self::LOGARITHMIC;
+    /// Whether the criterion is the squared error of several outputs.
+    const HAS_MANY_SQUARES: bool = !Self::CLASSES && !Self::LOGARITHMIC && !Self::SINGLE;
 }
 
 pub(super) struct FormulaOf<const CLASSES: bool, const LOGARITHMIC: bool, const SINGLE: bool>;

@@ -3,6 +3,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
+use super::across::AcrossOutputs;
 use super::own_sweep::OwnSweep;
 use super::score::{Best, Candidate, Formula, Scorer};
 use super::sweep::{End, Entry, Sweep, sort_entries};
@@ -13,6 +14,7 @@ pub(super) struct SortedScratch<S: Simd> {
     pub sweep: Sweep<S>,
     /// Takes the place of `sweep`, if the rule has one.
     pub own_sweep: Option<OwnSweep<S>>,
+    pub across: AcrossOutputs<S>,
 }
 
 impl<S: Simd> SortedScratch<S> {
@@ -42,7 +44,7 @@ pub(super) fn search<S: Simd, F: Formula>(
     scratch: &mut SortedScratch<S>,
     best: &mut Best,
 ) -> Result<()> {
-    let SortedScratch { entries, sweep, own_sweep } = scratch;
+    let SortedScratch { entries, sweep, own_sweep, .. } = scratch;
     if !entries.is_sorted_by_key(|entry| entry.key()) {
         sort_entries(job, entries)?;
     }

@@ -41,20 +41,21 @@ impl Eq for Frontier<'_> {}
 
 #[simd]
 pub(super) fn best_first<S: Simd>(
-    _simd: S,
+    simd: S,
     grower: &Grower<S>,
     root: Pending,
     max_leaves: usize,
-) -> Result<TreeBuilder> {
+    builder: &mut TreeBuilder,
+) -> Result<()> {
     let (mut lent, rows) = (grower.pool.lend()?, root.rows.len());
-    let scratch = &mut *lent;
-    let mut builder = TreeBuilder::new(Numbering::Stored);
+    let scratch = &mut lent.general;
+    builder.restart(Numbering::Stored);
     let mut frontier = BinaryHeap::new();
     let mut fresh = vec![root];
     for leaves in 1.. {
         for mut pending in fresh.drain(..) {
             let verdict = if leaves < max_leaves {
-                grower.search(&mut pending, scratch)?
+                grower.search(simd, &mut pending, scratch)?
             } else {
                 Verdict::Leaf
             };
@@ -62,22 +63,17 @@ pub(super) fn best_first<S: Simd>(
                 Verdict::Split(split) => {
                     frontier.push(Frontier { order: split.gain.order(), pending, split })
                 }
-                _ => grower.close(
-                    &pending,
-                    matches!(verdict, Verdict::Pure),
-                    scratch,
-                    &mut builder,
-                )?,
+                _ => grower.close(&pending, matches!(verdict, Verdict::Pure), scratch, builder)?,
             }
         }
         let Some(Frontier { pending, split, .. }) = frontier.pop() else { break };
         if leaves < max_leaves {
-            fresh.extend(grower.split(pending, split, scratch, &mut builder)?);
+            fresh.extend(grower.split(pending, split, scratch, builder)?);
             frontier.try_reserve(2)?;
         } else {
             fresh.push(pending);
         }
     }
     grower.pool.take_back(lent, rows);
-    Ok(builder)
+    Ok(())
 }

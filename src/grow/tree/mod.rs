@@ -2,6 +2,7 @@
 
 mod best_first;
 mod pool;
+mod small;
 
 use best_first::best_first;
 use fearless_simd::Simd;
@@ -9,13 +10,13 @@ use fearless_simd_macros::simd;
 use pool::GrowScratch;
 pub(super) use pool::ScratchPool;
 
+use super::Params;
 use super::builder::TreeBuilder;
 use super::draw::NodeSeed;
 use super::node::{Root, Row, RowCoding, TreeLabeller};
 use super::partition::Division;
 use super::scale::Gain;
 use super::search::{ChildLimits, Context, Cut, Storage};
-use super::{Params, Splitter};
 use crate::Result;
 use crate::memory::reserve;
 use crate::model::{DraftNode, Numbering};
@@ -69,29 +70,49 @@ pub(super) struct Grower<'a, S: Simd> {
 }
 
 impl<S: Simd> Grower<'_, S> {
-    pub fn grow(&self, root: Root, seed: u32) -> Result<TreeBuilder> {
+    pub fn grow(&self, root: Root, seed: u32, builder: &mut TreeBuilder) -> Result<()> {
         let Root { rows, spare, coding, .. } = root;
         let (seed, bounds) = (NodeSeed::root(seed), [f64::NEG_INFINITY, f64::INFINITY]);
         let root = Pending { rows, spare, seed, bounds, index: 0, depth: 0, coding };
         let simd = self.pool.simd;
         match self.params.max_leaf_nodes {
             None => {
-                let mut builder = TreeBuilder::new(Numbering::Preorder);
-                depth_first(simd, self, root, 0, &mut builder).map(|()| builder)
+                builder.restart(Numbering::Preorder);
+                depth_first(simd, self, root, 0, builder)
             }
-            Some(max_leaves) => best_first(simd, self, root, max_leaves),
+            Some(max_leaves) => best_first(simd, self, root, max_leaves, builder),
         }
     }
 
+    /// Whether a node's depth or its number of rows makes it a leaf.
     #[inline(always)]
-    fn search(&self, pending: &mut Pending, scratch: &mut GrowScratch<S>) -> Result<Verdict> {
+    fn stops(&self, depth: u32, n_rows: usize) -> bool {
+        let params = self.params;
+        depth as usize >= params.max_depth
+            || n_rows < params.min_samples_split
+            || n_rows / 2 < params.min_samples_leaf
+    }
+
+    /// Whether splits store summaries, which can otherwise be derived from their children's.
+    #[inline(always)]
+    fn summarises_splits(&self) -> bool {
+        !self.directions.is_empty()
+            || !self.context.rule.is_additive()
+            || self.params.summarise_splits
+    }
+
+    #[simd]
+    #[inline(never)]
+    fn search(
+        &self,
+        simd: S,
+        pending: &mut Pending,
+        scratch: &mut GrowScratch<S>,
+    ) -> Result<Verdict> {
         let (params, n) = (self.params, pending.rows.len());
         if n == 1 {
             return Ok(Verdict::Pure);
-        } else if pending.depth as usize >= params.max_depth
-            || n < params.min_samples_split
-            || n / 2 < params.min_samples_leaf
-        {
+        } else if self.stops(pending.depth, n) {
             return Ok(Verdict::Leaf);
         } else if let [a, b] = *pending.rows
             && self.any_pair_may_split()
@@ -104,8 +125,7 @@ impl<S: Simd> Grower<'_, S> {
         }
         self.context.job.check()?;
         let Pending { rows, coding, .. } = pending;
-        let Some(node) = self.labeller.open(self.pool.simd, rows, coding, &mut scratch.labeller)?
-        else {
+        let Some(node) = self.labeller.open(simd, rows, coding, &mut scratch.labeller)? else {
             return Ok(Verdict::Pure);
         };
         let limits = ChildLimits {
@@ -186,24 +206,16 @@ impl<S: Simd> Grower<'_, S> {
         builder: &mut TreeBuilder,
     ) -> Result<[Pending<'r>; 2]> {
         let view = cut.view;
-        let derived = self.directions.is_empty()
-            && self.context.rule.is_additive()
-            && !self.params.summarise_splits;
-        let summary = if derived {
-            DraftNode::DERIVED
-        } else {
+        let summary = if self.summarises_splits() {
             self.summarise(&pending, false, scratch, builder)?
+        } else {
+            DraftNode::DERIVED
         };
         let Pending { rows, spare, seed, bounds, index, depth, coding } = pending;
-        let missing_left =
-            if division.has_missing { view.missing_left() } else { 2 * division.left > rows.len() };
-        let threshold = cut.threshold.unwrap_or_default();
-        let node = DraftNode { left: 0, column: view.column, threshold, missing_left, summary };
-        let left = builder.split(
-            index,
-            node,
-            (self.params.splitter == Splitter::Best).then_some(division.neighbours),
-        )?;
+        let left = builder.split(index, view, division, rows.len(), summary)?;
+        if let Some(threshold) = cut.threshold {
+            builder.set_last_threshold(threshold);
+        }
 
         let (rows, spare) =
             if self.context.order.is_some() { (rows, spare) } else { (spare, rows) };
@@ -252,10 +264,23 @@ fn depth_first<S: Simd>(
     let (pool, rows) = (grower.pool, root.rows.len());
     let mut scratch = pool.lend()?;
     let mut pending = root;
+    let small_rules = grower.small_rules();
     loop {
-        match grower.search(&mut pending, &mut scratch)? {
+        if let Some(rules) = small_rules
+            && grower.finish_small(
+                rules,
+                &mut pending,
+                (&mut scratch.small, &mut scratch.general),
+                builder,
+            )?
+        {
+            let Some(next) = waiting.pop() else { break };
+            pending = next;
+            continue;
+        }
+        match grower.search(simd, &mut pending, &mut scratch.general)? {
             Verdict::Split(split) => {
-                let [left, right] = grower.split(pending, split, &mut scratch, builder)?;
+                let [left, right] = grower.split(pending, split, &mut scratch.general, builder)?;
                 if left.rows.len().min(right.rows.len()) < shared_rows {
                     reserve(&mut waiting, 1)?;
                     waiting.push(right);
@@ -264,7 +289,8 @@ fn depth_first<S: Simd>(
                 }
                 // A node that waits holds no buffers, so there are no more of them than threads.
                 pool.take_back(scratch, rows);
-                let (place, mut subtree) = (right.index, TreeBuilder::new(Numbering::Preorder));
+                let (place, mut subtree) = (right.index, TreeBuilder::default());
+                subtree.restart(Numbering::Preorder);
                 let (job, right) = (grower.context.job, Pending { index: 0, ..right });
                 job.join(
                     || depth_first(simd, grower, left, level + 1, builder),
@@ -274,7 +300,12 @@ fn depth_first<S: Simd>(
                 scratch = pool.lend()?;
             }
             verdict => {
-                grower.close(&pending, matches!(verdict, Verdict::Pure), &mut scratch, builder)?;
+                grower.close(
+                    &pending,
+                    matches!(verdict, Verdict::Pure),
+                    &mut scratch.general,
+                    builder,
+                )?;
             }
         }
         let Some(next) = waiting.pop() else { break };

@@ -4,6 +4,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use fearless_simd::Simd;
 
+use super::small::SmallScratch;
 use crate::Result;
 use crate::grow::node::LabelScratch;
 use crate::grow::search::Searcher;
@@ -13,6 +14,12 @@ use crate::strategy::Rule;
 const MAX_POOLED_ROWS: usize = 1 << 19;
 
 /// One thread's buffers.
+pub(super) struct ThreadScratch<S: Simd> {
+    pub general: GrowScratch<S>,
+    pub small: SmallScratch<S>,
+}
+
+/// Those for nodes of any size.
 pub(super) struct GrowScratch<S: Simd> {
     pub searcher: Searcher<S>,
     pub labeller: LabelScratch,
@@ -23,7 +30,7 @@ pub(in crate::grow) struct ScratchPool<S: Simd> {
     pub simd: S,
     rule: Rule,
     n_features: usize,
-    idle: Mutex<Vec<Box<GrowScratch<S>>>>,
+    idle: Mutex<Vec<Box<ThreadScratch<S>>>>,
 }
 
 impl<S: Simd> ScratchPool<S> {
@@ -31,20 +38,21 @@ impl<S: Simd> ScratchPool<S> {
         Self { simd, rule, n_features, idle: Mutex::default() }
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<Box<GrowScratch<S>>>> {
+    fn idle(&self) -> MutexGuard<'_, Vec<Box<ThreadScratch<S>>>> {
         self.idle.lock().expect("nothing runs under the lock")
     }
 
-    pub(super) fn lend(&self) -> Result<Box<GrowScratch<S>>> {
+    pub(super) fn lend(&self) -> Result<Box<ThreadScratch<S>>> {
         if let Some(scratch) = self.idle().pop() {
             return Ok(scratch);
         }
         let searcher = Searcher::new(self.simd, self.rule, self.n_features)?;
-        Ok(Box::new(GrowScratch { searcher, labeller: LabelScratch::default() }))
+        let general = GrowScratch { searcher, labeller: LabelScratch::default() };
+        Ok(Box::new(ThreadScratch { general, small: SmallScratch::new(self.simd) }))
     }
 
     /// Takes back buffers that have served a node of `rows` rows, or frees them if that is huge.
-    pub(super) fn take_back(&self, scratch: Box<GrowScratch<S>>, rows: usize) {
+    pub(super) fn take_back(&self, scratch: Box<ThreadScratch<S>>, rows: usize) {
         if rows <= MAX_POOLED_ROWS {
             self.idle().push(scratch);
         }

@@ -9,8 +9,8 @@ use fearless_simd_macros::simd;
 use super::reader::KeyReader;
 use super::refine::Sorters;
 use super::score::{Best, Formula, Scorer};
-use super::sweep::Entry;
-use super::{Context, Cut, buckets, lanes, sorted};
+use super::sweep::{Entry, sort_entries};
+use super::{Context, Cut, across, buckets, lanes, sorted};
 use crate::Result;
 use crate::grow::Splitter;
 use crate::grow::codes::{Codes, KeyLine, LANES, LaneViews, View, extents};
@@ -69,6 +69,13 @@ struct Query<'a, S: Simd, F> {
     seed: NodeSeed,
 }
 
+impl<S: Simd, F: Formula> Query<'_, S, F> {
+    #[inline(always)]
+    fn is_across_outputs(&self) -> bool {
+        across::suits(self.scorer) && !self.context.plain && self.context.splitter == Splitter::Best
+    }
+}
+
 /// The best legal cut of the features that `deck` deals, and its score.
 #[simd]
 #[inline(never)]
@@ -82,6 +89,9 @@ pub(super) fn search<S: Simd, F: Formula>(
     sorted: &mut sorted::SortedScratch<S>,
 ) -> Result<Option<(Cut, f64)>> {
     let query = Query { context, codes, scorer, seed: deck.seed() };
+    if query.is_across_outputs() {
+        sorted.across.open(simd, scorer)?;
+    }
     scratch.surveyed = None;
     scratch.draw(codes, context.splitter, deck.deal(context.max_features));
     let mut best = Best::NONE;
@@ -120,7 +130,7 @@ pub(super) fn cut_pair(
     rows: [Row; 2],
     deck: &mut Deck,
 ) -> Option<Cut> {
-    while let &[feature] = deck.deal(1) {
+    while let Some(feature) = deck.deal_one() {
         for &view in codes.views(feature) {
             let [a, b] = [codes.key(view, &rows[0]), codes.key(view, &rows[1])];
             let (least, most) = (a.min(b), a.max(b));
@@ -149,7 +159,7 @@ fn best_cuts<S: Simd, F: Formula>(
     let Query { context, codes, scorer, .. } = *query;
     let (simd, rows) = (scorer.simd, scorer.node.rows);
     let views = &scratch.drawn[first..scratch.drawn.len().min(first + LANES)];
-    if context.plain {
+    if context.plain || query.is_across_outputs() {
         return sort_each(query, views, first, None, sorted, best);
     } else if lanes::suits(scorer, codes) {
         let group = LaneViews::new(simd, codes, views);
@@ -190,6 +200,19 @@ fn sort_each<S: Simd, F: Formula>(
                 }
             }
             let candidate = scorer.candidate((first + lane) as u32, view.column);
+            if query.is_across_outputs() {
+                let sorted::SortedScratch { entries, sweep, across, .. } = sorted;
+                sort_entries(context.job, entries)?;
+                across.search(
+                    scorer.simd,
+                    context.job,
+                    scorer,
+                    (candidate, entries),
+                    sweep,
+                    best,
+                )?;
+                continue;
+            }
             let unlisted_key = only.map_or(0, |cuts| sorted.keep_one_cut(cuts[lane], u32::MAX));
             sorted::search(
                 scorer.simd,
