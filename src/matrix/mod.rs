@@ -60,11 +60,12 @@ impl<'a> Matrix<'a> {
         shape[1] > 1 && across.unsigned_abs() < down.unsigned_abs()
     }
 
-    /// The bits of `rows`, if the matrix is one aligned, unmasked array of `f32` whose rows adjoin.
-    pub(crate) fn float_bits(&self, rows: Range<usize>) -> Option<&'a [u32]> {
+    /// The values of `rows`, if the matrix is one aligned, unmasked array of `T` whose rows adjoin.
+    pub(crate) fn adjoining_rows<T: Element>(&self, rows: Range<usize>) -> Option<&'a [T]> {
         let [block @ Strided { missing: None, .. }] = self.blocks[..] else { return None };
-        let row_bytes = 4 * block.shape[1];
-        if block.dtype != Dtype::F32 || block.strides != [row_bytes as isize, 4] {
+        let row_bytes = size_of::<T>() * block.shape[1];
+        if block.dtype != T::DTYPE || block.strides != [row_bytes as isize, size_of::<T>() as isize]
+        {
             return None;
         }
         bytemuck::try_cast_slice(&block.bytes[rows.start * row_bytes..rows.end * row_bytes]).ok()
@@ -246,7 +247,12 @@ pub(crate) fn infinity_error(row: usize, column: usize) -> Error {
 /// NaN has no place in the order.
 #[inline(always)]
 pub(crate) fn ordered_key(value: f32) -> u32 {
-    let bits = (value + 0.0).to_bits();
+    key_of_bits((value + 0.0).to_bits())
+}
+
+/// As [`ordered_key`], but negative zero is less than zero.
+#[inline(always)]
+pub(crate) fn key_of_bits(bits: u32) -> u32 {
     bits ^ (((bits as i32) >> 31) as u32 | 1 << 31)
 }
 

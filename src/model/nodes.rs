@@ -54,6 +54,7 @@ impl Link for u64 {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub(crate) struct Node<L: Link> {
     /// A split's threshold as an ordered key, or a leaf's payload.
     pub key: u32,

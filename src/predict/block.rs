@@ -19,14 +19,14 @@ const NODES_PER_WALK: usize = 32;
 const FEW_NODES: usize = super::step::LANES * NODES_PER_WALK;
 
 #[derive(Default)]
-pub(super) struct Block {
-    pub keys: Keys,
+pub(super) struct Block<'a> {
+    pub keys: Keys<'a>,
     pub walker: Walker,
     /// Room for the rows' class shares, where only the best class is asked for.
     pub shares: Vec<f64>,
 }
 
-impl Block {
+impl Block<'_> {
     /// Walks all rows down `trees`, in order. `visit` gets a tree's index, some rows of the
     /// block, and their results.
     pub fn walk_all(

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use fearless_simd::{prelude::*, u32x16};
+use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::keys::{TILE, TileLine};
-use crate::matrix::ordered_key;
+use crate::matrix::{Element, ordered_key};
+use crate::memory::prefetch;
 use crate::simd::dispatch;
 use crate::{Matrix, SimdLevel};
 
@@ -22,7 +23,7 @@ pub(super) fn to_rows(simd: SimdLevel, x: &Matrix, rows: Range<usize>, keys: &mu
     let (width, height) = (n_columns + 1, (PIECE / n_columns).max(TILE));
     for (piece, first) in keys.chunks_mut(height * width).zip(rows.step_by(height)) {
         let rows = first..first + piece.len() / width;
-        if let Some(values) = x.float_bits(rows.clone()).filter(|_| n_columns >= LONG_ROW) {
+        if let Some(values) = float_bits(x, rows.clone()).filter(|_| n_columns >= LONG_ROW) {
             for (keys, values) in piece.chunks_mut(width).zip(values.chunks(n_columns)) {
                 let pairs = keys[1..].iter_mut().zip(values.iter().copied());
                 finite &= dispatch!(simd, _simd => convert(pairs));
@@ -48,7 +49,7 @@ pub(super) fn to_tiles(
     let (n_columns, mut finite) = (x.n_columns(), true);
     lines.iter_mut().step_by(n_columns + 1).for_each(|least| *least = TileLine([0; TILE]));
     let by_rows = x.lies_by_rows() && n_columns >= TILE;
-    if let Some(values) = x.float_bits(rows.clone()).filter(|_| by_rows) {
+    if let Some(values) = float_bits(x, rows.clone()).filter(|_| by_rows) {
         for (tile, values) in lines.chunks_mut(n_columns + 1).zip(values.chunks(TILE * n_columns)) {
             finite &= dispatch!(simd, simd => from_rows(simd, values, &mut tile[1..]));
         }
@@ -80,6 +81,20 @@ pub(super) fn to_tiles(
     finite
 }
 
+fn float_bits<'a>(x: &Matrix<'a>, rows: Range<usize>) -> Option<&'a [u32]> {
+    x.adjoining_rows::<f32>(rows).map(bytemuck::cast_slice)
+}
+
+/// Whether no value is NaN or infinite as an `f32`. It is about as quick as reading them.
+pub(super) fn are_finite<T: Element>(simd: SimdLevel, values: &[T]) -> bool {
+    // Doubling the bits drops the sign, and leaves NaN and infinity as the greatest.
+    let magnitude = |value: f32| value.to_bits() << 1;
+    let largest = dispatch!(simd, _simd => {
+        values.iter().fold(0, |largest, value| largest.max(magnitude(value.to_f32())))
+    });
+    largest < magnitude(f32::INFINITY)
+}
+
 /// Ranges of `len` that cover `0..total`. The last may overlap the one before.
 #[inline(always)]
 fn covering(total: usize, len: usize) -> impl Iterator<Item = Range<usize>> {
@@ -101,23 +116,35 @@ fn from_rows<S: Simd>(simd: S, values: &[u32], lines: &mut [TileLine]) -> bool {
     let width = lines.len();
     let mut rows = [&values[..width]; TILE];
     rows.iter_mut().zip(values.chunks_exact(width)).for_each(|(row, values)| *row = values);
-    for columns in covering(width, TILE) {
+    // Squares as wide as a register are transposed without spilling any.
+    let side = S::u32s::LEN;
+    for columns in covering(width, side) {
+        // The processor does not foresee reads that jump between sixteen rows, so the rows of the
+        // next tile are asked for in order, as many values at a time as are read here.
+        let ahead = values.as_ptr().wrapping_add((width + columns.start) * TILE);
+        (0..side).for_each(|line| prefetch(ahead.wrapping_add(line * TILE)));
         let lines = &mut lines[columns.clone()];
-        let mut square = [u32x16::splat(simd, 0); TILE];
-        for (vector, row) in square.iter_mut().zip(rows) {
-            // SAFETY: each row is as long as all the lines, where `columns` has just been found.
-            *vector = u32x16::from_slice(simd, unsafe { row.get_unchecked(columns.clone()) });
-        }
-        // Four rounds of interleaving transpose the 16 by 16 square. Each round moves one bit of a
-        // value's row number into its lane number, and one the other way.
-        seq_macro::seq!(_ in 0..4 {
-            let before = square;
-            for pair in 0..TILE / 2 {
-                let (low, high) = before[pair].interleave(before[pair + TILE / 2]);
-                (square[2 * pair], square[2 * pair + 1]) = (low, high);
+        for first in (0..TILE).step_by(side) {
+            let mut square = [S::u32s::splat(simd, 0); TILE];
+            for (vector, row) in square.iter_mut().zip(&rows[first..][..side]) {
+                // SAFETY: each row is as long as all the lines, which `columns` lies within.
+                *vector = S::u32s::from_slice(simd, unsafe { row.get_unchecked(columns.clone()) });
             }
-        });
-        square.iter().zip(lines).for_each(|(vector, line)| vector.store_array(&mut line.0));
+            // Each round of interleaving moves one bit of a value's row number into its lane
+            // number, and one the other way.
+            seq_macro::seq!(ROUND in 0..4 {
+                if side.ilog2() > ROUND {
+                    let before = square;
+                    for pair in 0..side / 2 {
+                        let (low, high) = before[pair].interleave(before[pair + side / 2]);
+                        (square[2 * pair], square[2 * pair + 1]) = (low, high);
+                    }
+                }
+            });
+            for (vector, line) in square[..side].iter().zip(&mut *lines) {
+                vector.store_slice(&mut line.0[first..][..side]);
+            }
+        }
     }
     convert_in_place(bytemuck::cast_slice_mut(lines))
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::convert::{to_rows, to_tiles};
+use super::convert::{are_finite, to_rows, to_tiles};
 use crate::error::ensure;
 use crate::matrix::{Sparse, infinity_error, ordered_key};
 use crate::memory::zeroed;
@@ -17,6 +17,8 @@ use crate::{Job, Matrix, Result, SimdLevel};
 
 /// The rows in a tile of a dense block.
 pub(super) const TILE: usize = 16;
+/// The [`Keys::spacing`] of such a tile.
+pub(super) const TILE_SPACING: u32 = TILE.ilog2();
 /// The most keys of a tile, unless one row has more. NaN can triple those of a dense one.
 pub(super) const TILE_KEYS: usize = 8 << 20;
 /// The most rows in a sparse block. It is about enough for one tree's walks to fill the lanes, and
@@ -35,6 +37,31 @@ pub(super) enum KeyLayout {
     Tiles,
     /// Row by row.
     Rows,
+    /// Not at all: walks read the table itself, and make keys of only the values that they test. A
+    /// block that is not [`InPlace`], or not finite, is laid out as [`Self::Rows`].
+    InPlace,
+}
+
+/// Adjoining rows of the caller's array.
+#[derive(Clone, Copy)]
+pub(super) enum InPlace<'a> {
+    Single(&'a [f32]),
+    Double(&'a [f64]),
+}
+
+impl<'a> InPlace<'a> {
+    /// None if `x` has another type or layout.
+    pub fn new(x: &Matrix<'a>, rows: Range<usize>) -> Option<Self> {
+        let single = x.adjoining_rows(rows.clone()).map(Self::Single);
+        single.or_else(|| x.adjoining_rows(rows).map(Self::Double))
+    }
+
+    fn is_finite(self, simd: SimdLevel) -> bool {
+        match self {
+            Self::Single(values) => are_finite(simd, values),
+            Self::Double(values) => are_finite(simd, values),
+        }
+    }
 }
 
 /// The keys of one block.
@@ -47,8 +74,10 @@ pub(super) enum KeyLayout {
 /// row. A sparse block is one tile. Its rows are long and mostly take the same turns, so in one
 /// tile they share the cache lines that they read.
 #[derive(Default)]
-pub(super) struct Keys {
+pub(super) struct Keys<'a> {
     lines: Vec<TileLine>,
+    /// If set, these rows are the block, and `lines` mean nothing.
+    in_place: Option<InPlace<'a>>,
     n_rows: usize,
     n_features: usize,
     /// The slots of a row.
@@ -62,17 +91,17 @@ pub(super) struct Keys {
     stored: Vec<u32>,
 }
 
-impl Keys {
+impl<'a> Keys<'a> {
     /// Replaces the block with `rows` of `x`, which must not hold infinity.
     pub fn load(
         &mut self,
         job: &Job,
-        x: &Matrix,
+        x: &Matrix<'a>,
         rows: Range<usize>,
         layout: KeyLayout,
     ) -> Result<()> {
         // Until the end the block is empty, so that a failure leaves nothing to walk.
-        (self.n_rows, self.simd) = (0, job.simd());
+        (self.n_rows, self.in_place, self.simd) = (0, None, job.simd());
         match x.sparse() {
             Some(sparse) => self.load_sparse(sparse, rows.clone())?,
             None => self.load_dense(x, rows.clone(), layout)?,
@@ -81,15 +110,21 @@ impl Keys {
         Ok(())
     }
 
-    fn load_dense(&mut self, x: &Matrix, rows: Range<usize>, layout: KeyLayout) -> Result<()> {
-        self.spacing = if layout == KeyLayout::Tiles { TILE.ilog2() } else { 0 };
+    fn load_dense(&mut self, x: &Matrix<'a>, rows: Range<usize>, layout: KeyLayout) -> Result<()> {
+        self.spacing = if layout == KeyLayout::Tiles { TILE_SPACING } else { 0 };
         (self.n_features, self.n_slots) = (x.n_columns(), x.n_columns() + 1);
         self.is_sparse = false;
         let (simd, n_tiles) = (self.simd, rows.len().div_ceil(1 << self.spacing));
+        if layout == KeyLayout::InPlace {
+            self.in_place = InPlace::new(x, rows.clone()).filter(|rows| rows.is_finite(simd));
+            if self.in_place.is_some() {
+                return self.check_len(n_tiles).map(drop);
+            }
+        }
         let keys = self.make_room(n_tiles)?;
         let finite = match layout {
             KeyLayout::Tiles => to_tiles(simd, x, rows.clone(), bytemuck::cast_slice_mut(keys)),
-            KeyLayout::Rows => to_rows(simd, x, rows.clone(), keys),
+            KeyLayout::Rows | KeyLayout::InPlace => to_rows(simd, x, rows.clone(), keys),
         };
         if finite {
             return Ok(());
@@ -170,10 +205,16 @@ impl Keys {
         Ok(())
     }
 
-    /// The keys of `n_tiles` tiles. Those that were there stay.
-    fn make_room(&mut self, n_tiles: usize) -> Result<&mut [u32]> {
+    /// The number of keys in `n_tiles` tiles, if a walk can address so many.
+    fn check_len(&self, n_tiles: usize) -> Result<usize> {
         let len = (n_tiles * self.n_slots) << self.spacing;
         ensure!(len <= u32::MAX as usize, "a block of rows is too large");
+        Ok(len)
+    }
+
+    /// The keys of `n_tiles` tiles. Those that were there stay.
+    fn make_room(&mut self, n_tiles: usize) -> Result<&mut [u32]> {
+        let len = self.check_len(n_tiles)?;
         if len.div_ceil(TILE) > self.lines.len() {
             let before = std::mem::replace(&mut self.lines, zeroed(len.div_ceil(TILE))?);
             self.lines[..before.len()].copy_from_slice(&before);
@@ -199,6 +240,11 @@ impl Keys {
         bytemuck::cast_slice(&self.lines)
     }
 
+    /// The rows, if they have no keys and are read where they lie.
+    pub fn in_place(&self) -> Option<InPlace<'a>> {
+        self.in_place
+    }
+
     /// Whether the block is dense and has tiles of [`TILE`] rows.
     pub fn is_tiled(&self) -> bool {
         !self.is_sparse && self.spacing > 0
@@ -210,11 +256,12 @@ impl Keys {
         &self.lines[index * self.n_slots..][..self.n_slots]
     }
 
-    /// The place of a row's first slot.
+    /// The place of a row's first slot, or of its first value if it is read in place.
     #[inline(always)]
     pub fn start(&self, row: u32) -> u32 {
         let lane = row & ((1 << self.spacing) - 1);
-        (row - lane) * self.n_slots as u32 + lane
+        let row_len = if self.in_place.is_some() { self.n_features } else { self.n_slots };
+        (row - lane) * row_len as u32 + lane
     }
 
     /// A row's slots are 2 to this power apart.

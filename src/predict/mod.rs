@@ -5,7 +5,8 @@
 //! A *block* is the rows that one thread works on at a time, and a *walk* is one row's way down one
 //! tree. This module divides the table into blocks. Then:
 //!
-//! - `keys` and `convert` turn a block's values into the integers that nodes compare.
+//! - `keys` and `convert` turn a block's values into the integers that nodes compare. Rows that
+//!   are far longer than their walks are only checked for infinity, and then read where they lie.
 //! - `crown`, for dense rows, and `zero_paths`, for sparse ones, skip the top of each tree.
 //! - `block` hands out batches of walks, and `walk` takes them to their leaves, `step` by step.
 //! - Each of the other modules makes one kind of result from the leaves.
@@ -29,7 +30,7 @@ use std::ops::RangeInclusive;
 
 pub use additive::{AdditiveBranch, AdditiveSplit, AdditiveTrees};
 use block::Block;
-use keys::{KeyLayout, Keys, TILE, TILE_KEYS};
+use keys::{InPlace, KeyLayout, Keys, TILE, TILE_KEYS};
 pub use oob_sums::OobSums;
 pub use paths::Paths;
 pub use quantile::SPREAD_FIELDS;
@@ -80,7 +81,11 @@ impl Forest {
         let n_rows = x.n_rows();
         let fills_tiles = n_rows.next_multiple_of(TILE) - n_rows <= n_rows / 3;
         let tile_fits = self.n_features() < TILE_KEYS / TILE;
-        if x.sparse().is_none() && fills_tiles && tile_fits && repays_turning {
+        // Making a key during a step costs about as much as making eight in a vector loop.
+        let reads_few = 8 * self.steps_per_row() <= self.n_features();
+        if reads_few && InPlace::new(x, 0..0).is_some() {
+            KeyLayout::InPlace
+        } else if x.sparse().is_none() && fills_tiles && tile_fits && repays_turning {
             KeyLayout::Tiles
         } else {
             KeyLayout::Rows
@@ -104,17 +109,17 @@ impl Forest {
     }
 
     /// Loads each block and runs `task` on it, with its first row and its item of `parts`.
-    fn for_blocks<P>(
+    fn for_blocks<'a, P>(
         &self,
         job: &Job,
-        x: &Matrix,
+        x: &Matrix<'a>,
         BlockPlan { block_rows, layout }: BlockPlan,
         parts: impl Iterator<Item = P> + Send,
         task: impl Fn(&mut Block, usize, P) -> Result<()> + Sync,
     ) -> Result<()> {
         let sparse = x.sparse().filter(|sparse| ZeroPaths::suit(self, sparse));
         let zero_paths = sparse.map(|_| ZeroPaths::new(self)).transpose()?;
-        let run = |block: &mut Block, (index, part): (usize, P)| {
+        let run = |block: &mut Block<'a>, (index, part): (usize, P)| {
             let first = index * block_rows;
             let rows = first..x.n_rows().min(first + block_rows);
             block.keys.load(job, x, rows.clone(), layout)?;

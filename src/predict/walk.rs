@@ -12,8 +12,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::crown;
-use super::keys::{Keys, TILE};
-use super::step::{LANES, Stepper, node_at, position, root};
+use super::keys::{InPlace, Keys, TILE, TILE_SPACING};
+use super::step::{Cell, LANES, Stepper, node_at, position, root};
 use crate::model::Tree;
 use crate::model::nodes::{Link, Node, Nodes};
 use crate::simd::dispatch;
@@ -34,10 +34,28 @@ pub(super) enum LeafReport {
 struct RowWalk {
     /// The [`position`] of its node.
     node: usize,
+    /// [`Self::row`] in the low half and [`Self::place`] in the high one, so that both are moved at
+    /// once.
+    ends: u64,
+}
+
+impl RowWalk {
+    #[inline(always)]
+    fn new(node: usize, row: u32, place: u32) -> Self {
+        Self { node, ends: u64::from(place) << 32 | u64::from(row) }
+    }
+
     /// Where the row's keys start.
-    row: u32,
+    #[inline(always)]
+    fn row(self) -> usize {
+        self.ends as u32 as usize
+    }
+
     /// Where the result goes.
-    place: u32,
+    #[inline(always)]
+    fn place(self) -> usize {
+        (self.ends >> 32) as usize
+    }
 }
 
 /// Neighbouring trees with one kind of link, which one kernel can therefore walk.
@@ -88,7 +106,7 @@ impl Walker {
                 let (node, walks) = (root(tree), &mut walker.walks[index * run.len..][..run.len]);
                 let places = ((run.first + index) * run.len) as u32..;
                 for ((walk, row), place) in walks.iter_mut().zip(rows.clone()).zip(places) {
-                    *walk = RowWalk { node, row: keys.start(row), place };
+                    *walk = RowWalk::new(node, keys.start(row), place);
                 }
                 if has_head_starts {
                     let head_starts = &walker.head_starts[chosen.start + run.first + index..];
@@ -201,19 +219,24 @@ impl Walker {
                 (live, STEPS_PER_PASS)
             }
         };
-        // Rows that are not in tiles have a spacing of 0. As a constant, that removes a shift from
-        // every step.
-        match keys.spacing() {
-            0 => keys.simd.scalar(
-                #[inline(always)]
-                // SAFETY: as the caller promises.
-                || unsafe { self.follow::<L>(Stepper::new(keys, 0), live, steps, read) },
-            ),
-            spacing => keys.simd.scalar(
-                #[inline(always)]
-                // SAFETY: as the caller promises.
-                || unsafe { self.follow::<L>(Stepper::new(keys, spacing), live, steps, read) },
-            ),
+        macro_rules! follow {
+            ($cells:expr, $spacing:expr) => {
+                keys.simd.scalar(
+                    #[inline(always)]
+                    // SAFETY: as the caller promises.
+                    || unsafe {
+                        self.follow::<L>(Stepper::new(keys, $cells, $spacing), live, steps, read)
+                    },
+                )
+            };
+        }
+        // The usual spacings are constants, which removes a shift from every step.
+        match (keys.in_place(), keys.spacing()) {
+            (Some(InPlace::Single(values)), _) => follow!(values, 0),
+            (Some(InPlace::Double(values)), _) => follow!(values, 0),
+            (None, 0) => follow!(keys.all(), 0),
+            (None, TILE_SPACING) => follow!(keys.all(), TILE_SPACING),
+            (None, spacing) => follow!(keys.all(), spacing),
         }
     }
 
@@ -231,7 +254,7 @@ impl Walker {
         first_tile: usize,
         read: impl Fn(usize, u32) -> u32,
     ) -> usize {
-        let (stepper, mut listed) = (Stepper::new(keys, TILE.ilog2()), 0);
+        let (stepper, mut listed) = (Stepper::new(keys, keys.all(), TILE_SPACING), 0);
         for (tree, index) in run.trees.iter().zip(run.first..) {
             let (root, crown) = (root(tree), tree.crown());
             // SAFETY: no gate closes the last exit.
@@ -262,9 +285,10 @@ impl Walker {
                 if !all_end {
                     let (walks, mut kept) = (&mut self.walks[listed..][..LANES], 0);
                     let first = (index * run.len + tile * TILE) as u32;
+                    let [start, step] =
+                        [(row, first), (1, 1)].map(|(a, b)| RowWalk::new(0, a, b).ends);
                     for (lane, &at) in (0..).zip(&nodes) {
-                        walks[kept % LANES] =
-                            RowWalk { node: at, row: row + lane, place: first + lane };
+                        walks[kept % LANES] = RowWalk { node: at, ends: start + lane * step };
                         kept += usize::from(node(at).link.into() != 0);
                     }
                     listed += kept;
@@ -281,14 +305,14 @@ impl Walker {
     #[inline(always)]
     unsafe fn follow<L: Link>(
         &mut self,
-        stepper: Stepper,
+        stepper: Stepper<impl Cell>,
         mut live: usize,
         mut steps: u32,
         read: impl Fn(usize, u32) -> u32,
     ) {
         // Lanes without a walk write to the one result that belongs to no tree.
         let spare = self.results.len() as u32 - 1;
-        let idle = RowWalk { node: position(L::IDLE), row: 0, place: spare };
+        let idle = RowWalk::new(position(L::IDLE), 0, spare);
         let (walks, results) = (self.walks.as_mut_slice(), self.results.as_mut_slice());
         while live > 0 {
             walks[live..live.next_multiple_of(LANES)].fill(idle);
@@ -298,13 +322,13 @@ impl Walker {
                 unsafe {
                     let group = walks.get_unchecked(first..first + LANES);
                     let nodes = std::array::from_fn(|lane| group[lane].node);
-                    let rows = std::array::from_fn(|lane| group[lane].row as usize);
+                    let rows = std::array::from_fn(|lane| group[lane].row());
                     for (lane, at) in
                         stepper.advance::<L>(nodes, rows, steps).into_iter().enumerate()
                     {
                         let walk = RowWalk { node: at, ..*walks.get_unchecked(first + lane) };
                         let Node { key, link, .. } = *node_at::<L>(at);
-                        *results.get_unchecked_mut(walk.place as usize) = read(at, key);
+                        *results.get_unchecked_mut(walk.place()) = read(at, key);
                         *walks.get_unchecked_mut(kept) = walk;
                         kept += usize::from(link.into() != 0);
                     }

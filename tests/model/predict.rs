@@ -221,6 +221,32 @@ fn every_width_type_and_order_of_rows_gives_the_same_leaves() {
 }
 
 #[test]
+fn rows_far_longer_than_their_walks_reach_the_same_leaves() {
+    for (width, splits) in [(300, vec![0, 1, 40]), (4096, vec![100; 20]), (1 << 20, vec![3000, 0])]
+    {
+        let (blueprint, n_rows) = (Blueprint::regression(width, splits), (1 << 21) / width / 8 + 2);
+        let (drafts, mut random) = (blueprint.drafts(), Random(0));
+        let mut values = random.values(n_rows * width, usize::MAX);
+        values.iter_mut().filter(|_| random.below(9) == 0).for_each(|value| *value = -0.0);
+        // One block has NaN, and so needs keys, among others that are read in place.
+        values[n_rows / 2 * width..][..width].fill(f32::NAN);
+        let doubles: Vec<f64> = values.iter().map(|&value| value.into()).collect();
+        for simd in SimdLevel::supported() {
+            for x in [Matrix::from_rows(&values, width), Matrix::from_rows(&doubles, width)] {
+                check_drafts(&blueprint, &drafts, &values, x.unwrap(), &Job::with_simd(2, simd));
+            }
+        }
+        for bad in [f64::INFINITY, -1e39] {
+            let mut row = vec![0.0; width];
+            row[width - 1] = bad;
+            let x = Matrix::from_rows(&row, width).unwrap();
+            let error = blueprint.forest().predict(&Job::new(1), &x, &mut [0.0]).unwrap_err();
+            assert!(error.to_string().contains(&format!("row 0, column {}", width - 1)));
+        }
+    }
+}
+
+#[test]
 fn trees_too_large_for_narrow_links_mix_with_others() {
     let blueprint = Blueprint::regression(1 << 20, vec![10, 3000, 3000, 0, 3000]);
     check_everything(&blueprint, &Random(0).values(4 << 20, 6), &Job::new(1));
