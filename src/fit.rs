@@ -3,6 +3,7 @@
 //! [`fit`] checks its arguments, learns an [`Encoding`] if the columns need one, grows the trees,
 //! and fills their leaves with targets if the kind of forest keeps those.
 
+use std::iter::repeat;
 use std::sync::Arc;
 
 use crate::dataset::hash_features;
@@ -131,7 +132,7 @@ impl Fit<'_> {
             changed.for_each(|step| describe(step, hash));
             self.grow(&encoded, spec, None)?
         } else {
-            let computed = job.map(changed, || (), |(), step| compute(x, steps, step, rows))?;
+            let computed = compute(job, x, steps, changed, rows)?;
             computed.iter().for_each(|column| describe(column.step, column.hash));
             self.grow(&side_by_side(x, steps.len(), &computed)?, spec, hiding.as_ref())?
         };
@@ -160,11 +161,31 @@ struct StepValues {
     hash: u64,
 }
 
-fn compute(x: &Matrix, steps: &[Step], step: usize, rows: RowKind) -> Result<StepValues> {
-    let mut values: Vec<f32> = zeroed(x.n_rows())?;
-    steps[step].read(x, rows, 0..x.n_rows(), 0, &mut values, 1);
-    let hashes = values.iter().enumerate().map(|(row, value)| placed(row, value.to_bits().into()));
-    Ok(StepValues { step, hash: hashes.fold(0, u64::wrapping_add), values })
+/// The columns of the `changed` steps. One step can take far longer than the others, so the work is
+/// divided by rows as well.
+fn compute(
+    job: &Job,
+    x: &Matrix,
+    steps: &[Step],
+    changed: impl Iterator<Item = usize>,
+    kind: RowKind,
+) -> Result<Vec<StepValues>> {
+    const TASK_ROWS: usize = 1 << 14;
+    let blank = |step| Ok(StepValues { step, values: zeroed(x.n_rows())?, hash: 0 });
+    let mut columns = changed.map(blank).collect::<Result<Vec<_>>>()?;
+    let parts = columns.iter_mut().flat_map(|StepValues { step, values, .. }| {
+        repeat(&steps[*step]).zip((0..).step_by(TASK_ROWS).zip(values.chunks_mut(TASK_ROWS)))
+    });
+    let fill = |(): &mut (), (step, (first, values)): (&Step, (usize, &mut [f32]))| {
+        step.read(x, kind, first..first + values.len(), 0, values, 1);
+        let hashes = (first..).zip(values).map(|(row, value)| placed(row, value.to_bits().into()));
+        Ok(hashes.fold(0, u64::wrapping_add))
+    };
+    let hashes = job.map(parts.collect::<Vec<_>>().into_iter(), || (), fill)?;
+    for (column, hashes) in columns.iter_mut().zip(hashes.chunks(x.n_rows().div_ceil(TASK_ROWS))) {
+        column.hash = hashes.iter().copied().fold(0, u64::wrapping_add);
+    }
+    Ok(columns)
 }
 
 /// A table of `width` columns: the `computed` ones, with those of `x` in the gaps.

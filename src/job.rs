@@ -3,6 +3,7 @@
 //! All parallelism goes through [`Job`]. Rayon's global pool is never started, because a
 //! forked child would inherit it without its threads.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, mpsc};
@@ -10,6 +11,7 @@ use std::time::Duration;
 use std::{panic, thread};
 
 use rayon::ThreadPool;
+use rayon::slice::ParallelSliceMut;
 
 use crate::{Error, Result, SimdLevel, pool};
 
@@ -195,6 +197,21 @@ impl Job {
     ) -> Result<(A, B)> {
         let (a, b) = if self.threads > 1 { self.pool()?.join(a, b) } else { (a(), b()) };
         Ok((a?, b?))
+    }
+
+    /// Sorts `items`, on all threads if there are many. Equal items may end up in any order.
+    pub(crate) fn sort_by<T: Send>(
+        &self,
+        items: &mut [T],
+        compare: impl Fn(&T, &T) -> Ordering + Sync,
+    ) -> Result<()> {
+        const FEW_ITEMS: usize = 1 << 15;
+        if self.threads > 1 && items.len() > FEW_ITEMS {
+            self.pool()?.install(|| items.par_sort_unstable_by(&compare));
+        } else {
+            items.sort_unstable_by(compare);
+        }
+        Ok(())
     }
 
     fn pool(&self) -> Result<&ThreadPool> {

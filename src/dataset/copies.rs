@@ -72,7 +72,7 @@ pub(super) fn find_copies(job: &Job, x: &Matrix, targets: Targets) -> Result<Opt
     let hashes = hash_rows(job, x, &compared)?;
     let hashed = |row: u32| HashedRow { x: hashes[row as usize], y: y.hash(row as usize), row };
     let mut suspects = collect(repeated(&hashes)?.into_iter().map(hashed))?;
-    suspects.sort_unstable();
+    job.sort_by(&mut suspects, HashedRow::cmp)?;
     let mut sets = Vec::new();
     for same_x in suspects.chunk_by(|a, b| a.x == b.x) {
         for rows in same_x.chunk_by(|a, b| a.y == b.y).filter(|rows| rows.len() > 1) {

@@ -61,21 +61,28 @@ impl Hiding {
         sets.is_some_and(|sets| sets >> set & 1 == 1)
     }
 
-    /// Calls `make` with each set and the positions of its trees among the fit's `n_trees`.
-    /// `make` returns an item per tree, and this returns them all in the order of the trees.
+    /// Each set that any of the fit's `n_trees` see, with the positions of those trees.
+    pub fn sets(&self, n_trees: usize) -> Vec<(usize, Vec<usize>)> {
+        let set = |first: usize| self.first_tree.wrapping_add(first) % SETS;
+        let trees = |first: usize| (first..n_trees).step_by(SETS).collect();
+        (0..SETS.min(n_trees)).map(|first| (set(first), trees(first))).collect()
+    }
+
+    /// Puts items in the order of the trees, given one for each tree of each of [`Self::sets`].
+    pub fn in_tree_order<T>(by_set: Vec<Vec<T>>) -> Vec<T> {
+        let mut sets: Vec<_> = by_set.into_iter().map(Vec::into_iter).collect();
+        (0..sets.len()).cycle().map_while(|set| sets[set].next()).collect()
+    }
+
+    /// Calls `make` with each of [`Self::sets`] in turn. It returns an item per tree, and this
+    /// returns them all in the order of the trees.
     pub fn by_set<T>(
         &self,
         n_trees: usize,
         mut make: impl FnMut(usize, &[usize]) -> Result<Vec<T>>,
     ) -> Result<Vec<T>> {
-        let mut items = Vec::new();
-        for first in 0..SETS.min(n_trees) {
-            let trees: Vec<_> = (first..n_trees).step_by(SETS).collect();
-            let set = self.first_tree.wrapping_add(first) % SETS;
-            items.extend(trees.iter().copied().zip(make(set, &trees)?));
-        }
-        items.sort_by_key(|&(tree, _)| tree);
-        Ok(items.into_iter().map(|(_, item)| item).collect())
+        let made = self.sets(n_trees).into_iter().map(|(set, trees)| make(set, &trees));
+        made.collect::<Result<_>>().map(Self::in_tree_order)
     }
 
     /// The training table `x`, as `encoding` made it, with NaN where `set` hides a level.

@@ -1,6 +1,7 @@
 //! What a step makes of one value. Each transform is plain data, so that it can be exported.
 
 use std::collections::{BTreeMap, HashSet};
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use crate::Result;
@@ -138,6 +139,30 @@ pub struct Stairs {
 }
 
 impl Stairs {
+    /// The values that [`Self::apply_together`] takes.
+    pub(super) const TOGETHER: usize = 32;
+
+    /// As [`Transform::apply`], for up to [`Self::TOGETHER`] values. Their binary searches step
+    /// together and without a branch, so that the waits for memory overlap.
+    pub(super) fn apply_together(&self, values: &[Number]) -> impl Iterator<Item = f32> {
+        let is_below = |cut: Number, value: Number| {
+            (cut.nearest < value.nearest) | (cut.nearest == value.nearest) & (cut.rest < value.rest)
+        };
+        // Each value's stair is among the `len` from its entry of `firsts` on.
+        let (mut firsts, mut len) = ([0; Self::TOGETHER], self.heights.len());
+        while len > 1 {
+            let half = len / 2;
+            for (first, &value) in firsts.iter_mut().zip(values) {
+                let is_higher = is_below(self.cuts[*first + half - 1], value);
+                *first = select_unpredictable(is_higher, *first + half, *first);
+            }
+            len -= half;
+        }
+        values.iter().zip(firsts).map(|(value, stair)| {
+            if value.nearest.is_finite() { self.heights[stair] } else { value.nearest as f32 }
+        })
+    }
+
     /// The stairs of these cuts, each given with the height below it.
     pub(crate) fn with_cuts(&self, cuts: impl IntoIterator<Item = (Number, f32)>) -> Self {
         let (cuts, mut heights): (Vec<_>, Vec<_>) = cuts.into_iter().unzip();
@@ -280,5 +305,28 @@ impl FoldDealer<'_> {
     pub fn of(self, row: usize) -> usize {
         let unit = self.groups.map_or(row as u64, |groups| groups[row].into());
         (placed(self.seed as usize, mix(unit)) % FOLDS as u64) as usize
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn searches_that_step_together_find_the_same_stairs() {
+        for (n_cuts, origin) in (0..20).flat_map(|n_cuts| [(n_cuts, 0), (n_cuts, 1 << 60)]) {
+            let number = |value: i32| Number::from_integer(origin + i128::from(value));
+            let cuts = (0..n_cuts).map(|cut| number(2 * cut)).collect();
+            let heights = (0..=n_cuts).map(|stair| stair as f32).collect();
+            let stairs = Arc::new(Stairs { cuts, heights, training_hash: 0 });
+            let odd = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY].map(Number::from);
+            let values: Vec<_> = (-2..42).map(number).chain(odd).collect();
+            let plain = Transform::Stairs(stairs.clone());
+            for values in values.chunks(Stairs::TOGETHER) {
+                let found: Vec<_> = stairs.apply_together(values).map(f32::to_bits).collect();
+                let expected = values.iter().map(|&value| plain.apply(value, 0).to_bits());
+                assert_eq!(found, expected.collect::<Vec<_>>());
+            }
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Encoding, FOLDS, FoldDealer, Precision, Step, Transform};
+use super::{Encoding, FOLDS, FoldDealer, Precision, Stairs, Step, Transform};
 use crate::error::{ensure, ensure_column};
 use crate::matrix::{ComputedValues, Dtype, Sparse};
 use crate::{Matrix, Result};
@@ -37,6 +37,17 @@ impl Step {
             }
             (Transform::Cast, _) => {
                 return x.read(rows, self.input..self.input + 1, out, [stride, 1]);
+            }
+            (Transform::Stairs(stairs), _) if rows.len() > 1 => {
+                let mut values = [0.0.into(); Stairs::TOGETHER];
+                let mut out = out.iter_mut().step_by(stride);
+                for first in rows.clone().step_by(values.len()) {
+                    let len = values.len().min(rows.end - first);
+                    x.numbers(first..first + len, self.input, |row, n| values[row - first] = n);
+                    let heights = stairs.apply_together(&values[..len]);
+                    heights.zip(&mut out).for_each(|(height, out)| *out = height);
+                }
+                return;
             }
             _ => None,
         };

@@ -63,11 +63,26 @@ pub(crate) fn grow_trees<T: Send>(
         grow_batch(&context, training, params, seeds, hidden_set, finish)
     };
     let Some(hiding) = training.hiding else { return grow(table, seeds, 0) };
+    let seeds_of = |trees: &[usize]| trees.iter().map(|&tree| seeds[tree]).collect::<Vec<_>>();
+    let (n_rows, n_features, sets) = (table.n_rows, table.n_features, hiding.sets(seeds.len()));
+    // If one set has too few trees for the threads, all sets grow at once, each on its own copy of
+    // the table. That is only for small tables, since large ones leave no room for more trees.
+    const COPYING_BYTES: usize = 1 << 30;
+    let in_flight = job.threads().min(seeds.len());
+    let bytes = sets.len() * own_codes(table).n_bytes() + in_flight * tree_bytes(training);
+    if sets.iter().all(|(_, trees)| trees.len() < in_flight) && bytes <= COPYING_BYTES {
+        let codes = &*own_codes(table);
+        let grow_set = |(): &mut (), (set, trees): (usize, Vec<usize>)| {
+            let storage = Storage::Dense(codes.copy_hiding(job, hiding, set)?);
+            grow(&SearchTable { storage, order: None, n_rows, n_features }, &seeds_of(&trees), set)
+        };
+        return job.map(sets.into_iter(), || (), grow_set).map(Hiding::in_tree_order);
+    }
     hiding.by_set(seeds.len(), |set, trees| {
-        let seeds: Vec<_> = trees.iter().map(|&tree| seeds[tree]).collect();
-        let overwritten = own_codes(table).hide(job, hiding, set)?;
-        let trees = grow(table, &seeds, set)?;
-        own_codes(table).restore(overwritten);
+        let hidden = own_codes(table).hidden(job, hiding, set)?;
+        own_codes(table).toggle(&hidden);
+        let trees = grow(table, &seeds_of(trees), set)?;
+        own_codes(table).toggle(&hidden);
         Ok(trees)
     })
 }

@@ -59,7 +59,7 @@ pub(crate) fn learn(job: &Job, x: &Matrix, categorical: &[usize]) -> Result<Vec<
                 let merges = finder.merges(rows.len(), sampled.map(|(place, _)| number(place)));
                 let zero = (rows.len() < n_rows).then_some(0.0.into());
                 let all = || stored(column).map(number).chain(zero).collect();
-                step_for(column, rows.len(), largest(0.0, values), merges, all).transpose()
+                step_for(job, column, rows.len(), largest(0.0, values), merges, all).transpose()
             };
             tile.filter_map(examine).collect::<Result<Vec<_>>>()
         })?
@@ -82,7 +82,7 @@ pub(crate) fn learn(job: &Job, x: &Matrix, categorical: &[usize]) -> Result<Vec<
                     // Integers are judged by all their values, and only if some are large.
                     let merges = x.dtype(column) == Dtype::F64
                         && finder.merges(n_rows, numbers(sample_step(n_rows)).into_iter());
-                    step_for(column, n_rows, magnitude, merges, || numbers(1)).transpose()
+                    step_for(job, column, n_rows, magnitude, merges, || numbers(1)).transpose()
                 };
                 tile.iter().zip(magnitudes).filter_map(examine).collect()
             },
@@ -198,6 +198,7 @@ fn integers_merge(values: &[Number]) -> bool {
 /// `merges` is the verdict on a sample, and `magnitude` the column's greatest absolute value. Only
 /// if one of them gives cause is `all` called to read the whole column.
 fn step_for(
+    job: &Job,
     source: usize,
     len: usize,
     magnitude: f32,
@@ -217,7 +218,7 @@ fn step_for(
         return Ok(None);
     }
     let inexact = values.iter().any(|value| value.rest != 0);
-    values.sort_unstable_by(|a, b| a.nearest.total_cmp(&b.nearest).then(a.rest.cmp(&b.rest)));
+    job.sort_by(&mut values, |a, b| a.nearest.total_cmp(&b.nearest).then(a.rest.cmp(&b.rest)))?;
     values.dedup();
     let collides = values.windows(2).any(|pair| cast(&pair[0]) == cast(&pair[1]))
         && (merges || integers_merge(&values));

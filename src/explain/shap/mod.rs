@@ -56,6 +56,11 @@ use crate::{Job, Matrix, Result};
 const PANEL_ROWS: usize = 2048;
 /// About the most values that one task returns.
 const PANEL_VALUES: usize = 1 << 20;
+/// With this many panels for each thread, a thread takes a panel through all the trees, and adds up
+/// their credits itself. With fewer, threads share a panel's trees, and take turns at adding.
+const PANELS_PER_THREAD: usize = 4;
+/// The sums that one task turns into means.
+const FINISHED_VALUES: usize = 1 << 16;
 /// Up to this many rows are quicker to explain one by one than through a plan. Preparing a tree
 /// then takes longer than explaining them, so prepared trees are worth keeping.
 const FEW_ROWS: usize = 4;
@@ -79,6 +84,16 @@ struct TreeCredits {
     base: Vec<(usize, f64)>,
 }
 
+impl TreeCredits {
+    /// Adds the credits to the first rows of `values`, which have `width` entries each.
+    fn add_to(&self, values: &mut [f64], width: usize) {
+        let by_row = self.credits.chunks(self.places.len().max(1));
+        for (row, credits) in values.chunks_mut(width).zip(by_row) {
+            self.places.iter().zip(credits).for_each(|(&place, credit)| row[place] += credit);
+        }
+    }
+}
+
 impl Forest {
     /// The SHAP values of the rows of `x`. Progress counts rows times trees.
     pub fn shap(&self, job: &Job, x: &Matrix, memo: &ShapMemo) -> Result<Shap> {
@@ -92,6 +107,9 @@ impl Forest {
 
         let most = (PANEL_VALUES / width.min(self.n_nodes() / trees.len())).min(PANEL_ROWS);
         let panels = n_rows.div_ceil(most.max(1)).max((4 * job.threads()).div_ceil(trees.len()));
+        // Threads that take whole panels should get the same number.
+        let takes_whole = panels >= PANELS_PER_THREAD * job.threads();
+        let panels = if takes_whole { panels.next_multiple_of(job.threads()) } else { panels };
         let panel_rows = n_rows.div_ceil(panels).max(1).next_multiple_of(tiles::TILE_ROWS);
         let rows_of = |task: usize| {
             let first = task / trees.len() * panel_rows;
@@ -130,17 +148,33 @@ impl Forest {
             }
             part
         };
-        let tasks = n_rows.div_ceil(panel_rows).max(1) * trees.len();
         let scratch = || Ok((Outline::new(self)?, Planner::new(self)?));
-        job.in_order(tasks, scratch, explain, |task, part| {
-            for (row, credits) in rows_of(task).zip(part.credits.chunks(part.places.len().max(1))) {
-                let row = &mut values[row * width..][..width];
-                part.places.iter().zip(credits).for_each(|(&place, credit)| row[place] += credit);
-            }
+        let mut add_base = |task: usize, part: &TreeCredits| {
             if task < trees.len() {
-                part.base.into_iter().for_each(|(channel, mean)| base[channel] += mean);
+                part.base.iter().for_each(|&(channel, mean)| base[channel] += mean);
             }
-        })?;
+        };
+        let n_panels = n_rows.div_ceil(panel_rows).max(1);
+        if takes_whole && n_panels >= job.threads().max(2) {
+            let mut add_base = Some(add_base);
+            let panels = values.chunks_mut(panel_rows * width).enumerate();
+            // Only the first panel gets `add_base`.
+            let panels = panels.map(|(panel, values)| (panel, values, add_base.take()));
+            job.map(panels, scratch, |scratch, (panel, values, mut add_base)| {
+                for task in panel * trees.len()..(panel + 1) * trees.len() {
+                    job.check()?;
+                    let part = explain(scratch, task)?;
+                    part.add_to(values, width);
+                    add_base.iter_mut().for_each(|add_base| add_base(task, &part));
+                }
+                Ok(())
+            })?;
+        } else {
+            job.in_order(n_panels * trees.len(), scratch, explain, |task, part| {
+                part.add_to(&mut values[rows_of(task).start * width..], width);
+                add_base(task, &part);
+            })?;
+        }
 
         let finish = |sums: &mut [f64], total: f64| {
             for (channel, &mirrored) in leaves.mirrored.iter().enumerate().rev() {
@@ -152,10 +186,11 @@ impl Forest {
             }
         };
         finish(&mut base, 1.0);
-        for row in values.chunks_mut(width) {
-            job.check()?;
-            row.chunks_mut(channels).for_each(|sums| finish(sums, 0.0));
-        }
+        let finish_part = |(): &mut (), part: &mut [f64]| {
+            part.chunks_mut(channels).for_each(|sums| finish(sums, 0.0));
+            Ok(())
+        };
+        job.map(values.chunks_mut(FINISHED_VALUES.next_multiple_of(channels)), || (), finish_part)?;
         Ok(Shap { values, base })
     }
 }

@@ -103,6 +103,7 @@ impl View {
 }
 
 /// The table.
+#[derive(Clone)]
 pub(super) struct Codes {
     /// Little-endian.
     words: Vec<u32>,
