@@ -10,6 +10,7 @@
 #[cfg(feature = "python")]
 mod bindings;
 mod dataset;
+pub mod distinct;
 pub mod encoding;
 mod error;
 pub mod explain;

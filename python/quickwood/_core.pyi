@@ -17,9 +17,14 @@ __all__ = [
     "__version__",
     "add_oob",
     "balancing_factors",
+    "count_codes",
+    "distinct_arrow",
+    "distinct_numbers",
+    "distinct_objects",
     "draw_order",
     "find_copies",
     "fingerprint",
+    "look_up",
     "oob_importances",
     "oob_shuffles",
     "predict_spread",
@@ -45,6 +50,17 @@ def save_with_sections(
 def tree_ensemble(
     forest: Forest, most_splits: int, n_jobs: int | None
 ) -> dict[str, Array] | None: ...
+def distinct_numbers(
+    column: Array | tuple[Array, Array], n_jobs: int | None
+) -> tuple[NDArray[np.uintp], NDArray[np.int32]]: ...
+def distinct_objects(
+    column: NDArray[np.object_], n_jobs: int | None
+) -> tuple[NDArray[np.uintp], NDArray[np.int32]] | None: ...
+def distinct_arrow(
+    column: object, n_jobs: int | None
+) -> tuple[list[str], NDArray[np.int32]] | None: ...
+def look_up(table: Array, codes: Array, n_jobs: int | None) -> Array: ...
+def count_codes(codes: Array, n_codes: int, n_jobs: int | None) -> NDArray[np.int64]: ...
 def simd_level() -> Literal["avx512", "avx2", "sse4.2", "portable"]: ...
 def thread_count(n_jobs: int | None = None) -> int: ...
 def tree_seeds(random_state: int, count: int) -> NDArray[np.uint32]: ...

@@ -3,6 +3,8 @@
 #![allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
 
 mod arrays;
+mod arrow;
+mod columns;
 mod dataset;
 mod encoding;
 mod explain;
@@ -55,6 +57,10 @@ fn table_error(py: Python<'_>, fault: TableFault) -> PyResult<PyErr> {
 mod _core {
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use super::columns::{
+        count_codes, distinct_arrow, distinct_numbers, distinct_objects, look_up,
+    };
     #[pymodule_export]
     use super::dataset::{PyDataset, PyRankCache, find_copies, fingerprint};
     #[pymodule_export]

@@ -29,23 +29,27 @@ impl Call<'_> {
         Self { work, n_jobs, progress: None }
     }
 
+    /// The job for this work. Only work that must keep the GIL needs it apart from [`Self::run`].
+    pub fn job(&self, py: Python<'_>) -> PyResult<Job> {
+        // An invalid `n_jobs` is an error however small the work is.
+        let is_alone = self.work < BRIEF && self.n_jobs != Some(0);
+        let threads = if is_alone { 1 } else { thread_count(py, self.n_jobs)? };
+        Ok(Job::with_simd(threads, simd()?))
+    }
+
     /// Runs `task`. An exception from a signal handler or from `progress` cancels it.
     pub fn run<T: Send>(
         self,
         py: Python<'_>,
         task: impl FnOnce(&Job) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let brief = self.work < BRIEF;
-        // An invalid `n_jobs` is an error however small the work is.
-        let threads =
-            if brief && self.n_jobs != Some(0) { 1 } else { thread_count(py, self.n_jobs)? };
-        let job = Job::with_simd(threads, simd()?);
+        let job = self.job(py)?;
         let progress = self.progress.map(Bound::unbind);
         let report = |py: Python<'_>| match &progress {
             Some(progress) => progress.call1(py, (job.progress(),)).map(drop),
             None => Ok(()),
         };
-        let result = if brief {
+        let result = if self.work < BRIEF {
             task(&job)
         } else if self.work < SHORT {
             py.detach(|| task(&job))

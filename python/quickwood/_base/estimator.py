@@ -22,6 +22,7 @@ from quickwood._core import Forest
 from quickwood._input import batches
 from quickwood._input.features import CoreTable, is_plain_matrix, match_features
 from quickwood._input.layout import TableLayout
+from quickwood._input.long import read_on
 from quickwood._input.schema import (
     Schema,
     changes_columns,
@@ -275,7 +276,8 @@ class Estimator(Stateful):
             and not hasattr(self, "feature_names_in_")
         ):
             return X
-        return match_features(X, self._layout(), self.handle_unknown, type(self).__name__)
+        layout, owner = self._layout(), type(self).__name__
+        return read_on(self._n_jobs(), match_features, X, layout, self.handle_unknown, owner)
 
     def _run(self, method: Method[Array], X: Table, *, copies_result: bool = False) -> Array:
         """Call a method that returns an array with an entry for each row.

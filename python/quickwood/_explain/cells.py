@@ -1,11 +1,13 @@
 """The explained rows as plots need them: numbers to place and colour, and values to print."""
 
+from functools import cached_property
+
 import narwhals as nw
 import numpy as np
 from scipy.sparse import issparse
 
 from quickwood._input.columns import is_null
-from quickwood._input.features import ConvertedFrame, CoreTable
+from quickwood._input.features import ConvertedFrame, CoreTable, convert_again
 from quickwood._input.schema import Schema
 from quickwood._types import Array, Floats, Table
 
@@ -19,16 +21,23 @@ class Cells:
 
     def __init__(self, X: Table, rows: CoreTable, schema: Schema) -> None:
         """``rows`` is X as the core takes it from a model that has ``schema``."""
-        self.X = X.copy() if hasattr(X, "copy") else X
+        # polars calls it `clone`, and Arrow tables cannot be changed.
+        self.X = X.copy() if hasattr(X, "copy") else X.clone() if hasattr(X, "clone") else X
         self.kinds = {column: field.kind for column, field in schema.items()}
-        self._read = None
-        if isinstance(rows, ConvertedFrame):
-            self._read = rows.as_floats()
-            for column, field in schema.items():
-                if field.unit:
-                    # Days since 1970 are what matplotlib takes for dates.
-                    seconds = 1 if field.kind == "durations" else _SECONDS_A_DAY
-                    self._read[:, column] /= _TICKS_A_SECOND[field.unit] * seconds
+        self._schema = dict(schema) if isinstance(rows, ConvertedFrame) else None
+
+    @cached_property
+    def _read(self) -> Floats | None:
+        """The cells as the model read them, if it converted X. Only plots need these."""
+        if self._schema is None:
+            return None
+        read = convert_again(self.X, self._schema).as_floats()
+        for column, field in self._schema.items():
+            if field.unit:
+                # Days since 1970 are what matplotlib takes for dates.
+                seconds = 1 if field.kind == "durations" else _SECONDS_A_DAY
+                read[:, column] /= _TICKS_A_SECOND[field.unit] * seconds
+        return read
 
     def numbers(self) -> Floats:
         """Return a number for each cell. Unseen levels get codes after the others."""

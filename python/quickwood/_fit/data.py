@@ -11,6 +11,7 @@ from quickwood._core import Dataset, fingerprint
 from quickwood._encoding import precise_columns
 from quickwood._input.features import CoreTable, extend_features, learn_features
 from quickwood._input.layout import TableLayout
+from quickwood._input.long import read_on
 from quickwood._input.targets import Targets
 from quickwood._input.weights import check_sample_weight
 from quickwood._oob.bags import check_groups
@@ -53,10 +54,10 @@ class TrainingData(NamedTuple):
 
 def read_table(model: Estimator, X: Table, known: TableLayout | None = None) -> TrainingTable:
     """Convert X. Its columns keep any meaning that is ``known``, and may only gain levels."""
-    owner = type(model).__name__
+    owner, n_jobs = type(model).__name__, model._n_jobs()
     if known is None:
-        return TrainingTable(*learn_features(X, model.categorical_features, owner))
-    return TrainingTable(*extend_features(X, known, model.handle_unknown, owner))
+        return TrainingTable(*read_on(n_jobs, learn_features, X, model.categorical_features, owner))
+    return TrainingTable(*read_on(n_jobs, extend_features, X, known, model.handle_unknown, owner))
 
 
 def read_data(
@@ -67,12 +68,12 @@ def read_data(
     groups: ArrayLike | None = None,
 ) -> TrainingData:
     """Check the other arguments against X, and give ``draft`` the attributes that describe them."""
-    n_rows = table.values.shape[0]
-    targets = y if isinstance(y, Targets) else draft._read_targets(y, n_rows)
+    n_rows, n_jobs = table.values.shape[0], draft._n_jobs()
+    targets = y if isinstance(y, Targets) else read_on(n_jobs, draft._read_targets, y, n_rows)
     draft._set_layout(table.layout)
     draft._set_outputs(targets.values.shape[1], targets.classes)
     weights = check_sample_weight(sample_weight, n_rows)
-    return TrainingData(table, targets, weights, check_groups(groups, n_rows), draft._n_jobs())
+    return TrainingData(table, targets, weights, check_groups(groups, n_rows), n_jobs)
 
 
 def bagged_forest(model: object) -> BaseForest:

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
+from quickwood._input.long import count_codes, distinct_objects, look_up
 from quickwood._types import Array
 
 EXACT_INTEGERS = 2**53
@@ -44,14 +45,13 @@ class Labels(NamedTuple):
         """Return each row's entry of ``converted``, which has one for each value."""
         if self.codes is None:
             return converted
-        rows: Array = np.append(converted, np.array(missing, converted.dtype))[self.codes]
-        return rows
+        return look_up(np.append(converted, np.array(missing, converted.dtype)), self.codes)
 
     def counts(self) -> Array:
         """Return how many rows have each value."""
         if self.codes is None:
             return np.ones(len(self.values), np.intp)
-        return np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.values) + 1)[1:]
+        return count_codes(self.codes, len(self.values))
 
     def keeping(self, kept: Array) -> "Labels":
         """Return the same rows, with a gap in place of each value that is not ``kept``."""
@@ -84,7 +84,14 @@ def from_array(array: Array) -> Column:
         return array
     if array.dtype.kind not in "OUST":
         raise ValueError(f"Complex data not supported, nor records: it has the type {array.dtype}.")
-    return from_items(array.tolist())
+    if (found := distinct_objects(array)) is None:
+        return from_items(array.tolist())
+    firsts, codes = found
+    labels = from_items(array[firsts].tolist())
+    assert isinstance(labels, Labels)  # There is text among them.
+    if labels.codes is not None and len(labels.values) < len(firsts):
+        codes = look_up(labels.codes, codes)
+    return Labels(labels.values, codes)
 
 
 def from_items(items: list[object]) -> Column:

@@ -144,6 +144,12 @@ def match_features(X: Table, layout: TableLayout, handle_unknown: str, owner: st
         raise
 
 
+def convert_again(X: Table, schema: Schema) -> ConvertedFrame:
+    """Return the columns of a table that has been checked before, without a second warning."""
+    table, _ = _open(X, ("csr", "csc"), "")
+    return convert_frame(table if isinstance(table, Frame) else _split(table), schema, "ignore")
+
+
 def is_plain_matrix(X: Table) -> bool:
     """Tell whether X is a NumPy matrix of numbers, which needs no conversion."""
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"

@@ -15,12 +15,20 @@ from quickwood._input.columns import (
     EXACT_INTEGERS,
     Column,
     Labels,
+    Masked,
     Zoned,
     from_array,
     from_items,
     is_empty,
     is_null,
     masked,
+)
+from quickwood._input.long import (
+    distinct_numbers,
+    distinct_objects,
+    distinct_texts,
+    is_long,
+    look_up,
 )
 from quickwood._types import Array, NativeColumn, Table
 
@@ -111,6 +119,12 @@ def _read_pandas(array: NativeColumn, whole: bool) -> Column:
         return masked(array.to_numpy(dtype.numpy_dtype, na_value=zero), array.isna())
     if len(array) <= _FEW_ROWS:
         return Labels(array.tolist())
+    if isinstance(dtype, pd.StringDtype) and is_long(array):
+        if dtype.storage != "python":
+            return _read_arrow(array.__arrow_array__(), whole)
+        if found := distinct_objects(np.asarray(array)):
+            codes, values = array[found[0]].factorize()
+            return Labels(values.tolist(), look_up(codes, found[1]))
     codes, values = array.factorize()
     return Labels(values.tolist(), codes)
 
@@ -125,6 +139,8 @@ def _read_polars(series: NativeColumn, whole: bool) -> Column:
         if kind is pl.Categorical:
             return _read_polars_categorical(series)
         if kind is pl.String:
+            if found := distinct_texts(series):
+                return Labels(*found)
             series = series.cast(pl.Enum(series.unique().drop_nulls()))
         codes = series.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
         return Labels(series.dtype.categories.to_list(), codes, declared, kind is pl.Enum)
@@ -136,23 +152,23 @@ def _read_polars(series: NativeColumn, whole: bool) -> Column:
             if integers.null_count() > series.null_count():
                 return from_items(series.to_list())
             series = integers
-        if not series.null_count():
-            return from_array(series.to_numpy())
-        return masked(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+        return _polars_numbers(series)
     if dtype.is_temporal():
         times = (series.cast(pl.Duration("ns")) if kind is pl.Time else series).to_numpy()
         return Zoned(times) if getattr(dtype, "time_zone", None) else from_array(times)
     return from_items(series.to_list())
 
 
+def _polars_numbers(series: NativeColumn) -> Array | Masked:
+    if not series.null_count():
+        return series.to_numpy()  # type: ignore[no-any-return]
+    return masked(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+
+
 def _read_polars_categorical(series: NativeColumn) -> Labels:
     """Renumber codes that polars may share between all the categorical columns of a process."""
-    levels = series.unique().drop_nulls()
-    shared = levels.to_physical().to_numpy()
-    codes = np.full(int(shared.max(initial=0)) + 2, -1, dtype=np.int32)
-    codes[shared] = np.arange(len(shared))
-    rows = series.to_physical().cast(int).fill_null(-1).to_numpy()
-    return Labels(levels.to_list(), codes[rows], declared=True)
+    firsts, codes = distinct_numbers(_polars_numbers(series.to_physical()))
+    return Labels(series.gather(firsts).to_list(), codes, declared=True)
 
 
 def _decimals(floats: Array, exact: Callable[[], list[object]]) -> Column:
@@ -190,6 +206,10 @@ def _read_arrow(array: NativeColumn, whole: bool) -> Column:
     if len(array) <= _FEW_ROWS and not (whole and declared):
         return Labels(array.to_pylist())
     if not declared:
+        if found := distinct_texts(
+            array if hasattr(array, "chunks") else pa.chunked_array([array])
+        ):
+            return Labels(*found)
         array = array.dictionary_encode()
     if isinstance(array, pa.ChunkedArray):
         # The levels of all the chunks may be too many for the index type of one.

@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from quickwood._input.arrays import as_given, unwrap
 from quickwood._input.columns import is_null
+from quickwood._input.long import distinct_objects, look_up
 from quickwood._types import Array
 from quickwood._warn import warn
 
@@ -112,6 +113,9 @@ def with_classes(targets: Targets, classes: list[Array]) -> Targets:
 
 def factorize(labels: Array) -> tuple[Array, Array]:
     """Return the sorted classes of one output, and the code of each row."""
+    if found := distinct_objects(labels):
+        classes, codes = _factorize_objects(labels[found[0]])
+        return classes, look_up(codes, found[1])
     if labels.dtype.kind == "O":
         return _factorize_objects(labels)
     # A sample holds all but the rare classes, so only their rows are ever sorted.

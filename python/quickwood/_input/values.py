@@ -18,6 +18,7 @@ from quickwood._input.columns import (
     is_null,
     masked,
 )
+from quickwood._input.long import distinct_numbers, is_long, look_up
 from quickwood._input.text import GAPS, parse_number, parse_time, split_time
 from quickwood._types import Array, Cell
 
@@ -64,6 +65,10 @@ def as_labels(column: Column) -> Labels:
     if isinstance(column, Labels):
         return column
     array = column if isinstance(column, np.ndarray) else column[0]
+    if is_long(array) and array.dtype.char in f"fd?{np.typecodes['AllInteger']}":
+        firsts, codes = distinct_numbers(column if isinstance(column, Masked) else array)
+        values, ranks = np.unique(array[firsts], return_inverse=True)
+        return Labels(values.tolist(), look_up(np.append(ranks, -1), codes))
     values, codes = np.unique(array, return_inverse=True)
     if isinstance(column, Masked):
         return Labels(values.tolist(), np.where(column.missing, -1, codes))
