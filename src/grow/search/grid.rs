@@ -91,7 +91,8 @@ impl<S: Simd> Grid<S> {
         Self { base, shift, common, jump, common_bucket, last_present, last, len }
     }
 
-    /// Sets `slots` to `stride` times the bucket of each of a lane's first `len` keys, plus `offset`.
+    /// Sets `slots` to `stride` times the bucket of each of a lane's first `len` keys, plus `offset`,
+    /// which repeats from vector to vector.
     #[inline(always)]
     pub fn place(
         &self,
@@ -99,7 +100,7 @@ impl<S: Simd> Grid<S> {
         keys: &KeyLine,
         len: usize,
         stride: u32,
-        offset: u32,
+        offset: u32x16<S>,
         slots: &mut KeyLine,
     ) {
         let simd = self.base.token();

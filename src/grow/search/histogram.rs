@@ -1,6 +1,6 @@
 //! Adds a node's rows into buckets of keys, in eight lanes at once.
 
-use fearless_simd::{f64x2, f64x8, prelude::*, u64x8};
+use fearless_simd::{f64x2, f64x8, prelude::*, u32x16, u64x8};
 use fearless_simd_macros::simd;
 
 use super::grid::Grid;
@@ -10,6 +10,10 @@ use crate::Result;
 use crate::grow::codes::{BLOCK_ROWS, KeyLine, LANES};
 use crate::grow::node::{Sample, whole_to_float};
 use crate::memory::lengthen;
+
+/// Where there are few buckets, row after row adds to the same cell, and each has to wait for the
+/// one before. So the rows then take turns among this many copies of the cells, or *banks*.
+const BANKS: usize = 4;
 
 /// What the rows of each bucket add up to.
 ///
@@ -100,7 +104,10 @@ impl<S: Simd> Histogram<S> {
         let counts_rows = scorer.limits.min_rows > 1;
         self.stride = if F::CLASSES { node.channels.len() } else { 4 * scorer.outputs() };
         self.cells.clear();
-        lengthen(&mut self.cells, grid.len * self.stride, zero)?;
+        let size = grid.len * self.stride;
+        let banks = if node.rows.len() >= 4 * BANKS * size { BANKS } else { 1 };
+        let turns = u32x16::from_fn(simd, |row| (row & (banks - 1)) as u32) * (LANES * size) as u32;
+        lengthen(&mut self.cells, banks * size, zero)?;
         self.rows.clear();
         self.rows.resize(if counts_rows { grid.len } else { 0 }, zero);
 
@@ -111,22 +118,46 @@ impl<S: Simd> Histogram<S> {
             for (lane, slots) in lanes().zip(slots.iter_mut()) {
                 let (stride, offset) =
                     (LANES * self.stride, if F::CLASSES { lane } else { 2 * lane });
-                grid.place(lane, &lines[lane], block.len(), stride as u32, offset as u32, slots);
+                grid.place(
+                    lane,
+                    &lines[lane],
+                    block.len(),
+                    stride as u32,
+                    turns + offset as u32,
+                    slots,
+                );
             }
             for output in 0..scorer.outputs() {
                 let cells = &mut self.cells[if F::CLASSES { 0 } else { 4 * output }..];
                 let add = if F::CLASSES { add::<S, true> } else { add::<S, false> };
-                // SAFETY: slots start buckets of the grid, which have a cell for each channel
+                // SAFETY: slots start buckets of the grid in some bank, which have a cell for each channel
                 // that a sample can name.
                 unsafe { add(simd, cells, slots, &node.samples(output)[block.clone()]) };
             }
             if counts_rows {
                 for (lane, slots) in lanes().zip(slots.iter_mut()) {
-                    grid.place(lane, &lines[lane], block.len(), LANES as u32, lane as u32, slots);
+                    grid.place(
+                        lane,
+                        &lines[lane],
+                        block.len(),
+                        LANES as u32,
+                        u32x16::splat(simd, lane as u32),
+                        slots,
+                    );
                 }
                 let ones = &[Sample::ONE_ROW; BLOCK_ROWS][..block.len()];
                 // SAFETY: as above, with one channel.
                 unsafe { add::<S, true>(simd, &mut self.rows, slots, ones) };
+            }
+        }
+        let (cells, others) = self.cells.split_at_mut(size);
+        for bank in others.chunks_exact(size) {
+            for (cell, &more) in cells.iter_mut().zip(bank) {
+                *cell = if F::CLASSES {
+                    *cell + more
+                } else {
+                    (cell.bitcast::<f64x8<S>>() + more.bitcast::<f64x8<S>>()).bitcast()
+                };
             }
         }
         Ok(())
