@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 import sklearn
+import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 
 import quickwood
@@ -110,6 +111,14 @@ def test_every_form_of_a_column(family, form):
     declared = [0] if family in ("integers", "decimals", "booleans") else "from_dtype"
     model = RandomForestRegressor(3, categorical_features=declared, random_state=0)
     assert_same(model.fit(FAMILIES[family][0], Y), FAMILIES[family][form])
+
+
+def test_the_pipeline_loads_in_skops():
+    X, y = table(["text", "ids"], seed=0)
+    model = RandomForestRegressor(3, random_state=0).fit(X, y)
+    stored = skops.io.dumps(model.to_sklearn())
+    pipeline = skops.io.loads(stored, trusted=skops.io.get_untrusted_types(data=stored))
+    np.testing.assert_allclose(pipeline.predict(X), model.predict(X))
 
 
 def test_the_pipeline_checks_what_the_forest_checks():
