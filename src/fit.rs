@@ -89,24 +89,27 @@ impl Fit<'_> {
             snapshot.glance(data.x())?;
             Tree::pack(job, draft, x.n_columns(), leaves).map(Arc::new)
         };
-        let grow = |table: &mut _| grow::grow_trees(job, table, &training, params, seeds, &pack);
+        let grow = |table: &mut _, seeds: &[u32]| {
+            grow::grow_trees(job, table, &training, params, seeds, &pack)
+        };
         let is_plain =
             spec.computed.is_empty() && spec.further_views.is_empty() && x.sparse().is_none();
-        if is_plain
-            && !data.has_ranks(spec.splitter)
-            && let only @ Some(_) = grow::drawable_features(params, seeds, x.n_columns())
-        {
-            let table = SearchTable::new(job, x, &TableSpec { only, ..spec.clone() }, None)?;
-            let trees = grow(&mut Arc::new(table))?;
-            if trees
-                .iter()
-                .zip(seeds)
-                .all(|(tree, &seed)| grow::kept_to_first_draws(tree, params, seed))
-            {
-                return Ok(trees);
-            }
+        let only = grow::drawable_features(params, seeds, x.n_columns());
+        if only.is_none() || !is_plain || data.has_ranks(spec.splitter) {
+            return data.with_ranks(job, x, spec, |table| grow(table, seeds));
         }
-        data.with_ranks(job, x, spec, grow)
+
+        let partial = SearchTable::new(job, x, &TableSpec { only, ..spec.clone() }, None)?;
+        let mut trees = grow(&mut Arc::new(partial), seeds)?;
+        let is_doubtful = |&at: &usize| !grow::kept_to_first_draws(&trees[at], params, seeds[at]);
+        let doubtful: Vec<_> = (0..trees.len()).filter(is_doubtful).collect();
+        if !doubtful.is_empty() {
+            job.take_back(doubtful.len());
+            let seeds: Vec<_> = doubtful.iter().map(|&at| seeds[at]).collect();
+            let regrown = data.with_ranks(job, x, spec, |table| grow(table, &seeds))?;
+            doubtful.into_iter().zip(regrown).for_each(|(at, tree)| trees[at] = tree);
+        }
+        Ok(trees)
     }
 
     /// Grows the forest on the columns that `encoding` makes.

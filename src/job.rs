@@ -102,6 +102,11 @@ impl Job {
         self.progress.fetch_add(units, Relaxed);
     }
 
+    /// Undoes [`Self::advance`] for work that has to be done again.
+    pub(crate) fn take_back(&self, units: usize) {
+        self.progress.fetch_sub(units, Relaxed);
+    }
+
     /// Fails if the job was cancelled. Long loops call this at least every few milliseconds.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {

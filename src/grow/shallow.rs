@@ -1,8 +1,8 @@
 //! A few shallow trees on a wide table draw only a few of its columns, so only those need ranks.
 //!
 //! A node's features follow from its seed, with one exception: if all of them are constant, it
-//! draws on until one varies. It might then need a column that has no ranks. So the trees are
-//! checked afterwards, and if any node may have drawn on, the caller grows them again in full.
+//! draws on until one varies. It might then need a column that has no ranks. So each tree is
+//! checked afterwards, and if any node may have drawn on, it is grown again on a full table.
 
 use super::Params;
 use super::draw::{Deck, NodeSeed};

@@ -326,8 +326,8 @@ proptest! {
 
     #[test]
     fn many_outputs_match_the_plain_sweep(
-        mut case in cases((prop_oneof![3usize..60, 200usize..500], 1usize..6)),
-        outputs in 8usize..30,
+        mut case in cases((prop_oneof![33usize..60, 200usize..400], 1usize..6)),
+        outputs in 32usize..80,
         strain in 0usize..5,
     ) {
         case.params.monotonic.clear();

@@ -4,6 +4,7 @@ import hashlib
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 import quickwood
 import quickwood.core
@@ -84,3 +85,12 @@ def test_results_do_not_depend_on_the_thread_count(cls):
     models = [small(cls, n_jobs=n_jobs).fit(X, y.round()) for n_jobs in (1, 2, 5)]
     assert len({output(model, X).tobytes() for model in models}) == 1
     assert len({model.feature_importances_.tobytes() for model in models}) == 1
+
+
+def test_targets_of_minus_zero_give_the_same_model_from_sparse_and_dense_input():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 12)) * (rng.random((400, 12)) < 0.1)
+    y = np.round(X[:, 0] + rng.normal(scale=0.4, size=400))
+    assert np.signbit(y[y == 0]).any()
+    dense, sparse = (quickwood.core.Forest.fit(A, y, seeds=range(9)) for A in (X, csr_array(X)))
+    assert dense.to_bytes() == sparse.to_bytes()

@@ -34,3 +34,10 @@ def test_infinity_is_refused_in_a_column_that_is_never_drawn():
         spoiled[7, column] = np.inf
         with pytest.raises(ValueError, match=f"row 7, column {column}"):
             Forest.fit(spoiled, y, seeds=[0], max_depth=1, max_features=1)
+
+
+def test_a_tree_that_is_grown_again_counts_once():
+    X, y = wide_table(0.98)
+    reports = []
+    Forest.fit(X, y, seeds=range(20), max_depth=1, max_features=1, progress=reports.append)
+    assert reports[-1] == max(reports) == 20

@@ -103,15 +103,15 @@ pub(in crate::grow) struct Extents<S: Simd> {
 impl Codes {
     /// `N` bytes from `offset` bytes into the row with this `id`.
     ///
-    /// This is private to the kernels below, which keep to two rules. `id` is that of a [`Row`], or
-    /// has been checked. And the bytes lie within [`MAX_WINDOW`] of the row's start, or are the four
-    /// at [`Self::offset`].
+    /// This is private to the readers here and in `quad`, which keep to two rules. `id` is that of a
+    /// [`Row`], or has been checked. And the bytes lie within [`MAX_WINDOW`] of the row's start, or
+    /// are the four at [`Self::offset`].
     #[inline(always)]
     pub(super) fn window<const N: usize>(&self, id: u32, offset: usize) -> [u8; N] {
         let start = id as usize * self.stride + offset;
         debug_assert!(start + N <= 4 * self.words.len());
-        // SAFETY: rows are made only at the root of a tree, which asserts that their ids are of this
-        // table. Its own offsets point into row 0, and `MAX_WINDOW` bytes follow the last row.
+        // SAFETY: a row is all zeros, or was made at the root of a tree, which asserts that its id is
+        // of this table. The table's offsets point into row 0, and `MAX_WINDOW` bytes follow its end.
         unsafe { self.words.as_ptr().cast::<u8>().add(start).cast::<[u8; N]>().read() }
     }
 

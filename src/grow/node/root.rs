@@ -62,7 +62,8 @@ impl RootBuffers {
             }
             Labeller::Values { values, outputs } => {
                 keep_drawn(counts, order, &mut self.rows, |id, count| {
-                    Row::new(id as u32, count, values[id * outputs].to_bits())
+                    // A pure leaf takes the target of any one of its rows, so -0 must become 0.
+                    Row::new(id as u32, count, (values[id * outputs] + 0.0).to_bits())
                 });
                 // Under counts, targets are rounded to a share of their spread that grows with the
                 // total weight: 1e-9 at this one. Under real weights it grows with the rows.

@@ -11,7 +11,7 @@ use fearless_simd_macros::simd;
 
 use super::score::{Best, Candidate, Formula, Scorer};
 use super::sweep::{Entry, Sweep};
-use crate::grow::codes::LANES;
+use crate::grow::codes::{Codes, LANES};
 use crate::memory::lengthen;
 use crate::{Job, Result};
 
@@ -25,12 +25,11 @@ pub(super) struct AcrossOutputs<S: Simd> {
     ceilings: Vec<f64>,
 }
 
-/// Whether this is the quickest kernel for a node. It has to sort every candidate, which in a
-/// larger node takes more outputs to repay.
+/// Whether this is the quickest kernel. It takes many outputs to repay sorting every candidate, and
+/// more if columns have so few values that buckets would leave nothing to sort.
 #[inline(always)]
-pub(super) fn suits<S: Simd, F: Formula>(scorer: &Scorer<S, F>) -> bool {
-    let least = LANES.max(2 * scorer.node.rows.len().ilog2() as usize);
-    F::HAS_MANY_SQUARES && scorer.outputs() >= least
+pub(super) fn suits<S: Simd, F: Formula>(scorer: &Scorer<S, F>, codes: &Codes) -> bool {
+    F::HAS_MANY_SQUARES && scorer.outputs() >= if codes.widest() <= 5 { 64 } else { 32 }
 }
 
 impl<S: Simd> AcrossOutputs<S> {
@@ -126,12 +125,15 @@ impl<S: Simd> AcrossOutputs<S> {
             let mut squares = f64x8::splat(simd, 0.0);
             self.add(pair[0].position(), |left| squares += left * left);
             weight += node.samples[pair[0].position()].weight(false);
-            let contrast = node.weight * (squares.reduce_sum().sqrt() + total_size);
-            let ceiling = contrast * contrast / (weight * (node.weight - weight)) * rounding;
-            let is_legal = (pair[0].key() != pair[1].key())
-                & ((index + 1).min(entries.len() - index - 1) >= min_rows)
-                & (weight.min(node.weight - weight) >= scorer.min_weight);
-            self.ceilings[index] = std::hint::select_unpredictable(is_legal, ceiling, -1.0);
+            let is_legal = pair[0].key() != pair[1].key()
+                && (index + 1).min(entries.len() - index - 1) >= min_rows
+                && weight.min(node.weight - weight) >= scorer.min_weight;
+            self.ceilings[index] = if is_legal {
+                let contrast = node.weight * (squares.reduce_sum().sqrt() + total_size);
+                contrast * contrast / (weight * (node.weight - weight)) * rounding
+            } else {
+                -1.0
+            };
         }
         self.ceilings[entries.len() - 1] = -1.0;
         Ok(())

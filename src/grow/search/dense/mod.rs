@@ -9,7 +9,7 @@ use fearless_simd_macros::simd;
 use super::reader::KeyReader;
 use super::refine::Sorters;
 use super::score::{Best, Formula, Scorer};
-use super::sweep::{Entry, sort_entries};
+use super::sweep::{Entry, sort_keys};
 use super::{Context, Cut, across, buckets, lanes, sorted};
 use crate::Result;
 use crate::grow::Splitter;
@@ -72,7 +72,9 @@ struct Query<'a, S: Simd, F> {
 impl<S: Simd, F: Formula> Query<'_, S, F> {
     #[inline(always)]
     fn is_across_outputs(&self) -> bool {
-        across::suits(self.scorer) && !self.context.plain && self.context.splitter == Splitter::Best
+        across::suits(self.scorer, self.codes)
+            && !self.context.plain
+            && self.context.splitter == Splitter::Best
     }
 }
 
@@ -202,7 +204,7 @@ fn sort_each<S: Simd, F: Formula>(
             let candidate = scorer.candidate((first + lane) as u32, view.column);
             if query.is_across_outputs() {
                 let sorted::SortedScratch { entries, sweep, across, .. } = sorted;
-                sort_entries(context.job, entries)?;
+                sort_keys(context.job, entries)?;
                 across.search(
                     scorer.simd,
                     context.job,

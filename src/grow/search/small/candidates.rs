@@ -131,7 +131,7 @@ impl<S: Simd> Candidates<S> {
     /// candidate. Returns whether it found one.
     #[simd]
     #[inline(never)]
-    pub fn draw_on(
+    pub fn draw_until_varying(
         &mut self,
         simd: S,
         codes: &Codes,

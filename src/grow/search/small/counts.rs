@@ -17,11 +17,12 @@ const LANES: usize = 2 * QUAD;
 /// Up to here, a product of two weights is at most 2^24, which is exact.
 const MAX_WEIGHT: u64 = 1 << 12;
 /// A score is rounded at most three times, each time by up to 2^-24 of itself. The scores of two cuts
-/// therefore err by less than six places in their last digit together, and this covers that.
-const LAST_DIGITS: i32 = 8;
-/// Scores are fractions of at most `W` with denominators of at most `W² / 4`, so two that differ do
-/// so by at least `16 / W⁵` of their size. Up to this weight that is above 2^-19, and so more than
-/// contenders can differ by: they all tie.
+/// together therefore err by under six units in the last place (ULPs), and this covers that.
+const MAX_ULPS: i32 = 8;
+/// Scores of several classes are fractions of at most `W` with denominators of at most `W² / 4`, so
+/// two that differ do so by at least `16 / W⁵` of their size. The score of two classes is `W / 2`
+/// times such a fraction, less a positive constant, which can only widen that gap. Up to this weight
+/// the gap is above 2^-19, which is more than contenders can differ by. So they all tie.
 const MAX_TIED_WEIGHT: u32 = 24;
 /// So many classes are counted in the bytes of one word.
 const WORD_CLASSES: usize = 4;
@@ -260,7 +261,7 @@ impl ClassCounts {
 }
 
 impl<S: Simd> SmallLabels<S> for ClassCounts {
-    const LISTS_TIES: bool = false;
+    const ALLOWS_PRELOADING: bool = false;
 
     #[inline(always)]
     fn load(&mut self, _: &TreeLabeller, list: &mut RowList, channels: u32) -> Option<u32> {
@@ -323,7 +324,7 @@ impl<S: Simd> SmallLabels<S> for ClassCounts {
 
     #[inline(always)]
     fn floor(&self, top: i32) -> i32 {
-        top - LAST_DIGITS
+        top - MAX_ULPS
     }
 
     #[inline(always)]

@@ -31,9 +31,9 @@ use crate::memory::lengthen;
 
 /// What the scan needs to know of each row: [`ClassCounts`] or [`RoughValues`].
 pub(in crate::grow) trait SmallLabels<S: Simd> {
-    /// Whether [`Self::decide`] fills in [`Contenders::ties`], and an entry holds nothing but its
-    /// position. Candidates can then be preloaded.
-    const LISTS_TIES: bool;
+    /// Whether candidates may be preloaded. Then an entry must hold nothing but its position, and
+    /// [`Self::decide`] must fill in [`Contenders::ties`].
+    const ALLOWS_PRELOADING: bool;
 
     /// Labels the rows of a new subtree, whose classes are below `channels`. Returns the bits of an
     /// entry below the key, or None if these labels cannot serve.
@@ -128,7 +128,7 @@ impl<S: Simd> SmallSearch<S> {
         let bits = labels.load(labeller, &mut self.rows, channels);
         let Some(bits) = bits.filter(|bits| bits + codes.widest() <= 32) else { return Ok(None) };
         self.key_mask = u32::MAX << bits;
-        self.candidates.restart(simd, codes, rows, max_features, L::LISTS_TIES)?;
+        self.candidates.restart(simd, codes, rows, max_features, L::ALLOWS_PRELOADING)?;
         Ok(Some(root))
     }
 
@@ -161,7 +161,9 @@ impl<S: Simd> SmallSearch<S> {
             if let Some(finding) = found {
                 return Ok(finding);
             }
-            if !may_draw_on || !self.candidates.draw_on(simd, codes, &self.rows, span, deck)? {
+            if !may_draw_on
+                || !self.candidates.draw_until_varying(simd, codes, &self.rows, span, deck)?
+            {
                 return Ok(SmallVerdict::NoCut);
             }
             may_draw_on = false;
@@ -189,7 +191,8 @@ impl<S: Simd> SmallSearch<S> {
             let least = least_balance(rules.min_weight, labels.weight());
             limit_balances(simd, &mut self.min_balances[..steps], least, rules.min_rows, n_rows);
         }
-        // The complement of the filler. It replaces the middle entry of an odd number in one half.
+        // With an odd number of rows, the filler replaces the middle entry in the lower half. That
+        // half is stored inverted, so there the filler is all ones.
         let filler =
             u32x4::splat(simd, (n_rows as u32 & 1).wrapping_neg()).combine(u32x4::splat(simd, 0));
         let entries = self.rows.of(span);
@@ -235,7 +238,7 @@ impl<S: Simd> SmallSearch<S> {
                 return Ok(Some(SmallVerdict::TooClose));
             };
             choice = best;
-            if L::LISTS_TIES && self.candidates.are_preloaded {
+            if L::ALLOWS_PRELOADING && self.candidates.are_preloaded {
                 deck.shuffle(seed);
                 choice = self.candidates.first_dealt(choice, &self.ties, n_rows, deck);
             }
@@ -262,7 +265,8 @@ impl<S: Simd> SmallSearch<S> {
         let (candidate, left, n_rows) = (choice.candidate(), choice.left(), span.len());
         let (view, lane) = (self.candidates.views[candidate], candidate % QUAD);
         let sorted = &self.sorted[candidate / QUAD * (steps + 1) + 1..][..steps];
-        // The filler lands on the entry before the node. Left children go first, so that is done with.
+        // The filler overwrites the entry before this node. Left children go first, so that entry
+        // belongs to a finished node.
         let middle = usize::from(span.start) + n_rows / 2;
         let (lows, highs) = self.rows.entries[middle - steps..][..2 * steps].split_at_mut(steps);
         for step in 0..steps {

@@ -58,7 +58,7 @@ impl<S: Simd> SortedGroup<'_, S> {
     ) -> [i32x8<S>; 2] {
         let steps = self.entries.len() - 1;
         let (scores, min_balances) = (&mut scores[..steps], &self.min_balances[..steps]);
-        let [mut top, mut floor] = [i32x8::splat(self.entries[0].token(), -1); 2];
+        let [mut top, mut best_lower] = [i32x8::splat(self.entries[0].token(), -1); 2];
         for step in (0..steps).rev() {
             let (entries, next) = (self.entries[step + 1], self.entries[step]);
             let [balance, upper, lower] = pass(step, entries);
@@ -66,9 +66,9 @@ impl<S: Simd> SortedGroup<'_, S> {
             let illegal = (tied | balance.simd_lt(min_balances[step])).to_vector();
             scores[step] = upper.bitcast::<i32x8<S>>() | illegal;
             top = top.max(scores[step]);
-            floor = floor.max(lower.bitcast::<i32x8<S>>() | illegal);
+            best_lower = best_lower.max(lower.bitcast::<i32x8<S>>() | illegal);
         }
-        [top, floor]
+        [top, best_lower]
     }
 }
 
@@ -107,7 +107,7 @@ impl<'a, S: Simd> Contenders<'a, S> {
         if lane < QUAD { self.n_rows / 2 - step } else { self.n_rows / 2 + step }
     }
 
-    /// ClassCounts the contenders, and returns the one that would win a tie.
+    /// Counts the contenders, and returns the one that would win a tie.
     #[inline(always)]
     pub(super) fn find(&mut self, simd: S) -> CutChoice {
         let outwards = i32x8::load_array(simd, [-1, -1, -1, -1, 1, 1, 1, 1]);

@@ -20,6 +20,8 @@
 //! the first two by the balance, and `floor` allows for the last term at the least balance that any
 //! cut has. It also allows for the balance's own error. With counts there is none. Otherwise `W - L`
 //! is off by up to `2 n u W`, which is small against the lightest far side or else fails the node.
+//! It cannot bring a balance down to 0, which would hide the cut: a far side has at least `n / 2`
+//! rows, and each weighs at least `4 u W`, as [`MIN_SHARE`] demands.
 
 use fearless_simd::{f32x8, i32x8, prelude::*, u32x8, u64x4};
 
@@ -32,8 +34,9 @@ const UNIT: f32 = f32::EPSILON / 2.0;
 const MAX_COUNT: f64 = 4096.0;
 /// The least share of the subtree's weight that a row may have if weights are not counts.
 const MIN_SHARE: f64 = 1.0 / (1 << 22) as f64;
-/// Amounts start with a `D` of about 1. Far below this their squares could underflow.
-const MIN_DISTANCE: f32 = 1.0 / (1 << 20) as f32;
+/// Amounts start with a `D` of about 1, and `D` never counts as less than this. That covers the
+/// error of any amounts or squares that underflow, those of subnormal targets included.
+const MIN_ABSOLUTE_SUM: f32 = 1.0 / (1 << 20) as f32;
 
 /// Up to here, comparing every pair of rows is the quickest way to tell if two sides are the same.
 const FEW_ROWS: usize = 8;
@@ -79,13 +82,13 @@ impl RoughValues {
         let total: f64 = entries.iter().map(|entry| weighed(entry)[0]).sum();
         let rescale = if self.are_counts { Rescale::NONE } else { Rescale::normalising(total) };
         let origin = weighed(&entries[0])[1];
-        let (mut sum, mut distance, mut least) = (0.0, 0.0, f64::INFINITY);
+        let (mut sum, mut absolute_sum, mut least) = (0.0, 0.0, f64::INFINITY);
         for [weight, target] in entries.iter().map(weighed) {
             let amount = rescale.apply(weight) * (target - origin);
-            (sum, distance) = (sum + amount, distance + amount.abs());
+            (sum, absolute_sum) = (sum + amount, absolute_sum + amount.abs());
             least = if weight < least { weight } else { least };
         }
-        let (centre, scale) = (origin + sum / rescale.apply(total), normaliser(distance));
+        let (centre, scale) = (origin + sum / rescale.apply(total), normaliser(absolute_sum));
         for entry in entries {
             let [weight, target] = weighed(entry);
             let weight = rescale.apply(weight);
@@ -99,7 +102,7 @@ impl RoughValues {
 }
 
 impl<S: Simd> SmallLabels<S> for RoughValues {
-    const LISTS_TIES: bool = true;
+    const ALLOWS_PRELOADING: bool = true;
 
     #[inline(always)]
     fn load(&mut self, labeller: &TreeLabeller, list: &mut RowList, _: u32) -> Option<u32> {
@@ -120,15 +123,16 @@ impl<S: Simd> SmallLabels<S> for RoughValues {
     fn open(&mut self, rows: &mut RowList, span: &mut EntrySpan) -> bool {
         let entries = rows.of(*span);
         let first = self.targets[usize::from(entries[0] as u8)];
-        let (mut weight, mut sum, mut distance, mut differs) = (0.0, 0.0, 0.0, false);
+        let (mut weight, mut sum, mut absolute_sum, mut differs) = (0.0, 0.0, 0.0, false);
         for &entry in entries {
             let [own, amount]: [f32; 2] = bytemuck::cast(self.labels[usize::from(entry as u8)]);
-            (weight, sum, distance) = (weight + own, sum + amount, distance + amount.abs());
+            (weight, sum, absolute_sum) = (weight + own, sum + amount, absolute_sum + amount.abs());
             differs |= self.targets[usize::from(entry as u8)] != first;
         }
         (self.rows, self.weight, self.mean) = (f32::from(span.len() as u8), weight, sum / weight);
-        let distance = if distance < MIN_DISTANCE { MIN_DISTANCE } else { distance };
-        (self.error, self.heaviest_near) = (4.0 * (self.rows + 4.0) * UNIT * distance, 0.0);
+        let absolute_sum =
+            if absolute_sum < MIN_ABSOLUTE_SUM { MIN_ABSOLUTE_SUM } else { absolute_sum };
+        (self.error, self.heaviest_near) = (4.0 * (self.rows + 4.0) * UNIT * absolute_sum, 0.0);
         differs
     }
 
