@@ -27,12 +27,12 @@ pub struct Distinct<K> {
 }
 
 /// Gives values their codes, in the order in which they are first seen.
-struct Numbering<K> {
+struct CodeBook<K> {
     code_of: HashMap<K, i32>,
     values: Vec<(K, usize)>,
 }
 
-impl<K: Copy + Hash + Eq> Numbering<K> {
+impl<K: Copy + Hash + Eq> CodeBook<K> {
     fn new() -> Self {
         Self { code_of: HashMap::default(), values: Vec::new() }
     }
@@ -65,21 +65,21 @@ impl<K: Copy + Hash + Eq + Send + Sync> Distinct<K> {
         let (mut codes, part_rows) =
             (zeroed(n_rows)?, n_rows.div_ceil(job.threads()).max(TASK_ROWS));
         let number = |(): &mut (), (part, codes): (usize, &mut [i32])| {
-            let mut numbering = Numbering::new();
+            let mut book = CodeBook::new();
             for (first, codes) in
                 (part * part_rows..).step_by(TASK_ROWS).zip(codes.chunks_mut(TASK_ROWS))
             {
                 job.check()?;
                 let values = read(first..first + codes.len());
                 for ((code, value), row) in codes.iter_mut().zip(values).zip(first..) {
-                    *code = value.map_or(Ok(MISSING), |value| numbering.code(value, row))?;
+                    *code = value.map_or(Ok(MISSING), |value| book.code(value, row))?;
                 }
             }
-            Ok(numbering)
+            Ok(book)
         };
         let mut parts =
             job.map(codes.chunks_mut(part_rows).enumerate(), || (), number)?.into_iter();
-        let mut whole = parts.next().unwrap_or_else(Numbering::new);
+        let mut whole = parts.next().unwrap_or_else(CodeBook::new);
         let parts: Vec<_> = parts.collect();
 
         // The later parts join the first in waves that double in size. Most of a wave's values are
@@ -87,7 +87,7 @@ impl<K: Copy + Hash + Eq + Send + Sync> Distinct<K> {
         let mut new_codes: Vec<Vec<i32>> = Vec::new();
         while new_codes.len() < parts.len() {
             let wave = &parts[new_codes.len()..parts.len().min(2 * new_codes.len() + 1)];
-            let look_up = |(): &mut (), part: &Numbering<K>| {
+            let look_up = |(): &mut (), part: &CodeBook<K>| {
                 let known = |(value, _): &(K, usize)| whole.code_of.get(value).copied();
                 collect(part.values.iter().map(|value| known(value).unwrap_or(MISSING)))
             };

@@ -138,7 +138,11 @@ def test_bad_data_is_refused_and_the_model_stays_as_it_was(cls, arguments, messa
 
 @pytest.mark.parametrize(
     ("labels", "message"),
-    [(Y / 7, "continuous"), (with_value(Y.astype(str), None), "missing labels")],
+    [
+        (Y / 7, "continuous"),
+        (with_value(Y.astype(str), None), "missing labels"),
+        (with_value(Y.astype(str), pd.NA), "missing labels"),
+    ],
 )
 def test_bad_labels_leave_a_new_model_unfitted(labels, message):
     model = RandomForestClassifier()

@@ -20,6 +20,7 @@ from quickwood._warn import warn
 
 _LABEL_SAMPLE = 1024
 _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
+_MISSING_LABELS = "Input y contains NaN: it has missing labels."
 _CHOOSE_A_UNIT = (
     'Choose a unit: divide durations by it, as in y / np.timedelta64(1, "h"), or call '
     "y.dt.total_seconds(). From times, first subtract an origin."
@@ -54,13 +55,19 @@ def check_targets(y: ArrayLike | None, n_rows: int, owner: str) -> Array:
     elif issparse(y):
         raise ValueError("sparse multilabel-indicator for y is not supported.")
     else:
-        array = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        try:
+            array = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        except TypeError as error:
+            # scikit-learn's test for NaN fails on pandas' NA, with a message that names no cause.
+            if any(map(is_null, np.asarray(y, object).flat)):
+                raise ValueError(_MISSING_LABELS) from error
+            raise
         given = as_given(array, y)
         if array.dtype.kind not in "US":
             array = given
         # As in scikit-learn, a number among text becomes text. A NaN must not.
         elif given is not array and any(map(is_null, given.flat)):
-            raise ValueError("Input y contains NaN: it has missing labels.")
+            raise ValueError(_MISSING_LABELS)
     if array.dtype.kind in "Mm" and np.isnat(array).any():
         raise ValueError("Input y contains NaT.")
     if len(array) != n_rows:
