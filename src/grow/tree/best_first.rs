@@ -55,7 +55,7 @@ pub(super) fn best_first<S: Simd>(
     for leaves in 1.. {
         for mut pending in fresh.drain(..) {
             let verdict = if leaves < max_leaves {
-                grower.search(simd, &mut pending, scratch)?
+                grower.search_by_call(simd, &mut pending, scratch)?
             } else {
                 Verdict::Leaf
             };

@@ -101,8 +101,19 @@ impl<S: Simd> Grower<'_, S> {
             || self.params.summarise_splits
     }
 
+    /// [`Self::search`], compiled once for all the callers that meet few tiny nodes.
     #[simd]
     #[inline(never)]
+    fn search_by_call(
+        &self,
+        simd: S,
+        pending: &mut Pending,
+        scratch: &mut GrowScratch<S>,
+    ) -> Result<Verdict> {
+        self.search(simd, pending, scratch)
+    }
+
+    #[inline(always)]
     fn search(
         &self,
         simd: S,

@@ -284,7 +284,7 @@ impl<S: Simd> SmallSubtree<'_, '_, S> {
         let SmallNode { seed, index, depth, .. } = node;
         let mut pending =
             Pending { rows, spare, seed, index, depth, bounds: root.bounds, coding: root.coding };
-        let chosen = match self.grower.search(simd, &mut pending, self.scratch)? {
+        let chosen = match self.grower.search_by_call(simd, &mut pending, self.scratch)? {
             Verdict::Pure => return Ok(SmallVerdict::Pure),
             Verdict::Leaf => return Ok(SmallVerdict::NoCut),
             Verdict::Split(chosen) => chosen,
