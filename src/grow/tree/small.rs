@@ -86,6 +86,19 @@ impl<S: Simd> Grower<'_, S> {
         {
             return Ok(false);
         }
+        // The parent may have had more classes than an entry can hold. Opening the node drops those
+        // that it lacks.
+        if root.coding.channels as usize > MAX_ROWS {
+            let mut coding = root.coding;
+            if self
+                .labeller
+                .open(self.pool.simd, root.rows, &mut coding, &mut scratch.labeller)?
+                .is_none()
+            {
+                return Ok(false);
+            }
+            root.coding = coding;
+        }
         let SmallScratch { search, counts, values, waiting } = small;
         let subtree = SmallSubtree { grower: self, rules, search, waiting, scratch, builder };
         match self.context.labeller {
