@@ -139,6 +139,11 @@ pub(super) fn grow_batch<T: Send>(
             } else {
                 finish(draft)?
             };
+            // A large tree's buffers would add to the peak of memory, which comes at the next root.
+            const MAX_KEPT_NODES: usize = 1 << 16;
+            if draft.nodes.len() > MAX_KEPT_NODES {
+                *builder = TreeBuilder::default();
+            }
             job.advance(1);
             Ok(tree)
         },
