@@ -94,8 +94,11 @@ impl Fit<'_> {
         };
         let is_plain =
             spec.computed.is_empty() && spec.further_views.is_empty() && x.sparse().is_none();
-        let only = grow::drawable_features(params, seeds, x.n_columns());
-        if only.is_none() || !is_plain || data.has_ranks(spec.splitter) {
+        let may_skip_columns = is_plain && !data.has_ranks(spec.splitter);
+        let only = may_skip_columns
+            .then(|| grow::drawable_features(params, seeds, x.n_columns()))
+            .flatten();
+        if only.is_none() {
             return data.with_ranks(job, x, spec, |table| grow(table, seeds));
         }
 

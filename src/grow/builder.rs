@@ -46,12 +46,12 @@ impl TreeBuilder {
     }
 
     /// Makes node `index`, which has `n_rows`, a split on `view`. Adds its children and returns the
-    /// left one.
+    /// left one. Unless a `threshold` is given, it will lie midway between the two sides.
     #[inline(always)]
     pub fn split(
         &mut self,
         index: u32,
-        view: View,
+        (view, threshold): (View, Option<f32>),
         division: Division,
         n_rows: usize,
         summary: u32,
@@ -62,22 +62,19 @@ impl TreeBuilder {
             if division.has_missing { view.missing_left() } else { 2 * division.left > n_rows };
         let nodes = &mut self.draft.nodes;
         let left = nodes.len() as u32;
-        nodes[index as usize] =
-            DraftNode { left, column: view.column, threshold: 0.0, missing_left, summary };
-        nodes.extend([DraftNode::leaf(0); 2]);
-        self.thresholds.push(PendingThreshold {
-            node: index,
+        nodes[index as usize] = DraftNode {
+            left,
             column: view.column,
-            neighbours: division.neighbours,
-        });
+            threshold: threshold.unwrap_or_default(),
+            missing_left,
+            summary,
+        };
+        nodes.extend([DraftNode::leaf(0); 2]);
+        if threshold.is_none() {
+            let (column, neighbours) = (view.column, division.neighbours);
+            self.thresholds.push(PendingThreshold { node: index, column, neighbours });
+        }
         Ok(left)
-    }
-
-    /// Gives the last split a threshold that does not lie midway between its rows.
-    #[inline(always)]
-    pub fn set_last_threshold(&mut self, threshold: f32) {
-        let last = self.thresholds.pop().expect("there has been a split");
-        self.draft.nodes[last.node as usize].threshold = threshold;
     }
 
     /// Makes node `index` a leaf of `n_rows` rows of this `weight`, which all agree with `row`.
@@ -132,11 +129,7 @@ impl TreeBuilder {
 
     /// Sets each threshold midway between its two rows, or past all numbers if one is NaN.
     /// `gather` reads cells as the tree saw them, in the way of [`Matrix::gather`](crate::Matrix).
-    pub fn finish(
-        &mut self,
-        job: &Job,
-        gather: impl Fn(&[[u32; 2]], &mut [f32]),
-    ) -> Result<&Draft> {
+    pub fn finish(&mut self, job: &Job, gather: impl Fn(&[[u32; 2]], &mut [f32])) -> Result<()> {
         const BATCH: usize = 128;
         let (mut cells, mut values) = ([[[0; 2]; 2]; BATCH], [[0.0; 2]; BATCH]);
         for batch in self.thresholds.chunks(BATCH) {
@@ -151,6 +144,6 @@ impl TreeBuilder {
                 self.draft.nodes[pending.node as usize].threshold = threshold;
             }
         }
-        Ok(&self.draft)
+        Ok(())
     }
 }

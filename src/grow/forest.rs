@@ -133,15 +133,19 @@ pub(super) fn grow_batch<T: Send>(
             // Threads that have no tree of their own, as near the end, help with subtrees.
             let shared = job.threads() > 1 && (rationed || index + job.threads() >= seeds.len());
             grow_tree(bag, buffers, builder, seed, shared)?;
-            let draft = builder.finish(job, gather)?;
-            let tree = if params.ccp_alpha > 0.0 {
-                finish(&draft.clone().pruned(training.leaves, training.rule, params.ccp_alpha)?)?
-            } else {
-                finish(draft)?
-            };
+            builder.finish(job, gather)?;
+            let (n_grown, draft) = (builder.draft.nodes.len(), &mut builder.draft);
+            if params.ccp_alpha > 0.0 {
+                *draft = std::mem::take(draft).pruned(
+                    training.leaves,
+                    training.rule,
+                    params.ccp_alpha,
+                )?;
+            }
+            let tree = finish(draft)?;
             // A large tree's buffers would add to the peak of memory, which comes at the next root.
             const MAX_KEPT_NODES: usize = 1 << 16;
-            if draft.nodes.len() > MAX_KEPT_NODES {
+            if n_grown > MAX_KEPT_NODES {
                 *builder = TreeBuilder::default();
             }
             job.advance(1);

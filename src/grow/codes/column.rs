@@ -48,7 +48,8 @@ impl Scale {
 }
 
 pub(in crate::grow) struct CodedColumn {
-    /// The codes until they are packed, a byte at a time from the lowest. A plane that is empty holds only zeros.
+    /// The codes until they are packed, a byte at a time from the lowest. A plane that is empty
+    /// holds only zeros.
     planes: [Vec<u8>; 4],
     pub bits: u32,
     pub has_missing: bool,

@@ -206,9 +206,15 @@ impl Codes {
         self.view_starts.len() - 1
     }
 
+    /// Whether each word of the rows is stored as a column of its own.
+    #[inline(always)]
+    fn has_panels(&self) -> bool {
+        self.stride != self.row_bytes
+    }
+
     /// Whether a row's codes lie side by side, in at most so many `bytes`.
     pub fn reads_rows_within(&self, bytes: usize) -> bool {
-        self.stride == self.row_bytes && self.stride <= bytes
+        !self.has_panels() && self.stride <= bytes
     }
 
     /// The feature that `view` belongs to.
@@ -220,7 +226,7 @@ impl Codes {
     /// Each feature's view, if each has just one.
     #[inline(always)]
     pub fn single_views(&self) -> Option<&[View]> {
-        (self.views.len() + 1 == self.view_starts.len()).then_some(&self.views)
+        (self.views.len() == self.n_features()).then_some(&self.views)
     }
 
     /// How to read a column's codes as values, in a table made for random cuts.

@@ -37,7 +37,7 @@ impl<'a, S: Simd> Quad<'a, S> {
         let used =
             (lanes - views.len().min(QUAD) as u32).bitcast::<fearless_simd::i32x8<S>>() >> 31;
         let masks = used.bitcast::<u32x8<S>>() << spare_bits;
-        let reach = if codes.stride == codes.row_bytes { codes.row_bytes } else { usize::MAX };
+        let reach = if codes.has_panels() { usize::MAX } else { codes.row_bytes };
         let start = format & 255;
         let is_late = start.simd_gt(if reach <= 16 { 255 } else { 12 });
         Self {
@@ -61,16 +61,16 @@ impl<'a, S: Simd> Quad<'a, S> {
     #[inline(always)]
     pub fn keys(&self, low: &Row, high: &Row) -> u32x8<S> {
         let (simd, codes) = (self.masks.token(), self.codes);
-        let pick = |offset: usize, picks: u8x32<S>| {
+        let pick = |offset: usize| {
             let low = u8x16::load_array(simd, codes.window(low.id(), offset));
             let high = u8x16::load_array(simd, codes.window(high.id(), offset));
-            low.combine(high).swizzle_dyn_within_blocks(picks).bitcast::<u32x8<S>>()
+            low.combine(high).swizzle_dyn_within_blocks(self.picks).bitcast::<u32x8<S>>()
         };
         let words: u32x8<S> = if self.reach <= 16 {
-            pick(0, self.picks)
+            pick(0)
         } else if self.reach <= 28 {
             // A word lies wholly in one of two windows that overlap.
-            self.is_late.select(pick(12, self.picks), pick(0, self.picks))
+            self.is_late.select(pick(12), pick(0))
         } else {
             let offsets = self.offsets;
             u32x8::load_array(
@@ -89,7 +89,7 @@ impl Codes {
     /// each view has cache lines of its own, which no earlier node is likely to have read.
     #[inline(always)]
     pub fn prefetch_panels<'r>(&self, views: &[View], rows: impl Iterator<Item = &'r Row>) {
-        if let Some(four) = views.first_chunk::<QUAD>().filter(|_| self.stride != self.row_bytes) {
+        if let Some(four) = views.first_chunk::<QUAD>().filter(|_| self.has_panels()) {
             let offsets = four.map(|view| self.offset(view));
             rows.for_each(|row| self.prefetch(row, offsets));
         }
@@ -113,7 +113,7 @@ impl Differences {
     ) -> Result<bool> {
         lengthen(&mut self.0, codes.row_bytes + Self::CHUNK, 0)?;
         let first = ids.clone().next().unwrap_or(0) as usize;
-        if codes.stride == codes.row_bytes {
+        if !codes.has_panels() {
             let table: &[u8] = bytemuck::cast_slice(&codes.words);
             for start in (0..codes.row_bytes).step_by(Self::CHUNK) {
                 let table = &table[start..];

@@ -63,7 +63,7 @@ impl TreeLabeller<'_> {
             Rule::Squares | Rule::Median => {}
         }
         let outputs = self.outputs;
-        let weight_bits = (outputs == 1 && self.real_weights.is_none()).then_some(self.count_bits);
+        let weight_bits = (outputs == 1 && self.has_counts()).then_some(self.count_bits);
         Some(OpenNode {
             rows,
             samples,

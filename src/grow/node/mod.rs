@@ -107,9 +107,7 @@ impl Sample {
     /// With classes.
     #[inline(always)]
     pub fn channel(&self) -> usize {
-        // As a 16-bit load this takes one instruction less than a shift.
-        let parts: &[u16; 4] = bytemuck::cast_ref(&self.payload);
-        parts[if cfg!(target_endian = "little") { 3 } else { 0 }].into()
+        (self.payload >> CHANNEL_SHIFT) as usize
     }
 
     /// With values: weight times the target's distance from the node's mean.
@@ -354,7 +352,7 @@ impl<'a> TreeLabeller<'a> {
             Labeller::Values { .. } => out.reserve(1, self.outputs, false)?,
         }
         let weight = match self.labels {
-            Labeller::Classes { .. } if self.real_weights.is_none() => {
+            Labeller::Classes { .. } if self.has_counts() => {
                 rows.iter().map(|row| row.number).sum::<u64>() as i64 as f64
             }
             Labeller::Classes { .. } | Labeller::Values { .. } => {

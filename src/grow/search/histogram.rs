@@ -130,8 +130,8 @@ impl<S: Simd> Histogram<S> {
             for output in 0..scorer.outputs() {
                 let cells = &mut self.cells[if F::CLASSES { 0 } else { 4 * output }..];
                 let add = if F::CLASSES { add::<S, true> } else { add::<S, false> };
-                // SAFETY: slots start buckets of the grid in some bank, which have a cell for each channel
-                // that a sample can name.
+                // SAFETY: slots start buckets of the grid in some bank, which have a cell for each
+                // channel that a sample can name.
                 unsafe { add(simd, cells, slots, &node.samples(output)[block.clone()]) };
             }
             if counts_rows {

@@ -223,10 +223,7 @@ impl<S: Simd> Grower<'_, S> {
             DraftNode::DERIVED
         };
         let Pending { rows, spare, seed, bounds, index, depth, coding } = pending;
-        let left = builder.split(index, view, division, rows.len(), summary)?;
-        if let Some(threshold) = cut.threshold {
-            builder.set_last_threshold(threshold);
-        }
+        let left = builder.split(index, (view, cut.threshold), division, rows.len(), summary)?;
 
         let (rows, spare) =
             if self.context.order.is_some() { (rows, spare) } else { (spare, rows) };

@@ -12,7 +12,7 @@ use crate::grow::Splitter;
 use crate::grow::builder::TreeBuilder;
 use crate::grow::draw::NodeSeed;
 use crate::grow::node::Row;
-use crate::grow::partition::Division;
+use crate::grow::partition::partition;
 use crate::grow::search::small::{
     ClassCounts, EntrySpan, MAX_ROWS, RoughValues, RowList, SmallLabels, SmallRules, SmallSearch,
     SmallVerdict,
@@ -160,7 +160,8 @@ impl<S: Simd> SmallSubtree<'_, '_, S> {
         loop {
             let n_rows = node.span.len();
             if n_rows == 1 {
-                self.close_single(node.index, self.search.rows.of(node.span)[0])?;
+                let list = &self.search.rows;
+                self.close_single(node.index, *list.row(list.of(node.span)[0]))?;
             } else if grower.stops(node.depth, n_rows) {
                 self.close(node, false, root)?;
             } else if n_rows == 2 && any_pair_may_split && !summarises {
@@ -184,8 +185,13 @@ impl<S: Simd> SmallSubtree<'_, '_, S> {
                         } else {
                             DraftNode::DERIVED
                         };
-                        let first =
-                            self.builder.split(node.index, view, division, n_rows, summary)?;
+                        let first = self.builder.split(
+                            node.index,
+                            (view, None),
+                            division,
+                            n_rows,
+                            summary,
+                        )?;
                         let [left, right] = node.span.split(division.left);
                         let depth = node.depth + 1;
                         let (seed, is_reversed) = (node.seed.child(true), !node.is_reversed);
@@ -227,9 +233,9 @@ impl<S: Simd> SmallSubtree<'_, '_, S> {
     }
 
     #[inline(always)]
-    fn close_single(&mut self, index: u32, entry: u32) -> Result<()> {
-        let (labeller, row) = (&self.grower.labeller, self.search.rows.row(entry));
-        self.builder.close_pure(index, labeller, row, 1, labeller.weight(row))
+    fn close_single(&mut self, index: u32, row: Row) -> Result<()> {
+        let labeller = &self.grower.labeller;
+        self.builder.close_pure(index, labeller, &row, 1, labeller.weight(&row))
     }
 
     #[inline(always)]
@@ -244,15 +250,19 @@ impl<S: Simd> SmallSubtree<'_, '_, S> {
         let Some(cut) = self.scratch.searcher.cut_pair(self.grower.context, rows, node.seed) else {
             return self.close(node, false, root);
         };
-        let keys =
-            [self.rules.codes.key(cut.view, &rows[0]), self.rules.codes.key(cut.view, &rows[1])];
-        let left = usize::from(keys[0] > keys[1]);
-        let has_missing = cut.view.missing_key().is_some_and(|missing| keys.contains(&missing));
-        let division =
-            Division { left: 1, neighbours: [rows[left].id(), rows[1 - left].id()], has_missing };
-        let first = self.builder.split(node.index, cut.view, division, 2, DraftNode::DERIVED)?;
-        self.close_single(first, entries[left])?;
-        self.close_single(first + 1, entries[1 - left])
+        let (codes, view, mut sides) = (self.rules.codes, cut.view, rows);
+        let division = partition(
+            &rows,
+            &mut sides,
+            cut.key,
+            view.missing_key(),
+            #[inline(always)]
+            |row| codes.key(view, row),
+        );
+        let first =
+            self.builder.split(node.index, (view, None), division, 2, DraftNode::DERIVED)?;
+        self.close_single(first, sides[0])?;
+        self.close_single(first + 1, sides[1])
     }
 
     #[inline(always)]
