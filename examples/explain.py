@@ -5,21 +5,12 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from PIL import Image
-from sklearn.datasets import load_diabetes
 
 import quickwood
 
 FOLDER = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[1] / "docs" / "images"
-NAMES = {
-    "bp": "blood pressure",
-    "s1": "total cholesterol",
-    "s2": "LDL",
-    "s3": "HDL",
-    "s4": "cholesterol / HDL",
-    "s5": "log triglycerides",
-    "s6": "blood sugar",
-}
 
 
 def save(ax, name: str) -> None:
@@ -32,14 +23,32 @@ def save(ax, name: str) -> None:
     )
 
 
-X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
-X = X.rename(columns=NAMES).assign(noise=np.random.default_rng(0).normal(size=len(X)))
-forest = quickwood.RandomForestRegressor(500, max_features=0.33, random_state=0).fit(X, y)
+rng, n = np.random.default_rng(0), 5000
+X = pd.DataFrame(
+    {
+        "income": np.where(rng.random(n) < 0.1, np.nan, rng.lognormal(10.6, 0.5, n).round(-2)),
+        "purpose": rng.choice(["car", "home", "holiday", "business", "study"], n),
+        "opened": pd.Timestamp("2018-01-01") + pd.to_timedelta(rng.integers(0, 2000, n), "D"),
+        "age": rng.integers(19, 75, n),
+        "noise": rng.normal(size=n),
+    }
+)
+risk = 30_000 / X.income.fillna(20_000) + (X.opened > "2021-06-30") - 3
+risk += 2 * (X.purpose == "business") * (X.age < 35) + (X.purpose == "holiday")
+y = np.where(rng.logistic(size=n) < risk, "default", "repaid")
+forest = quickwood.RandomForestClassifier(min_samples_leaf=20, random_state=0).fit(X, y)
 FOLDER.mkdir(parents=True, exist_ok=True)
 
-shap = quickwood.shap_values(forest, X)
-save(shap.plot(), "shap-summary")
-save(shap.plot(row=0, max_display=8), "shap-waterfall")
+shap = quickwood.shap_values(forest, X[:1000], interactions=True)
+save(shap.plot(output="default"), "shap-summary")
+save(shap.plot(row=0, output="default"), "shap-waterfall")
+save(shap.plot(feature="purpose", output="default"), "shap-levels")
+save(shap.plot(feature=("age", "purpose"), output="default"), "shap-pair")
+save(quickwood.partial_dependence(forest, X, "income").plot(output="default"), "dependence")
+
+tree = quickwood.DecisionTreeClassifier(max_leaf_nodes=6, random_state=0).fit(X, y)
+print(quickwood.export_text(tree, max_depth=2))
+save(quickwood.plot_tree(tree), "tree")
 
 importance = quickwood.oob_importance(forest, X, y)
 save(importance.plot(), "importance")

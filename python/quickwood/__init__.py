@@ -22,11 +22,14 @@ _HOMES = {
     "RandomForestQuantileRegressor": "_kinds.quantile",
     "RandomForestRegressor": "_kinds.regression",
     "RandomTreesEmbedding": "_kinds.embedding",
+    "export_text": "_explain.trees",
     "from_sklearn": "_exchange.interop",
     "load": "_exchange.files",
     "merge": "_exchange.merge",
     "oob_curve": "_tuning.curve",
     "oob_importance": "_explain.importance",
+    "partial_dependence": "_explain.dependence",
+    "plot_tree": "_explain.trees",
     "proximity": "_explain.proximity",
     "register_skl2onnx": "_exchange.interop",
     "save": "_exchange.files",
@@ -41,9 +44,12 @@ if TYPE_CHECKING:
     from quickwood._exchange.interop import register_skl2onnx as register_skl2onnx
     from quickwood._exchange.merge import merge as merge
     from quickwood._exchange.onnx import to_onnx as to_onnx
+    from quickwood._explain.dependence import partial_dependence as partial_dependence
     from quickwood._explain.importance import oob_importance as oob_importance
     from quickwood._explain.proximity import proximity as proximity
     from quickwood._explain.shap import shap_values as shap_values
+    from quickwood._explain.trees import export_text as export_text
+    from quickwood._explain.trees import plot_tree as plot_tree
     from quickwood._kinds.classification import DecisionTreeClassifier as DecisionTreeClassifier
     from quickwood._kinds.classification import ExtraTreeClassifier as ExtraTreeClassifier
     from quickwood._kinds.classification import ExtraTreesClassifier as ExtraTreesClassifier

@@ -27,6 +27,7 @@ __all__ = [
     "look_up",
     "oob_importances",
     "oob_shuffles",
+    "partial_dependence",
     "predict_spread",
     "proximity",
     "read_sections",
@@ -73,8 +74,23 @@ def find_copies(
 ) -> NDArray[np.uint32] | None: ...
 def draw_order(seed: int, path: Sequence[bool], n_features: int) -> list[int]: ...
 def shap_values(
-    forest: Forest, X: _Features, n_jobs: int | None = None, progress: Progress | None = None
-) -> tuple[Floats, Floats]: ...
+    forest: Forest,
+    X: _Features,
+    n_jobs: int | None = None,
+    progress: Progress | None = None,
+    *,
+    interactions: bool = False,
+) -> tuple[Floats, Floats, Floats | None]: ...
+def partial_dependence(
+    forest: Forest,
+    X: _Features,
+    points: _Features,
+    features: Sequence[int],
+    *,
+    individual: bool = False,
+    n_jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Floats: ...
 def oob_importances(
     forest: Forest,
     X: _Features,

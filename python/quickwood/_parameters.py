@@ -6,12 +6,11 @@ from dataclasses import field
 from typing import Annotated, NamedTuple, TypeAlias, TypeVar, cast, dataclass_transform
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from quickwood._core import tree_seeds
 from quickwood._sklearn_private import InvalidParameterError
-from quickwood._types import Growth, MaxFeatures, Parameters, Seed, Seeds, SklearnObject
+from quickwood._types import ArrayLike, Growth, MaxFeatures, Parameters, Seed, Seeds, SklearnObject
 
 _INTEGERS = (int, np.integer)
 _FLOATS = (float, np.floating)

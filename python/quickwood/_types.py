@@ -1,10 +1,17 @@
 """Names for the types that several modules share."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NewType, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike as ArrayLike
+else:
+    # NumPy's is a union of 300 characters, which `help` would spell out for every parameter.
+    ArrayLike = NewType("ArrayLike", object)
+    ArrayLike.__module__ = "numpy.typing"
 
 # Objects of libraries that have no type annotations, or that need not be installed.
 Table: TypeAlias = Any

@@ -7,13 +7,12 @@ from collections import Counter
 from typing import NoReturn, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
 from quickwood._base.estimator import Estimator
 from quickwood._encoding import encoding_steps, step_width
 from quickwood._sklearn_private import check_input_features
-from quickwood._types import Array, Table
+from quickwood._types import Array, ArrayLike, Table
 
 
 class Encoder(TransformerMixin, Estimator):

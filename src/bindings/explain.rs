@@ -8,28 +8,62 @@ use super::dataset::features_of;
 use super::forest::PyForest;
 use super::names::NamedChoice;
 use super::run::Call;
-use crate::explain::{ImportanceMethod, OobTable, Shuffles};
+use crate::explain::{ImportanceMethod, OobTable, PointGrid, Shuffles};
 use crate::memory::collect;
 use crate::model::Forest;
 
+/// SHAP values, base values, and interaction values if they were asked for.
+type ShapArrays<'py> = (Array<'py, f64>, Vector<'py, f64>, Option<Array<'py, f64>>);
+
 /// Exact path-dependent SHAP values, rows by features by channels, and each channel's base value.
+/// With `interactions`, the third result is rows by features by features by channels.
 ///
 /// The channels are those of `Forest.predict`. `progress` is called with rows times trees.
 #[pyfunction]
-#[pyo3(signature = (forest, X, n_jobs=None, progress=None))]
+#[pyo3(signature = (forest, X, n_jobs=None, progress=None, *, interactions=false))]
 pub(super) fn shap_values<'py>(
     forest: &PyForest,
     X: &Bound<'py, PyAny>,
     n_jobs: Option<isize>,
     progress: Option<Bound<'py, PyAny>>,
-) -> PyResult<(Array<'py, f64>, Vector<'py, f64>)> {
+    interactions: bool,
+) -> PyResult<ShapArrays<'py>> {
     let (py, features, model) = (X.py(), features_of(X)?, &forest.model);
     let x = model.encode(features.matrix()?)?;
-    let shape = [x.n_rows(), model.n_sources(), model.leaf_layout().channels()];
-    let per_row = model.n_nodes().saturating_add(shape[1].saturating_mul(shape[2]));
-    let call = Call { work: per_row.saturating_mul(x.n_rows() + 16), n_jobs, progress };
-    let shap = call.run(py, |job| model.shap(job, &x, &forest.shap_memo))?;
-    Ok((shaped(py, shap.values, &shape), shap.base.into_pyarray(py)))
+    let (rows, sources, channels) = (x.n_rows(), model.n_sources(), model.leaf_layout().channels());
+    let per_row = model.n_nodes().saturating_add(sources.saturating_mul(channels));
+    let per_row = per_row.saturating_mul(if interactions { sources } else { 1 });
+    let call = Call { work: per_row.saturating_mul(rows + 16), n_jobs, progress };
+    let shap = call.run(py, |job| model.shap(job, &x, interactions, &forest.shap_memo))?;
+    let pairs = shap.interactions.map(|all| shaped(py, all, &[rows, sources, sources, channels]));
+    Ok((shaped(py, shap.values, &[rows, sources, channels]), shap.base.into_pyarray(py), pairs))
+}
+
+/// The mean prediction for the rows of X if they took their `features` from each row of `points`:
+/// points by channels. With `individual`, it is each row's own: rows by points by channels.
+///
+/// `points` has all the columns of X. `progress` is called with rows times trees.
+#[pyfunction]
+#[pyo3(signature = (forest, X, points, features, *, individual=false, n_jobs=None, progress=None))]
+pub(super) fn partial_dependence<'py>(
+    forest: &PyForest,
+    X: &Bound<'py, PyAny>,
+    points: &Bound<'py, PyAny>,
+    features: Vec<usize>,
+    individual: bool,
+    n_jobs: Option<isize>,
+    progress: Option<Bound<'py, PyAny>>,
+) -> PyResult<Array<'py, f64>> {
+    let (py, rows, points, model) = (X.py(), features_of(X)?, features_of(points)?, &forest.model);
+    let x = model.encode(rows.matrix()?)?;
+    let grid = PointGrid::new(model, &model.encode(points.matrix()?)?, &features)?;
+    let shape = [x.n_rows(), grid.n_points(), model.leaf_layout().channels()];
+    let call = Call { work: model.work(shape[0].saturating_mul(shape[1])), n_jobs, progress };
+    Ok(if individual {
+        shaped(py, call.run(py, |job| model.individual_dependence(job, &x, &grid))?, &shape)
+    } else {
+        shaped(py, call.run(py, |job| model.partial_dependence(job, &x, &grid))?, &shape[1..])
+    })
 }
 
 /// Each group of features' out-of-bag importance: mean, standard deviation and number of trees.

@@ -66,7 +66,9 @@ mod _core {
     #[pymodule_export]
     use super::encoding::Categorical;
     #[pymodule_export]
-    use super::explain::{oob_importances, oob_shuffles, proximity, shap_values};
+    use super::explain::{
+        oob_importances, oob_shuffles, partial_dependence, proximity, shap_values,
+    };
     #[pymodule_export]
     use super::files::{read_sections, save_with_sections};
     #[pymodule_export]

@@ -191,7 +191,7 @@ def test_the_example_draws_the_pictures_of_the_manual(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["explain.py", str(tmp_path)])
     runpy.run_path(str(root / "examples" / "explain.py"))
     page = (root / "docs" / "explaining.md").read_text(encoding="utf-8")
-    assert [f"(images/{path.name})" in page for path in tmp_path.iterdir()] == [True] * 3
+    assert [f"(images/{path.name})" in page for path in tmp_path.iterdir()] == [True] * 7
 
 
 def test_a_missing_extra_names_its_install_command(monkeypatch):

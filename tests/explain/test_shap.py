@@ -113,7 +113,7 @@ def test_a_tree_deeper_than_any_stack():
     }
     tree = quickwood._core.Forest.from_nodes(arrays, n_features=3)
     X = np.random.default_rng(0).uniform(depth, 3 * depth, (20, 3))
-    values, base = quickwood._core.shap_values(tree, X)
+    values, base, _ = quickwood._core.shap_values(tree, X)
     assert_allclose(base + values.sum(axis=(1, 2)), tree.predict(X), atol=1e-9)
 
 

@@ -54,3 +54,12 @@ def test_public_names_have_docstrings(name):
     described = (inspect.isroutine, inspect.isdatadescriptor)
     ours = [key for key, member in members if key[0] != "_" and any(f(member) for f in described)]
     assert [key for key in ours if not inspect.getdoc(getattr(value, key))] == []
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_help_shows_each_signature_in_a_few_lines(name):
+    value = PUBLIC[name]
+    methods = inspect.getmembers(value, inspect.isfunction) if inspect.isclass(value) else []
+    routines = [] if name.startswith("quickwood.core") else [value]
+    routines += [method for key, method in methods if key[0] != "_"]
+    assert [one for one in routines if len(str(inspect.signature(one))) > 640] == []

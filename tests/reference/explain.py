@@ -1,6 +1,6 @@
 """Explanations by their definitions, on scikit-learn's `tree_` arrays."""
 
-from itertools import product
+from itertools import permutations, product
 from math import comb
 
 import numpy as np
@@ -24,17 +24,37 @@ def reach(tree, X, known=None):
     return chances
 
 
-def shapley(tree, X, sources=None):
-    """Rows by features by channels, from all subsets. `sources` is each column's feature."""
+def worths(tree, X, sources=None):
+    """The expected prediction, rows by channels, for each subset of known features."""
     sources = np.arange(X.shape[1]) if sources is None else np.asarray(sources)
-    n, leaves = sources.max() + 1, tree.children_left < 0
+    leaves = tree.children_left < 0
     channels = np.arange(tree.max_n_classes) < tree.n_classes[:, None]
     values = tree.value[leaves][:, channels]
-    result = np.zeros((len(X), n, values.shape[1]))
-    for subset in product([False, True], repeat=n):
-        worth = reach(tree, X, np.array(subset)[sources])[leaves].T @ values
-        for feature, inside in enumerate(subset):
-            result[:, feature] += (2 * inside - 1) * worth / (n * comb(n - 1, sum(subset) - inside))
+    subsets = product([False, True], repeat=sources.max() + 1)
+    return {known: reach(tree, X, np.array(known)[sources])[leaves].T @ values for known in subsets}
+
+
+def shapley(tree, X, sources=None):
+    """Rows by features by channels, from all subsets. `sources` is each column's feature."""
+    result = 0
+    for subset, worth in worths(tree, X, sources).items():
+        n, size = len(subset), sum(subset)
+        weights = [(2 * inside - 1) / (n * comb(n - 1, size - inside)) for inside in subset]
+        result = result + np.einsum("i,rc->ric", weights, worth)
+    return result
+
+
+def interactions(tree, X, sources=None):
+    """Rows by features by features by channels: half the Shapley interaction index of each pair,
+    and on the diagonal what that leaves of the Shapley value."""
+    values = shapley(tree, X, sources)
+    n = values.shape[1]
+    result = np.zeros((len(X), n, n, values.shape[2]))
+    for subset, worth in worths(tree, X, sources).items():
+        for i, j in permutations(range(n), 2):
+            others, sign = sum(subset) - subset[i] - subset[j], 1 if subset[i] == subset[j] else -1
+            result[:, i, j] += sign * worth / (2 * (n - 1) * comb(n - 2, others))
+    result[:, range(n), range(n)] = values - result.sum(axis=2)
     return result
 
 

@@ -165,3 +165,35 @@ FAMILIES = {
     ],
 }
 FORMS = [(family, form) for family, frames in FAMILIES.items() for form in range(len(frames))]
+
+
+def messy_table(n_rows=300, seed=0):
+    """A frame with a column of every kind, most with gaps, and a number that depends on all."""
+    rng = np.random.default_rng(seed)
+    parts = rng.normal(size=(12, n_rows))
+    steps = np.round(3 * parts).astype(int)
+
+    def gaps(values):
+        return pd.Series(values).mask(rng.random(n_rows) < 0.1)
+
+    start = pd.Timestamp("2005-05-16")
+    marked = np.where(rng.random(n_rows) < 0.2, rng.choice(["?", "n.a."], n_rows), steps[7] / 2)
+    frame = pd.DataFrame(
+        {
+            "income": gaps(parts[0]),
+            "rooms": gaps(pd.array(steps[1], "Int64")),
+            "city": gaps([f"town {step}" for step in steps[2]]),
+            "size": gaps(pd.Categorical.from_codes(steps[3].clip(-2, 2) + 2, list("SMLXZ"), True)),
+            "sold": gaps(start + pd.to_timedelta(steps[4], "D")),
+            "seen": gaps(start.tz_localize("US/Central") + pd.to_timedelta(steps[5] * 977, "s")),
+            "wait": gaps(pd.to_timedelta(steps[6] * 45, "min")),
+            "dose": gaps(marked),
+            "flag": parts[8] > 0,
+            "ticket": 2**60 + steps[9] + 2**40 * (steps[9] > 0),
+            "zone": pd.Categorical(steps[10]),
+            "visit": np.where(
+                steps[11] > 3, "never", (start + pd.to_timedelta(steps[11], "D")).astype(str)
+            ),
+        }
+    )
+    return frame, parts.sum(axis=0)

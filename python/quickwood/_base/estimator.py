@@ -13,7 +13,6 @@ from types import MappingProxyType
 from typing import ClassVar, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import InputTags, Tags, TargetTags
@@ -34,7 +33,7 @@ from quickwood._input.targets import Targets
 from quickwood._oob.rows import TrainingRows
 from quickwood._parameters import N_JOBS, TREE_PARAMETERS, Constraint, check_parameters
 from quickwood._state import STATE_FORMAT, NewerFormatError, is_array, is_count, require
-from quickwood._types import Array, ClassWeight, Floats, Parameters, Seed, State, Table
+from quickwood._types import Array, ArrayLike, ClassWeight, Floats, Parameters, Seed, State, Table
 from quickwood._warn import type_name
 
 Result = TypeVar("Result")
@@ -55,6 +54,16 @@ class Recipe(NamedTuple):
     """Whether each tree weights its own draws so that all classes weigh the same."""
     learn_from_oob: Callable[[TrainingRows, CoreTable], None] | None = None
     """Called with the out-of-bag rows and X, once the trees have grown."""
+
+
+class OtherPrediction(NamedTuple):
+    """What a model predicts, where that is not the mean of a row's leaves."""
+
+    method: Method[Array]
+    subject: str
+    """Words for it, such as "predicted quantile"."""
+    output_names: list[object] | None
+    """A label for each number that ``method`` returns for a row, unless it returns just one."""
 
 
 class Stateful(BaseEstimator):
@@ -164,6 +173,14 @@ class Estimator(Stateful):
     def _shap_subject(self) -> str:
         """Say what SHAP values add up to, or raise ``TypeError`` if they would mean nothing."""
         return "prediction"
+
+    def _other_prediction(self) -> OtherPrediction | None:
+        """Return how to predict, unless that is the mean of a row's leaves."""
+        return None
+
+    def _user_terms(self) -> tuple[TableLayout, list[Array] | None]:
+        """Return the columns and the classes under the names that the user gave them."""
+        return self._layout(), self._classes()
 
     # Parameters.
 

@@ -6,7 +6,6 @@ from operator import attrgetter
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer_names
 
 from quickwood._base.forest import BaseForest
@@ -32,7 +31,7 @@ from quickwood._parameters import (
 )
 from quickwood._sklearn_private import accept_missing, record_bags
 from quickwood._state import require
-from quickwood._types import OobScore, SklearnObject, Table, TreeCount
+from quickwood._types import ArrayLike, OobScore, SklearnObject, Table, TreeCount
 
 _STATE_OF_MEMBER = attrgetter("_forest", "_may_be_edited")
 _SCORER_NAME = Constraint(
@@ -172,6 +171,7 @@ class ForestWithMembers(BaseForest):
         tree, layout = self._fitted().select([index]), self._layout()
         member = self._member(**self._settings[index], random_state=int(seeds_of(tree)[0]))
         member._forest, member._forest_bags = tree, self._bags
+        member._forest_terms = layout, self._classes()
         member.n_jobs, member.handle_unknown = self.n_jobs, self.handle_unknown
         member.max_features_ = feature_count(member.max_features, tree.n_features)
         # As in scikit-learn, members take plain numbers without their names, and predict codes.

@@ -84,6 +84,8 @@ def public_estimator(cls: _Estimator) -> _Estimator:
     # The class must not become a dataclass itself: Dask would rebuild it without its trees.
     template = make_dataclass(cls.__name__, fields, repr=False, eq=False)
     cls.__init__ = vars(template)["__init__"]  # type: ignore[method-assign]
+    # The docstring has the types in words. In the signature they would fill a screen.
+    cls.__init__.__annotations__ = {}
     cls._rules = {name: rule for name, (_, rule) in declared.items()}
     if cls.__doc__ is None:  # python -OO
         return cls

@@ -5,7 +5,6 @@ import zlib
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
@@ -14,6 +13,7 @@ from quickwood._core import Forest
 from quickwood._estimators.drop_in import DropIn
 from quickwood._fit.run import fit_tree
 from quickwood._input.features import indicator_matrix
+from quickwood._input.layout import TableLayout
 from quickwood._oob.bags import Bags
 from quickwood._parameters import (
     CRITERION_ALIASES,
@@ -22,7 +22,7 @@ from quickwood._parameters import (
     options,
 )
 from quickwood._sklearn_private import export_tree, tree_nodes
-from quickwood._types import Array, SklearnObject, Sparse, Table
+from quickwood._types import Array, ArrayLike, SklearnObject, Sparse, Table
 
 
 @declares_parameters
@@ -115,11 +115,13 @@ class _WatchedNodes:
 class DropInTree(DropIn, BaseTree):
     """A tree that shows its nodes as ``tree_``, and follows any edit of them."""
 
-    _caches = frozenset({"_forest_bags", "_nodes", "_may_be_edited"})
+    _caches = frozenset({"_forest_bags", "_forest_terms", "_nodes", "_may_be_edited"})
     _costly = frozenset({"tree_"})
 
     _forest_bags: Bags | None = None
     """In a member of a forest, that forest's bags."""
+    _forest_terms: tuple[TableLayout, list[Array] | None] | None = None
+    """In a member, the forest's names for columns and classes, which the member does not take."""
     _nodes: _WatchedNodes | None = None
     _may_be_edited = False
     """Whether ``tree_`` has been in other hands since it was last compared with the model."""
@@ -139,6 +141,9 @@ class DropInTree(DropIn, BaseTree):
             self._require_raw_trees("tree_")
         self._take_nodes(tree)
         self._nodes, self._may_be_edited = _WatchedNodes(tree), True
+
+    def _user_terms(self) -> tuple[TableLayout, list[Array] | None]:
+        return self._forest_terms or super()._user_terms()
 
     def _take_nodes(self, tree: SklearnObject) -> None:
         self._forest = Forest.from_nodes(

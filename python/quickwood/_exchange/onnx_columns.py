@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from quickwood._base.estimator import Estimator
 from quickwood._encoding import encoding_steps
@@ -17,7 +16,7 @@ from quickwood._exchange.onnx_levels import (
 )
 from quickwood._input.fields import NUMBERS, Field
 from quickwood._input.schema import changes_columns
-from quickwood._types import EncodingStep
+from quickwood._types import ArrayLike, EncodingStep
 
 _LAST_CASTABLE = np.nextafter(2.0**63, 0)
 _NAN = np.float32("nan")

@@ -1,11 +1,11 @@
 """Builds an ONNX graph, node by node."""
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from quickwood._core import __version__
 from quickwood._optional import import_extra
-from quickwood._types import OnnxObject
+from quickwood._types import ArrayLike, OnnxObject
 
 # The first that have `TreeEnsemble`.
 _OPSETS = {"": 21, "ai.onnx.ml": 5}

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from quickwood._exchange.onnx_graph import Graph
 from quickwood._input.columns import EXACT_INTEGERS, Labels
 from quickwood._input.levels import MISSING, UNSEEN, Levels
 from quickwood._input.text import GAPS, parse_number, parse_time
+from quickwood._types import ArrayLike
 
 MISSING_TEXT = "<missing>"
 MISSING_INTEGER = np.int64(-(2**63))

@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from quickwood import _core
 from quickwood._base.estimator import Stateful
 from quickwood._explain import plots
 from quickwood._explain.shuffles import evened_out, score_shuffles
+from quickwood._explain.spelling import counted, shorten
 from quickwood._fit.data import bagged_forest, training_rows
+from quickwood._input.layout import Feature, feature_finder
 from quickwood._oob.scoring import Scorer
 from quickwood._optional import data_frame
 from quickwood._progress import progress_bar
-from quickwood._types import Array, Axes, DataFrame, Floats, Scoring, Table
+from quickwood._types import Array, ArrayLike, Axes, DataFrame, Floats, Scoring, Table
 
-FeatureGroups: TypeAlias = Mapping[str, Iterable[str | int]] | Iterable[Iterable[str | int]]
+FeatureGroups: TypeAlias = Mapping[str, Iterable[Feature]] | Iterable[Iterable[Feature]]
 
 # By method, and by whether the forest classifies.
 _MEASURES = {
@@ -28,7 +29,7 @@ _MEASURES = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Importances:
     """The result of ``oob_importance``: an entry for each feature, or group of features."""
 
@@ -41,6 +42,14 @@ class Importances:
     """The trees that were measured: those with out-of-bag rows."""
     measure: str
     """What the numbers are, in words."""
+
+    def __repr__(self) -> str:
+        top = plots.largest(self.importances_mean, 3).tolist()
+        parts = [
+            f"{shorten(self.feature_names[at], 24)!r} {self.importances_mean[at]:.3g}" for at in top
+        ]
+        parts += ["..."] * (len(self.feature_names) > len(top))
+        return f"<Importances of {counted(len(self.feature_names), 'feature')}: {', '.join(parts)}>"
 
     def to_frame(self) -> DataFrame:
         """Return a pandas frame with a row for each feature, the most important first."""
@@ -128,8 +137,7 @@ def _number_groups(names: list[str], groups: FeatureGroups | None) -> tuple[list
     leaders = np.arange(len(names))
     if groups is None:
         return names, leaders
-    positions: dict[object, int] = {name: index for index, name in enumerate(names)}
-    positions |= {index: index % len(names) for index in range(-len(names), len(names))}
+    find = feature_finder(names, "feature_groups")
     titles, taken = list(names), set()
     named = groups.items() if isinstance(groups, Mapping) else ((None, group) for group in groups)
     for title, group in named:
@@ -137,12 +145,7 @@ def _number_groups(names: list[str], groups: FeatureGroups | None) -> tuple[list
             raise ValueError(f"Each of feature_groups must be a list of columns, not {group!r}.")
         members = []
         for column in group:
-            if isinstance(column, bool | np.bool_) or column not in positions:
-                raise ValueError(
-                    f"feature_groups holds {column!r}, which is not the name or position of a "
-                    "column of X."
-                )
-            if (position := positions[column]) in taken:
+            if (position := find(column)) in taken:
                 raise ValueError(f"feature_groups holds the column {names[position]!r} twice.")
             taken.add(position)
             members.append(position)

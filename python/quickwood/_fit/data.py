@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from quickwood._base.estimator import Estimator, Stateful
 from quickwood._base.forest import BaseForest, scores_oob
@@ -16,7 +15,7 @@ from quickwood._input.targets import Targets
 from quickwood._input.weights import check_sample_weight
 from quickwood._oob.bags import check_groups
 from quickwood._oob.rows import TrainingRows, unfairness
-from quickwood._types import Array, Floats, Table
+from quickwood._types import Array, ArrayLike, Floats, Table
 from quickwood._warn import type_name
 
 

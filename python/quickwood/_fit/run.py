@@ -5,7 +5,6 @@ Every step works on a draft of the estimator, so one that fails or is interrupte
 
 from dataclasses import replace
 
-from numpy.typing import ArrayLike
 from sklearn.exceptions import DataConversionWarning
 
 from quickwood._base.estimator import Estimator
@@ -20,7 +19,7 @@ from quickwood._oob.rows import TrainingRows, lopsidedness, oob_attributes
 from quickwood._oob.sums import FEWEST_TREES, OOBErrors
 from quickwood._parameters import feature_count
 from quickwood._progress import progress_in_steps
-from quickwood._types import Table
+from quickwood._types import ArrayLike, Table
 from quickwood._warn import warn
 
 

@@ -22,6 +22,7 @@ class UnseenPolicy(NamedTuple):
     name: object
     handling: str
     """``handle_unknown``."""
+    table: str = "X"
 
     def report(self, levels: Levels, labels: Labels, is_new: Array, outcome: str) -> None:
         """Raise, warn or stay silent about the values that ``is_new`` marks."""
@@ -45,8 +46,8 @@ class UnseenPolicy(NamedTuple):
             )
         if self.handling != "ignore":
             warn(
-                f"Column {self.name!r} of X holds values that were not seen at fit: {shown}. "
-                f'{outcome} Set handle_unknown="ignore" if that is meant.'
+                f"Column {self.name!r} of {self.table} holds values that were not seen at fit: "
+                f'{shown}. {outcome} Set handle_unknown="ignore" if that is meant.'
             )
 
 

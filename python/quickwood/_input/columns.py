@@ -14,6 +14,7 @@ from quickwood._input.long import count_codes, distinct_objects, look_up
 from quickwood._types import Array
 
 EXACT_INTEGERS = 2**53
+TIME_UNITS = ("D", "m", "s", "ms", "us", "ns")
 _FINE_UNITS = ("ns", "ps", "fs", "as")
 
 
@@ -147,6 +148,17 @@ def finest_unit(times: Array) -> str:
         return "us"
     counts = times[~np.isnat(times)].astype(f"{times.dtype.char}8[ns]").view(np.int64)
     return "ns" if (counts % 1000).any() else "us"
+
+
+def coarsest_unit(times: Array, units: Sequence[str] = TIME_UNITS) -> str:
+    """Return the first of ``units`` in which all these times are whole, or else the last."""
+
+    def are_whole(part: Array, unit: str) -> bool:
+        return bool(((part.astype(f"{part.dtype.char}8[{unit}]") == part) | np.isnat(part)).all())
+
+    # A few values nearly always rule a unit out.
+    fitting = (u for u in units[:-1] if are_whole(times[:100], u) and are_whole(times, u))
+    return next(fitting, units[-1])
 
 
 def is_empty(column: Column) -> bool:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config
 from sklearn.utils.validation import check_array
@@ -23,7 +23,7 @@ from quickwood._input.frames import Frame, open_frame
 from quickwood._input.layout import TableLayout
 from quickwood._input.learn import extend_field, learn_field
 from quickwood._input.schema import Schema, changes_columns
-from quickwood._types import Array, Floats, NativeColumn, Sparse, Table
+from quickwood._types import Array, ArrayLike, Floats, NativeColumn, Sparse, Table
 
 _READING_ERRORS = (TypeError, ValueError, OverflowError)
 # Any other sparse matrix is converted to the first.
@@ -144,10 +144,13 @@ def match_features(X: Table, layout: TableLayout, handle_unknown: str, owner: st
         raise
 
 
-def convert_again(X: Table, schema: Schema) -> ConvertedFrame:
-    """Return the columns of a table that has been checked before, without a second warning."""
+def open_columns(X: Table) -> Frame:
+    """Return a table that has been checked before, of any form, to be read column by column."""
     table, _ = _open(X, ("csr", "csc"), "")
-    return convert_frame(table if isinstance(table, Frame) else _split(table), schema, "ignore")
+    if not issparse(table):
+        return table if isinstance(table, Frame) else _split(table)
+    positions = range(table.shape[1])
+    return Frame(positions, table.shape, positions, lambda at, _: table[:, [at]].toarray().ravel())
 
 
 def is_plain_matrix(X: Table) -> bool:
@@ -223,17 +226,17 @@ def convert_frame(frame: Frame, schema: Schema, handle_unknown: str) -> Converte
 
 
 @contextmanager
-def naming_column(name: object) -> Iterator[None]:
+def naming_column(name: object, table: str = "X") -> Iterator[None]:
     """Say which column an error in reading it is about."""
     try:
         yield
     except _READING_ERRORS as error:
-        raise _in_column(name, error) from error
+        raise _in_column(name, error, table) from error
 
 
-def _in_column(name: object, error: Exception) -> Exception:
+def _in_column(name: object, error: Exception, table: str = "X") -> Exception:
     kind = TypeError if isinstance(error, TypeError) else ValueError
-    return kind(f"Column {name!r} of X: {error}")
+    return kind(f"Column {name!r} of {table}: {error}")
 
 
 def indicator_matrix(indices: Array, indptr: Array, n_columns: int, dtype: DTypeLike) -> Sparse:

@@ -3,13 +3,23 @@
 A *level* is one value of a category. A *mark* is text, such as "?" or "<0.1", among numbers.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from quickwood._input.codes import UnseenPolicy, category_codes, ordered_places, row_codes
-from quickwood._input.columns import Column, Labels, Masked, Zoned, is_empty, n_rows_of, ticks
+from quickwood._input.columns import (
+    TIME_UNITS,
+    Column,
+    Labels,
+    Masked,
+    Zoned,
+    is_empty,
+    n_rows_of,
+    ticks,
+)
 from quickwood._input.formats import formatted
 from quickwood._input.levels import UNSEEN, Levels
 from quickwood._input.values import (
@@ -37,6 +47,8 @@ class Field:
     """For times and durations, "us" or "ns". The core sees counts of it, times from 1970."""
     takes_marks: bool = False
     """Whether these numbers or times came as text, so that a mark may turn up among them."""
+    resolution: str = field(default="", compare=False)
+    """The one of ``TIME_UNITS`` in which all training times were whole. Cuts are printed in it."""
 
     @cached_property
     def is_plain(self) -> bool:
@@ -105,6 +117,11 @@ class Field:
 
 
 NUMBERS = Field("numbers")
+
+
+def finest_resolution(resolutions: Iterable[str]) -> str:
+    """Return the resolution of the times of several tables; "" if any is not known."""
+    return max(resolutions, key=(*TIME_UNITS, "").index)
 
 
 def describe(column: Column, expected: ColumnKind) -> str:

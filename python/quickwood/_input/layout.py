@@ -1,19 +1,23 @@
 """What a fit learns of the columns of X, and the check that later tables have the same labels."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+from numbers import Integral
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from quickwood._input.schema import Schema
 from quickwood._input.text import reading
 from quickwood._input.values import as_level
-from quickwood._types import Array
+from quickwood._types import Array, ArrayLike
 from quickwood._warn import warn
 
 _NAMES_SHOWN = 5
+
+Feature: TypeAlias = str | int
+"""The name or the position of a column."""
 
 
 class TableLayout(NamedTuple):
@@ -121,6 +125,37 @@ class TableLayout(NamedTuple):
         if (names := self.given_names()) is not None:
             column = f"{column} ({names[column % len(names)]!r})"
         error.args = (place["template"].format(row=row, column=column),)
+
+
+def feature_finder(names: list[str], parameter: str) -> Callable[[object], int]:
+    """Return a function that gives the position of a feature which ``parameter`` names."""
+    position_of = {name: index for index, name in enumerate(names)}
+
+    def find(feature: object) -> int:
+        if isinstance(feature, str) and feature in position_of:
+            return position_of[feature]
+        if (
+            isinstance(feature, Integral)
+            and not isinstance(feature, bool)
+            and -len(names) <= int(feature) < len(names)
+        ):
+            return int(feature) % len(names)
+        hints = [f" Did you mean {name!r}?" for name in get_close_matches(str(feature), names, 1)]
+        raise ValueError(
+            f"{parameter} holds {feature!r}, which is not the name or position of a column of X."
+            + "".join(hints)
+        )
+
+    return find
+
+
+def one_or_two_features(names: list[str], features: object, parameter: str) -> list[int]:
+    """Return the position of a feature, or those of a pair."""
+    given = np.ravel(np.array(features, object)).tolist()
+    positions = list(map(feature_finder(names, parameter), given))
+    if len(set(positions)) != len(positions) or not 1 <= len(positions) <= 2:
+        raise ValueError(f"{parameter} must be one column or two different ones, not {features!r}.")
+    return positions
 
 
 def _are_names(labels: Sequence[object]) -> bool:

@@ -6,8 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from quickwood._input.columns import Column, Labels, Masked, Zoned, finest_unit, is_empty
-from quickwood._input.fields import MANY_VALUES, NUMBERS, Field, describe
+from quickwood._input.codes import UnseenPolicy
+from quickwood._input.columns import (
+    Column,
+    Labels,
+    Masked,
+    Zoned,
+    coarsest_unit,
+    finest_unit,
+    is_empty,
+)
+from quickwood._input.fields import MANY_VALUES, NUMBERS, Field, describe, finest_resolution
 from quickwood._input.formats import could_be_number_or_time, formatted, measures
 from quickwood._input.levels import UNSEEN, Levels, extend, learn_levels, unite
 from quickwood._input.text import parse_number, split_time
@@ -59,6 +68,11 @@ def learn_field(column: Column, categorical: bool | None, name: object) -> tuple
 
 def extend_field(field: Field, column: Column) -> Field:
     """Return ``field`` with the column's new levels added. Those that it has keep their codes."""
+    if field.resolution:
+        block = field.convert(column, UnseenPolicy("", "ignore"))
+        known = block.values[~block.missing] if isinstance(block, Masked) else block[block == block]
+        own = coarsest_unit(known.astype(f"m8[{field.unit}]"))
+        field = replace(field, resolution=finest_resolution([field.resolution, own]))
     if field.kind == "categories" and field.levels is not None:
         labels = as_labels(column).used()._replace(ordered=False)
         field.levels.check_form(labels)
@@ -75,7 +89,8 @@ def _field_of(column: Column) -> Field:
     """Return the meaning of numbers or times."""
     if isinstance(column, Masked | Labels) or (kind := kind_of_column(column)) == "numbers":
         return NUMBERS
-    return Field(kind, unit=finest_unit(column.times if isinstance(column, Zoned) else column))
+    times = column.times if isinstance(column, Zoned) else column
+    return Field(kind, unit=finest_unit(times), resolution=coarsest_unit(times))
 
 
 def _as_category(labels: Labels) -> tuple[Field, Column]:
@@ -123,7 +138,8 @@ def _with_levels(labels: Labels, kind: ColumnKind) -> tuple[Field, Column]:
     if kind == "numbers":
         return field, labels
     is_time = np.array([found == kind for found in kinds])
-    return replace(field, unit=_field_of(interpret(labels.keeping(is_time))).unit), labels
+    times = _field_of(interpret(labels.keeping(is_time)))
+    return replace(field, unit=times.unit, resolution=times.resolution), labels
 
 
 def _levels_beside(labels: Labels, kinds: list[ColumnKind | None], kind: ColumnKind) -> Levels:

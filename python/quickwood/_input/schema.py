@@ -6,7 +6,8 @@ from numbers import Real
 from typing import TypeAlias, get_args
 
 from quickwood._core import Forest
-from quickwood._input.fields import NUMBERS, Field
+from quickwood._input.columns import TIME_UNITS
+from quickwood._input.fields import NUMBERS, Field, finest_resolution
 from quickwood._input.levels import UNSEEN, Levels, unite
 from quickwood._input.values import ColumnKind, Level
 from quickwood._types import State
@@ -24,6 +25,8 @@ def schema_to_plain(schema: Schema) -> list[State]:
 
 def _plain(field: Field) -> State:
     entry = {"kind": field.kind, "unit": field.unit, "takes_marks": field.takes_marks}
+    if field.resolution:
+        entry["resolution"] = field.resolution
     if (levels := field.levels) is None:
         return entry | {"levels": None}
     return entry | {"levels": levels.values} | {n: getattr(levels, n) for n in _LEVEL_TRAITS}
@@ -39,7 +42,13 @@ def _from_plain(entry: State) -> Field:
     levels = entry["levels"]
     if levels is not None:
         levels = Levels(list(levels), **{name: entry[name] for name in _LEVEL_TRAITS})
-    return Field(entry["kind"], levels, entry["unit"], entry["takes_marks"])
+    return Field(
+        entry["kind"],
+        levels,
+        entry["unit"],
+        entry["takes_marks"],
+        entry.get("resolution", ""),
+    )
 
 
 def _from_format_1(entry: State) -> Field:
@@ -62,6 +71,8 @@ def is_valid_schema(schema: Schema, forest: Forest) -> bool:
 def _is_valid_field(field: Field) -> bool:
     units = ("",) if field.kind.endswith(("categories", "numbers")) else ("us", "ns")
     if field.kind not in get_args(ColumnKind) or field.unit not in units:
+        return False
+    if field.resolution not in ("", *TIME_UNITS) or (field.resolution, field.unit) == ("ns", "us"):
         return False
     if (levels := field.levels) is None:
         return not field.kind.endswith("categories")
@@ -101,7 +112,11 @@ def join_schemas(schemas: Sequence[Schema], forests: list[Forest]) -> tuple[Sche
     joined, forests = {}, list(forests)
     for column in sorted({column for schema in schemas for column in schema}):
         first, *_ = parts = [schema.get(column, NUMBERS) for schema in schemas]
-        joined[column] = replace(first, takes_marks=any(part.takes_marks for part in parts))
+        joined[column] = replace(
+            first,
+            takes_marks=any(part.takes_marks for part in parts),
+            resolution=finest_resolution(part.resolution for part in parts),
+        )
         with_levels = {at: part.levels for at, part in enumerate(parts) if part.levels is not None}
         if with_levels and first.kind != "ordered categories":
             levels, codes = unite(list(with_levels.values()))

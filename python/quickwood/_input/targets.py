@@ -7,7 +7,6 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.multiclass import check_classification_targets
@@ -15,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from quickwood._input.arrays import as_given, unwrap
 from quickwood._input.columns import is_null
 from quickwood._input.long import distinct_objects, look_up
-from quickwood._types import Array
+from quickwood._types import Array, ArrayLike
 from quickwood._warn import warn
 
 _LABEL_SAMPLE = 1024

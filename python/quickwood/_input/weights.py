@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from quickwood._core import balancing_factors
 from quickwood._input.arrays import unwrap
 from quickwood._input.targets import Targets
-from quickwood._types import Array, ClassWeight, Floats, WeightByClass
+from quickwood._types import Array, ArrayLike, ClassWeight, Floats, WeightByClass
 
 
 def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:

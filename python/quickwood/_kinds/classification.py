@@ -5,7 +5,6 @@ from typing import Annotated, ClassVar, TypeAlias
 import numpy as np
 import sklearn.ensemble
 import sklearn.tree
-from numpy.typing import ArrayLike
 from sklearn.utils import ClassifierTags, Tags
 
 from quickwood._base.estimator import Estimator, Recipe
@@ -23,7 +22,7 @@ from quickwood._input.targets import (
 )
 from quickwood._parameters import NONE, declares_parameters, instance, options
 from quickwood._state import is_array, require
-from quickwood._types import Array, ClassWeight, MaxFeatures, SklearnObject, Table
+from quickwood._types import Array, ArrayLike, ClassWeight, MaxFeatures, SklearnObject, Table
 from quickwood._warn import warn
 
 Probabilities: TypeAlias = Array | list[Array]

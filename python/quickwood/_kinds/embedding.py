@@ -5,7 +5,6 @@ from typing import Annotated, ClassVar, NoReturn, Self
 
 import numpy as np
 import sklearn.ensemble
-from numpy.typing import ArrayLike
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import Tags, TransformerTags, check_random_state
 
@@ -18,7 +17,7 @@ from quickwood._input.targets import Targets, encode_numbers
 from quickwood._kinds.regression import ExtraTreeRegressor
 from quickwood._parameters import BOOLEAN, TREE_COUNT
 from quickwood._sklearn_private import check_input_features, record_output_width
-from quickwood._types import Array, SklearnObject, Table
+from quickwood._types import Array, ArrayLike, SklearnObject, Table
 
 
 @public_estimator
@@ -52,7 +51,9 @@ class RandomTreesEmbedding(DropInForest, sklearn.ensemble.RandomTreesEmbedding):
         return encode_numbers(check_random_state(self.random_state).uniform(size=n_rows))
 
     def _shap_subject(self) -> NoReturn:
-        raise TypeError("An embedding predicts nothing, so it has no SHAP values.")
+        raise TypeError(
+            "An embedding predicts nothing, so it has no SHAP values or partial dependence."
+        )
 
     def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Grow the trees on X, where rows of weight 0 are left out. ``y`` is ignored."""

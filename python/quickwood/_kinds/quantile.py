@@ -4,10 +4,9 @@ from numbers import Real
 from typing import Annotated, ClassVar, Literal, NoReturn, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from quickwood._base.estimator import Recipe
+from quickwood._base.estimator import Method, OtherPrediction, Recipe
 from quickwood._core import Forest
 from quickwood._estimators.public import public_estimator
 from quickwood._input.features import CoreTable
@@ -21,7 +20,7 @@ from quickwood._oob.rows import TrainingRows, lopsidedness
 from quickwood._oob.scoring import Scorer
 from quickwood._parameters import Constraint, declares_parameters, options
 from quickwood._state import is_array, require
-from quickwood._types import Floats, State, Table
+from quickwood._types import ArrayLike, Floats, State, Table
 
 Quantiles: TypeAlias = ArrayLike | Literal["mean"]
 
@@ -39,6 +38,10 @@ _QUANTILES = options("mean") | Constraint(_are_levels, "one or more numbers from
 
 def _is_mean(quantiles: Quantiles) -> bool:
     return isinstance(quantiles, str) and quantiles == "mean"
+
+
+def _quantiles_at(levels: list[float]) -> Method[Floats]:
+    return lambda forest, X, n_jobs: forest.predict_quantiles(X, levels, n_jobs)
 
 
 def _without_lone_axes(values: Floats) -> Floats:
@@ -113,6 +116,13 @@ class QuantileForest(_QuantileParameters, RegressorMixin, ForestRegressor):
     def _shap_subject(self) -> str:
         return "mean prediction"
 
+    def _other_prediction(self) -> OtherPrediction | None:
+        if _is_mean(self.default_quantiles):
+            return None
+        levels = np.ravel(self.default_quantiles).tolist()
+        subject = f"{levels[0]:g} quantile" if len(levels) == 1 else "quantile"
+        return OtherPrediction(_quantiles_at(levels), subject, self._prediction_columns())
+
     def _predicts_mean(self) -> bool:
         return self._oob_of_mean or _is_mean(self.default_quantiles)
 
@@ -175,10 +185,7 @@ class QuantileForest(_QuantileParameters, RegressorMixin, ForestRegressor):
             return super().predict(X)
         if not _are_levels(quantiles):
             raise ValueError(f'quantiles must be "mean" or numbers from 0 to 1, not {quantiles!r}.')
-        levels = np.ravel(quantiles).tolist()
-        return _without_lone_axes(
-            self._run(lambda forest, X, n_jobs: forest.predict_quantiles(X, levels, n_jobs), X)
-        )
+        return _without_lone_axes(self._run(_quantiles_at(np.ravel(quantiles).tolist()), X))
 
     def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the R2 of ``predict(X)``."""

@@ -5,7 +5,6 @@ from typing import Annotated, ClassVar
 import numpy as np
 import sklearn.ensemble
 import sklearn.tree
-from numpy.typing import ArrayLike
 from sklearn.utils import RegressorTags, Tags
 
 from quickwood._base.estimator import Estimator, Recipe
@@ -20,7 +19,7 @@ from quickwood._input.frames import Frame
 from quickwood._input.targets import Targets, check_targets, encode_numbers
 from quickwood._parameters import declares_parameters, options
 from quickwood._sklearn_private import export_tree
-from quickwood._types import Array, Floats, MaxFeatures, Table
+from quickwood._types import Array, ArrayLike, Floats, MaxFeatures, Table
 
 _CRITERIA = options("squared_error", "absolute_error", "poisson", "friedman_mse")
 

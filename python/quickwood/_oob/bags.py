@@ -7,13 +7,12 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from quickwood._core import Bootstrap, Dataset, Forest, find_copies
 from quickwood._input.arrays import unwrap
 from quickwood._input.columns import is_null
 from quickwood._state import is_array, is_count, require
-from quickwood._types import Array, Floats, Seeds, State
+from quickwood._types import Array, ArrayLike, Floats, Seeds, State
 from quickwood._warn import warn
 
 

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from quickwood._base.estimator import Stateful
 from quickwood._fit.data import bagged_forest, training_rows
@@ -14,7 +13,7 @@ from quickwood._oob.scoring import Scorer
 from quickwood._oob.sums import OOBErrors
 from quickwood._optional import axes, data_frame
 from quickwood._progress import progress_bar
-from quickwood._types import Array, Axes, DataFrame, Floats, Scoring, Table
+from quickwood._types import Array, ArrayLike, Axes, DataFrame, Floats, Scoring, Table
 
 _FEWEST_VOTES = 3
 _EVERY_SIZE_TO = 100

@@ -6,7 +6,6 @@ from time import perf_counter
 from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.metrics import check_scoring
@@ -31,6 +30,7 @@ from quickwood._tuning.grid import default_grids, share_fits, value_key
 from quickwood._tuning.search_plot import plot_search
 from quickwood._types import (
     Array,
+    ArrayLike,
     Axes,
     DataFrame,
     Floats,

@@ -7,10 +7,10 @@ use fearless_simd::{f64x4, f64x8, prelude::*};
 use fearless_simd_macros::simd;
 
 use super::TreeCredits;
-use super::leaves::ExplainedLeaves;
 use super::outline::{Outline, indicator};
 use super::plan::CompactIds;
 use super::quadrature::{PointLanes, Quadrature};
+use crate::explain::leaves::ExplainedLeaves;
 use crate::memory::{with_capacity, zeroed};
 use crate::model::Tree;
 use crate::simd::dispatch;

@@ -28,26 +28,26 @@
 //! ```
 //!
 //! `outline` works out what is the same for all rows. `lone` then explains a few rows, and `plan`
-//! and `tiles` explain many. The results have the same bits on every processor and any number of
-//! threads: nothing uses fused multiply-add, a row's values depend on no other row, and trees are
-//! added in order.
+//! and `tiles` explain many, with `pairs` for interactions. The results have the same bits on every
+//! processor and any number of threads: nothing uses fused multiply-add, a row's values depend on no
+//! other row, and trees are added in order.
 
-mod leaves;
 mod lone;
 mod memo;
 mod outline;
+mod pairs;
 mod plan;
 mod quadrature;
 mod tiles;
 
-use leaves::ExplainedLeaves;
 use lone::LoneTree;
 use memo::PreparedTree;
 pub use memo::ShapMemo;
 use outline::Outline;
 use plan::Planner;
 
-use crate::memory::{ensure_room, zeroed};
+use super::leaves::ExplainedLeaves;
+use crate::memory::{ensure_room, with_capacity, zeroed};
 use crate::model::Forest;
 use crate::{Job, Matrix, Result};
 
@@ -72,13 +72,48 @@ pub struct Shap {
     pub values: Vec<f64>,
     /// The mean prediction of each channel over the trees' training rows.
     pub base: Vec<f64>,
+    /// The interaction values, of shape `[rows, sources, sources, channels]`, if they were asked for.
+    pub interactions: Option<Vec<f64>>,
+}
+
+/// The sums of one row: by feature and channel, or by feature, partner and channel. In the second
+/// case, a feature's SHAP value is summed where it is its own partner.
+#[derive(Clone, Copy)]
+struct RowShape {
+    sources: usize,
+    channels: usize,
+    has_pairs: bool,
+}
+
+impl RowShape {
+    fn width(self) -> usize {
+        let partners = if self.has_pairs { self.sources } else { 1 };
+        self.sources.saturating_mul(partners).saturating_mul(self.channels)
+    }
+
+    /// Where a tree's credits go, given those of its SHAP values and the features that it tests.
+    fn places(self, singles: &[usize], partners: &[usize]) -> Result<Vec<usize>> {
+        let Self { sources, channels, has_pairs } = self;
+        if !has_pairs {
+            return Ok(singles.to_vec());
+        }
+        let at = |single: usize, partner: usize| {
+            (single / channels * sources + partner) * channels + single % channels
+        };
+        let mut places = with_capacity(singles.len() * (1 + partners.len()))?;
+        places.extend(singles.iter().map(|&single| at(single, single / channels)));
+        for &single in singles {
+            places.extend(partners.iter().map(|&partner| at(single, partner)));
+        }
+        Ok(places)
+    }
 }
 
 /// What one tree adds for some rows.
 struct TreeCredits {
     /// For each row, a credit for each of `places`.
     credits: Vec<f64>,
-    /// Where each credit goes in a row of SHAP values: `source * channels + channel`.
+    /// Where each credit goes in a row of sums. See [`RowShape`].
     places: Vec<usize>,
     /// The tree's mean prediction, by channel.
     base: Vec<(usize, f64)>,
@@ -95,28 +130,36 @@ impl TreeCredits {
 }
 
 impl Forest {
-    /// The SHAP values of the rows of `x`. Progress counts rows times trees.
-    pub fn shap(&self, job: &Job, x: &Matrix, memo: &ShapMemo) -> Result<Shap> {
-        let leaves = ExplainedLeaves::new(self.leaf_layout(), self.voting())?;
+    /// The SHAP values of the rows of `x`, and with `interactions` those of pairs of features.
+    /// Progress counts rows times trees.
+    pub fn shap(&self, job: &Job, x: &Matrix, interactions: bool, memo: &ShapMemo) -> Result<Shap> {
+        let leaves = ExplainedLeaves::mirroring(self.leaf_layout(), self.voting())?;
         let (n_rows, trees, channels) = (x.n_rows(), self.trees(), self.leaf_layout().channels());
-        let width = self.n_sources().saturating_mul(channels);
+        let shape = RowShape { sources: self.n_sources(), channels, has_pairs: interactions };
+        let width = shape.width();
         ensure_room::<f64>(n_rows.saturating_mul(width), "the SHAP values")?;
         self.check_rows(job, x)?;
         let mut values: Vec<f64> = zeroed(n_rows.saturating_mul(width))?;
         let mut base: Vec<f64> = zeroed(channels)?;
 
-        let most = (PANEL_VALUES / width.min(self.n_nodes() / trees.len())).min(PANEL_ROWS);
+        let most_credits =
+            (self.n_nodes() / trees.len()).saturating_pow(1 + u32::from(interactions));
+        let most = (PANEL_VALUES / width.min(most_credits)).min(PANEL_ROWS);
+        // A whole tile is quickest, but its interactions could take much memory.
+        let step =
+            if interactions && most < tiles::TILE_ROWS { tiles::LANES } else { tiles::TILE_ROWS };
         let panels = n_rows.div_ceil(most.max(1)).max((4 * job.threads()).div_ceil(trees.len()));
         // Threads that take whole panels should get the same number.
         let takes_whole = panels >= PANELS_PER_THREAD * job.threads();
         let panels = if takes_whole { panels.next_multiple_of(job.threads()) } else { panels };
-        let panel_rows = n_rows.div_ceil(panels).max(1).next_multiple_of(tiles::TILE_ROWS);
+        let panel_rows = n_rows.div_ceil(panels).max(1).next_multiple_of(step);
         let rows_of = |task: usize| {
             let first = task / trees.len() * panel_rows;
             first..n_rows.min(first + panel_rows)
         };
-        let memo = (n_rows <= FEW_ROWS).then(|| memo.ask(trees.len()));
-        let lone_channel = leaves.only_channel().filter(|_| n_rows <= FEW_ROWS);
+        let are_few = n_rows <= FEW_ROWS && !interactions;
+        let memo = are_few.then(|| memo.ask(trees.len()));
+        let lone_channel = leaves.only_channel().filter(|_| are_few);
         let lone_rows =
             lone_channel.map(|_| lone::LoneRows::new(x)).transpose()?.unwrap_or_default();
         let explain = |scratch: &mut Result<(Outline, Planner)>, task: usize| {
@@ -124,7 +167,7 @@ impl Forest {
             let run = |prepared: &PreparedTree, planner: &mut Planner| match prepared {
                 PreparedTree::Lone(lone) => lone.explain(job, &lone_rows),
                 PreparedTree::Tiled(plan) => {
-                    tiles::explain(job, plan, &mut planner.columns, x, rows_of(task))
+                    tiles::explain(job, plan, &mut planner.columns, x, rows_of(task), shape)
                 }
             };
             let (index, tree) = (task % trees.len(), &*trees[task % trees.len()]);
@@ -191,6 +234,17 @@ impl Forest {
             Ok(())
         };
         job.map(values.chunks_mut(FINISHED_VALUES.next_multiple_of(channels)), || (), finish_part)?;
-        Ok(Shap { values, base })
+        if !interactions {
+            return Ok(Shap { values, base, interactions: None });
+        }
+        let single_width = shape.sources * channels;
+        let (mut pairs, mut values) = (values, zeroed::<f64>(n_rows * single_width)?);
+        let rows = pairs.chunks_mut(width).zip(values.chunks_mut(single_width));
+        let complete = |(): &mut (), (pairs, values)| {
+            pairs::complete(pairs, values, channels);
+            Ok(())
+        };
+        job.map(rows, || (), complete)?;
+        Ok(Shap { values, base, interactions: Some(pairs) })
     }
 }

@@ -7,11 +7,11 @@
 //! A channel needs no step in a subtree where it is constant. So a class costs time only above the
 //! leaves that hold it.
 
-use super::leaves::ExplainedLeaves;
 use super::outline::{Outline, OutlineSplit};
 use super::quadrature::Quadrature;
 use crate::Result;
 use crate::error::ensure;
+use crate::explain::leaves::ExplainedLeaves;
 use crate::memory::{collect, zeroed};
 use crate::model::{Forest, Tree};
 
@@ -30,6 +30,8 @@ pub(super) struct EnterSplit {
     pub right_of_kin: bool,
     /// The column's id in [`TilePlan::columns`].
     pub column: u32,
+    /// The feature's id in [`TilePlan::sources`].
+    pub source: u32,
     pub threshold: f32,
     pub missing_left: bool,
     pub share: f64,
@@ -97,6 +99,8 @@ pub(super) struct TilePlan {
     pub steps: Vec<PlanStep>,
     /// The encoded columns tested.
     pub columns: Vec<usize>,
+    /// The features that they are made from.
+    pub sources: Vec<usize>,
     /// The places credited, in a row of SHAP values.
     pub places: Vec<usize>,
     pub levels: usize,
@@ -108,7 +112,8 @@ pub(super) struct TilePlan {
 
 impl TilePlan {
     pub fn bytes(&self) -> usize {
-        let items = self.columns.len() + self.places.len() + 2 * self.base.len();
+        let items =
+            self.columns.len() + self.sources.len() + self.places.len() + 2 * self.base.len();
         size_of_val(&self.steps[..]) + items * size_of::<usize>()
     }
 }
@@ -117,6 +122,7 @@ impl TilePlan {
 pub(super) struct Planner {
     steps: Vec<PlanStep>,
     pub columns: CompactIds,
+    sources: CompactIds,
     pub places: CompactIds,
     cells: u32,
     /// The channels of the finished subtrees, each by rising channel.
@@ -145,7 +151,8 @@ impl Planner {
         let columns = CompactIds::new(forest.n_features())?;
         let places =
             CompactIds::new(forest.n_sources().saturating_mul(forest.leaf_layout().channels()))?;
-        Ok(Self { steps, columns, places, cells, expected, free_cells })
+        let sources = CompactIds::new(forest.n_sources())?;
+        Ok(Self { steps, columns, sources, places, cells, expected, free_cells })
     }
 
     pub fn make(
@@ -156,6 +163,7 @@ impl Planner {
     ) -> Result<TilePlan> {
         self.steps.clear();
         self.columns.clear();
+        self.sources.clear();
         self.places.clear();
         self.free_cells.clear();
         self.cells = CONSTANT_CELLS;
@@ -189,6 +197,7 @@ impl Planner {
         Ok(TilePlan {
             steps: collect(self.steps.iter().copied())?,
             columns: self.columns.items().to_vec(),
+            sources: self.sources.items().to_vec(),
             places: self.places.items().to_vec(),
             levels,
             cells: self.cells,
@@ -205,6 +214,7 @@ impl Planner {
             kin: outline.splits[split.kin.rank()].level,
             right_of_kin: split.kin.right(),
             column: self.columns.add(node.column as usize),
+            source: self.sources.add(split.source as usize),
             threshold: node.threshold,
             missing_left: node.missing_left,
             share: split.share,

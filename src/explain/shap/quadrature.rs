@@ -44,6 +44,25 @@ impl<V> PassPoints<V> {
         let inverse = one / (t + (one - t) * kept);
         PullFactors { revealed: t * inverse, rates: w * kept * inverse * inverse }
     }
+
+    /// The [relative slope](super::pairs) of a feature for the rows that have followed its splits.
+    #[inline(always)]
+    pub fn slopes<S: Simd>(self, simd: S, kept: f64) -> V
+    where
+        V: PointLanes<S>,
+    {
+        let one = V::splat(simd, 1.0);
+        (one - kept) / (self.t + (one - self.t) * kept)
+    }
+
+    /// The same for the other rows. It is infinite in the spare lanes.
+    #[inline(always)]
+    pub fn stray_slopes<S: Simd>(self, simd: S) -> V
+    where
+        V: PointLanes<S>,
+    {
+        V::splat(simd, 1.0) / (self.t - 1.0)
+    }
 }
 
 /// How many points serve paths that test up to `features` distinct features.

@@ -8,15 +8,16 @@ use std::ops::Range;
 use fearless_simd::{f32x16, f64x8, mask64x8, prelude::*};
 use fearless_simd_macros::simd;
 
-use super::TreeCredits;
 use super::outline::{indicator, share_of_side};
+use super::pairs::PairCredits;
 use super::plan::{CONSTANT_CELLS, ChannelMix, CompactIds, EnterSplit, PlanStep, TilePlan};
 use super::quadrature::{PASS_POINTS, PassPoints, PullFactors};
+use super::{RowShape, TreeCredits};
 use crate::memory::{with_capacity, zeroed};
 use crate::simd::dispatch;
 use crate::{Job, Matrix, Result};
 
-const LANES: usize = 8;
+pub(super) const LANES: usize = 8;
 /// The rows that share a step: one for each bit of a mask.
 pub(super) const TILE_ROWS: usize = 64;
 /// Tiles have fewer rows where their vectors would take more memory than this.
@@ -71,12 +72,12 @@ impl TestedValues {
 
 /// What all rows share at one of the splits on the current path.
 #[derive(Clone, Copy)]
-struct PathFrame {
+pub(super) struct PathFrame {
     revealed: [f64; PASS_POINTS],
     rates: [f64; PASS_POINTS],
-    share: f64,
+    pub share: f64,
     /// The rows that go left, and right, having passed all earlier tests of the feature.
-    followers: [u64; 2],
+    pub followers: [u64; 2],
 }
 
 /// The state of a tile's visit to a tree. Each buffer but `frames` has `vectors` entries, of eight
@@ -90,7 +91,7 @@ struct PathStack<S: Simd, const POINTS: usize> {
     credits: Vec<f64x8<S>>,
 }
 
-fn filled<T: Clone>(item: T, len: usize) -> Result<Vec<T>> {
+pub(super) fn filled<T: Clone>(item: T, len: usize) -> Result<Vec<T>> {
     let mut items = with_capacity(len)?;
     items.resize(len, item);
     Ok(items)
@@ -151,8 +152,9 @@ impl<S: Simd, const POINTS: usize> PathStack<S, POINTS> {
         }
     }
 
+    /// If `terms` is given, it gets the credit of each vector of rows at each point.
     #[inline(always)]
-    fn mix(&mut self, simd: S, mix: &ChannelMix) {
+    fn mix(&mut self, simd: S, mix: &ChannelMix, mut terms: Option<&mut [[f64x8<S>; POINTS]]>) {
         let (level, n) = (mix.level as usize, self.vectors);
         let PathFrame { revealed, rates, share, .. } = self.frames[level];
         let (pulls, chances) = (&self.pulls[level * n..][..n], &self.chances[level * n..][..n]);
@@ -172,7 +174,11 @@ impl<S: Simd, const POINTS: usize> PathStack<S, POINTS> {
             let (pull, mut credit) = (pulls[v], f64x8::splat(simd, -0.0));
             for q in 0..POINTS {
                 let gap = cells[left][q] - cells[right][q];
-                credit += chances[v][q] * rates[q] * gap;
+                let part = chances[v][q] * rates[q] * gap;
+                credit += part;
+                if let Some(terms) = &mut terms {
+                    terms[v][q] = pull * part;
+                }
                 cells[own][q] = cells[right][q] + (pull * revealed[q] + share) * gap;
             }
             credits[v] += pull * credit;
@@ -189,19 +195,38 @@ fn run<S: Simd, const POINTS: usize>(
     tile: &mut TestedValues,
     pass: usize,
     stack: &mut PathStack<S, POINTS>,
+    pairs: Option<&mut PairCredits<S, POINTS>>,
 ) {
     if pass == 0 {
         tile.find_missing(simd);
     }
     let points = plan.quadrature.pass(simd, pass);
+    let Some(pairs) = pairs else {
+        for step in &plan.steps {
+            match step {
+                PlanStep::EnterSplit(split) => stack.enter(simd, split, tile, points),
+                PlanStep::ChannelMix(mix) => stack.mix(simd, mix, None),
+            }
+        }
+        return;
+    };
+    let stray_slopes = points.stray_slopes(simd).into();
     for step in &plan.steps {
         match step {
-            PlanStep::EnterSplit(split) => stack.enter(simd, split, tile, points),
-            PlanStep::ChannelMix(mix) => stack.mix(simd, mix),
+            PlanStep::EnterSplit(split) => {
+                stack.enter(simd, split, tile, points);
+                pairs.enter(simd, split, &stack.frames[split.level as usize - 1], points);
+            }
+            PlanStep::ChannelMix(mix) => {
+                stack.mix(simd, mix, Some(&mut pairs.terms));
+                pairs.credit(simd, mix, stack.vectors, &stray_slopes);
+            }
         }
     }
 }
 
+/// For each of `rows`, the credit of each place. With `with_pairs`, that of each place and partner
+/// follows.
 fn tiles<S: Simd, const POINTS: usize>(
     simd: S,
     job: &Job,
@@ -209,33 +234,53 @@ fn tiles<S: Simd, const POINTS: usize>(
     tested: &CompactIds,
     x: &Matrix,
     rows: Range<usize>,
+    with_pairs: bool,
 ) -> Result<Vec<f64>> {
-    let (columns, places) = (plan.columns.len(), plan.places.len());
-    let vector_bytes = (plan.levels + plan.cells as usize) * size_of::<[f64x8<S>; POINTS]>();
+    let n_pairs = plan.places.len() * plan.sources.len() * usize::from(with_pairs);
+    let (columns, width) = (plan.columns.len(), plan.places.len() + n_pairs);
+    let vector_bytes =
+        ((plan.levels + plan.cells as usize) * POINTS + n_pairs) * size_of::<f64x8<S>>();
     let vectors = (TILE_BYTES / vector_bytes).min(rows.len().min(TILE_ROWS).div_ceil(LANES)).max(1);
     let mut stack = PathStack::<S, POINTS>::new(simd, plan, vectors)?;
+    let mut pairs = with_pairs.then(|| PairCredits::new(simd, plan, vectors)).transpose()?;
     let stride = (vectors * LANES).next_multiple_of(16);
     let mut tile =
         TestedValues { values: zeroed(columns * stride)?, stride, missing: zeroed(columns)? };
-    let mut out: Vec<f64> = zeroed(rows.len() * places)?;
+    let mut out: Vec<f64> = zeroed(rows.len() * width)?;
     for first in rows.clone().step_by(vectors * LANES) {
         let len = (rows.end - first).min(vectors * LANES);
         tile.load(tested, x, first..first + len);
         stack.vectors = len.div_ceil(LANES);
-        stack.credits.fill(f64x8::splat(simd, 0.0));
         for pass in 0..plan.quadrature.passes() {
             job.check()?;
-            run(simd, plan, &mut tile, pass, &mut stack);
+            run(simd, plan, &mut tile, pass, &mut stack, pairs.as_mut());
         }
-        for lane in 0..len {
-            let row = &mut out[(first - rows.start + lane) * places..][..places];
-            for (value, credits) in row.iter_mut().zip(stack.credits.chunks(stack.vectors)) {
-                *value = credits[lane / LANES][lane % LANES];
-            }
+        let out = &mut out[(first - rows.start) * width..][..len * width];
+        let singles = &mut stack.credits[..plan.places.len() * stack.vectors];
+        hand_over(simd, singles, stack.vectors, out, width);
+        if let Some(pairs) = &mut pairs {
+            let credits = &mut pairs.credits[..n_pairs * stack.vectors];
+            hand_over(simd, credits, stack.vectors, &mut out[plan.places.len()..], width);
         }
         job.advance(len);
     }
     Ok(out)
+}
+
+/// Moves `credits`, of which each place has so many `vectors`, to rows that are `width` apart.
+fn hand_over<S: Simd>(
+    simd: S,
+    credits: &mut [f64x8<S>],
+    vectors: usize,
+    out: &mut [f64],
+    width: usize,
+) {
+    for (lane, row) in out.chunks_mut(width.max(1)).enumerate() {
+        for (value, credits) in row.iter_mut().zip(credits.chunks(vectors)) {
+            *value = credits[lane / LANES][lane % LANES];
+        }
+    }
+    credits.fill(f64x8::splat(simd, 0.0));
 }
 
 /// One tree's part of the SHAP values of `rows` of `x`. `tested` is scratch.
@@ -245,16 +290,19 @@ pub(super) fn explain(
     tested: &mut CompactIds,
     x: &Matrix,
     rows: Range<usize>,
+    shape: RowShape,
 ) -> Result<TreeCredits> {
     tested.clear();
     for &column in &plan.columns {
         tested.add(column);
     }
+    let pairs = shape.has_pairs;
     let credits = dispatch!(job.simd(), simd => match plan.quadrature.pass_points {
-        2 => tiles::<_, 2>(simd, job, plan, tested, x, rows),
-        4 => tiles::<_, 4>(simd, job, plan, tested, x, rows),
-        6 => tiles::<_, 6>(simd, job, plan, tested, x, rows),
-        _ => tiles::<_, PASS_POINTS>(simd, job, plan, tested, x, rows),
+        2 => tiles::<_, 2>(simd, job, plan, tested, x, rows, pairs),
+        4 => tiles::<_, 4>(simd, job, plan, tested, x, rows, pairs),
+        6 => tiles::<_, 6>(simd, job, plan, tested, x, rows, pairs),
+        _ => tiles::<_, PASS_POINTS>(simd, job, plan, tested, x, rows, pairs),
     })?;
-    Ok(TreeCredits { credits, places: plan.places.clone(), base: plan.base.clone() })
+    let places = shape.places(&plan.places, &plan.sources)?;
+    Ok(TreeCredits { credits, places, base: plan.base.clone() })
 }

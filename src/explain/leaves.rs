@@ -8,7 +8,7 @@ use crate::strategy::LeafLayout;
 /// Reads what leaves predict.
 ///
 /// If an output has two classes, the SHAP values of the first are minus those of the second. The
-/// first is then *mirrored*: it is left out here, and filled in at the end.
+/// first can then be *mirrored*: it is left out here, and filled in at the end.
 pub(super) struct ExplainedLeaves<'a> {
     layout: &'a LeafLayout,
     voting: Voting,
@@ -17,13 +17,19 @@ pub(super) struct ExplainedLeaves<'a> {
 }
 
 impl<'a> ExplainedLeaves<'a> {
-    pub fn new(layout: &'a LeafLayout, voting: Voting) -> Result<Self> {
-        let (mut mirrored, mut start) = (zeroed(layout.channels())?, 0);
+    /// Reads every channel.
+    pub fn all(layout: &'a LeafLayout, voting: Voting) -> Result<Self> {
+        Ok(Self { layout, voting, mirrored: zeroed(layout.channels())? })
+    }
+
+    /// Leaves out the channels that can be mirrored.
+    pub fn mirroring(layout: &'a LeafLayout, voting: Voting) -> Result<Self> {
+        let (mut leaves, mut start) = (Self::all(layout, voting)?, 0);
         for &count in layout.classes() {
-            mirrored[start] = count == 2;
+            leaves.mirrored[start] = count == 2;
             start += count;
         }
-        Ok(Self { layout, voting, mirrored })
+        Ok(leaves)
     }
 
     /// The channel to explain, if there is just one.
