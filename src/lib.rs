@@ -9,6 +9,7 @@
 
 #[cfg(feature = "python")]
 mod bindings;
+pub mod curves;
 mod dataset;
 pub mod distinct;
 pub mod encoding;

@@ -62,8 +62,8 @@ def fit_on_cue(
     parent.recv()
 
 
-def print_fit(name: str, library: type[Library], workload: Workload, threads: int) -> None:
-    """A fit's seconds, and the most that it adds to the resident memory.
+def watch_fit(library: type[Library], workload: Workload, threads: int) -> tuple[int, float, int]:
+    """A fit's rows, its seconds, and the most bytes that it adds to the resident memory.
 
     It runs in a fresh process, which has little freed memory to reuse, and is watched from this
     one, since a library that keeps the GIL would stop a thread from watching.
@@ -81,6 +81,11 @@ def print_fit(name: str, library: type[Library], workload: Workload, threads: in
     taken, extra = pipe.recv(), max(sizes) - sizes[0]
     pipe.send("end")
     child.join()
+    return rows, taken, extra
+
+
+def print_fit(name: str, library: type[Library], workload: Workload, threads: int) -> None:
+    rows, taken, extra = watch_fit(library, workload, threads)
     per_step = 1e9 * taken / (workload.params["n_estimators"] * rows * math.log2(rows))
     cells = f"{taken:.3f}", f"{per_step:.1f}", f"{extra / 1e6:.0f}", f"{extra / rows:.0f}"
     report.print_row(workload.name, name, *cells)

@@ -10,6 +10,8 @@ from quickwood import _threads as _threads  # Registers the engine with threadpo
 from quickwood._core import __version__ as __version__
 
 _HOMES = {
+    "AutoForestClassifier": "_kinds.automatic",
+    "AutoForestRegressor": "_kinds.automatic",
     "DecisionTreeClassifier": "_kinds.classification",
     "DecisionTreeRegressor": "_kinds.regression",
     "ExtraTreeClassifier": "_kinds.classification",
@@ -50,6 +52,8 @@ if TYPE_CHECKING:
     from quickwood._explain.shap import shap_values as shap_values
     from quickwood._explain.trees import export_text as export_text
     from quickwood._explain.trees import plot_tree as plot_tree
+    from quickwood._kinds.automatic import AutoForestClassifier as AutoForestClassifier
+    from quickwood._kinds.automatic import AutoForestRegressor as AutoForestRegressor
     from quickwood._kinds.classification import DecisionTreeClassifier as DecisionTreeClassifier
     from quickwood._kinds.classification import ExtraTreeClassifier as ExtraTreeClassifier
     from quickwood._kinds.classification import ExtraTreesClassifier as ExtraTreesClassifier

@@ -11,6 +11,7 @@ __all__ = [
     "BUILD_PROFILE",
     "Bootstrap",
     "Categorical",
+    "Curves",
     "Dataset",
     "Forest",
     "RankCache",
@@ -34,6 +35,7 @@ __all__ = [
     "save_with_sections",
     "shap_values",
     "simd_level",
+    "smooth_oob",
     "thread_count",
     "tree_ensemble",
     "tree_seeds",
@@ -133,6 +135,9 @@ def add_oob(
     squares: tuple[ArrayLike, Floats] | None = None,
     n_jobs: int | None = None,
 ) -> None: ...
+def smooth_oob(
+    forest: Forest, X: _Features, values: ArrayLike, n_jobs: int | None = None
+) -> Floats: ...
 def predict_spread(forest: Forest, X: _Features, n_jobs: int | None = None) -> Floats: ...
 
 @final
@@ -173,6 +178,14 @@ class Categorical:
         supervised: bool = True,
         hide_levels: bool = True,
     ) -> Self: ...
+
+@final
+class Curves:
+    def __new__(
+        cls, constant: ArrayLike, curves: Sequence[tuple[int, bool, ArrayLike, ArrayLike]]
+    ) -> Self: ...
+    def predict(self, X: _Features, n_jobs: int | None = None) -> Floats: ...
+    def effects(self, X: _Features, n_jobs: int | None = None) -> Floats: ...
 
 @final
 class Forest:

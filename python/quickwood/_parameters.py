@@ -107,8 +107,25 @@ def declares_parameters(cls: Class) -> Class:
 
 
 @declares_parameters
-class CommonParameters:
-    """The parameters of every tree and forest."""
+class BasicParameters:
+    """The parameters of every estimator."""
+
+    random_state: Annotated[Seed, _SEED] = None
+    categorical_features: Annotated[ArrayLike | None, _COLUMNS] = "from_dtype"
+    handle_unknown: Annotated[str, options("auto", "ignore", "error")] = "auto"
+
+
+@declares_parameters
+class RunParameters:
+    """Those of every estimator that grows many trees."""
+
+    n_jobs: Annotated[int | None, N_JOBS] = None
+    verbose: Annotated[int, integer(0) | BOOLEAN] = 0
+
+
+@declares_parameters
+class CommonParameters(BasicParameters):
+    """Those of every tree and forest."""
 
     max_depth: Annotated[int | None, NONE | integer(1)] = None
     min_samples_split: Annotated[float, integer(2) | real("(0.0, 1.0]")] = 2
@@ -116,9 +133,6 @@ class CommonParameters:
     min_weight_fraction_leaf: Annotated[float, real("[0.0, 0.5]", takes_integers=True)] = 0.0
     max_leaf_nodes: Annotated[int | None, NONE | integer(2)] = None
     min_impurity_decrease: Annotated[float, _PRICE] = 0.0
-    random_state: Annotated[Seed, _SEED] = None
-    categorical_features: Annotated[ArrayLike | None, _COLUMNS] = "from_dtype"
-    handle_unknown: Annotated[str, options("auto", "ignore", "error")] = "auto"
 
 
 @declares_parameters
@@ -131,11 +145,9 @@ class SupervisedParameters(CommonParameters):
 
 
 @declares_parameters
-class ForestParameters(CommonParameters):
+class ForestParameters(RunParameters, CommonParameters):
     """Those of every forest."""
 
-    n_jobs: Annotated[int | None, N_JOBS] = None
-    verbose: Annotated[int, integer(0) | BOOLEAN] = 0
     warm_start: Annotated[bool, BOOLEAN] = False
 
 

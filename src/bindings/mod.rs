@@ -5,6 +5,7 @@
 mod arrays;
 mod arrow;
 mod columns;
+mod curves;
 mod dataset;
 mod encoding;
 mod explain;
@@ -62,6 +63,8 @@ mod _core {
         count_codes, distinct_arrow, distinct_numbers, distinct_objects, look_up,
     };
     #[pymodule_export]
+    use super::curves::PyCurves;
+    #[pymodule_export]
     use super::dataset::{PyDataset, PyRankCache, find_copies, fingerprint};
     #[pymodule_export]
     use super::encoding::Categorical;
@@ -78,7 +81,7 @@ mod _core {
     #[pymodule_export]
     use super::nodes::tree_ensemble;
     #[pymodule_export]
-    use super::oob::add_oob;
+    use super::oob::{add_oob, smooth_oob};
     #[pymodule_export]
     use super::quantiles::predict_spread;
     #[pymodule_export]

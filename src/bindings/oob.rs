@@ -81,3 +81,21 @@ pub(super) fn add_oob<'py>(
     let work = model.work(x.n_rows()).saturating_mul(2 + limits.len());
     Call::new(work, n_jobs).run(X.py(), |job| model.add_oob(job, &x, totals))
 }
+
+/// What `forest.predict_oob(X)` would be if the leaves held the means of `values`, which are rows
+/// by channels. A row that every tree drew gets zeros.
+#[pyfunction]
+#[pyo3(signature = (forest, X, values, n_jobs=None))]
+pub(super) fn smooth_oob<'py>(
+    forest: &PyForest,
+    X: &Bound<'py, PyAny>,
+    values: &Bound<'py, PyAny>,
+    n_jobs: Option<isize>,
+) -> PyResult<Array<'py, f64>> {
+    let (model, given) = (&forest.model, Contiguous::new(values)?);
+    let (values, entry) = (given.values(), given.shape().get(1..).unwrap_or_default());
+    let work = |model: &Forest, n_rows| model.work(n_rows).saturating_mul(4);
+    per_row(model, X, Forest::encode_training, work, n_jobs, entry, |job, x, out| {
+        model.smooth_oob(job, x, values, out)
+    })
+}

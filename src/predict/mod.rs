@@ -19,6 +19,7 @@ mod crown;
 mod keys;
 mod leaf_filling;
 mod oob;
+mod oob_smoothing;
 mod oob_sums;
 mod paths;
 mod quantile;

@@ -104,6 +104,14 @@ def test_ctrl_c_stops_the_call_and_changes_nothing(cls, many, call, tmp_path, mo
     assert_equal(call(model, tmp_path), expected)
 
 
+def test_ctrl_c_stops_an_automatic_forest_and_changes_nothing():
+    model = quickwood.AutoForestRegressor(10, random_state=0).fit(X, Y)
+    expected = model.predict(X)
+    with ctrl_c():
+        model.set_params(n_estimators=20_000, n_jobs=1).fit(X, -Y)
+    assert_equal(model.predict(X), expected)
+
+
 def test_ctrl_c_stops_a_stump_on_many_rows():
     rows, y = table(1_000_000)
     with ctrl_c():

@@ -47,7 +47,7 @@ def as_input(column, kind):
     return np.array([-(2**63) if pd.isna(value) else value for value in column], np.int64)
 
 
-def check(model, rows):
+def check(model, rows, slack=1):
     runner = session(model)
     if isinstance(rows, pd.DataFrame):
         feed = {given.name: as_input(rows[given.name], given.type) for given in runner.get_inputs()}
@@ -57,11 +57,11 @@ def check(model, rows):
     expected = model.predict(rows)
     assert first.shape == expected.shape
     if not is_classifier(model):
-        return assert_allclose(first, expected, rtol=1e-13, atol=1e-15)
+        return assert_allclose(first, expected, rtol=1e-13 * slack, atol=1e-15 * slack)
     assert_array_equal(first, expected)
     ours = model.predict_proba(rows)
     for found, part in zip(shares, ours if isinstance(ours, list) else [ours], strict=True):
-        assert_allclose(found, part, rtol=0, atol=1e-15)
+        assert_allclose(found, part, rtol=0, atol=1e-15 * slack)
 
 
 def with_gaps(rows):
@@ -161,6 +161,19 @@ def test_encoded_columns(cls):
     new["code"] = new["code"].cat.rename_categories({0.0: -0.0, 1.0: 99.0})
     check(model, rows)
     check(model, new)
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+@pytest.mark.parametrize("kind", ["array", "frame", "constant"])
+def test_the_automatic_forest(kind, classes):
+    if kind == "frame":
+        (rows, y), new = frame(0), frame(1, "abxy")[0]
+        new["offset"] += 3
+    else:
+        rows, y, new = with_gaps(X) * (kind == "array"), Y, with_gaps(3 * NEW)
+    cls = quickwood.AutoForestClassifier if classes else quickwood.AutoForestRegressor
+    y = y.argsort().argsort() * classes // len(y) if classes else y
+    check(cls(10, random_state=0, handle_unknown="ignore").fit(rows, y), new, slack=100)
 
 
 def as_documented(family, kind):

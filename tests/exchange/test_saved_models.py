@@ -27,6 +27,7 @@ def test_a_saved_model_behaves_as_it_did(name, suffix):
         "importances out of bag",
         "intervals",
         "curve",
+        "blended",
     }:
         assert_allclose(found.pop(derived), expected.pop(derived), rtol=1e-9, atol=1e-12)
     assert found == expected

@@ -119,6 +119,9 @@ def models():
     yield "copies_2", qw.RandomForestRegressor(**many, oob_score=True).fit(*WITH_COPIES)
     yield "years_2", qw.DecisionTreeRegressor(max_depth=2, monotonic_cst={2021: 1}).fit(YEARS, Y)
     yield "search_2", qw.GridSearchOOB(qw.RandomForestRegressor(**many), grid, max_error).fit(X, Y)
+    automatic = {"n_estimators": 10, "random_state": 0, "handle_unknown": "ignore"}
+    yield "text_auto_regressor", qw.AutoForestRegressor(**automatic).fit(TEXT, TEXT_Y)
+    yield "auto_classifier", qw.AutoForestClassifier(**automatic).fit(X, Y > 15)
 
 
 def behaviour(name, model):
@@ -126,6 +129,10 @@ def behaviour(name, model):
     rows = {"frame": FRAME, "years": YEARS}.get(name.split("_")[0], X)[::4]
     if name.startswith("text"):
         rows = pd.concat([STRANGE, TEXT[:6]]).astype({"size": STRANGE["size"].dtype})
+    if "auto" in name:
+        predict = getattr(model, "predict_proba", model.predict)
+        blended = np.append(predict(rows), [model.oob_score_, *model.summary()["oob_loss"]])
+        return {"class": type(model).__name__, "blended": blended.tolist()}
     forest = getattr(model, "best_estimator_", model)
     results = {"class": type(model).__name__, "leaves": forest.apply(rows)}
     results["importances"] = forest.feature_importances_

@@ -17,6 +17,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import InputTags, Tags, TargetTags
 
+from quickwood._blend.model import Blend
 from quickwood._core import Forest
 from quickwood._input import batches
 from quickwood._input.features import CoreTable, is_plain_matrix, match_features
@@ -137,6 +138,8 @@ class Estimator(Stateful):
     handle_unknown: str
 
     _forest: Forest | None = None
+    _blend: Blend | None = None
+    """What predicts in place of ``_forest``, if the model is more than one forest."""
     _schema: Schema = MappingProxyType({})
     _labels: list[str] | None = None
     n_features_in_: int
@@ -377,12 +380,27 @@ class Estimator(Stateful):
             require(are_names, "feature_names_in_")
 
 
-def predictor_of(model: object) -> Estimator:
-    """Return the fitted forest or tree that ``model`` is, or that a search has chosen."""
+def predictor_of(model: object, *, takes_blends: bool = False) -> Estimator:
+    """Return the fitted forest or tree that ``model`` is, or that a search has chosen.
+
+    Only a caller that looks at ``_blend`` may say that it ``takes_blends``.
+    """
     if not isinstance(model, Stateful):
         raise TypeError(
             f"This needs one of quickwood's forests or trees, not {type_name(model)}. Convert "
             "scikit-learn's with quickwood.from_sklearn; of a pipeline, pass the last step and the "
             "rows as it gets them."
         )
-    return model._predictor()
+    predictor = model._predictor()
+    if not takes_blends:
+        refuse_blend(predictor)
+    return predictor
+
+
+def refuse_blend(model: object) -> None:
+    """Raise if the model is a blend, fitted or not, for work that needs a single forest."""
+    if isinstance(model, Stateful) and "_blend" in model._learned:
+        raise TypeError(
+            f"This needs a single forest or tree, and an {type(model).__name__} is a weighted "
+            "blend of several forests and an additive model. Use a plain forest here."
+        )

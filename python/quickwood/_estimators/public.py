@@ -75,7 +75,9 @@ def public_estimator(cls: _Estimator) -> _Estimator:
         for name, hint in inspect.get_annotations(base).items()
         if hasattr(hint, "__metadata__")  # Only an `Annotated` type has this.
     }
-    docs = _inherited(cls, "_parameter_docs") | _PARAMETER_DOCS
+    # A class's own entries come first in the order, and replace the usual ones.
+    own = _inherited(cls, "_parameter_docs")
+    docs = own | _PARAMETER_DOCS | own
     fields = []
     for name in sorted(declared, key=list(docs).index):
         if not isinstance(default := getattr(cls, name), Field):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from copy import copy, deepcopy
 from typing import TypeVar
 
+from quickwood._base.estimator import refuse_blend
 from quickwood._base.forest import BaseForest
 from quickwood._core import Forest
 from quickwood._input.schema import check_joinable, join_schemas
@@ -28,6 +29,7 @@ def merge(forests: Iterable[_Forest]) -> _Forest:
         raise ValueError("There are no forests to merge.")
     first = parts[0]
     for index, part in enumerate(parts):
+        refuse_blend(part)
         if not isinstance(part, BaseForest):
             raise TypeError(
                 f"merge takes quickwood's forests, but item {index} is a {type_name(part)}."

@@ -4,9 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from quickwood._base.estimator import Estimator, Stateful
-from quickwood._core import tree_ensemble
-from quickwood._exchange.onnx_columns import encoded_columns
+from quickwood._base.estimator import Stateful
+from quickwood._blend.model import Blend
+from quickwood._core import Forest, tree_ensemble
+from quickwood._exchange.onnx_blend import additive_scores, probabilities
+from quickwood._exchange.onnx_columns import GraphInputs
 from quickwood._exchange.onnx_graph import Graph
 from quickwood._types import Array, OnnxObject
 from quickwood._warn import type_name
@@ -38,7 +40,11 @@ def to_onnx(model: Stateful) -> OnnxObject:
         )
     classes = [_plain_labels(labels) for labels in model._classes() or []]
     graph = Graph()
-    means = _tree_means(graph, model, encoded_columns(graph, model))
+    inputs, n_jobs = GraphInputs(graph, model), model._usable_n_jobs()
+    if model._blend is None:
+        means = _tree_means(graph, model._fitted(), inputs, n_jobs)
+    else:
+        means = _blended(graph, model._blend, inputs, n_jobs)
     if classes:
         _add_classes(graph, means, classes)
     elif model.n_outputs_ == 1:
@@ -60,17 +66,33 @@ def _plain_labels(labels: Array) -> Array:
     raise ValueError(f"ONNX has labels of numbers or text, but not such as {labels[0]!r}.")
 
 
-def _tree_means(graph: Graph, model: Estimator, columns: str) -> str:
-    forest = model._fitted()
+def _blended(graph: Graph, blend: Blend, inputs: GraphInputs, n_jobs: int | None) -> str:
+    parts = [additive_scores(graph, blend.additive, inputs.values())]
+    for forest, weight in blend.forests:
+        means = _tree_means(graph, forest, inputs, n_jobs, len(blend.forests))
+        if forest.n_classes == [2]:
+            means = graph.add("Gather", means, _indices(1), axis=1)
+        parts.append(graph.add("Mul", means, np.float64(weight)))
+    scores = graph.add("Sum", *parts)
+    if blend.n_channels == 2:
+        scores = graph.add("Concat", graph.add("Sub", np.float64(1), scores), scores, axis=1)
+    return scores if blend.link is None else probabilities(graph, blend.link, scores)
+
+
+def _tree_means(
+    graph: Graph, forest: Forest, inputs: GraphInputs, n_jobs: int | None, share: int = 1
+) -> str:
+    """Return the mean of a row's leaves. The forest may take one in ``share`` of the file."""
+    columns, most_splits = inputs.encoded(forest), _MOST_SPLITS // share
     if (depth := forest.depths.max()) > _MOST_DEPTH:
         raise ValueError(
             f"A tree of depth {depth} could crash onnxruntime. Set max_depth to {_MOST_DEPTH} or "
             "less."
         )
-    arrays = tree_ensemble(forest, _MOST_SPLITS, model._usable_n_jobs())
+    arrays = tree_ensemble(forest, most_splits, n_jobs)
     if arrays is None:
         raise ValueError(
-            f"This model needs more than {_MOST_SPLITS} splits in ONNX, whose files hold 2 GiB. "
+            f"This model needs more than {most_splits} splits in ONNX, whose files hold 2 GiB. "
             "Use fewer or smaller trees."
         )
     # onnxruntime 1.22 takes a root for a leaf if its branches, a leaf and a split, have one index.

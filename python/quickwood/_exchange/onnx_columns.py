@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from quickwood._base.estimator import Estimator
+from quickwood._core import Forest
 from quickwood._encoding import encoding_steps
 from quickwood._exchange.onnx_graph import Graph
 from quickwood._exchange.onnx_levels import (
@@ -22,30 +23,51 @@ _LAST_CASTABLE = np.nextafter(2.0**63, 0)
 _NAN = np.float32("nan")
 
 
-def encoded_columns(graph: Graph, model: Estimator) -> str:
-    """Declare the inputs, and return the float32 matrix that the trees test."""
-    width = model.n_features_in_
-    if not model._is_encoded():
-        return graph.input("X", np.float32, [width])
-    steps = encoding_steps(model._fitted())
-    # Only labels that are text serve as the names of inputs.
-    names = model._layout()._replace(labels=None).names()
-    integers = {step["source"] for step in steps if step["needs_integers"]}
-    fields = [model._schema.get(column, NUMBERS) for column in range(width)]
-    dtypes = [_input_type(fields[at], at in integers, names[at]) for at in range(width)]
-    if not changes_columns(model._schema) and not integers:
-        X = graph.input("X", np.float64, [width])
-        inputs = [graph.add("Gather", X, np.int64(at), axis=1) for at in range(width)]
-    else:
-        if "" in names:
-            raise ValueError("ONNX cannot have an input without a name, as a column of X is.")
-        inputs = [
-            graph.input(name, dtype, [], _describe(field))
-            for name, dtype, field in zip(names, dtypes, fields, strict=True)
+class GraphInputs:
+    """Declares a model's inputs, which several forests may then encode in their own ways."""
+
+    def __init__(self, graph: Graph, model: Estimator) -> None:
+        self._graph, width = graph, model.n_features_in_
+        self._matrix: str | None = None
+        """The only input, if the trees test it as it is."""
+        if not model._is_encoded():
+            self._matrix = graph.input("X", np.float32, [width])
+            return
+        steps = encoding_steps(model._fitted())
+        # Only labels that are text serve as the names of inputs.
+        self._names = names = model._layout()._replace(labels=None).names()
+        integers = {step["source"] for step in steps if step["needs_integers"]}
+        fields = [model._schema.get(column, NUMBERS) for column in range(width)]
+        dtypes = [_input_type(fields[at], at in integers, names[at]) for at in range(width)]
+        if not changes_columns(model._schema) and not integers:
+            X = graph.input("X", np.float64, [width])
+            inputs = [graph.add("Gather", X, np.int64(at), axis=1) for at in range(width)]
+        else:
+            if "" in names:
+                raise ValueError("ONNX cannot have an input without a name, as a column of X is.")
+            inputs = [
+                graph.input(name, dtype, [], _describe(field))
+                for name, dtype, field in zip(names, dtypes, fields, strict=True)
+            ]
+        self._columns = [
+            _InputColumn(graph, *each) for each in zip(inputs, dtypes, fields, strict=True)
         ]
-    sources = [_InputColumn(graph, *column) for column in zip(inputs, dtypes, fields, strict=True)]
-    columns = [sources[step["source"]].encode(step, names[step["source"]]) for step in steps]
-    return graph.add("Concat", *columns, axis=1)
+
+    def encoded(self, forest: Forest) -> str:
+        """Return the float32 matrix that the trees of ``forest`` test."""
+        if self._matrix is not None:
+            return self._matrix
+        columns = (
+            self._columns[step["source"]].encode(step, self._names[step["source"]])
+            for step in encoding_steps(forest)
+        )
+        return self._graph.add("Concat", *columns, axis=1)
+
+    def values(self) -> str:
+        """Return the float64 matrix of numbers and codes, with NaN for a missing number."""
+        if self._matrix is not None:
+            return self._graph.cast(self._matrix, np.float64)
+        return self._graph.add("Concat", *(column.floats() for column in self._columns), axis=1)
 
 
 def _input_type(field: Field, needs_integers: bool, name: str) -> type[np.generic]:
@@ -84,6 +106,12 @@ class _InputColumn:
             self.missing = graph.add("Equal", self.values, MISSING_INTEGER)
         else:
             self.missing = graph.add("IsNaN", self.values)
+
+    def floats(self) -> str:
+        """Return the values as a column of float64."""
+        add, floats = self.graph.add, self.graph.cast(self.values, np.float64)
+        column = add("Where", self.missing, np.float64("nan"), floats)
+        return add("Unsqueeze", column, np.array([1], np.int64))
 
     def encode(self, step: EncodingStep, name: str) -> str:
         """Return the step's output, with a row for each value."""

@@ -10,6 +10,7 @@ import numpy as np
 from quickwood import _core
 from quickwood._base.estimator import Estimator, Stateful, predictor_of
 from quickwood._explain import dependence_plots
+from quickwood._explain.blends import dependence_of_blend
 from quickwood._explain.grid import Blocks, FeatureGrid, GridChoice, among_gaps, overwritten, take
 from quickwood._explain.outputs import ByOutput, output_names
 from quickwood._explain.spelling import counted, shorten
@@ -126,7 +127,7 @@ def partial_dependence(
     PartialDependence
         With ``grid``, ``average``, ``individual``, ``plot()`` and ``to_frame()``.
     """
-    model = predictor_of(model)
+    model = predictor_of(model, takes_blends=True)
     layout, other = model._layout(), model._other_prediction()
     subject = model._shap_subject() if other is None else other.subject
     outputs = output_names(model) if other is None else other.output_names
@@ -147,6 +148,7 @@ def partial_dependence(
         parts = map(take, (one.blocks for one in grids), _combinations(grids))
         points = {at: block for part in parts for at, block in part.items()}
         walk = _walk_once if other is None else _predict_each_point
+        walk = walk if model._blend is None else dependence_of_blend
         found = walk(model, rows, points, n_points, individual, verbose)
         found = found.reshape(*found.shape[:-2], *shape, *([] if outputs is None else [-1]))
         return PartialDependence(

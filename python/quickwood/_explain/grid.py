@@ -11,8 +11,8 @@ from sklearn.utils import check_scalar
 
 from quickwood._explain.cells import ColumnCells
 from quickwood._input.codes import UnseenPolicy
-from quickwood._input.columns import Column, Masked, from_array, masked
-from quickwood._input.features import ConvertedFrame, CoreTable, naming_column
+from quickwood._input.columns import Column, Masked, from_array
+from quickwood._input.features import ConvertedFrame, CoreTable, naming_column, take_rows
 from quickwood._input.fields import NUMBERS, Field
 from quickwood._input.frames import read_series
 from quickwood._input.layout import TableLayout
@@ -156,12 +156,7 @@ def companion_position(layout: TableLayout, index: int) -> int:
 
 def take(blocks: Blocks, rows: Array) -> Blocks:
     """Return some rows of each block."""
-    return {
-        at: masked(block.values[rows], block.missing[rows])
-        if isinstance(block, Masked)
-        else block[rows]
-        for at, block in blocks.items()
-    }
+    return dict(zip(blocks, take_rows(ConvertedFrame(blocks.values()), rows), strict=True))
 
 
 def among_gaps(layout: TableLayout, blocks: Blocks, n_rows: int) -> tuple[NativeColumn, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 from quickwood import _core
 from quickwood._base.estimator import Stateful, predictor_of
 from quickwood._explain import plots, shap_plots
+from quickwood._explain.blends import shap_of_blend
 from quickwood._explain.cells import Cells
 from quickwood._explain.outputs import ByOutput, output_names
 from quickwood._explain.spelling import counted, shorten
@@ -183,7 +184,8 @@ def shap_values(
     """Return how far each feature moves each row's prediction from the forest's mean.
 
     These are exact path-dependent TreeSHAP values, in float64, at any depth. Of a classifier they
-    explain ``predict_proba``. Of a quantile forest they explain the mean, not a quantile.
+    explain ``predict_proba``. Of a quantile forest they explain the mean, not a quantile. Of an
+    ``AutoForestClassifier`` they explain the blend's score before it is calibrated.
 
     Parameters
     ----------
@@ -204,14 +206,16 @@ def shap_values(
         With ``values``, ``base_values``, ``interaction_values``, ``feature_names``, ``plot()``,
         ``to_frame()`` and ``to_shap()``.
     """
-    model = predictor_of(forest)
+    model = predictor_of(forest, takes_blends=True)
     subject = model._shap_subject()
 
     def explain(trees: _core.Forest, rows: CoreTable, n_jobs: int | None) -> ShapValues:
         with progress_bar(verbose, rows.shape[0], "row") as progress:
             by_row = None if progress is None else lambda done: progress(done // trees.n_trees)
-            values, base, pairs = _core.shap_values(
-                trees, rows, n_jobs, by_row, interactions=interactions
+            values, base, pairs = (
+                _core.shap_values(trees, rows, n_jobs, by_row, interactions=interactions)
+                if model._blend is None
+                else shap_of_blend(model, rows, interactions, progress)
             )
         base, layout = np.tile(base, (len(values), 1)), model._layout()
         if (outputs := output_names(model)) is None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quickwood._base.estimator import Estimator, Stateful
+from quickwood._base.estimator import Estimator, Stateful, refuse_blend
 from quickwood._base.forest import BaseForest, scores_oob
 from quickwood._core import Dataset, fingerprint
 from quickwood._encoding import precise_columns
@@ -78,6 +78,7 @@ def read_data(
 def bagged_forest(model: object) -> BaseForest:
     """Return the fitted forest that ``model`` is or has chosen, if it can be scored out of bag."""
     forest = model._predictor() if isinstance(model, Stateful) else model
+    refuse_blend(forest)
     if not scores_oob(forest):
         raise TypeError(
             "Out-of-bag rows need one of quickwood's forest classifiers or regressors, not "

@@ -78,12 +78,17 @@ def read_forest_data(
     if not isinstance(X, TrainingTable):
         X = read_table(draft, X, None if earlier is None else earlier._layout())
     data = read_data(draft, X, y, sample_weight, groups)
-    if data.targets.came_as_column:
+    warn_of_column(data.targets)
+    return data
+
+
+def warn_of_column(targets: Targets) -> None:
+    """Warn as scikit-learn's forests do if y had the shape (n, 1)."""
+    if targets.came_as_column:
         warn(
             "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
             DataConversionWarning,
         )
-    return data
 
 
 def grow_forest(

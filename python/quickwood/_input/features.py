@@ -65,6 +65,19 @@ CoreTable: TypeAlias = Array | ConvertedFrame | Sparse
 """X in a form that the core takes."""
 
 
+def take_rows(table: CoreTable, rows: Array | slice) -> CoreTable:
+    """Return some rows of a table that has been converted."""
+    if not isinstance(table, ConvertedFrame):
+        return table[rows]
+    blocks: list[NativeColumn] = [
+        masked(block.values[rows], block.missing[rows])
+        if isinstance(block, Masked)
+        else block[rows]
+        for block in table
+    ]
+    return ConvertedFrame.of(blocks[: table.shape[1]], blocks[table.shape[1] :])
+
+
 class SparseCategoriesError(ValueError, NotImplementedError):
     """Also the type that scikit-learn raises for categories in a sparse matrix."""
 

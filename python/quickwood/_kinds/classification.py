@@ -31,26 +31,15 @@ Probabilities: TypeAlias = Array | list[Array]
 _CLASS_WEIGHTS = NONE | instance((dict, list), "a dict or a list of dicts")
 
 
-@declares_parameters
-class Classifier(Estimator):
-    """What the trees and forests of this kind share."""
+class PredictsClasses(Estimator):
+    """Any model whose y is labels."""
 
-    _parameter_docs: ClassVar[dict[str, str]] = {
-        "criterion": """{"gini", "entropy", "log_loss"}
-The impurity that splits reduce. The last two are the same: entropy in bits.""",
-        "class_weight": """dict, list of dicts, str or None
-A factor on each class's sample weights: by label, with a dict per output if there are several.
-``"balanced"`` gives all classes the same total. Forests also take ``"balanced_subsample"``,
-which balances each tree's own draws.""",
-    }
     _attribute_docs: ClassVar[dict[str, str]] = {
         "classes_": "ndarray or list\nThe sorted labels; with several outputs, a list of them.",
         "n_classes_": "int or list\nHow many labels there are, likewise.",
     }
     _learned = frozenset({"classes_", "n_classes_"})
     _has_classes = _exports_to_onnx = True
-
-    criterion: Annotated[str, options("gini", "entropy", "log_loss")] = "gini"
 
     def _read_targets(self, y: ArrayLike | None, n_rows: int) -> Targets:
         return encode_labels(check_targets(y, n_rows, type(self).__name__))
@@ -65,6 +54,36 @@ which balances each tree's own draws.""",
 
     def _classes(self) -> list[Array]:
         return [self.classes_] if self.n_outputs_ == 1 else list(self.classes_)
+
+    def _check_fitted_state(self, forest: Forest) -> None:
+        super()._check_fitted_state(forest)
+        counts, classes = forest.n_classes or [], self._classes()
+        fit = (is_array(labels, "biufUSTMmO", n) for labels, n in zip(classes, counts, strict=True))
+        require(len(classes) == len(counts) and all(fit), "classes_")
+        require(np.array_equal(np.ravel(self.n_classes_), counts), "n_classes_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier"
+        tags.classifier_tags = ClassifierTags(multi_label=True)
+        tags.target_tags.required = True
+        return tags
+
+
+@declares_parameters
+class Classifier(PredictsClasses):
+    """What the trees and forests of this kind share."""
+
+    _parameter_docs: ClassVar[dict[str, str]] = {
+        "criterion": """{"gini", "entropy", "log_loss"}
+The impurity that splits reduce. The last two are the same: entropy in bits.""",
+        "class_weight": """dict, list of dicts, str or None
+A factor on each class's sample weights: by label, with a dict per output if there are several.
+``"balanced"`` gives all classes the same total. Forests also take ``"balanced_subsample"``,
+which balances each tree's own draws.""",
+    }
+
+    criterion: Annotated[str, options("gini", "entropy", "log_loss")] = "gini"
 
     def _shap_subject(self) -> str:
         return "vote share" if self._fitted().voting == "hard" else "probability"
@@ -87,20 +106,6 @@ which balances each tree's own draws.""",
         if not isinstance(shares, list):
             return np.log(shares, out=shares)
         return [np.log(part, out=part) for part in shares]
-
-    def _check_fitted_state(self, forest: Forest) -> None:
-        super()._check_fitted_state(forest)
-        counts, classes = forest.n_classes or [], self._classes()
-        fit = (is_array(labels, "biufUSTMmO", n) for labels, n in zip(classes, counts, strict=True))
-        require(len(classes) == len(counts) and all(fit), "classes_")
-        require(np.array_equal(np.ravel(self.n_classes_), counts), "n_classes_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.estimator_type = "classifier"
-        tags.classifier_tags = ClassifierTags(multi_label=True)
-        tags.target_tags.required = True
-        return tags
 
 
 @public_estimator

@@ -24,8 +24,24 @@ from quickwood._types import Array, ArrayLike, Floats, MaxFeatures, Table
 _CRITERIA = options("squared_error", "absolute_error", "poisson", "friedman_mse")
 
 
+class PredictsNumbers(Estimator):
+    """Any model whose y is numbers."""
+
+    _exports_to_onnx = True
+
+    def _read_targets(self, y: ArrayLike | None, n_rows: int) -> Targets:
+        return encode_numbers(check_targets(y, n_rows, type(self).__name__))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "regressor"
+        tags.regressor_tags = RegressorTags()
+        tags.target_tags.required = True
+        return tags
+
+
 @declares_parameters
-class Regressor(Estimator):
+class Regressor(PredictsNumbers):
     """What the trees and forests of this kind share."""
 
     _parameter_docs: ClassVar[dict[str, str]] = {
@@ -33,15 +49,11 @@ class Regressor(Estimator):
 The impurity that splits reduce. Leaves predict medians under ``"absolute_error"``, otherwise
 means. ``"poisson"`` needs y >= 0. ``"friedman_mse"`` is another name for ``"squared_error"``.""",
     }
-    _exports_to_onnx = True
 
     criterion: Annotated[str, _CRITERIA] = "squared_error"
 
     def _recipe(self) -> Recipe:
         return Recipe("regression")
-
-    def _read_targets(self, y: ArrayLike | None, n_rows: int) -> Targets:
-        return encode_numbers(check_targets(y, n_rows, type(self).__name__))
 
     def _compute_partial_dependence_recursion(self, grid: Array, target_features: Array) -> Floats:
         """Return the mean prediction at each row of ``grid``, which holds the target features.
@@ -63,13 +75,6 @@ means. ``"poisson"`` needs y >= 0. ``"friedman_mse"`` is another name for ``"squ
             export_tree(trees, index).compute_partial_dependence(points, columns, total)
         total /= trees.n_trees
         return total
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.estimator_type = "regressor"
-        tags.regressor_tags = RegressorTags()
-        tags.target_tags.required = True
-        return tags
 
 
 @public_estimator

@@ -14,7 +14,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from quickwood._base.estimator import Stateful
+from quickwood._base.estimator import Stateful, refuse_blend
 from quickwood._base.forest import BaseForest, scores_oob
 from quickwood._fit.data import TrainingTable, read_table
 from quickwood._fit.plan import Executor, plan_forest
@@ -188,6 +188,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
 
     def _base(self) -> BaseForest:
         """Return a copy of ``estimator`` whose seed is fixed."""
+        refuse_blend(self.estimator)
         if not scores_oob(self.estimator):
             raise TypeError(
                 "GridSearchOOB needs one of quickwood's forest classifiers or regressors, not "

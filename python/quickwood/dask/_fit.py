@@ -6,6 +6,7 @@ from typing import TypeVar
 from dask import is_dask_collection
 from distributed import Client, get_client
 
+from quickwood._base.estimator import refuse_blend
 from quickwood._base.forest import BaseForest
 from quickwood._types import Table
 from quickwood._warn import type_name
@@ -43,6 +44,7 @@ def fit(
         workers, and each tree sees one shard: that costs accuracy, and leaves no out-of-bag
         figures. A number fixes the shards, and so the forest, whatever the cluster.
     """
+    refuse_blend(estimator)
     if not isinstance(estimator, BaseForest):
         raise TypeError(
             "quickwood.dask.fit divides the trees of one of quickwood's forests, and cannot fit "

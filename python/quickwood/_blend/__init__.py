@@ -1,0 +1,1 @@
+"""The fitted model of the automatic forest. ``_stacking`` fits it."""
