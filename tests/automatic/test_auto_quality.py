@@ -96,6 +96,21 @@ def test_copies_that_groups_part_leave_no_score():
         assert np.isnan(regressor(X[rows], y[rows], groups=np.arange(1000) // 2).oob_score_)
 
 
+def test_an_unseen_level_is_predicted_from_a_column_that_stands_in_for_it():
+    rng = np.random.default_rng(0)
+    batch = np.r_[rng.integers(60, size=3000), rng.integers(60, 260, 1000)]
+    setting = rng.normal(size=260)[batch]
+    X = pd.DataFrame({"batch": pd.Categorical(batch), "reading": rng.normal(setting, 0.1)})
+    y = rng.normal(2 * np.sin(2 * setting), 0.5)
+    ours, plain = (
+        cls(40, random_state=0, handle_unknown="ignore")
+        .fit(X[:3000], y[:3000])
+        .score(X[3000:], y[3000:])
+        for cls in (AutoForestRegressor, RandomForestRegressor)
+    )
+    assert ours > plain - 0.03 > 0.7
+
+
 def line(n_rows=1000):
     rng = np.random.default_rng(0)
     X = rng.uniform(0, 10, (n_rows, 4))

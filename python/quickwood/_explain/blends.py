@@ -27,33 +27,20 @@ def shap_of_blend(
     blend, n_jobs, n_rows = _checked(model, rows), model._n_jobs(), rows.shape[0]
     additive, width = blend.additive, len(blend.additive.constant)
     means = np.array([term.mean for term in additive.terms]).reshape(-1, width)
-    values, base = (
-        np.zeros((n_rows, model.n_features_in_, width)),
-        additive.constant + means.sum(axis=0),
-    )
-    values[:, [term.column for term in additive.terms]] = (
-        additive.curves.effects(rows, n_jobs) - means
-    )
-    pairs = None
+    base, columns = additive.constant + means.sum(axis=0), [term.column for term in additive.terms]
+    values, pairs = np.zeros((n_rows, model.n_features_in_, width)), None
+    values[:, columns] = additive.curves.effects(rows, n_jobs) - means
     if interactions:
         # A curve acts alone, so all of it lies on the diagonal.
-        pairs, diagonal = (
-            np.zeros((n_rows, values.shape[1], *values.shape[1:])),
-            np.arange(values.shape[1]),
-        )
-        pairs[:, diagonal, diagonal] = values
-    for (trees, weight), report in zip(
-        blend.forests, _shares(blend, progress, 0, n_rows), strict=True
-    ):
+        pairs = np.zeros((n_rows, model.n_features_in_, *values.shape[1:]))
+        pairs[:, columns, columns] = values[:, columns]
+    for trees, weight, report in _forests(blend, progress, 0, n_rows):
         parts = _core.shap_values(trees, rows, n_jobs, report, interactions=interactions)
         for total, part in zip((values, base, pairs), parts, strict=True):
             if total is not None and part is not None:
                 add_part(total, part, weight)
-    return (
-        blend.by_class(values, 0),
-        blend.by_class(base),
-        None if pairs is None else blend.by_class(pairs, 0),
-    )
+    pairs = None if pairs is None else blend.by_class(pairs, 0)
+    return blend.by_class(values, 0), blend.by_class(base), pairs
 
 
 def dependence_of_blend(
@@ -61,15 +48,11 @@ def dependence_of_blend(
 ) -> Floats:
     """Return the mean prediction by point and channel, and if ``individual`` first by row."""
     blend, n_jobs, n_rows = _checked(model, rows), model._n_jobs(), rows.shape[0]
-    table, constant, terms = (
-        among_gaps(model._layout(), points, n_points),
-        blend.additive.constant,
-        blend.additive.terms,
-    )
-    of_points = Additive(constant, [t for t in terms if t.column in points]).curves.predict(
-        table, n_jobs
-    )
+    constant, terms = blend.additive.constant, blend.additive.terms
+    chosen = Additive(constant, [term for term in terms if term.column in points]).curves
     rest = Additive(0 * constant, [term for term in terms if term.column not in points]).curves
+    of_points = chosen.predict(table := among_gaps(model._layout(), points, n_points), n_jobs)
+    walk = partial(_core.partial_dependence, points=table, features=list(points), n_jobs=n_jobs)
     # The link is not linear, so it must see each row's scores before they are averaged.
     by_row = individual or blend.link is not None
     step = max(1, _PART_CELLS // (n_points * blend.n_channels)) if by_row else n_rows
@@ -79,18 +62,8 @@ def dependence_of_blend(
             part = take_rows(rows, slice(first, first + step))
             of_rows, size = rest.predict(part, n_jobs), part.shape[0]
             scores = (of_rows[:, None] if by_row else of_rows.mean(axis=0)) + of_points
-            walk = partial(
-                _core.partial_dependence,
-                X=part,
-                points=table,
-                features=list(points),
-                individual=by_row,
-                n_jobs=n_jobs,
-            )
-            for (trees, weight), report in zip(
-                blend.forests, _shares(blend, progress, first, size), strict=True
-            ):
-                add_part(scores, walk(trees, progress=report), weight)
+            for trees, weight, report in _forests(blend, progress, first, size):
+                add_part(scores, walk(trees, part, individual=by_row, progress=report), weight)
             if individual:
                 found[first : first + step] = blend.finish(scores)
             else:
@@ -105,14 +78,14 @@ def _checked(model: Estimator, rows: CoreTable) -> Blend:
     return model._blend
 
 
-def _shares(
+def _forests(
     blend: Blend, progress: Progress | None, first: int, n_rows: int
-) -> Iterator[Progress | None]:
-    """Yield, for each forest, a callback that takes rows times trees and moves a bar of rows."""
+) -> Iterator[tuple[_core.Forest, float, Progress | None]]:
+    """Yield each forest, its weight, and a callback that moves a bar of rows by its share."""
     count = len(blend.forests)
-    for index, (trees, _) in enumerate(blend.forests):
+    for index, (trees, weight) in enumerate(blend.forests):
 
         def report(done: int, index: int = index, n_trees: int = trees.n_trees) -> object:
             return progress and progress(first + (index * n_rows + done // n_trees) // count)
 
-        yield None if progress is None else report
+        yield trees, weight, None if progress is None else report

@@ -18,6 +18,9 @@ from quickwood._types import Array, Floats
 
 _PENALTIES = np.logspace(-4, 1, 11)
 """As multiples of the mean of the components' sums of squares."""
+_LEVEL_PENALTY = 0.2
+"""A further penalty on a level's effect, for each of its rows. Without it, levels would take all
+that a number could explain nearly as well, and nothing would be left to predict an unseen level."""
 _MOST_CELLS = 1 << 22
 """The design has no more. Of a longer table, the fit takes a sample."""
 _MOST_COMPONENTS = 1024
@@ -39,18 +42,14 @@ class AdditiveFit:
         self._bases = list(allowance.learn(self._columns))
         self._ends = np.cumsum([basis.values.shape[1] for basis in self._bases], dtype=int)
 
-        design = np.empty((self._ends[-1] if self._bases else 0, len(rows)))
-        for basis, span in zip(self._bases, self._spans(), strict=True):
-            design[span] = basis.evaluate(self._columns[basis.column]).T
         weights = problem.weights[rows]
-        self._means, self._roots = design @ weights / weights.sum(), np.sqrt(weights)[:, None]
-        design -= self._means[:, None]
-        design *= self._roots.T
+        self._roots = np.sqrt(weights)[:, None]
+        design, self._means = self._design(weights)
         self._axes, squares = _principal_axes(design)
         # The first component is the constant, which has no penalty.
         self._components = np.empty((len(rows), 1 + len(squares)), order="F")
         self._components[:, :1] = self._roots
-        np.matmul(self._axes.T, design, out=self._components[:, 1:].T)
+        np.matmul(self._axes.T, design[:, : len(rows)], out=self._components[:, 1:].T)
         self._squares = np.append(weights.sum(), squares)
         del design
 
@@ -95,6 +94,24 @@ class AdditiveFit:
                 for scaled, curve in zip(curves, whole.terms, strict=True)
             ]
         return Additive(weight * whole.constant, [curve for curve in curves if curve.effects.any()])
+
+    def _design(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Return the centred and weighted design, functions by rows, and the functions' means.
+
+        After the sample's rows comes one for each level. Its target is 0, so it acts as a penalty.
+        """
+        widths = np.diff(self._ends, prepend=0)
+        levels = np.flatnonzero(np.repeat([basis.has_levels for basis in self._bases], widths))
+        design = np.zeros((widths.sum(), len(weights) + len(levels)))
+        sample = design[:, : len(weights)]
+        for basis, span in zip(self._bases, self._spans(), strict=True):
+            sample[span] = basis.evaluate(self._columns[basis.column]).T
+        totals = sample @ weights
+        sample -= (means := totals / weights.sum())[:, None]
+        sample *= self._roots.T
+        penalty_rows = len(weights) + np.arange(len(levels))
+        design[levels, penalty_rows] = np.sqrt(_LEVEL_PENALTY * totals[levels])
+        return design, means
 
     def _spans(self) -> Iterator[slice]:
         return map(slice, [0, *self._ends], self._ends)
