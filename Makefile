@@ -22,7 +22,7 @@ test: test-rust test-python
 test-rust:
 	cargo test --locked
 
-test-python: .venv/group-test
+test-python: .venv/group-test .venv/group-survival
 	$(DEVELOP)
 	$(BIN)/python $(PYTEST)
 

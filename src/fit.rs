@@ -13,6 +13,7 @@ use crate::hash::placed;
 use crate::kinds::Recipe;
 use crate::matrix::Strided;
 use crate::memory::zeroed;
+use crate::model::curves::LeafCurves;
 use crate::model::{Draft, Forest, Tree, Voting};
 use crate::prepare::{self, Categories, precise};
 use crate::sample::Sampler;
@@ -43,7 +44,8 @@ pub fn fit(job: &Job, data: &Dataset, plan: &FitPlan) -> Result<Forest> {
     let (x, FitPlan { recipe, sampler, params, .. }) = (data.x(), *plan);
     plan.voting.check(recipe.leaves())?;
     grow::check_table(x, sampler)?;
-    let labeller = recipe.labeller(plan.y, x.n_rows())?;
+    let labels = recipe.labels(job, plan.y, x.n_rows())?;
+    let labeller = labels.labeller();
     params.check(labeller, x.n_columns().saturating_sub(plan.categories.companions.len()))?;
     let snapshot = data.watch(job)?;
 
@@ -87,7 +89,11 @@ impl Fit<'_> {
         let training = Training { x, labeller, rule, leaves, sampler, hiding };
         let pack = |draft: &Draft| {
             snapshot.glance(data.x())?;
-            Tree::pack(job, draft, x.n_columns(), leaves).map(Arc::new)
+            let tree = Tree::pack(job, draft, x.n_columns(), leaves)?;
+            Ok(Arc::new(match labeller.follow_up() {
+                Some(follow_up) => tree.with_curves(LeafCurves::new(draft, &follow_up.timeline)?),
+                None => tree,
+            }))
         };
         let grow = |table: &mut _, seeds: &[u32]| {
             grow::grow_trees(job, table, &training, params, seeds, &pack)

@@ -9,6 +9,7 @@
 
 #[cfg(feature = "python")]
 mod bindings;
+mod concordance;
 pub mod curves;
 mod dataset;
 pub mod distinct;
@@ -31,6 +32,7 @@ pub mod sample;
 mod simd;
 pub mod strategy;
 mod targets;
+pub mod timeline;
 
 pub use dataset::{Dataset, Findings, RankCache};
 pub use error::{Error, Result, TableFault};

@@ -14,6 +14,7 @@ _HOMES = {
     "AutoForestRegressor": "_kinds.automatic",
     "DecisionTreeClassifier": "_kinds.classification",
     "DecisionTreeRegressor": "_kinds.regression",
+    "ExtraSurvivalTrees": "_kinds.survival",
     "ExtraTreeClassifier": "_kinds.classification",
     "ExtraTreeRegressor": "_kinds.regression",
     "ExtraTreesClassifier": "_kinds.classification",
@@ -23,7 +24,9 @@ _HOMES = {
     "RandomForestClassifier": "_kinds.classification",
     "RandomForestQuantileRegressor": "_kinds.quantile",
     "RandomForestRegressor": "_kinds.regression",
+    "RandomSurvivalForest": "_kinds.survival",
     "RandomTreesEmbedding": "_kinds.embedding",
+    "SurvivalTree": "_kinds.survival",
     "export_text": "_explain.trees",
     "from_sklearn": "_exchange.interop",
     "load": "_exchange.files",
@@ -67,6 +70,9 @@ if TYPE_CHECKING:
     from quickwood._kinds.regression import ExtraTreeRegressor as ExtraTreeRegressor
     from quickwood._kinds.regression import ExtraTreesRegressor as ExtraTreesRegressor
     from quickwood._kinds.regression import RandomForestRegressor as RandomForestRegressor
+    from quickwood._kinds.survival import ExtraSurvivalTrees as ExtraSurvivalTrees
+    from quickwood._kinds.survival import RandomSurvivalForest as RandomSurvivalForest
+    from quickwood._kinds.survival import SurvivalTree as SurvivalTree
     from quickwood._tuning.curve import oob_curve as oob_curve
     from quickwood._tuning.search import GridSearchOOB as GridSearchOOB
 else:

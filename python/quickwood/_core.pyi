@@ -18,6 +18,7 @@ __all__ = [
     "__version__",
     "add_oob",
     "balancing_factors",
+    "concordance",
     "count_codes",
     "distinct_arrow",
     "distinct_numbers",
@@ -138,6 +139,9 @@ def add_oob(
 def smooth_oob(
     forest: Forest, X: _Features, values: ArrayLike, n_jobs: int | None = None
 ) -> Floats: ...
+def concordance(
+    y: ArrayLike, risks: ArrayLike, sample_weight: ArrayLike | None = None
+) -> float: ...
 def predict_spread(forest: Forest, X: _Features, n_jobs: int | None = None) -> Floats: ...
 
 @final
@@ -241,6 +245,11 @@ class Forest:
         out_of_bag: bool = False,
         n_jobs: int | None = None,
     ) -> Floats: ...
+    def predict_curves(
+        self, X: _Features, curve: str, times: ArrayLike, n_jobs: int | None = None
+    ) -> Floats: ...
+    @property
+    def timeline(self) -> tuple[Floats, NDArray[np.bool_]] | None: ...
     def apply(self, X: _Features, n_jobs: int | None = None) -> NDArray[np.int64]: ...
     def decision_path(
         self, X: _Features, n_jobs: int | None = None

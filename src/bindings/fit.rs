@@ -76,7 +76,8 @@ impl PyForest {
     /// "entropy" these are class codes from 0, and `n_classes` may give each output's number of
     /// classes. The other criteria are "squared_error", "poisson" and "absolute_error". `kind` is
     /// "classification" or "regression", which follow from the criterion; "quantile", whose leaves
-    /// keep their targets for `predict_quantiles`; or "embedding", for a y of noise.
+    /// keep their targets for `predict_quantiles`; "embedding", for a y of noise; or "survival".
+    /// That follows from the criterion "logrank", and its `y` has an event, 1 or 0, and then a time.
     ///
     /// `bootstrap` is True to draw as many rows as there are, in proportion to `sample_weight`;
     /// False to give every tree every row, with that weight; or a `Bootstrap`. The forest keeps

@@ -22,6 +22,7 @@ mod quantiles;
 mod run;
 mod sampling;
 mod sparse;
+mod survival;
 mod targets;
 mod threads;
 
@@ -88,6 +89,8 @@ mod _core {
     use super::run::simd_level;
     #[pymodule_export]
     use super::sampling::{PyBootstrap, balancing_factors, tree_seeds};
+    #[pymodule_export]
+    use super::survival::concordance;
     #[pymodule_export]
     use super::threads::thread_count;
 

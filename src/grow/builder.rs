@@ -114,17 +114,13 @@ impl TreeBuilder {
         );
 
         let added = subtree.draft.summaries;
-        let sparse = !added.values.ends.is_empty();
-        summaries.reserve(added.rows.len(), added.values.numbers.len(), sparse)?;
-        let first_share = summaries.values.channels.len() as u32;
+        summaries.reserve(added.rows.len(), 0, false)?;
         job.check()?;
         summaries.rows.extend(added.rows);
         summaries.weights.extend(added.weights);
         summaries.impurities.extend(added.impurities);
-        summaries.values.numbers.extend(added.values.numbers);
-        summaries.values.channels.extend(added.values.channels);
-        summaries.values.ends.extend(added.values.ends.iter().map(|end| first_share + end));
-        Ok(())
+        summaries.values.append(added.values)?;
+        summaries.jumps.append(added.jumps)
     }
 
     /// Sets each threshold midway between its two rows, or past all numbers if one is NaN.

@@ -127,7 +127,7 @@ pub(super) fn grow_batch<T: Send>(
             if params.balance_draws {
                 match training.labeller {
                     Labeller::Classes { codes, counts } => bag.balance(codes, counts)?,
-                    Labeller::Values { .. } => {}
+                    Labeller::Values { .. } | Labeller::Events(_) => {}
                 }
             }
             // Threads that have no tree of their own, as near the end, help with subtrees.
@@ -175,7 +175,7 @@ fn tree_grower<'a, S: Simd>(
     match training.labeller {
         // Constraints name the second class, and the search tracks the first.
         Labeller::Classes { .. } => directions.iter_mut().for_each(|sign| *sign = -*sign),
-        Labeller::Values { .. } => {}
+        Labeller::Values { .. } | Labeller::Events(_) => {}
     }
     if directions.iter().all(|&direction| direction == 0) {
         directions.clear();

@@ -9,6 +9,7 @@ mod builder;
 mod codes;
 mod draw;
 mod forest;
+mod key_sort;
 mod monotonic;
 mod node;
 mod params;

@@ -75,6 +75,13 @@ impl Params {
         );
         ensure!(self.min_impurity_decrease >= 0.0, "min_impurity_decrease must be at least 0");
         ensure!(self.ccp_alpha >= 0.0, "ccp_alpha must be at least 0");
+        ensure!(
+            labeller.follow_up().is_none()
+                || self.monotonic.is_empty()
+                    && self.ccp_alpha == 0.0
+                    && self.min_impurity_decrease == 0.0,
+            "survival trees take no monotonic_cst, ccp_alpha or min_impurity_decrease"
+        );
         if self.monotonic.is_empty() {
             return Ok(());
         }

@@ -148,12 +148,19 @@ impl Case {
         let mut whole: Vec<_> = real.iter().map(|weight| (100.0 * weight).ceil()).collect();
         self.strain(&mut noise, &mut values, &mut real, &mut whole);
         let kind = Kind::choose(None, self.criterion).unwrap();
+        let mut columns = self.outputs;
+        if kind == Kind::Survival {
+            // With few events, most rows end before the first one, and many cuts tie.
+            let rate = [1.0, 0.5, 0.01][noise.below(3)];
+            let ended = |&time: &f64| [f64::from(noise.next() < rate), time.abs()];
+            (values, columns) = (values.iter().step_by(self.outputs).flat_map(ended).collect(), 2);
+        }
         let (classes, y) = if kind.takes_classes() {
             (Some(vec![self.classes; self.outputs]), Targets::Classes(&labels))
         } else {
             (None, Targets::Values(&values))
         };
-        let recipe = Recipe::new(kind, self.criterion, self.outputs, classes).unwrap();
+        let recipe = Recipe::new(kind, self.criterion, columns, classes).unwrap();
         let everyone = Population { n_rows: self.rows, ..Population::default() };
         let sampler = &match self.weighting {
             0 => Sampler::all_rows(self.rows, None),
@@ -172,7 +179,8 @@ impl Case {
             Some(rows) => SearchTable::sparse(SparseColumns::new(job, rows).unwrap()),
             None => SearchTable::new(job, x, &TableSpec::new(params.splitter), None).unwrap(),
         };
-        let (labeller, rule) = (recipe.labeller(y, self.rows).unwrap(), recipe.rule());
+        let labels = recipe.labels(job, y, self.rows).unwrap();
+        let (labeller, rule) = (labels.labeller(), recipe.rule());
         let training =
             &Training { x, labeller, rule, leaves: recipe.leaves(), sampler, hiding: None };
         let mut context = Context::new(job, &table, training, params);
@@ -292,6 +300,19 @@ proptest! {
     }
 
     #[test]
+    fn the_log_rank_screen_loses_no_cut(
+        mut case in cases((prop_oneof![2usize..60, 100usize..400], 1usize..6)),
+        strain in 0usize..5,
+        (sparse, threads) in (any::<bool>(), 1usize..3),
+    ) {
+        case.params.monotonic.clear();
+        let case = Case { criterion: "logrank", strain, ..case };
+        assert_every_level_is_plain(&case);
+        let other = Case { sparse, ..case.clone() }.grow(&Job::new(threads), false);
+        prop_assert!(other == case.grow(&Job::new(1), false));
+    }
+
+    #[test]
     fn one_column_matches_the_plain_sweep(case in cases((1usize..400, Just(1usize)))) {
         assert_every_level_is_plain(&case);
     }
@@ -335,7 +356,13 @@ proptest! {
     }
 
     #[test]
-    fn threads_that_share_a_tree_change_nothing(case in cases((3000usize..6000, 1usize..6))) {
+    fn threads_that_share_a_tree_change_nothing(
+        mut case in cases((3000usize..6000, 1usize..6)),
+        survival in prop::bool::weighted(0.2),
+    ) {
+        if survival {
+            (case.criterion, case.params.monotonic) = ("logrank", Vec::new());
+        }
         prop_assert!(case.grow(&Job::new(3), false) == case.grow(&Job::new(1), false));
     }
 }

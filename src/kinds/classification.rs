@@ -3,8 +3,8 @@
 
 use super::{Criterion, Definition, Recipe};
 use crate::error::ensure;
-use crate::strategy::{Labeller, LeafLayout, Rule};
-use crate::{Result, Targets};
+use crate::strategy::{Labeller, Labels, LeafLayout, Rule};
+use crate::{Job, Result, Targets};
 
 pub(super) const DEFINITION: Definition = Definition {
     name: "classification",
@@ -14,16 +14,16 @@ pub(super) const DEFINITION: Definition = Definition {
     ],
     takes_classes: true,
     leaves: |_, classes| LeafLayout::Shares { classes },
-    labeller,
+    labels,
     keeps_targets: false,
     scores_levels: true,
 };
 
-fn labeller<'a>(recipe: &'a Recipe, y: Targets<'a>) -> Result<Labeller<'a>> {
+fn labels<'a>(_: &Job, recipe: &'a Recipe, y: Targets<'a>) -> Result<Labels<'a>> {
     let (codes, counts) = (y.codes()?, recipe.leaves().classes());
     ensure!(
         codes.iter().zip(counts.iter().cycle()).all(|(&code, &count)| (code as usize) < count),
         "class codes must be below the number of classes"
     );
-    Ok(Labeller::Classes { codes, counts })
+    Ok(Labels::Given(Labeller::Classes { codes, counts }))
 }

@@ -8,10 +8,11 @@ mod classification;
 mod embedding;
 mod quantile;
 mod regression;
+mod survival;
 
 use crate::error::{choose, ensure};
-use crate::strategy::{Labeller, LeafLayout, Rule};
-use crate::{Result, Targets};
+use crate::strategy::{Labels, LeafLayout, Rule};
+use crate::{Job, Result, Targets};
 
 /// The most classes or outputs in a fit. While a tree grows, a row keeps its class in 16 bits.
 const MAX_CHANNELS: usize = 1 << 16;
@@ -48,6 +49,8 @@ kinds! {
     Quantile => quantile::DEFINITION,
     /// Describes rows by the leaves that they reach.
     Embedding => embedding::DEFINITION,
+    /// Predicts the time to an event, from rows that may have ended before theirs.
+    Survival => survival::DEFINITION,
 }
 
 /// All that the engine needs to know about a kind.
@@ -61,7 +64,7 @@ struct Definition {
     /// second is empty if the kind takes no classes.
     leaves: fn(usize, Vec<usize>) -> LeafLayout,
     /// Says what rows are scored on, or fails if y has values that the kind cannot learn.
-    labeller: for<'a> fn(&'a Recipe, Targets<'a>) -> Result<Labeller<'a>>,
+    labels: for<'a> fn(&Job, &'a Recipe, Targets<'a>) -> Result<Labels<'a>>,
     /// Whether each leaf also keeps the targets of its rows.
     keeps_targets: bool,
     /// Whether categorical columns get a target encoding, which orders their levels by the labels.
@@ -170,14 +173,14 @@ impl Recipe {
     }
 
     /// What rows are scored on. Fails if `y` does not have `n_rows` rows that this kind can learn.
-    pub fn labeller<'a>(&'a self, y: Targets<'a>, n_rows: usize) -> Result<Labeller<'a>> {
+    pub fn labels<'a>(&'a self, job: &Job, y: Targets<'a>, n_rows: usize) -> Result<Labels<'a>> {
         let (len, outputs, channels) = (y.len(), self.y_columns, self.leaves.channels());
         ensure!(
             outputs > 0 && channels <= MAX_CHANNELS,
             "y must have 1 to {MAX_CHANNELS} outputs or classes, not {channels}"
         );
         ensure!(len == n_rows * outputs, "{len} targets for {n_rows} rows of {outputs} outputs");
-        (self.kind.definition().labeller)(self, y)
+        (self.kind.definition().labels)(job, self, y)
     }
 
     pub(crate) fn keeps_targets(&self) -> bool {

@@ -2,8 +2,8 @@
 
 use super::{Criterion, Definition, Recipe};
 use crate::error::ensure;
-use crate::strategy::{Labeller, LeafLayout, Rule};
-use crate::{Result, Targets};
+use crate::strategy::{Labeller, Labels, LeafLayout, Rule};
+use crate::{Job, Result, Targets};
 
 /// Beyond this, a variance no longer fits an `f64`.
 const MAX_TARGET: f64 = 1e150;
@@ -19,12 +19,12 @@ pub(super) const DEFINITION: Definition = Definition {
     criteria: &[SQUARED_ERROR, POISSON, ABSOLUTE_ERROR],
     takes_classes: false,
     leaves: |width, _| LeafLayout::Dense { width },
-    labeller,
+    labels,
     keeps_targets: false,
     scores_levels: true,
 };
 
-fn labeller<'a>(recipe: &'a Recipe, y: Targets<'a>) -> Result<Labeller<'a>> {
+fn labels<'a>(_: &Job, recipe: &'a Recipe, y: Targets<'a>) -> Result<Labels<'a>> {
     let values = y.values()?;
     ensure!(!values.iter().any(|value| value.is_nan()), "Input y contains NaN.");
     ensure!(
@@ -41,5 +41,5 @@ fn labeller<'a>(recipe: &'a Recipe, y: Targets<'a>) -> Result<Labeller<'a>> {
             "Sum of y is not strictly positive which is necessary for Poisson regression."
         );
     }
-    Ok(Labeller::Values { values, outputs: recipe.y_columns() })
+    Ok(Labels::Given(Labeller::Values { values, outputs: recipe.y_columns() }))
 }

@@ -86,7 +86,7 @@ impl Forest {
             missing_go_to_left: vec![0; n_nodes],
         };
         let places: Vec<_> = places.collect();
-        let Summaries { rows, weights, impurities, values } = &draft.summaries;
+        let Summaries { rows, weights, impurities, values, .. } = &draft.summaries;
         for (node, &id) in draft.nodes.iter().zip(ids) {
             let (id, summary) = (id as usize, node.summary as usize);
             if !node.is_leaf() {

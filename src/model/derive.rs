@@ -1,6 +1,6 @@
 //! The summaries of splits, from those of their children.
 //!
-//! Under an additive [`Rule`], with `l` and `r` the children's shares of their parent's weight:
+//! Under a [`Rule`] that derives them, with `l` and `r` the children's shares of their parent's weight:
 //!
 //! ```text
 //! value    = l * left value    + r * right value
@@ -30,12 +30,12 @@ impl ChildShares {
     /// is multiplied by `log_unit`, which turns its natural logarithms into those of another base.
     fn gain(self, rule: Rule, log_unit: f64, mean: f64, gap: f64) -> f64 {
         match rule {
-            Rule::Squares => (self.left * gap) * (self.right * gap),
+            Rule::Squares | Rule::LogRank => (self.left * gap) * (self.right * gap),
             Rule::Deviance => {
                 let left = self.left * deviance(-self.right * gap, mean);
                 (left + self.right * deviance(self.left * gap, mean)) * log_unit
             }
-            Rule::Median => unreachable!("a rule that is not additive derives nothing"),
+            Rule::Median => unreachable!("medians are never derived"),
         }
     }
 }
@@ -95,7 +95,7 @@ impl Draft {
         let explicit = self.has_inner_summaries();
         let Self { nodes, summaries: all, .. } = self;
         ensure!(
-            explicit || nodes.len() == 1 || rule.is_additive(),
+            explicit || nodes.len() == 1 || rule.derives_splits(),
             "under this criterion, the summaries of splits do not follow from those of leaves"
         );
         let mut gains = zeroed(nodes.len())?;

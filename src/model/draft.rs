@@ -78,13 +78,19 @@ pub struct Summaries {
     pub impurities: Vec<f64>,
     /// Predictions.
     pub values: Values,
+    /// In a survival tree, the hazard at each time with an event. Otherwise it is empty.
+    pub jumps: Values,
 }
 
 impl Summaries {
     pub(crate) fn clear(&mut self) {
-        let Self { rows, weights, impurities, values: Values { numbers, channels, ends } } = self;
-        [rows, channels, ends].into_iter().for_each(Vec::clear);
-        [weights, impurities, numbers].into_iter().for_each(Vec::clear);
+        let Self { rows, weights, impurities, values, jumps } = self;
+        rows.clear();
+        [weights, impurities].into_iter().for_each(Vec::clear);
+        for Values { numbers, channels, ends } in [values, jumps] {
+            numbers.clear();
+            [channels, ends].into_iter().for_each(Vec::clear);
+        }
     }
 
     /// Makes room for `count` more summaries with `numbers` values or class shares in all.
@@ -128,6 +134,26 @@ impl Values {
             reserve(&mut self.channels, numbers)?;
         }
         reserve(&mut self.numbers, numbers)
+    }
+
+    /// Appends all the summaries of `other`.
+    pub(crate) fn append(&mut self, other: Self) -> Result<()> {
+        self.reserve(other.ends.len(), other.numbers.len(), !other.ends.is_empty())?;
+        let first_share = self.channels.len() as u32;
+        self.numbers.extend(other.numbers);
+        self.channels.extend(other.channels);
+        self.ends.extend(other.ends.iter().map(|end| first_share + end));
+        Ok(())
+    }
+
+    /// Takes all shares from the last sparse summary, if there is one.
+    pub(crate) fn empty_last(&mut self) {
+        if self.ends.pop().is_some() {
+            let len = self.ends.last().map_or(0, |&end| end as usize);
+            self.numbers.truncate(len);
+            self.channels.truncate(len);
+            self.ends.push(len as u32);
+        }
     }
 
     /// Where the shares of a sparse summary lie in `numbers` and `channels`.

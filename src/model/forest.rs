@@ -36,7 +36,7 @@ impl Forest {
             "the trees differ in their features, outputs or classes"
         );
         ensure!(
-            recipe.rule().is_additive() || !trees.iter().any(|tree| tree.derives()),
+            recipe.rule().derives_splits() || !trees.iter().any(|tree| tree.derives()),
             "trees grown by {} need a summary of each split",
             recipe.criterion()
         );

@@ -30,8 +30,11 @@ impl Forest {
         let forests: Vec<_> = forests.into_iter().collect();
         ensure!(!forests.is_empty(), "there are no forests to join");
         let (first, layout) = (forests[0], forests[0].leaf_layout());
-        let agrees =
-            |other: &&Self| other.n_sources() == first.n_sources() && other.leaf_layout() == layout;
+        let agrees = |other: &&Self| {
+            other.n_sources() == first.n_sources()
+                && other.leaf_layout() == layout
+                && other.timeline().is_some() == first.timeline().is_some()
+        };
         ensure!(
             forests.iter().all(agrees),
             "the forests differ in their features, outputs or classes"
@@ -52,12 +55,13 @@ impl Forest {
                 trees.push(tree);
             }
         }
-        let mut joined = match union {
+        let joined = match union {
             None => first.with_trees(trees)?,
             Some((encoding, _)) => Self::new(encoding.n_columns(), first.recipe().clone(), trees)?
                 .with_encoding(encoding.into())?
                 .with_voting(first.voting())?,
         };
+        let mut joined = joined.on_one_timeline()?;
         joined.origin = Origin::concat(&forests);
         Ok(joined)
     }

@@ -15,6 +15,7 @@
 mod arrays;
 mod bytes;
 pub(crate) mod crown;
+pub(crate) mod curves;
 mod cut;
 mod derive;
 mod deviance;

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::bytes::{ByteReader, Cover};
 use super::crown::Crown;
+use super::curves::LeafCurves;
 use super::leaf_targets::LeafTargets;
 use super::nodes::{Nodes, Slots};
 use super::survey::NodeSurvey;
@@ -33,6 +34,8 @@ pub struct Tree {
     ids: OnceLock<Box<[u32]>>,
     /// Only in quantile forests.
     targets: Option<Arc<LeafTargets>>,
+    /// Only in survival forests.
+    curves: Option<Arc<LeafCurves>>,
 }
 
 /// Whether leaves hold class shares, so that the lowest payloads stand for pure leaves. Otherwise
@@ -56,7 +59,7 @@ fn check_summaries(summaries: &Summaries, layout: &LeafLayout, must_derive: bool
     fn all<T: Copy>(items: &[T], holds: impl Fn(T) -> bool) -> bool {
         items.iter().fold(true, |all, &item| all & holds(item))
     }
-    let Summaries { rows, weights, impurities, values } = summaries;
+    let Summaries { rows, weights, impurities, values, .. } = summaries;
     let Values { numbers, channels, ends } = values;
     let width = layout.channels();
     let values_fit = match layout {
@@ -143,6 +146,7 @@ impl Tree {
             usual_depth: usual_depth(&rows_by_depth),
             ids: OnceLock::new(),
             targets: None,
+            curves: None,
         })
     }
 
@@ -274,6 +278,14 @@ impl Tree {
 
     pub(crate) fn leaf_targets(&self) -> Option<&LeafTargets> {
         self.targets.as_deref()
+    }
+
+    pub(crate) fn with_curves(self, curves: LeafCurves) -> Self {
+        Self { curves: Some(Arc::new(curves)), ..self }
+    }
+
+    pub(crate) fn curves(&self) -> Option<&LeafCurves> {
+        self.curves.as_deref()
     }
 
     pub(super) fn covers(&self) -> &[u8] {

@@ -16,6 +16,7 @@ mod average;
 mod block;
 mod convert;
 mod crown;
+mod curves;
 mod keys;
 mod leaf_filling;
 mod oob;
@@ -31,6 +32,7 @@ use std::ops::RangeInclusive;
 
 pub use additive::{AdditiveBranch, AdditiveSplit, AdditiveTrees};
 use block::Block;
+pub use curves::Curve;
 use keys::{InPlace, KeyLayout, Keys, TILE, TILE_KEYS};
 pub use oob_sums::OobSums;
 pub use paths::Paths;
@@ -162,8 +164,13 @@ mod tests {
     #[test]
     fn a_block_of_a_very_wide_table_is_one_row() {
         let values = Values { numbers: vec![0.0], ..Values::default() };
-        let summaries =
-            Summaries { rows: vec![1], weights: vec![1.0], impurities: vec![0.0], values };
+        let summaries = Summaries {
+            rows: vec![1],
+            weights: vec![1.0],
+            impurities: vec![0.0],
+            values,
+            ..Summaries::default()
+        };
         let draft = Draft { nodes: vec![DraftNode::leaf(0)], summaries, ..Draft::default() };
         for (width, block_rows) in [(1 << 18, TILE), (1 << 19, 1), (1 << 30, 1)] {
             let recipe = Recipe::new(Kind::Regression, "squared_error", 1, None).unwrap();

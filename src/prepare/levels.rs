@@ -119,6 +119,17 @@ enum ChannelTargets<'a> {
 }
 
 impl ChannelTargets<'_> {
+    /// Only `rows` decide the scale.
+    fn of_values(given: &[f64], outputs: usize, rows: &[u32]) -> Self {
+        let first = &given[rows[0] as usize * outputs..][..outputs];
+        let mut values: Vec<_> =
+            given.iter().zip(first.iter().cycle()).map(|(y, first)| y - first).collect();
+        let counted = rows.iter().flat_map(|&row| &values[row as usize * outputs..][..outputs]);
+        let reach = counted.fold(f64::MIN_POSITIVE, |most, y| most.max(y.abs()));
+        values.iter_mut().for_each(|value| *value /= reach);
+        Self::Values { values, outputs }
+    }
+
     /// A row's channels in one number. Each has another weight, so that classes differ.
     fn as_number(&self, row: usize) -> f64 {
         let mut sum = 0.0;
@@ -158,15 +169,11 @@ impl<'a> ScoredRows<'a> {
         }
 
         let targets = match labeller {
-            Labeller::Values { values: given, outputs } => {
-                let first = &given[rows[0] as usize * outputs..][..outputs];
-                let mut values: Vec<_> =
-                    given.iter().zip(first.iter().cycle()).map(|(y, first)| y - first).collect();
-                let counted =
-                    rows.iter().flat_map(|&row| &values[row as usize * outputs..][..outputs]);
-                let reach = counted.fold(f64::MIN_POSITIVE, |most, y| most.max(y.abs()));
-                values.iter_mut().for_each(|value| *value /= reach);
-                ChannelTargets::Values { values, outputs }
+            Labeller::Values { values, outputs } => {
+                ChannelTargets::of_values(values, outputs, &rows)
+            }
+            Labeller::Events(follow_up) => {
+                ChannelTargets::of_values(&follow_up.residuals(&weights)?, 1, &rows)
             }
             Labeller::Classes { codes, counts } => {
                 let next =

@@ -1,5 +1,7 @@
 //! What the rows of a node are scored on.
 
+use crate::timeline::FollowUp;
+
 /// Says which numbers, or *labels*, each row of a node contributes to the sums that score a cut.
 ///
 /// An *output* is a column of y, and a *channel* is one of those sums: there is one for each class,
@@ -22,14 +24,44 @@ pub enum Labeller<'a> {
         /// The number of values in each row.
         outputs: usize,
     },
+    /// A row counts as its event less the node's cumulative hazard at its time.
+    Events(&'a FollowUp),
 }
 
-impl Labeller<'_> {
+/// A [`Labeller`], or what has been worked out from y for one to borrow.
+#[derive(Debug)]
+pub enum Labels<'a> {
+    /// One that borrows y itself.
+    Given(Labeller<'a>),
+    /// For [`Labeller::Events`].
+    Events(FollowUp),
+}
+
+impl Labels<'_> {
+    /// What rows are scored on.
+    pub fn labeller(&self) -> Labeller<'_> {
+        match self {
+            Self::Given(labeller) => *labeller,
+            Self::Events(follow_up) => Labeller::Events(follow_up),
+        }
+    }
+}
+
+impl<'a> Labeller<'a> {
+    /// The targets of a survival tree, whose nodes keep their rows in the order of time.
+    pub(crate) fn follow_up(self) -> Option<&'a FollowUp> {
+        match self {
+            Self::Classes { .. } | Self::Values { .. } => None,
+            Self::Events(follow_up) => Some(follow_up),
+        }
+    }
+
     /// The number of outputs, which is how many entries each row has.
     pub fn outputs(&self) -> usize {
         match *self {
             Self::Classes { counts, .. } => counts.len(),
             Self::Values { outputs, .. } => outputs,
+            Self::Events(_) => 1,
         }
     }
 
@@ -38,6 +70,7 @@ impl Labeller<'_> {
         match *self {
             Self::Classes { counts, .. } => counts.iter().sum(),
             Self::Values { outputs, .. } => outputs,
+            Self::Events(_) => 1,
         }
     }
 }

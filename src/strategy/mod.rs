@@ -11,7 +11,7 @@ mod labeller;
 mod leaves;
 mod rule;
 
-pub use labeller::Labeller;
+pub use labeller::{Labeller, Labels};
 pub use leaves::LeafLayout;
 pub(crate) use leaves::WIDTH_LIMIT;
 pub use rule::Rule;

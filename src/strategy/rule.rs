@@ -10,17 +10,27 @@ pub enum Rule {
     Deviance,
     /// The distance from the median, which leaves then predict. It is for values only.
     Median,
+    /// No loss, but the log-rank test of the two sides. It is for events only. Leaves have no
+    /// impurity, and that of a split is the variance of its leaves' risks.
+    LogRank,
 }
 
 impl Rule {
     /// Whether the gain of a cut follows from each side's weight and sums alone.
     ///
-    /// The fast search kernels need that. It also means that a split's statistics follow from those
-    /// of its children, so a tree need store them only for its leaves. Any other rule needs its own
-    /// sweep over the sorted rows, and its trees store the statistics of every node.
+    /// The fast search kernels need that. Any other rule needs its own sweep over the sorted rows.
     pub fn is_additive(self) -> bool {
         match self {
             Self::Squares | Self::Deviance => true,
+            Self::Median | Self::LogRank => false,
+        }
+    }
+
+    /// Whether a split's statistics follow from those of its children, so that a tree need store
+    /// them only for its leaves.
+    pub fn derives_splits(self) -> bool {
+        match self {
+            Self::Squares | Self::Deviance | Self::LogRank => true,
             Self::Median => false,
         }
     }

@@ -570,3 +570,18 @@ def test_several_default_quantiles_are_predicted_as_columns(client):
     model = forest(RandomForestQuantileRegressor, default_quantiles=[0.1, 0.9]).fit(X, VALUES)
     assert_array_equal(qd.predict(model, da.from_array(X, (500, 5))).compute(), model.predict(X))
     assert list(qd.predict(model, dd.from_array(X)).compute()) == [0.1, 0.9]
+
+
+def test_survival_forests(client):
+    y = pd.DataFrame({"event": SHOPS % 3 > 0, "time": pd.to_timedelta(np.exp(-X[:, 0]), "D")})
+    model, times = forest(quickwood.RandomSurvivalForest), pd.to_timedelta([1, 2], "D")
+    local = clone(model).fit(FRAME, y)
+    copied = qd.fit(clone(model), dd.from_pandas(FRAME, 3), dd.from_pandas(y, 3), client)
+    expected = local.predict_survival_function(FRAME, times=times)
+    assert_array_equal(copied.predict_survival_function(FRAME, times=times), expected)
+    assert_array_equal(qd.predict(copied, dd.from_pandas(FRAME, 2)).compute(), local.predict(FRAME))
+    records = np.rec.fromarrays([y.event, np.exp(-X[:, 0])])
+    for target in y, records:
+        sharded = qd.fit(clone(model), FRAME, target, client, shard=2)
+        assert_allclose(sharded.unique_times_, local.unique_times_, atol=1e-9)
+        assert sharded.score(FRAME, y) > 0.85

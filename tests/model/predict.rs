@@ -273,7 +273,7 @@ fn rows_leave_a_long_chain_at_every_depth() {
         let values =
             Values { numbers: (0..=2 * DEPTH).map(f64::from).collect(), ..Values::default() };
         let (weights, impurities) = (vec![1.0; nodes.len()], vec![0.0; nodes.len()]);
-        let summaries = Summaries { rows, weights, impurities, values };
+        let summaries = Summaries { rows, weights, impurities, values, ..Summaries::default() };
         Draft { nodes: nodes.clone(), summaries, ..Draft::default() }
     };
     let drafts = [1, 61, 63, 65, nodes.len() - 1].map(chain);

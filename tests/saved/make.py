@@ -122,6 +122,10 @@ def models():
     automatic = {"n_estimators": 10, "random_state": 0, "handle_unknown": "ignore"}
     yield "text_auto_regressor", qw.AutoForestRegressor(**automatic).fit(TEXT, TEXT_Y)
     yield "auto_classifier", qw.AutoForestClassifier(**automatic).fit(X, Y > 15)
+    ends = pd.DataFrame({"event": ROWS % 3 > 0, "time": pd.to_timedelta(Y, "D")})
+    yield "frame_survival_2", qw.RandomSurvivalForest(**few).fit(FRAME, ends)
+    yield "extra_survival_2", qw.ExtraSurvivalTrees(**few).fit(X, np.c_[ROWS % 3 > 0, Y])
+    yield "tree_survival_2", qw.SurvivalTree(random_state=0).fit(X, ends, 0.1 + A / 7)
 
 
 def behaviour(name, model):
@@ -135,7 +139,10 @@ def behaviour(name, model):
         return {"class": type(model).__name__, "blended": blended.tolist()}
     forest = getattr(model, "best_estimator_", model)
     results = {"class": type(model).__name__, "leaves": forest.apply(rows)}
-    results["importances"] = forest.feature_importances_
+    if hasattr(model, "predict_survival_function"):
+        results["curves"] = model.predict_survival_function(rows, times=[3, 9, 20])
+    else:
+        results["importances"] = forest.feature_importances_
     if hasattr(model, "predict_proba"):
         shares = model.predict_proba(rows)
         results["shares"] = np.hstack(shares) if isinstance(shares, list) else shares

@@ -53,6 +53,8 @@ class Recipe(NamedTuple):
     """Applied to the rows before any are drawn."""
     balance_draws: bool = False
     """Whether each tree weights its own draws so that all classes weigh the same."""
+    counts_weights: bool = False
+    """Whether the criterion takes weights for numbers of rows, so that they need a mean of 1."""
     learn_from_oob: Callable[[TrainingRows, CoreTable], None] | None = None
     """Called with the out-of-bag rows and X, once the trees have grown."""
 
@@ -126,12 +128,22 @@ class Estimator(Stateful):
         "n_outputs_": "int\nThe number of columns of y.",
     }
     _learned = frozenset(
-        {"_forest", "n_features_in_", "feature_names_in_", "_labels", "_schema", "n_outputs_"}
+        {
+            "_forest",
+            "n_features_in_",
+            "feature_names_in_",
+            "_labels",
+            "_schema",
+            "n_outputs_",
+            "_target_unit",
+        }
     )
     _costly = frozenset({"categories_"})
 
     _rules: ClassVar[Mapping[str, Constraint]]
     """What each parameter accepts."""
+    _fixed: ClassVar[Set[str]] = frozenset()
+    """The parameters of its bases that this class does not offer. They keep their defaults."""
     criterion: str
     random_state: Seed
     categorical_features: ArrayLike | None
@@ -142,6 +154,7 @@ class Estimator(Stateful):
     """What predicts in place of ``_forest``, if the model is more than one forest."""
     _schema: Schema = MappingProxyType({})
     _labels: list[str] | None = None
+    _target_unit = ""
     n_features_in_: int
     n_outputs_: int
 
@@ -369,6 +382,7 @@ class Estimator(Stateful):
         require(is_count(state.get("n_outputs_"), forest.n_outputs), "n_outputs_")
         require((forest.n_classes is not None) == self._has_classes, "kind of trees")
         require(is_valid_schema(self._schema, forest), "description of its columns")
+        require(self._target_unit in ("", "days"), "unit of time")
         labels = self._labels
         are_labels = labels is None or [str] * width == list(map(type, labels))
         require(are_labels, "list of column labels")

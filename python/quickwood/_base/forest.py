@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import ClassVar, Self, TypeGuard
+from typing import ClassVar, NamedTuple, Self, TypeGuard
 
 import numpy as np
 
@@ -19,6 +19,13 @@ from quickwood._types import Array, Floats, OobScore, Parameters, Sparse, State,
 
 class UnknownBagsError(ValueError, AttributeError):
     """Also an ``AttributeError``, so that ``hasattr(forest, "estimators_samples_")`` is false."""
+
+
+class SearchSizes(NamedTuple):
+    """What the default search tries: a ``min_samples_leaf``, and some ``min_samples_split``."""
+
+    first: tuple[int, tuple[int, ...]] = 1, (2, 5, 10, 20, 50)
+    larger: tuple[int, tuple[int, ...]] = 5, (10, 20, 50)
 
 
 class BaseForest(ForestParameters, Estimator):
@@ -42,6 +49,10 @@ class BaseForest(ForestParameters, Estimator):
 
     _scores_oob: ClassVar[bool] = False
     """Whether out-of-bag predictions can be scored, as curves, searches and importances need."""
+    _scorer_type: ClassVar[type[Scorer]] = Scorer
+    _has_squared_error: ClassVar[bool] = True
+    """Whether y holds what the trees should have predicted. A survival forest's does not."""
+    _search_sizes: ClassVar[SearchSizes] = SearchSizes()
     _prediction_parameters: ClassVar[tuple[str, ...]] = ()
     """The parameters that change what is predicted, but not the trees."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import field
 from operator import attrgetter
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.metrics import get_scorer_names
@@ -11,7 +11,7 @@ from sklearn.metrics import get_scorer_names
 from quickwood._base.forest import BaseForest
 from quickwood._core import Forest
 from quickwood._estimators.drop_in import DropIn
-from quickwood._estimators.tree import DropInTree
+from quickwood._estimators.tree import BaseTree, DropInTree
 from quickwood._fit.run import fit_forest
 from quickwood._input.layout import TableLayout
 from quickwood._input.schema import changes_columns
@@ -31,7 +31,8 @@ from quickwood._parameters import (
 )
 from quickwood._sklearn_private import accept_missing, record_bags
 from quickwood._state import require
-from quickwood._types import ArrayLike, OobScore, SklearnObject, Table, TreeCount
+from quickwood._types import ArrayLike, OobScore, Parameters, SklearnObject, Table, TreeCount
+from quickwood._warn import type_name
 
 _STATE_OF_MEMBER = attrgetter("_forest", "_may_be_edited")
 _SCORER_NAME = Constraint(
@@ -95,28 +96,28 @@ class ForestWithMembers(BaseForest):
     _caches = frozenset({"_members", "_members_in_use", "_member_states"})
     _costly = frozenset({"estimators_"})
 
-    _member: ClassVar[type[DropInTree]]
+    _member: ClassVar[type[BaseTree]]
     estimator_params: ClassVar[tuple[str, ...]] = (*TREE_PARAMETERS, "random_state")
 
-    _members: list[DropInTree] | None = None
-    _members_in_use: list[DropInTree] | None = None
+    _members: list[BaseTree] | None = None
+    _members_in_use: list[BaseTree] | None = None
     """What ``_members`` held when it last agreed with ``_forest``."""
     _member_states: list[tuple[Forest, bool]]
     """Each member's trees at that time, with a ``_may_be_edited`` of False."""
 
     @property
-    def estimator(self) -> DropInTree:
+    def estimator(self) -> BaseTree:
         """An unfitted tree of the members' class."""
         return self._member()
 
     @property
-    def estimator_(self) -> DropInTree:
+    def estimator_(self) -> BaseTree:
         """tree: An unfitted tree of the members' class, once the forest is fitted."""
         self._fitted()
         return self.estimator
 
     @property
-    def estimators_(self) -> list[DropInTree]:
+    def estimators_(self) -> list[BaseTree]:
         """list: The trees as estimators, built on first use.
 
         Until the next fit, editing this list or its trees changes the forest. So does assigning
@@ -127,8 +128,8 @@ class ForestWithMembers(BaseForest):
         return self._members or []
 
     @estimators_.setter
-    def estimators_(self, trees: Iterable[DropInTree | SklearnObject]) -> None:
-        ours = [t if isinstance(t, DropInTree) else self._member._from_twin(t) for t in trees]
+    def estimators_(self, trees: Iterable[BaseTree | SklearnObject]) -> None:
+        ours = [tree if isinstance(tree, BaseTree) else self._adopt(tree) for tree in trees]
         if not ours:
             raise ValueError("estimators_ must hold at least one tree.")
         reader = self if self._forest is not None else ours[0]
@@ -167,9 +168,20 @@ class ForestWithMembers(BaseForest):
     def _splitter(self) -> str:
         return self._member.splitter
 
-    def _make_member(self, index: int) -> DropInTree:
+    def _adopt(self, tree: SklearnObject) -> BaseTree:
+        """Return another library's tree as a member."""
+        if not issubclass(self._member, DropInTree):
+            raise TypeError(f"estimators_ must hold quickwood's own trees, not {type_name(tree)}.")
+        return self._member._from_twin(tree)
+
+    def _new_member(self, settings: Parameters, seed: int | None = None) -> BaseTree:
+        member = self._member
+        given = {name: settings[name] for name in settings if name not in member._fixed}
+        return member(**given, random_state=seed)
+
+    def _make_member(self, index: int) -> BaseTree:
         tree, layout = self._fitted().select([index]), self._layout()
-        member = self._member(**self._settings[index], random_state=int(seeds_of(tree)[0]))
+        member = self._new_member(self._settings[index], int(seeds_of(tree)[0]))
         member._forest, member._forest_bags = tree, self._bags
         member._forest_terms = layout, self._classes()
         member.n_jobs, member.handle_unknown = self.n_jobs, self.handle_unknown
@@ -177,6 +189,8 @@ class ForestWithMembers(BaseForest):
         # As in scikit-learn, members take plain numbers without their names, and predict codes.
         unnamed = TableLayout(tree.n_features, layout.schema)
         member._set_layout(layout if changes_columns(layout.schema) else unnamed)
+        if self._target_unit:
+            member._target_unit = self._target_unit
         member._set_outputs(tree.n_outputs, [np.arange(float(n)) for n in tree.n_classes or []])
         return member
 
@@ -185,28 +199,28 @@ class ForestWithMembers(BaseForest):
             self.estimators_ = self._members
         return self._forest if self._forest is not None else super()._fitted()
 
-    def _have_members_changed(self, members: list[DropInTree]) -> bool:
+    def _have_members_changed(self, members: list[BaseTree]) -> bool:
         if members != self._members_in_use:
             return True
         if list(map(_STATE_OF_MEMBER, members)) == self._member_states:
             return False
         return _states(members) != self._member_states
 
-    def _watch(self, members: list[DropInTree]) -> None:
+    def _watch(self, members: list[BaseTree]) -> None:
         states, in_use = _states(members), list(members)
         self.__dict__.update(_member_states=states, _members_in_use=in_use, _members=members)
 
-    def __getitem__(self, index: int | slice) -> DropInTree | list[DropInTree]:
+    def __getitem__(self, index: int | slice) -> BaseTree | list[BaseTree]:
         return self.estimators_[index]
 
-    def __iter__(self) -> Iterator[DropInTree]:
+    def __iter__(self) -> Iterator[BaseTree]:
         return iter(self.estimators_)
 
     def _check_fitted_state(self, forest: Forest) -> None:
         super()._check_fitted_state(forest)
         for tree in {id(tree): tree for tree in self._settings}.values():
             require("random_state" not in tree, "tree setting")
-            check_parameters(self._member(**tree))
+            check_parameters(self._new_member(tree))
 
 
 class DropInForest(DropIn, ForestWithMembers):
@@ -219,7 +233,9 @@ class DropInForest(DropIn, ForestWithMembers):
 
     def _export_into(self, model: SklearnObject) -> None:
         model.estimator_ = model.estimator
-        model.estimators_ = [self._make_member(index).to_sklearn() for index in range(len(self))]
+        model.estimators_ = [
+            cast(DropInTree, self._make_member(at)).to_sklearn() for at in range(len(self))
+        ]
         accept_missing(model.estimators_)
         model.n_estimators = len(self)
         bags = self._bags
@@ -234,7 +250,7 @@ class DropInForest(DropIn, ForestWithMembers):
         del self._members, self._members_in_use, self._member_states
 
 
-def _states(members: list[DropInTree]) -> list[tuple[Forest, bool]]:
+def _states(members: list[BaseTree]) -> list[tuple[Forest, bool]]:
     """Return the members' states, once they have taken over any edits of their nodes."""
     return [(member._fitted(), False) for member in members]
 

@@ -73,7 +73,8 @@ def public_estimator(cls: _Estimator) -> _Estimator:
         name: get_args(hint)
         for base in reversed(cls.__mro__)
         for name, hint in inspect.get_annotations(base).items()
-        if hasattr(hint, "__metadata__")  # Only an `Annotated` type has this.
+        # Only an `Annotated` type has `__metadata__`.
+        if hasattr(hint, "__metadata__") and name not in cls._fixed
     }
     # A class's own entries come first in the order, and replace the usual ones.
     own = _inherited(cls, "_parameter_docs")

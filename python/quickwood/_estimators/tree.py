@@ -33,8 +33,19 @@ class BaseTree(SupervisedParameters, Estimator):
         "max_features_": "int\nHow many features each node drew.",
     }
     _learned = frozenset({"max_features_"})
+    _caches = frozenset({"_forest_bags", "_forest_terms"})
 
     splitter: Annotated[str, options("best", "random")] = "best"
+
+    _forest_bags: Bags | None = None
+    """In a member of a forest, that forest's bags."""
+    _forest_terms: tuple[TableLayout, list[Array] | None] | None = None
+    """In a member, the forest's names for columns and classes, which the member does not take."""
+    _may_be_edited = False
+    """Whether ``tree_`` has been in other hands since it was last compared with the model."""
+
+    def _user_terms(self) -> tuple[TableLayout, list[Array] | None]:
+        return self._forest_terms or super()._user_terms()
 
     def _splitter(self) -> str:
         return self.splitter
@@ -79,18 +90,6 @@ class BaseTree(SupervisedParameters, Estimator):
         """Return the number of leaves."""
         return int(self._fitted().node_counts[0] + 1) // 2
 
-    def cost_complexity_pruning_path(
-        self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> Bunch:
-        """Grow an unpruned copy of this tree, and prune it step by step down to its root.
-
-        The result holds ``ccp_alphas``, the ``ccp_alpha`` at which each step happens, and
-        ``impurities``, the weighted impurity of the leaves after it.
-        """
-        unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight=sample_weight)
-        ccp_alphas, impurities = unpruned._fitted().pruning_path(0)
-        return Bunch(ccp_alphas=ccp_alphas, impurities=impurities)
-
 
 class _WatchedNodes:
     """A ``sklearn.tree._tree.Tree`` that has been handed out, and may be edited in place."""
@@ -115,16 +114,10 @@ class _WatchedNodes:
 class DropInTree(DropIn, BaseTree):
     """A tree that shows its nodes as ``tree_``, and follows any edit of them."""
 
-    _caches = frozenset({"_forest_bags", "_forest_terms", "_nodes", "_may_be_edited"})
+    _caches = frozenset({"_nodes", "_may_be_edited"})
     _costly = frozenset({"tree_"})
 
-    _forest_bags: Bags | None = None
-    """In a member of a forest, that forest's bags."""
-    _forest_terms: tuple[TableLayout, list[Array] | None] | None = None
-    """In a member, the forest's names for columns and classes, which the member does not take."""
     _nodes: _WatchedNodes | None = None
-    _may_be_edited = False
-    """Whether ``tree_`` has been in other hands since it was last compared with the model."""
 
     @property
     def tree_(self) -> SklearnObject:
@@ -142,8 +135,17 @@ class DropInTree(DropIn, BaseTree):
         self._take_nodes(tree)
         self._nodes, self._may_be_edited = _WatchedNodes(tree), True
 
-    def _user_terms(self) -> tuple[TableLayout, list[Array] | None]:
-        return self._forest_terms or super()._user_terms()
+    def cost_complexity_pruning_path(
+        self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Bunch:
+        """Grow an unpruned copy of this tree, and prune it step by step down to its root.
+
+        The result holds ``ccp_alphas``, the ``ccp_alpha`` at which each step happens, and
+        ``impurities``, the weighted impurity of the leaves after it.
+        """
+        unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight=sample_weight)
+        ccp_alphas, impurities = unpruned._fitted().pruning_path(0)
+        return Bunch(ccp_alphas=ccp_alphas, impurities=impurities)
 
     def _take_nodes(self, tree: SklearnObject) -> None:
         self._forest = Forest.from_nodes(

@@ -47,6 +47,8 @@ def merge(forests: Iterable[_Forest]) -> _Forest:
     layout = first._layout()
     merged._set_layout(layout._replace(schema=schema, feature_names=copy(layout.feature_names)))
     merged._set_outputs(first.n_outputs_, deepcopy(first._classes()))
+    if first._target_unit:
+        merged._target_unit = first._target_unit
     merged._forest = Forest.concatenate(trees)
     merged._settings = [tree for part in parts for tree in part._settings]
     merged.n_estimators = len(merged)
@@ -60,6 +62,7 @@ def _traits(forest: BaseForest) -> dict[str, object]:
         "column names": forest._layout().given_names(),
         "number of outputs": forest.n_outputs_,
         "classes": [_comparable(labels) for labels in forest._classes() or []],
+        "unit of time": forest._target_unit or "none",
         "voting": forest._fitted().voting,
     }
 

@@ -20,12 +20,12 @@ _MOST_DEPTH = 10_000
 
 
 def to_onnx(model: Stateful) -> OnnxObject:
-    """Return a fitted classifier or regressor as an ``onnx.ModelProto``.
+    """Return a fitted classifier, regressor or survival model as an ``onnx.ModelProto``.
 
     A model of plain numbers takes the float32 matrix ``X``. One with categories, times or large
-    integers takes a vector for each column, by its name. A regressor returns ``prediction``, and
-    a classifier ``label`` and ``probabilities``; the numbers are float64. docs/serving.md has the
-    details. What ONNX cannot express raises an error, and is never approximated.
+    integers takes a vector for each column, by its name. A classifier returns ``label`` and
+    ``probabilities``, and the others ``prediction``; the numbers are float64. docs/serving.md has
+    the details. What ONNX cannot express raises an error, and is never approximated.
     """
     if not isinstance(model, Stateful):
         raise TypeError(

@@ -13,7 +13,6 @@ from quickwood._explain.shuffles import evened_out, score_shuffles
 from quickwood._explain.spelling import counted, shorten
 from quickwood._fit.data import bagged_forest, training_rows
 from quickwood._input.layout import Feature, feature_finder
-from quickwood._oob.scoring import Scorer
 from quickwood._optional import data_frame
 from quickwood._progress import progress_bar
 from quickwood._types import Array, ArrayLike, Axes, DataFrame, Floats, Scoring, Table
@@ -89,7 +88,8 @@ def oob_importance(
     method : {"permutation", "impurity"}
         ``"permutation"`` is Breiman's: the rise in a tree's squared error, or in its Brier score,
         when the feature is shuffled. ``"impurity"`` is the fall in variance, or in Gini impurity,
-        at the feature's splits, without the part that only fits the training rows.
+        at the feature's splits, without the part that only fits the training rows. A survival
+        forest has only the first, and measures the fall in a tree's C-index.
     feature_groups : dict or list, optional
         Lists of columns, by name or position, that count as one feature and are shuffled
         together. A dict names them. Other columns stand alone.
@@ -111,9 +111,11 @@ def oob_importance(
     names, group_of = _number_groups(forest._layout().names(), feature_groups)
     if scoring is not None and method != "permutation":
         raise ValueError(f'scoring is for method="permutation", not {method!r}.')
+    if method != "permutation" and not forest._has_squared_error:
+        raise ValueError(f'A survival forest has only method="permutation", not {method!r}.')
     with progress_bar(verbose, rows.trees.n_trees, "tree") as progress:
-        if scoring is not None:
-            scorer = Scorer(scoring, rows.targets.classes, negate_losses=True)
+        if scoring is not None or not forest._has_squared_error:
+            scorer = forest._scorer_type(scoring, rows.targets.classes, negate_losses=True)
             mean, std, n_trees = score_shuffles(rows, donors, group_of, scorer, progress)
             measure = f"Fall in out-of-bag {scorer.name} when shuffled"
             return Importances(mean, std, names, n_trees, measure)

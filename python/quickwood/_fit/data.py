@@ -71,6 +71,8 @@ def read_data(
     targets = y if isinstance(y, Targets) else read_on(n_jobs, draft._read_targets, y, n_rows)
     draft._set_layout(table.layout)
     draft._set_outputs(targets.values.shape[1], targets.classes)
+    if targets.unit:
+        draft._target_unit = targets.unit
     weights = check_sample_weight(sample_weight, n_rows)
     return TrainingData(table, targets, weights, check_groups(groups, n_rows), n_jobs)
 
@@ -81,7 +83,7 @@ def bagged_forest(model: object) -> BaseForest:
     refuse_blend(forest)
     if not scores_oob(forest):
         raise TypeError(
-            "Out-of-bag rows need one of quickwood's forest classifiers or regressors, not "
+            "Out-of-bag rows need one of quickwood's forests that learn a y, not "
             f"{type_name(forest)}."
         )
     return forest

@@ -85,9 +85,8 @@ Executor = Callable[[FitPlan, range], Forest]
 
 def plan_tree(tree: Estimator, data: TrainingData) -> FitPlan:
     """Plan one tree on all the rows."""
-    class_weight = tree._recipe().class_weight
     # As in scikit-learn, a tree balances classes by their rows, and a forest by their weight.
-    weights = apply_class_weight(class_weight, data.targets, data.sample_weight, balance_by=None)
+    weights = _row_weights(tree, data, balance_by=None)
     bags, seeds = Bags(len(data.targets.values)), single_seed(tree.random_state)
     # People read a single tree, so it sees the level of every row.
     return _plan(tree, data, weights, bags, seeds)._replace(hide_levels=False)
@@ -95,8 +94,7 @@ def plan_tree(tree: Estimator, data: TrainingData) -> FitPlan:
 
 def plan_forest(forest: BaseForest, data: TrainingData) -> FitPlan:
     """Plan the trees of a forest, which already has those that a warm start keeps."""
-    class_weight, given = forest._recipe().class_weight, data.sample_weight
-    weights = apply_class_weight(class_weight, data.targets, given, balance_by=given)
+    weights = _row_weights(forest, data, balance_by=data.sample_weight)
     bags, seeds = _plan_bags(forest, data, weights), _plan_seeds(forest)
     plan = _plan(forest, data, weights, bags, seeds)
     # Copies of a row must not count as out of bag for each other, nor score each other's levels.
@@ -109,6 +107,15 @@ def reads_oob(forest: BaseForest) -> bool:
     return bool(
         forest.oob_score or forest.n_estimators == "auto" or forest._recipe().learn_from_oob
     )
+
+
+def _row_weights(model: Estimator, data: TrainingData, balance_by: Floats | None) -> Floats | None:
+    recipe, weights = model._recipe(), data.sample_weight
+    if recipe.counts_weights and weights is not None:
+        # Dividing by the greatest first makes equal weights exactly 1.
+        weights = weights / weights.max()
+        weights /= weights[weights > 0].mean()
+    return apply_class_weight(recipe.class_weight, data.targets, weights, balance_by=balance_by)
 
 
 def _plan(

@@ -15,6 +15,7 @@ from quickwood._fit.data import TrainingData, TrainingTable, read_data, read_tab
 from quickwood._fit.plan import Executor, FitPlan, plan_forest, plan_tree, reads_oob
 from quickwood._input.schema import on_extended_schema
 from quickwood._input.targets import Targets
+from quickwood._oob.risks import RiskNoise
 from quickwood._oob.rows import TrainingRows, lopsidedness, oob_attributes
 from quickwood._oob.sums import FEWEST_TREES, OOBErrors
 from quickwood._parameters import feature_count
@@ -51,7 +52,8 @@ def fit_forest(
         if rows is not None:
             if draft.oob_score:
                 predictions = draft._predict_oob(rows)
-                draft.__dict__.update(oob_attributes(predictions, rows, draft.oob_score))
+                scorer = draft._scorer_type(None, data.targets.classes, draft.oob_score)
+                draft.__dict__.update(oob_attributes(predictions, rows, scorer))
             if learn := draft._recipe().learn_from_oob:
                 learn(rows, data.table.values)
         elif earlier is not None and len(earlier) == len(draft):
@@ -108,7 +110,7 @@ def grow_forest(
         with progress_in_steps(0 if executor else draft.verbose, "tree") as step:
             executor = executor or (lambda plan, new: plan.grow(new, data.n_jobs, step(len(new))))
             if draft.n_estimators == "auto":
-                trees = _grow_until_settled(kept, plan, executor)
+                trees = _grow_until_settled(draft, plan, kept, executor)
             else:
                 trees = _grow_to(draft.n_estimators, kept, plan, executor)
         draft._bags = None  # Unless old and new trees share theirs, as below.
@@ -136,10 +138,12 @@ def _grow_to(size: int, trees: Forest | None, plan: FitPlan, grow: Executor) -> 
     return Forest.concatenate([trees, grown], grown.voting)
 
 
-def _grow_until_settled(kept: Forest | None, plan: FitPlan, grow: Executor) -> Forest:
+def _grow_until_settled(
+    draft: BaseForest, plan: FitPlan, kept: Forest | None, grow: Executor
+) -> Forest:
     """Serve ``n_estimators="auto"``: add trees until more would barely lower the OOB error."""
     trees, counted = _grow_to(FEWEST_TREES, kept, plan, grow), 0
-    errors = OOBErrors(plan.rows(trees))
+    errors = (OOBErrors if draft._has_squared_error else RiskNoise)(plan.rows(trees))
     while counted < trees.n_trees:
         new, counted = trees.select(range(counted, trees.n_trees)), trees.n_trees
         list(errors.add(new, [new.n_trees]))
@@ -179,6 +183,10 @@ def _keep_trees(draft: BaseForest, earlier: BaseForest) -> None:
         raise ValueError(
             f"warm_start needs the {earlier.n_outputs_} outputs that the existing trees "
             f"were fitted on, but y has {draft.n_outputs_}."
+        )
+    if draft._target_unit != earlier._target_unit:
+        raise ValueError(
+            "warm_start needs times as the existing trees had them: numbers or durations."
         )
     for old, new in zip(earlier._classes() or [], draft._classes() or [], strict=True):
         if old.tolist() != new.tolist():

@@ -35,6 +35,8 @@ class Targets(NamedTuple):
     """The sorted labels of each output; None in regression."""
     came_as_column: bool = False
     """Whether y had the shape (n, 1), of which scikit-learn's forests warn."""
+    unit: str = ""
+    """What durations have been counted in, if y had any."""
 
 
 def check_targets(y: ArrayLike | None, n_rows: int, owner: str) -> Array:

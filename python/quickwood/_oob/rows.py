@@ -13,7 +13,7 @@ from quickwood._core import Dataset, Forest
 from quickwood._input.targets import Targets, split_outputs
 from quickwood._oob.bags import Bags, seeds_of
 from quickwood._oob.scoring import Scorer, lacks_prediction
-from quickwood._types import Array, Floats, OobScore
+from quickwood._types import Array, Floats
 from quickwood._warn import warn
 
 _WEIGHT_TO_ROWS = 0.75
@@ -56,9 +56,7 @@ class TrainingRows(NamedTuple):
         return bootstrap.absences(seeds_of(self.trees), self.n_jobs)
 
 
-def oob_attributes(
-    predictions: Floats, rows: TrainingRows, oob_score: OobScore
-) -> dict[str, object]:
+def oob_attributes(predictions: Floats, rows: TrainingRows, scorer: Scorer) -> dict[str, object]:
     """Return ``oob_score_`` and the predictions by their attribute names."""
     targets, missing = rows.targets, lacks_prediction(predictions)
     name, shown = "oob_prediction_", predictions
@@ -75,7 +73,6 @@ def oob_attributes(
             f"Some inputs do not have OOB scores: every tree drew {missing.sum()} of the "
             f"{len(missing)} rows{copies}, whose OOB predictions are NaN. {outcome}"
         )
-    scorer = Scorer(None, targets.classes, oob_score)
     score = math.nan if flaw else scorer(targets.values, predictions, rows.sample_weight)
     return {name: shown, "oob_score_": score}
 

@@ -37,7 +37,7 @@ class OOBSums:
     def __init__(self, rows: TrainingRows, limits: Sequence[GrowthLimits] | None = None) -> None:
         self._X, self._n_jobs, self._limits = rows.X, rows.n_jobs, limits
         n_rows = rows.bags.n_rows
-        self.sums = np.zeros((len(limits) if limits else 1, n_rows, channel_count(rows.targets)))
+        self.sums = np.zeros((len(limits) if limits else 1, n_rows, channel_count(rows.trees)))
         self.counts = np.zeros(n_rows, np.uint32)
         self._squares: tuple[Floats, Floats] | None = None
 
@@ -86,10 +86,18 @@ class OOBErrors(OOBSums):
 
     def __init__(self, rows: TrainingRows) -> None:
         super().__init__(rows)
-        self.truth, self._scale = _as_predictions(rows.targets)
+        self.truth, self._scale = self._truth(rows)
         self._tree_errors = np.zeros(self.truth.shape)
         self._squares = self.truth, self._tree_errors
         self._weights = rows.weights()
+
+    def _truth(self, rows: TrainingRows) -> tuple[Floats, Floats]:
+        return _as_predictions(rows.targets)
+
+    def _allowed_error(self, floor: float) -> float:
+        """Return how far above the ``floor`` an error may stay. 0 if the targets are constant."""
+        variance = self.mean(self._norms(self.truth - np.average(self.truth, 0, self._weights)), 0)
+        return variance and _TOLERANCE * (floor + _NEGLIGIBLE * variance)
 
     def mean(self, values: Floats, least_trees: int) -> float:
         """Return the weighted mean over the rows that at least so many trees left out."""
@@ -119,10 +127,8 @@ class OOBErrors(OOBSums):
                 "hold copies of rows, pass groups that keep those together, or "
                 "groups=np.arange(len(y)) if equal rows are separate observations."
             )
-        variance = self.mean(self._norms(self.truth - np.average(self.truth, 0, self._weights)), 0)
-        allowed = _TOLERANCE * (floor + _NEGLIGIBLE * variance)
         # Constant targets have errors of rounding alone.
-        if single == 0 or variance == 0:
+        if single == 0 or (allowed := self._allowed_error(floor)) == 0:
             return FEWEST_TREES
         return 10 * math.ceil(min((single - floor) / allowed, MOST_TREES) / 10)
 
@@ -131,9 +137,9 @@ class OOBErrors(OOBSums):
         return norms
 
 
-def channel_count(targets: Targets) -> int:
+def channel_count(trees: Forest) -> int:
     """Return the number of *channels* in a prediction: one for each class, or each output."""
-    return sum(map(len, targets.classes)) if targets.classes else int(targets.values.shape[1])
+    return sum(trees.n_classes or [trees.n_outputs])
 
 
 def _as_predictions(targets: Targets) -> tuple[Floats, Floats]:

@@ -94,6 +94,11 @@ def oob_curve(
         If positive, show a progress bar.
     """
     forest = bagged_forest(forest)
+    if not forest._has_squared_error:
+        raise TypeError(
+            "oob_curve rests on the squared error of the trees, and risks have none. "
+            'GridSearchOOB scores any values of n_estimators in one fit, and "auto" chooses one.'
+        )
     rows = training_rows(forest, X, y)
     targets, weights = rows.targets, rows.sample_weight
     scorer = Scorer(scoring, targets.classes, forest.oob_score)

@@ -9,8 +9,6 @@ import numpy as np
 from quickwood._base.forest import BaseForest
 from quickwood._types import Parameters
 
-_SPLITS = (2, 5, 10, 20, 50)
-
 
 def default_grids(
     forest: BaseForest,
@@ -25,9 +23,10 @@ def default_grids(
     """
     # A score usually has a single peak in max_features, and fewer features fit faster.
     counts = {math.isqrt(n_features), *(round(n_features**power) for power in (2 / 3, 5 / 6, 1))}
+    leaf, splits = forest._search_sizes.first
     for count in sorted(counts):
-        yield {"max_features": [count], "min_samples_leaf": [1], "min_samples_split": _SPLITS}
-        if np.fmax.reduce(scores[-len(_SPLITS) :]) < np.fmax.reduce(scores):
+        yield {"max_features": [count], "min_samples_leaf": [leaf], "min_samples_split": splits}
+        if np.fmax.reduce(scores[-len(splits) :]) < np.fmax.reduce(scores):
             break
     if np.isnan(scores).all():
         return
@@ -38,10 +37,11 @@ def default_grids(
     sampling = forest.n_estimators, forest.max_samples, recipe.sampling
     if best["min_samples_split"] > 5:
         # Trees cut well short won, so the data is noisy, and larger leaves may do better yet.
+        leaf, splits = forest._search_sizes.larger
         yield {
             "max_features": [best["max_features"]],
-            "min_samples_leaf": [5],
-            "min_samples_split": [10, 20, 50],
+            "min_samples_leaf": [leaf],
+            "min_samples_split": splits,
         }
     elif sampling == (100, None, "uniform") and not weighted:
         # Trees that see 86% of the rows suit data with little noise. So many of them give a row

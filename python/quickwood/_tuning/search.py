@@ -58,7 +58,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
 
     Parameters
     ----------
-    estimator : forest classifier or regressor
+    estimator : forest classifier, regressor or survival forest
         One of quickwood's, with ``bootstrap=True``. All settings use the same seeds: unless its
         ``random_state`` is an integer, one is drawn from it.
     param_grid : dict, list of dicts or None, default=None
@@ -69,8 +69,8 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         are left alone.
     scoring : str, callable or None, default=None
         The name of a scikit-learn scorer, a scorer, or a metric. None is the estimator's
-        ``oob_score`` if that is one of these, and otherwise accuracy or R2. Higher is better, so a
-        metric that scores perfect predictions lowest is negated.
+        ``oob_score`` if that is one of these, and otherwise accuracy, R2 or Harrell's C. Higher is
+        better, so a metric that scores perfect predictions lowest is negated.
     verbose : int, default=0
         If positive, ``fit`` shows a progress bar.
 
@@ -126,7 +126,8 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
     ) -> Self:
         """Score every setting, and fit the best. The forest's ``fit`` gets the arguments."""
         base = self._base()
-        Scorer(self.scoring, None)  # A wrong name is refused before any forest is grown.
+        # A wrong name is refused before any forest is grown.
+        base._scorer_type(self.scoring, None)
         tables = _SharedTable(base, X)
         n_rows, n_features = tables.table.values.shape
         settings: list[Parameters] = []
@@ -191,7 +192,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         refuse_blend(self.estimator)
         if not scores_oob(self.estimator):
             raise TypeError(
-                "GridSearchOOB needs one of quickwood's forest classifiers or regressors, not "
+                "GridSearchOOB needs one of quickwood's forests that learn a y, not "
                 f"{type_name(self.estimator)}. In a Pipeline, make the search the last step."
             )
         base: BaseForest = clone(self.estimator)
@@ -204,7 +205,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         """Return a scorer that knows these ``findings``, or if None those of a format-1 search."""
         classes = forest._classes()
         own_score = findings is not None and self.estimator.oob_score
-        scorer = Scorer(self.scoring, classes, own_score, negate_losses=True)
+        scorer = forest._scorer_type(self.scoring, classes, own_score, negate_losses=True)
         scorer.recall(findings_by_name(self.scoring, classes) if findings is None else findings)
         return scorer
 
@@ -237,6 +238,18 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
     def predict_interval(self, X: Table, coverage: float = 0.9) -> SklearnObject:
         """Return the prediction intervals of ``best_estimator_``."""
         return self._predictor().predict_interval(X, coverage)
+
+    @available_if(_forest_has("predict_survival_function"))  # type: ignore[untyped-decorator]
+    def predict_survival_function(self, X: Table, *args: bool, **keywords: object) -> SklearnObject:
+        """Return the survival curves of ``best_estimator_``."""
+        return self._predictor().predict_survival_function(X, *args, **keywords)
+
+    @available_if(_forest_has("predict_survival_function"))  # type: ignore[untyped-decorator]
+    def predict_cumulative_hazard_function(
+        self, X: Table, *args: bool, **keywords: object
+    ) -> SklearnObject:
+        """Return its cumulative hazards."""
+        return self._predictor().predict_cumulative_hazard_function(X, *args, **keywords)
 
     def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Score ``best_estimator_`` on these rows, by ``scoring``."""
@@ -352,7 +365,7 @@ class _SharedFit:
                 yield at, part, self.candidates[at]._predict_oob(part)
             return
         limits = list(dict.fromkeys(self.limits))
-        at_once = max(1, BUFFER_BYTES // (8 * rows.bags.n_rows * channel_count(rows.targets)))
+        at_once = max(1, BUFFER_BYTES // (8 * rows.bags.n_rows * channel_count(rows.trees)))
         for first in range(0, len(limits), at_once):
             some = limits[first : first + at_once]
             sums = OOBSums(rows, some if len(limits) > 1 else None)

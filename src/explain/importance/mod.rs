@@ -51,7 +51,10 @@ impl OobTable<'_> {
 
     fn check(&self, forest: &Forest) -> Result<()> {
         let (n_rows, layout) = (self.x.n_rows(), forest.leaf_layout());
-        ensure!(self.y.len() == n_rows * layout.outputs(), "y must have each output of each row");
+        ensure!(
+            self.y.len() == n_rows * forest.recipe().y_columns(),
+            "y must have each output of each row"
+        );
         ensure!(self.y.iter().all(|y| y.is_finite()), "y must be finite");
         let are_rows = |all: &[u32]| all.iter().all(|&row| (row as usize) < n_rows);
         ensure!(
@@ -168,6 +171,7 @@ impl Forest {
         groups: &[u32],
         method: ImportanceMethod,
     ) -> Result<Importances> {
+        ensure!(self.timeline().is_none(), "risks have no squared error: score their shuffles");
         let (store, groups, n_groups) = self.prepare_routes(job, &oob, groups)?;
         let bags = self.bags(oob.x)?;
         let (mut spreads, mut n_trees, mut total) =

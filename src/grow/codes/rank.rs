@@ -2,15 +2,11 @@
 //!
 //! Equal keys get equal ranks, and the least key gets 0.
 
-use fearless_simd::prelude::*;
-use fearless_simd_macros::simd;
-
+use crate::grow::key_sort::{COMPARE_ALL_ROWS, radix_sort, rank_by_comparing};
 use crate::memory::zeroed;
 use crate::simd::dispatch;
 use crate::{Job, Result};
 
-/// Up to here, comparing every pair of rows in SIMD registers beats sorting.
-const COMPARE_ALL_ROWS: usize = 256;
 /// The hash table of a few-valued column stays in the first-level cache.
 const MAX_HASHED_VALUES: usize = 2048;
 /// Sorting more rows at once would leave the cache.
@@ -184,34 +180,9 @@ impl Ranker {
         &mut self,
         keys: &mut [u32],
     ) -> u32 {
-        let digit =
-            |key: u32, place: usize| (key >> (RADIX.ilog2() as usize * place)) as usize % RADIX;
-        let mut starts = [[0u32; RADIX]; DIGITS];
-        let (mut entries, mut spare) =
-            (&mut self.entries[..keys.len()], &mut self.spare[..keys.len()]);
-        for (row, (&key, entry)) in keys.iter().zip(&mut *entries).enumerate() {
-            *entry = u64::from(key) << 32 | row as u64;
-            for (place, counts) in starts.iter_mut().enumerate() {
-                counts[digit(key, place)] += 1;
-            }
-        }
-        for (place, starts) in starts.iter_mut().enumerate() {
-            if starts[digit(keys[0], place)] as usize == keys.len() {
-                continue;
-            }
-            let mut total = 0;
-            for start in starts.iter_mut() {
-                total += std::mem::replace(start, total);
-            }
-            for &entry in &*entries {
-                let start = &mut starts[digit((entry >> 32) as u32, place)];
-                spare[*start as usize] = entry;
-                *start += 1;
-            }
-            std::mem::swap(&mut entries, &mut spare);
-        }
+        let entries = radix_sort::<RADIX, DIGITS>(keys, 0, &mut self.entries, &mut self.spare);
         let (mut rank, mut previous) = (0, entries[0] >> 32);
-        for &entry in &*entries {
+        for &entry in entries {
             rank += u32::from(entry >> 32 != previous);
             previous = entry >> 32;
             keys[entry as u32 as usize] = rank;
@@ -235,33 +206,6 @@ fn join_prefixes(counts: &mut [u32], size: usize) -> Vec<usize> {
     }
     bounds.push(end);
     bounds
-}
-
-/// A key's rank is the number of smaller keys, so ties leave gaps.
-#[simd]
-fn rank_by_comparing<S: Simd>(simd: S, keys: &mut [u32]) -> u32 {
-    // Signed numbers compare in one instruction at every level.
-    let (mut signed, mut ranks) = ([0; COMPARE_ALL_ROWS], [0; COMPARE_ALL_ROWS]);
-    signed.iter_mut().zip(&*keys).for_each(|(signed, key)| *signed = (key ^ 1 << 31) as i32);
-    // Four vectors at a time, so that each key is loaded once for all of them.
-    let width = S::i32s::LEN;
-    let fours = signed[..keys.len().next_multiple_of(4 * width)].chunks_exact(4 * width);
-    for (own, ranks) in fours.zip(ranks.chunks_exact_mut(4 * width)) {
-        let mut lanes = [(S::i32s::splat(simd, 0), S::i32s::splat(simd, 0)); 4];
-        for ((key, _), own) in lanes.iter_mut().zip(own.chunks_exact(width)) {
-            *key = S::i32s::from_slice(simd, own);
-        }
-        for &other in &signed[..keys.len()] {
-            for (key, smaller) in &mut lanes {
-                *smaller -= key.simd_gt(other).to_vector();
-            }
-        }
-        for ((_, smaller), ranks) in lanes.iter().zip(ranks.chunks_exact_mut(width)) {
-            smaller.store_slice(bytemuck::cast_slice_mut(ranks));
-        }
-    }
-    keys.copy_from_slice(&ranks[..keys.len()]);
-    keys.iter().copied().fold(0, u32::max)
 }
 
 #[cfg(test)]

@@ -8,10 +8,12 @@
 //! exact. Each kernel then gives a cut the very same score, and equal splits tie exactly.
 
 mod classes;
+mod events;
 mod root;
 mod values;
 
 use bytemuck::{Pod, Zeroable};
+pub(super) use events::RiskSet;
 use fearless_simd::{f64x8, prelude::*, u64x8};
 pub(super) use root::{Root, RootBuffers};
 
@@ -26,10 +28,11 @@ pub(super) const CHANNEL_SHIFT: u32 = 48;
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(16))]
 pub(super) struct Row {
-    /// With classes, the weight as a whole number; with values, the bits of the first target.
+    /// With classes, the weight as a whole number; with values, the bits of the first target; with
+    /// events, the row's mark.
     number: u64,
-    /// The row's id in the low half, and its tag in the high half. With values, the tag is the
-    /// row's count. With classes, it is the class, and above that its channel in the node.
+    /// The row's id in the low half, and its tag in the high half. With classes, the tag is the
+    /// class, and above that its channel in the node. Otherwise it is the row's count.
     link: u64,
 }
 
@@ -231,7 +234,7 @@ impl<'a> TreeLabeller<'a> {
                     Some(*end)
                 }))
             }
-            Labeller::Values { .. } => {}
+            Labeller::Values { .. } | Labeller::Events(_) => {}
         }
         let Root { real_weights, count_bits, .. } = *root;
         Self {
@@ -251,8 +254,8 @@ impl<'a> TreeLabeller<'a> {
         match (self.labels, self.rule) {
             // A Poisson mean must be positive, so a 0 cannot stand alone.
             (Labeller::Values { .. }, Rule::Deviance) => false,
-            (Labeller::Values { .. }, Rule::Squares | Rule::Median) => true,
-            (Labeller::Classes { .. }, Rule::Squares | Rule::Deviance | Rule::Median) => true,
+            (_, Rule::LogRank) => false,
+            (_, Rule::Squares | Rule::Deviance | Rule::Median) => true,
         }
     }
 
@@ -267,7 +270,7 @@ impl<'a> TreeLabeller<'a> {
     pub fn adds_exactly(&self) -> bool {
         match self.labels {
             Labeller::Classes { .. } => self.has_counts(),
-            Labeller::Values { .. } => false,
+            Labeller::Values { .. } | Labeller::Events(_) => false,
         }
     }
 
@@ -278,6 +281,7 @@ impl<'a> TreeLabeller<'a> {
         match self.labels {
             Labeller::Classes { .. } => [row.number as i64 as f64, row.channel() as f64],
             Labeller::Values { .. } => [self.weight(row), row.first_target()],
+            Labeller::Events(_) => unreachable!("an event is no number"),
         }
     }
 
@@ -299,6 +303,7 @@ impl<'a> TreeLabeller<'a> {
                 out.reserve(1, 1, false)?;
                 out.values.numbers.push(row.first_target());
             }
+            Labeller::Events(_) => unreachable!("rows with events never agree"),
         }
         out.rows.push(n_rows as u32);
         out.weights.push(weight);
@@ -318,9 +323,10 @@ impl<'a> TreeLabeller<'a> {
         scratch.channels.clear();
         let own_samples = match self.labels {
             Labeller::Classes { .. } => self.outputs == 1,
-            Labeller::Values { .. } => false,
+            Labeller::Values { .. } | Labeller::Events(_) => false,
         };
-        let len = self.outputs * rows.len() + values::WIDTH;
+        let runs = if self.labels.follow_up().is_some() { 2 } else { self.outputs };
+        let len = runs * rows.len() + values::WIDTH;
         if !own_samples && scratch.samples.len() < len {
             scratch.samples = Vec::new();
             scratch.samples = crate::memory::zeroed(len + len / 64)?;
@@ -330,6 +336,7 @@ impl<'a> TreeLabeller<'a> {
                 self.open_classes(simd, codes, rows, coding, scratch)
             }
             Labeller::Values { values, .. } => self.open_values(simd, values, rows, scratch),
+            Labeller::Events(_) => self.open_events(rows, scratch),
         })
     }
 
@@ -349,13 +356,13 @@ impl<'a> TreeLabeller<'a> {
                 let classes = self.class_starts[self.outputs] as usize;
                 out.reserve(1, classes.min(self.outputs * rows.len()), true)?;
             }
-            Labeller::Values { .. } => out.reserve(1, self.outputs, false)?,
+            Labeller::Values { .. } | Labeller::Events(_) => out.reserve(1, self.outputs, false)?,
         }
         let weight = match self.labels {
             Labeller::Classes { .. } if self.has_counts() => {
                 rows.iter().map(|row| row.number).sum::<u64>() as i64 as f64
             }
-            Labeller::Classes { .. } | Labeller::Values { .. } => {
+            Labeller::Classes { .. } | Labeller::Values { .. } | Labeller::Events(_) => {
                 rows.iter().map(|row| self.weight(row)).sum()
             }
         };
@@ -365,6 +372,10 @@ impl<'a> TreeLabeller<'a> {
             }
             Labeller::Values { values, .. } => {
                 self.summarise_values(values, rows, weight, pure, scratch, &mut out.values)?
+            }
+            Labeller::Events(follow_up) => {
+                self.summarise_events(&follow_up.timeline, rows, out)?;
+                0.0
             }
         };
         out.rows.push(rows.len() as u32);
@@ -383,6 +394,7 @@ impl<'a> TreeLabeller<'a> {
             Labeller::Values { .. } if self.outputs == 1 => a.first_target() == b.first_target(),
             Labeller::Classes { codes, .. } => codes[of(a)] == codes[of(b)],
             Labeller::Values { values, .. } => values[of(a)] == values[of(b)],
+            Labeller::Events(_) => false,
         }
     }
 
@@ -394,7 +406,7 @@ impl<'a> TreeLabeller<'a> {
         }
         match self.labels {
             Labeller::Classes { .. } => row.number as i64 as f64,
-            Labeller::Values { .. } => f64::from(row.tag()),
+            Labeller::Values { .. } | Labeller::Events(_) => f64::from(row.tag()),
         }
     }
 }

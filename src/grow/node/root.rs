@@ -29,7 +29,7 @@ pub(in crate::grow) struct Root<'a> {
 
 impl RootBuffers {
     /// The rows of `bag`, for a table of `table_rows`. They come in the given `order` of ids, or
-    /// else by rising id.
+    /// else by rising id. Those of a survival tree come by time.
     #[inline(always)]
     pub fn root<'a>(
         &'a mut self,
@@ -69,6 +69,12 @@ impl RootBuffers {
                 // total weight: 1e-9 at this one. Under real weights it grows with the rows.
                 const PRECISE_TOTAL: usize = 1 << 20;
                 (0, PRECISE_TOTAL.max(4 * table_rows) as f64)
+            }
+            Labeller::Events(follow_up) => {
+                keep_drawn(counts, Some(&follow_up.order), &mut self.rows, |id, count| {
+                    Row::new(id as u32, count, follow_up.mark(id).0)
+                });
+                (0, f64::INFINITY)
             }
         };
         let real_weights = bag.real_weights(most_counted);

@@ -14,8 +14,9 @@
 //! | `across` | many outputs | `sweep` |
 //! | `ordered` | tables of one column | |
 //! | `random` | extra trees | |
+//! | `log_rank` | survival trees | `variance` |
 //!
-//! All but `own_sweep` give a cut the score that `score` defines. Under Gini impurity and squared
+//! All but `own_sweep` and `log_rank` give a cut the score that `score` defines. Under Gini impurity and squared
 //! error, `small` takes over whole subtrees from those kernels, and finds the cuts that they would.
 
 mod across;
@@ -25,6 +26,7 @@ mod grid;
 mod histogram;
 mod lanes;
 mod listing;
+mod log_rank;
 mod median;
 mod network;
 mod ordered;
@@ -39,6 +41,7 @@ pub(super) mod small;
 mod sorted;
 mod sparse;
 mod sweep;
+mod variance;
 
 use across::AcrossOutputs;
 use fearless_simd::Simd;
@@ -78,7 +81,7 @@ pub(super) struct Context<'a> {
     pub rule: Rule,
     pub splitter: Splitter,
     pub max_features: usize,
-    /// Whether to sort every candidate instead of using the fast kernels.
+    /// Whether to score every cut in the plainest way, instead of using the fast kernels.
     pub plain: bool,
 }
 
@@ -92,14 +95,17 @@ impl<'a> Context<'a> {
         Self {
             job,
             table: &table.storage,
-            order: table.order.as_ref(),
+            order: table.order.as_ref().filter(|_| labeller.follow_up().is_none()),
             n_rows: table.n_rows,
             n_features: table.n_features,
             labeller,
             rule,
             splitter: params.splitter,
             max_features: params.max_features,
-            plain: !rule.is_additive(),
+            plain: match rule {
+                Rule::Median => true,
+                Rule::Squares | Rule::Deviance | Rule::LogRank => false,
+            },
         }
     }
 }
@@ -179,11 +185,19 @@ impl<S: Simd> Searcher<S> {
             (Labeller::Classes { .. }, Rule::Deviance) => {
                 search!(classes: true, logarithmic: true, single: false)
             }
-            (Labeller::Classes { .. }, Rule::Median) => unreachable!("classes have no median"),
-            (Labeller::Values { .. }, Rule::Squares | Rule::Median) if single => {
+            (Labeller::Classes { .. }, Rule::Median)
+            | (Labeller::Classes { .. } | Labeller::Values { .. }, Rule::LogRank)
+            | (Labeller::Events(_), Rule::Squares | Rule::Deviance | Rule::Median) => {
+                unreachable!("no kind has this rule for these labels")
+            }
+            (Labeller::Values { .. }, Rule::Squares | Rule::Median)
+            | (Labeller::Events(_), Rule::LogRank)
+                if single =>
+            {
                 search!(classes: false, logarithmic: false, single: true)
             }
-            (Labeller::Values { .. }, Rule::Squares | Rule::Median) => {
+            (Labeller::Values { .. }, Rule::Squares | Rule::Median)
+            | (Labeller::Events(_), Rule::LogRank) => {
                 search!(classes: false, logarithmic: false, single: false)
             }
             (Labeller::Values { .. }, Rule::Deviance) => {
@@ -232,7 +246,7 @@ impl<S: Simd> Searcher<S> {
         let scorer = Scorer::<S, F>::new(self.simd, node, limits);
         self.deck.shuffle(seed);
         if let Some(own) = self.sorted.own_sweep.as_mut().filter(|_| F::HOSTS_OWN_SWEEP) {
-            own.open(self.simd, context.job, &node)?;
+            own.open(self.simd, context, &node)?;
         }
         let Self { simd, deck, dense, sparse, sorted, last_left } = self;
         let found = match context.table {

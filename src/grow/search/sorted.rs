@@ -6,7 +6,7 @@ use fearless_simd_macros::simd;
 use super::across::AcrossOutputs;
 use super::own_sweep::OwnSweep;
 use super::score::{Best, Candidate, Formula, Scorer};
-use super::sweep::{End, Entry, Sweep, sort_entries};
+use super::sweep::{End, Entry, Sweep, sorted_ends};
 use crate::{Job, Result};
 
 pub(super) struct SortedScratch<S: Simd> {
@@ -45,22 +45,12 @@ pub(super) fn search<S: Simd, F: Formula>(
     best: &mut Best,
 ) -> Result<()> {
     let SortedScratch { entries, sweep, own_sweep, .. } = scratch;
-    if !entries.is_sorted_by_key(|entry| entry.key()) {
-        sort_entries(job, entries)?;
+    if let Some(own) = own_sweep.as_mut().filter(|_| F::HOSTS_OWN_SWEEP) {
+        return own.search(job, scorer, candidate, (entries, unlisted_key), best);
     }
-    let (below, above) = if entries.len() == scorer.node.rows.len() {
-        (&entries[..], &[][..])
-    } else {
-        entries.split_at(entries.partition_point(|entry| entry.key() < unlisted_key))
-    };
-    for (part, from_right) in [(below, false), (above, true)] {
-        if part.is_empty() {
-            continue;
-        }
-        if let Some(own) = own_sweep.as_mut().filter(|_| F::HOSTS_OWN_SWEEP) {
-            own.sweep(job, scorer, candidate, End { entries: part, from_right }, best)?;
-            continue;
-        }
+    for End { entries: part, from_right } in
+        sorted_ends(job, entries, scorer.node.rows.len(), unlisted_key)?
+    {
         sweep.restart(scorer);
         if from_right {
             for entry in part {

@@ -2,6 +2,7 @@
 //!
 //! It defines the right answer for the fast kernels, and refines the buckets that they leave.
 
+use bytemuck::{Pod, Zeroable};
 use fearless_simd::{f64x8, mask64x8, prelude::*};
 
 use super::score::{Best, Candidate, Formula, Left, Scorer};
@@ -11,7 +12,8 @@ use crate::grow::sort::sort_by_key;
 use crate::{Job, Result};
 
 /// A row's key in one view, and its position in the node. Sorts by key.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(transparent)]
 pub(super) struct Entry(u64);
 
 impl Entry {
@@ -45,6 +47,25 @@ pub(super) fn sort_keys(job: &Job, entries: &mut [Entry]) -> Result<()> {
 pub(super) struct End<'a> {
     pub entries: &'a [Entry],
     pub from_right: bool,
+}
+
+/// Sorts the `entries` of a node of `n_rows`, and returns those below and above the rows that have
+/// none. Those rows have `unlisted_key`.
+#[inline(always)]
+pub(super) fn sorted_ends<'a>(
+    job: &Job,
+    entries: &'a mut [Entry],
+    n_rows: usize,
+    unlisted_key: u32,
+) -> Result<impl Iterator<Item = End<'a>> + use<'a>> {
+    if !entries.is_sorted_by_key(|entry| entry.key()) {
+        sort_entries(job, entries)?;
+    }
+    let is_below = |entry: &Entry| entries.len() == n_rows || entry.key() < unlisted_key;
+    let (below, above) = entries.split_at(entries.partition_point(is_below));
+    let ends =
+        [End { entries: below, from_right: false }, End { entries: above, from_right: true }];
+    Ok(ends.into_iter().filter(|end| !end.entries.is_empty()))
 }
 
 /// The left side of one cut.

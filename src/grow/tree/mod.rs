@@ -97,7 +97,7 @@ impl<S: Simd> Grower<'_, S> {
     #[inline(always)]
     fn summarises_splits(&self) -> bool {
         !self.directions.is_empty()
-            || !self.context.rule.is_additive()
+            || !self.context.rule.derives_splits()
             || self.params.summarise_splits
     }
 
@@ -218,7 +218,10 @@ impl<S: Simd> Grower<'_, S> {
     ) -> Result<[Pending<'r>; 2]> {
         let view = cut.view;
         let summary = if self.summarises_splits() {
-            self.summarise(&pending, false, scratch, builder)?
+            let summary = self.summarise(&pending, false, scratch, builder)?;
+            // Only leaves need their jumps, and those of all levels would take far more room.
+            builder.draft.summaries.jumps.empty_last();
+            summary
         } else {
             DraftNode::DERIVED
         };

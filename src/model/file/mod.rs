@@ -1,6 +1,8 @@
 //! The model file: named sections between a version and a checksum. See docs/file-format.md.
 
+mod curves;
 mod encoding;
+mod numbers;
 mod trees;
 mod write;
 
@@ -22,6 +24,7 @@ const MAGIC: &[u8; 8] = b"\x89QWOOD\r\n";
 const HEADER_LEN: usize = 20;
 const CHECKSUM_LEN: usize = 4;
 const FOREST: &str = "forest";
+const CURVES: &str = "curves";
 const ENCODING: &str = "encoding";
 const LEAF_TARGETS: &str = "leaf_targets";
 /// Present only for hard voting.
@@ -34,15 +37,16 @@ pub type Sections<'a> = BTreeMap<&'a str, &'a [u8]>;
 impl Forest {
     /// A model file of this forest and the caller's `sections`. Equal models give equal bytes.
     pub fn to_bytes(&self, job: &Job, sections: &Sections) -> Result<Vec<u8>> {
-        for name in [FOREST, ENCODING, LEAF_TARGETS, VOTING] {
+        for name in [FOREST, CURVES, ENCODING, LEAF_TARGETS, VOTING] {
             ensure!(!sections.contains_key(name), "the section name {name:?} is reserved");
         }
         let (forest, encoding) = (trees::encode(job, self)?, self.encoding().map(encoding::encode));
-        let targets = self.encode_leaf_targets();
+        let (targets, curves) = (self.encode_leaf_targets(), curves::encode(self)?);
         let mut sections = sections.clone();
         sections.insert(FOREST, &forest);
         sections.extend(encoding.as_deref().map(|bytes| (ENCODING, bytes)));
         sections.extend(targets.as_deref().map(|bytes| (LEAF_TARGETS, bytes)));
+        sections.extend(curves.as_deref().map(|bytes| (CURVES, bytes)));
         sections.extend((self.voting() == Voting::Hard).then_some((VOTING, HARD)));
         seal(&sections)
     }
@@ -57,6 +61,9 @@ impl Forest {
         }
         if let Some(bytes) = sections.remove(LEAF_TARGETS) {
             forest = forest.decode_leaf_targets(bytes)?;
+        }
+        if let Some(bytes) = sections.remove(CURVES) {
+            forest = curves::decode(&forest, bytes)?;
         }
         if let Some(name) = sections.remove(VOTING) {
             ensure!(name == HARD, "{}", malformed("its voting is unknown"));

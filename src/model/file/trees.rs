@@ -1,8 +1,8 @@
 //! The `forest` section. Decoding makes drafts, so [`Tree::new`] is the only validator.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::numbers::{CommonNumbers, NumberCodes};
 use crate::kinds::{Kind, Recipe};
 use crate::memory::check_headroom;
 use crate::model::bytes::{ByteReader, as_malformed, malformed, narrow, put_varint};
@@ -14,24 +14,6 @@ const STORED_NUMBERING: u64 = 1;
 const INNER_SUMMARIES: u64 = 2;
 /// The fewest nodes, or bytes, for which it is worth waking threads.
 const PARALLEL_SIZE: usize = 1 << 15;
-
-/// The bits of the leaf values that occur more than once, commonest first. The file lists them
-/// once, and leaves refer to them by a short code. The leaves of fully grown trees hold single
-/// training targets, so most values do repeat.
-fn common_numbers(forest: &Forest) -> Result<Vec<u64>> {
-    let mut all = Vec::new();
-    for tree in forest.trees() {
-        let numbers = tree.table().numbers();
-        all.try_reserve(numbers.len())?;
-        all.extend(numbers.iter().map(|number| number.to_bits()));
-    }
-    all.sort_unstable();
-    // Room for the list of runs, for sorting it, and for the result.
-    check_headroom::<[u64; 4]>(all.len())?;
-    let mut runs: Vec<_> = all.chunk_by(u64::eq).filter(|run| run.len() > 1).collect();
-    runs.sort_by_key(|run| std::cmp::Reverse(run.len()));
-    Ok(runs.into_iter().map(|run| run[0]).collect())
-}
 
 /// Maps `items` in order, on the job's threads if `size` is worth it.
 fn map<I: Sync, T: Send>(
@@ -53,12 +35,9 @@ pub(super) fn encode(job: &Job, forest: &Forest) -> Result<Vec<u8>> {
         put_varint(&mut out, count as u64);
     }
 
-    let common = common_numbers(forest)?;
-    put_varint(&mut out, common.len() as u64);
-    out.extend(common.iter().flat_map(|bits| bits.to_le_bytes()));
-    let mut codes = HashMap::new();
-    codes.try_reserve(common.len())?;
-    codes.extend(common.into_iter().zip(1..));
+    // The leaves of fully grown trees hold single training targets, so most values repeat.
+    let numbers = forest.trees().iter().map(|tree| tree.table().numbers());
+    let codes = NumberCodes::list(numbers, &mut out)?;
 
     let trees = map(job, forest.n_nodes(), forest.trees(), |tree| {
         tree.check_draft_headroom()?;
@@ -73,7 +52,7 @@ pub(super) fn encode(job: &Job, forest: &Forest) -> Result<Vec<u8>> {
     Ok(out)
 }
 
-fn encode_tree(tree: &Tree, codes: &HashMap<u64, u64>) -> Vec<u8> {
+fn encode_tree(tree: &Tree, codes: &NumberCodes) -> Vec<u8> {
     let (draft, mut out) = (tree.to_draft(), Vec::new());
     let flags = u64::from(draft.numbering == Numbering::Stored) * STORED_NUMBERING
         + u64::from(draft.has_inner_summaries()) * INNER_SUMMARIES;
@@ -88,16 +67,9 @@ fn encode_tree(tree: &Tree, codes: &HashMap<u64, u64>) -> Vec<u8> {
     }
     out.extend(tree.covers());
 
-    let put_number = |out: &mut Vec<u8>, number: f64| match codes.get(&number.to_bits()) {
-        Some(&code) => put_varint(out, code),
-        None => {
-            out.push(0);
-            out.extend(number.to_le_bytes());
-        }
-    };
     let values = &draft.summaries.values;
     if values.ends.is_empty() {
-        values.numbers.iter().for_each(|&number| put_number(&mut out, number));
+        values.numbers.iter().for_each(|&number| codes.put(&mut out, number));
     }
     for summary in 0..values.ends.len() {
         let span = values.span(summary);
@@ -108,7 +80,7 @@ fn encode_tree(tree: &Tree, codes: &HashMap<u64, u64>) -> Vec<u8> {
         put_varint(&mut out, (span.len() as u64) << 1 | 1);
         for (channel, share) in values.shares(summary) {
             put_varint(&mut out, channel.into());
-            put_number(&mut out, share);
+            codes.put(&mut out, share);
         }
     }
     out
@@ -124,7 +96,7 @@ pub(super) fn decode(job: &Job, bytes: &[u8]) -> Result<Forest> {
     let classes = (0..y_columns).map(|_| Ok(reader.u32()? as usize));
     let classes = kind.takes_classes().then(|| classes.collect::<Result<_>>()).transpose()?;
     let recipe = Recipe::new(kind, criterion, y_columns, classes)?;
-    let common = (0..reader.count()?).map(|_| reader.f64()).collect::<Result<Vec<_>>>()?;
+    let common = CommonNumbers::read_list(&mut reader)?;
     let bodies = (0..reader.count()?).map(|_| reader.count().and_then(|len| reader.take(len)));
     let bodies = bodies.collect::<Result<Vec<_>>>()?;
     reader.finish()?;
@@ -136,7 +108,11 @@ pub(super) fn decode(job: &Job, bytes: &[u8]) -> Result<Forest> {
     Forest::new(n_features, recipe, trees).map_err(as_malformed)
 }
 
-fn decode_tree(mut reader: ByteReader, layout: &LeafLayout, common: &[f64]) -> Result<Draft> {
+fn decode_tree(
+    mut reader: ByteReader,
+    layout: &LeafLayout,
+    common: &CommonNumbers,
+) -> Result<Draft> {
     let (flags, n_nodes) = (reader.varint()?, reader.count()?);
     if flags > STORED_NUMBERING | INNER_SUMMARIES {
         return Err(malformed("a tree has unknown flags"));
@@ -167,17 +143,13 @@ fn decode_tree(mut reader: ByteReader, layout: &LeafLayout, common: &[f64]) -> R
     }
     draft.summaries.take_covers(&mut reader, n_summaries as usize)?;
 
-    let number = |reader: &mut ByteReader| match reader.u32()?.checked_sub(1) {
-        None => reader.f64(),
-        Some(code) => common.get(code as usize).copied().ok_or_else(|| malformed("no such number")),
-    };
     let values = &mut draft.summaries.values;
     values.numbers.reserve(n_summaries as usize);
     for _ in 0..n_summaries {
         match *layout {
             LeafLayout::Dense { width } => {
                 for _ in 0..width {
-                    values.numbers.push(number(&mut reader)?);
+                    values.numbers.push(common.take(&mut reader)?);
                 }
             }
             LeafLayout::Shares { .. } => {
@@ -188,7 +160,7 @@ fn decode_tree(mut reader: ByteReader, layout: &LeafLayout, common: &[f64]) -> R
                 }
                 for _ in 0..head >> 1 {
                     values.channels.push(reader.u32()?);
-                    values.numbers.push(number(&mut reader)?);
+                    values.numbers.push(common.take(&mut reader)?);
                 }
                 values.ends.push(narrow(values.numbers.len() as u64)?);
             }

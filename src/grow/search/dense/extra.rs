@@ -48,7 +48,7 @@ pub(super) fn random_cuts<S: Simd, F: Formula>(
     *surveyed = (!small).then_some(first);
     if all.varying() == 0 {
         return Ok(false);
-    } else if context.plain {
+    } else if context.plain || !context.rule.is_additive() {
         return sort_each(query, views, first, Some(cuts), sorted, best);
     }
     let scores = if small {

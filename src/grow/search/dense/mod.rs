@@ -6,6 +6,8 @@ use extra::{random_cut, random_cuts};
 use fearless_simd::{f64x8, prelude::*, u32x8};
 use fearless_simd_macros::simd;
 
+use super::log_rank::LogRankQuery;
+use super::own_sweep::OwnSweep;
 use super::reader::KeyReader;
 use super::refine::Sorters;
 use super::score::{Best, Formula, Scorer};
@@ -163,6 +165,13 @@ fn best_cuts<S: Simd, F: Formula>(
     let views = &scratch.drawn[first..scratch.drawn.len().min(first + LANES)];
     if context.plain || query.is_across_outputs() {
         return sort_each(query, views, first, None, sorted, best);
+    } else if let (true, Some(OwnSweep::LogRank(log_rank))) =
+        (F::HOSTS_OWN_SWEEP, &mut sorted.own_sweep)
+    {
+        scratch.surveyed = Some(first);
+        let reader = &mut KeyReader::new(simd, context.job, codes, views, rows, &mut scratch.lines);
+        let query = LogRankQuery::new(context.job, scorer, first as u32);
+        return log_rank.search_views(simd, query, reader, best);
     } else if lanes::suits(scorer, codes) {
         let group = LaneViews::new(simd, codes, views);
         return Ok(lanes::search(simd, scorer, &group, first as u32, &mut scratch.lanes, best));
