@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use crate::dataset::hash_features;
 use crate::encoding::{Encoding, Hiding, RowKind, Step, Transform};
+use crate::error::ensure;
 use crate::grow::{self, ComputedColumn, Params, SearchTable, TableSpec, Training};
 use crate::hash::placed;
 use crate::kinds::Recipe;
@@ -47,6 +48,13 @@ pub fn fit(job: &Job, data: &Dataset, plan: &FitPlan) -> Result<Forest> {
     let labels = recipe.labels(job, plan.y, x.n_rows())?;
     let labeller = labels.labeller();
     params.check(labeller, x.n_columns().saturating_sub(plan.categories.companions.len()))?;
+    ensure!(
+        recipe.is_honest() == sampler.is_honest(),
+        "honest and causal forests need the honest scheme of sampling, and no others take it"
+    );
+    if recipe.is_honest() {
+        params.check_honest()?;
+    }
     let snapshot = data.watch(job)?;
 
     let unsupervised = plan.categories.unsupervised || !recipe.scores_levels();
@@ -100,7 +108,8 @@ impl Fit<'_> {
         };
         let is_plain =
             spec.computed.is_empty() && spec.further_views.is_empty() && x.sparse().is_none();
-        let may_skip_columns = is_plain && !data.has_ranks(spec.splitter);
+        // The proof that a tree needed no other columns reads its leaves, which honest trees lose.
+        let may_skip_columns = is_plain && !data.has_ranks(spec.splitter) && !recipe.is_honest();
         let only = may_skip_columns
             .then(|| grow::drawable_features(params, seeds, x.n_columns()))
             .flatten();
@@ -108,7 +117,7 @@ impl Fit<'_> {
             return data.with_ranks(job, x, spec, |table| grow(table, seeds));
         }
 
-        let partial = SearchTable::new(job, x, &TableSpec { only, ..spec.clone() }, None)?;
+        let partial = SearchTable::new(job, x, &TableSpec { only, ..spec.clone() }, None, &[])?;
         let mut trees = grow(&mut Arc::new(partial), seeds)?;
         let is_doubtful = |&at: &usize| !grow::kept_to_first_draws(&trees[at], params, seeds[at]);
         let doubtful: Vec<_> = (0..trees.len()).filter(is_doubtful).collect();
@@ -149,9 +158,7 @@ impl Fit<'_> {
             self.grow(&side_by_side(x, steps.len(), &computed)?, spec, hiding.as_ref())?
         };
 
-        let trimmed = precise::keep_used_cuts(job, steps, &trees)?;
-        let encoding =
-            Encoding::new(encoding.n_sources(), encoding.companions().to_vec(), trimmed)?;
+        let encoding = encoding.with_steps(precise::keep_used_cuts(job, steps, &trees)?)?;
         let point_at_fold = |(): &mut (), (index, tree): (usize, Arc<Tree>)| {
             let place = plan.categories.first_tree.wrapping_add(index);
             let column = |(index, step): (usize, &Step)| {

@@ -28,7 +28,10 @@ COHORTS: dict[str, tuple[Callable[[], Cohort], int]] = {
 }
 HORIZONS = 5
 # Peers that are slow or large grow this many trees, and then have no C-index to compare.
-FEW_TREES = {"scikit-survival": {"flchain": 10, "days": 2}, "randomForestSRC": {"flchain": 3, "days": 2}}
+FEW_TREES = {
+    "scikit-survival": {"flchain": 10, "days": 2},
+    "randomForestSRC": {"flchain": 3, "days": 2},
+}
 TOO_LARGE = {"distinct": {"scikit-survival", "randomForestSRC"}}
 
 # Both get a bag of as many distinct rows as ours, all cuts of as many features, and leaves of 3.

@@ -12,6 +12,7 @@ from quickwood._core import __version__ as __version__
 _HOMES = {
     "AutoForestClassifier": "_kinds.automatic",
     "AutoForestRegressor": "_kinds.automatic",
+    "CausalForest": "_kinds.causal",
     "DecisionTreeClassifier": "_kinds.classification",
     "DecisionTreeRegressor": "_kinds.regression",
     "ExtraSurvivalTrees": "_kinds.survival",
@@ -20,7 +21,10 @@ _HOMES = {
     "ExtraTreesClassifier": "_kinds.classification",
     "ExtraTreesQuantileRegressor": "_kinds.quantile",
     "ExtraTreesRegressor": "_kinds.regression",
+    "ForestImputer": "_imputation.imputer",
+    "ForestSelector": "_selection.selector",
     "GridSearchOOB": "_tuning.search",
+    "IsolationForest": "_kinds.isolation",
     "RandomForestClassifier": "_kinds.classification",
     "RandomForestQuantileRegressor": "_kinds.quantile",
     "RandomForestRegressor": "_kinds.regression",
@@ -39,6 +43,7 @@ _HOMES = {
     "register_skl2onnx": "_exchange.interop",
     "save": "_exchange.files",
     "shap_values": "_explain.shap",
+    "standard_error": "_inference.jackknife",
     "to_onnx": "_exchange.onnx",
 }
 
@@ -55,13 +60,17 @@ if TYPE_CHECKING:
     from quickwood._explain.shap import shap_values as shap_values
     from quickwood._explain.trees import export_text as export_text
     from quickwood._explain.trees import plot_tree as plot_tree
+    from quickwood._imputation.imputer import ForestImputer as ForestImputer
+    from quickwood._inference.jackknife import standard_error as standard_error
     from quickwood._kinds.automatic import AutoForestClassifier as AutoForestClassifier
     from quickwood._kinds.automatic import AutoForestRegressor as AutoForestRegressor
+    from quickwood._kinds.causal import CausalForest as CausalForest
     from quickwood._kinds.classification import DecisionTreeClassifier as DecisionTreeClassifier
     from quickwood._kinds.classification import ExtraTreeClassifier as ExtraTreeClassifier
     from quickwood._kinds.classification import ExtraTreesClassifier as ExtraTreesClassifier
     from quickwood._kinds.classification import RandomForestClassifier as RandomForestClassifier
     from quickwood._kinds.embedding import RandomTreesEmbedding as RandomTreesEmbedding
+    from quickwood._kinds.isolation import IsolationForest as IsolationForest
     from quickwood._kinds.quantile import ExtraTreesQuantileRegressor as ExtraTreesQuantileRegressor
     from quickwood._kinds.quantile import (
         RandomForestQuantileRegressor as RandomForestQuantileRegressor,
@@ -73,6 +82,7 @@ if TYPE_CHECKING:
     from quickwood._kinds.survival import ExtraSurvivalTrees as ExtraSurvivalTrees
     from quickwood._kinds.survival import RandomSurvivalForest as RandomSurvivalForest
     from quickwood._kinds.survival import SurvivalTree as SurvivalTree
+    from quickwood._selection.selector import ForestSelector as ForestSelector
     from quickwood._tuning.curve import oob_curve as oob_curve
     from quickwood._tuning.search import GridSearchOOB as GridSearchOOB
 else:

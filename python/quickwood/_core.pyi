@@ -11,6 +11,7 @@ __all__ = [
     "BUILD_PROFILE",
     "Bootstrap",
     "Categorical",
+    "ColumnRanks",
     "Curves",
     "Dataset",
     "Forest",
@@ -26,10 +27,14 @@ __all__ = [
     "draw_order",
     "find_copies",
     "fingerprint",
+    "isolate",
+    "isolation_scores",
+    "jackknife",
     "look_up",
     "oob_importances",
     "oob_shuffles",
     "partial_dependence",
+    "predict_effects",
     "predict_spread",
     "proximity",
     "read_sections",
@@ -40,6 +45,7 @@ __all__ = [
     "thread_count",
     "tree_ensemble",
     "tree_seeds",
+    "usual_path_length",
 ]
 
 _Features: TypeAlias = Array | tuple[Array, ...] | Dataset
@@ -49,7 +55,7 @@ BUILD_PROFILE: Literal["debug", "release"]
 
 def read_sections(data: bytes, names: Sequence[str]) -> list[bytes | None]: ...
 def save_with_sections(
-    path: str | PathLike[str], data: bytes, sections: Sequence[tuple[str, bytes]]
+    path: str | PathLike[str], data: bytes | None, sections: Sequence[tuple[str, bytes]]
 ) -> None: ...
 def tree_ensemble(
     forest: Forest, most_splits: int, n_jobs: int | None
@@ -142,6 +148,23 @@ def smooth_oob(
 def concordance(
     y: ArrayLike, risks: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> float: ...
+def predict_effects(forest: Forest, X: _Features, n_jobs: int | None = None) -> Floats: ...
+def jackknife(
+    forest: Forest, X: _Features, triangle: ArrayLike, n_jobs: int | None = None
+) -> Floats: ...
+def isolate(
+    X: _Features,
+    sampler: Bootstrap,
+    seeds: ArrayLike,
+    max_features: int,
+    categorical: Categorical | None = None,
+    n_jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Forest: ...
+def isolation_scores(
+    n_rows: int, forest: Forest, X: _Features, n_jobs: int | None = None
+) -> Floats: ...
+def usual_path_length(n_rows: int) -> float: ...
 def predict_spread(forest: Forest, X: _Features, n_jobs: int | None = None) -> Floats: ...
 
 @final
@@ -156,13 +179,28 @@ class Bootstrap:
         groups: ArrayLike | None = None,
         strata: ArrayLike | None = None,
         copies: ArrayLike | None = None,
+        scheme: str = "bootstrap",
     ) -> Self: ...
     def absences(self, seeds: ArrayLike, n_jobs: int | None = None) -> NDArray[np.uint32]: ...
     def rows(self, seed: int) -> NDArray[np.int32]: ...
+    def held_back(self, seed: int) -> NDArray[np.int32]: ...
+    def _tally(
+        self, seeds: ArrayLike, places: ArrayLike, width: int, n_jobs: int | None = None
+    ) -> NDArray[np.uint16]: ...
+
+@final
+class ColumnRanks:
+    def __new__(cls) -> Self: ...
+    @staticmethod
+    def taken_from(originals: Sequence[ColumnRanks], rows: ArrayLike) -> list[ColumnRanks]: ...
 
 @final
 class Dataset:
     def __new__(cls, X: Array | tuple[Array, ...], n_jobs: int | None = None) -> Self: ...
+    @staticmethod
+    def _sharing(
+        X: Array | tuple[Array, ...], ranks: Sequence[ColumnRanks], n_jobs: int | None = None
+    ) -> Dataset: ...
     def verify(self, n_jobs: int | None = None) -> None: ...
     @property
     def shape(self) -> tuple[int, int]: ...

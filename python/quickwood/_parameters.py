@@ -89,9 +89,9 @@ TREE_COUNT = Constraint(
 )
 N_JOBS = NONE | integer(-_COUNT_LIMIT, _COUNT_LIMIT)
 MAX_SAMPLES = NONE | integer(1, _COUNT_LIMIT) | real("(0.0, inf)")
+FEATURE_COUNT = options("sqrt", "log2") | real("(0.0, 1.0]") | integer(1) | NONE
 _PRICE = real("[0.0, inf)", takes_integers=True)
 _SEED = NONE | integer(0, 2**32) | instance(np.random.RandomState, "a RandomState")
-_FEATURE_COUNT = options("sqrt", "log2") | real("(0.0, 1.0]") | integer(1) | NONE
 _COLUMNS = options("from_dtype") | NONE | ARRAY_LIKE
 _DIRECTIONS = NONE | ARRAY_LIKE | instance(dict, "a dict")
 
@@ -139,7 +139,7 @@ class CommonParameters(BasicParameters):
 class SupervisedParameters(CommonParameters):
     """Those of trees and forests that learn a y."""
 
-    max_features: Annotated[MaxFeatures, _FEATURE_COUNT] = None
+    max_features: Annotated[MaxFeatures, FEATURE_COUNT] = None
     ccp_alpha: Annotated[float, _PRICE] = 0.0
     monotonic_cst: Annotated[ArrayLike | None, _DIRECTIONS] = None
 

@@ -78,6 +78,24 @@ def record_bags(
         model._n_samples, model._n_samples_bootstrap, model._sample_weight = n_rows, draws, weights
 
 
+def record_isolation(model: SklearnObject, seeds: Array) -> None:
+    """Give a scikit-learn isolation forest, which has its trees, what it works out from them."""
+    from sklearn.ensemble._iforest import _average_path_length
+
+    trees = [member.tree_ for member in model.estimators_]
+    model._average_path_length_per_tree = [_average_path_length(t.n_node_samples) for t in trees]
+    model._decision_path_lengths = [tree.compute_node_depths() for tree in trees]
+    model._max_samples, model._max_features = model.max_samples_, model.n_features_in_
+    model._seeds = seeds
+
+
+def isolation_columns(model: SklearnObject) -> list[Array]:
+    """Return the columns of X that each tree of a scikit-learn isolation forest is given."""
+    if model._max_features == model.n_features_in_:
+        return [np.arange(model.n_features_in_)] * len(model.estimators_)
+    return list(model.estimators_features_)
+
+
 def record_output_width(model: SklearnObject, width: int) -> None:
     """Tell a scikit-learn transformer how many columns it makes."""
     model._n_features_out = width

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use numpy::PyArray1;
 use pyo3::prelude::*;
 
-use super::arrays::Vector;
+use super::arrays::{Contiguous, Vector};
 use super::features::{Features, HeldFeatures};
 use super::run::Call;
 use super::targets::TargetArray;
+use crate::grow::ColumnRanks;
 use crate::{Dataset, Findings, Matrix, RankCache, Result};
 
 /// X, prepared once for any number of fits and targets. Pass it wherever the core takes X.
@@ -29,7 +30,19 @@ impl PyDataset {
     #[new]
     #[pyo3(signature = (X, n_jobs=None))]
     fn new(X: &Bound<PyAny>, n_jobs: Option<isize>) -> PyResult<Self> {
-        let (features, findings) = (Features::new(X)?, Arc::default());
+        Self::sharing(X, Vec::new(), n_jobs)
+    }
+
+    /// A dataset whose columns have these `ranks`, which are found once for all that share them.
+    #[staticmethod]
+    #[pyo3(name = "_sharing", signature = (X, ranks, n_jobs=None))]
+    fn sharing(
+        X: &Bound<PyAny>,
+        ranks: Vec<PyRef<PyColumnRanks>>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Self> {
+        let ranks = ranks.iter().map(|column| Arc::clone(&column.0)).collect();
+        let (features, findings) = (Features::new(X)?, Arc::new(Findings::sharing(ranks)));
         let data = Dataset::resume(features.matrix()?, Arc::clone(&findings))?;
         reading(data.x(), n_jobs).run(X.py(), |job| data.watch(job))?;
         Ok(Self { x: features.hold(X), findings, shape: (data.x().n_rows(), data.x().n_columns()) })
@@ -41,6 +54,27 @@ impl PyDataset {
         let given = GivenTable::new(this)?;
         let data = given.dataset()?;
         reading(data.x(), n_jobs).run(this.py(), |job| data.watch(job)?.verify(job, data.x()))
+    }
+}
+
+/// The ranks of a column that has the same values in every dataset that is given them.
+#[pyclass(frozen, name = "ColumnRanks", module = "quickwood._core")]
+pub(super) struct PyColumnRanks(Arc<ColumnRanks>);
+
+#[pymethods]
+impl PyColumnRanks {
+    #[new]
+    fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    /// For each of `originals`, the ranks of that column with its rows taken as `rows` lists them.
+    #[staticmethod]
+    fn taken_from(originals: Vec<PyRef<Self>>, rows: &Bound<PyAny>) -> PyResult<Vec<Self>> {
+        let rows: Arc<[u32]> = Contiguous::new(rows)?.values().into();
+        let take =
+            |original: &PyRef<Self>| ColumnRanks::taken_from(original.0.clone(), rows.clone());
+        Ok(originals.iter().map(|original| Self(take(original).into())).collect())
     }
 }
 

@@ -87,15 +87,16 @@ impl PyForest {
     }
 }
 
-/// Writes the model file `data` to `path` with more `sections`, as `Forest.save` writes.
+/// Writes the model file `data` to `path` with more `sections`, as `Forest.save` writes. Without
+/// `data`, the file holds no trees.
 #[pyfunction]
 pub(super) fn save_with_sections(
     py: Python<'_>,
     path: PathBuf,
-    data: &[u8],
+    data: Option<&[u8]>,
     sections: Vec<(String, Bound<PyBytes>)>,
 ) -> PyResult<()> {
-    let mut all = unseal(data)?;
+    let mut all = data.map(unseal).transpose()?.unwrap_or_default();
     all.extend(sections.iter().map(|(name, body)| (name.as_str(), body.as_bytes())));
     let bytes = py.detach(|| seal(&all))?;
     file_call(py, &path, || write_atomically(&path, &bytes))

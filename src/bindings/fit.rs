@@ -78,6 +78,8 @@ impl PyForest {
     /// "classification" or "regression", which follow from the criterion; "quantile", whose leaves
     /// keep their targets for `predict_quantiles`; "embedding", for a y of noise; or "survival".
     /// That follows from the criterion "logrank", and its `y` has an event, 1 or 0, and then a time.
+    /// The criteria "honest_squared_error" and "effect" grow the trees of a causal forest, whose
+    /// leaves hold moments. They need a `Bootstrap` of the honest scheme.
     ///
     /// `bootstrap` is True to draw as many rows as there are, in proportion to `sample_weight`;
     /// False to give every tree every row, with that weight; or a `Bootstrap`. The forest keeps

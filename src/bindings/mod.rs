@@ -13,6 +13,8 @@ mod features;
 mod files;
 mod fit;
 mod forest;
+mod inference;
+mod isolation;
 mod limits;
 mod names;
 mod nodes;
@@ -66,7 +68,7 @@ mod _core {
     #[pymodule_export]
     use super::curves::PyCurves;
     #[pymodule_export]
-    use super::dataset::{PyDataset, PyRankCache, find_copies, fingerprint};
+    use super::dataset::{PyColumnRanks, PyDataset, PyRankCache, find_copies, fingerprint};
     #[pymodule_export]
     use super::encoding::Categorical;
     #[pymodule_export]
@@ -79,6 +81,10 @@ mod _core {
     use super::fit::draw_order;
     #[pymodule_export]
     use super::forest::PyForest;
+    #[pymodule_export]
+    use super::inference::{jackknife, predict_effects};
+    #[pymodule_export]
+    use super::isolation::{isolate, isolation_scores, usual_path_length};
     #[pymodule_export]
     use super::nodes::tree_ensemble;
     #[pymodule_export]

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
-use super::arrays::{Contiguous, Vector};
+use super::arrays::{Array, Contiguous, Vector, shaped};
 use super::forest::PyForest;
 use super::run::Call;
-use crate::error::ensure;
-use crate::memory::with_capacity;
+use crate::error::{choose, ensure};
+use crate::memory::zeroed;
 use crate::model::Forest;
 use crate::sample::{self, Population, ROW_LIMIT, Sampler};
 use crate::{Job, Result};
@@ -24,8 +24,12 @@ use crate::{Job, Result};
 ///
 /// `copies` is the result of `find_copies`. It changes no draw, but a row is then out of bag only
 /// if its copies are too, and copies do not score each other's levels.
+///
+/// `scheme="subsample"` draws without replacement. So does `scheme="honest"`, which takes no `draws`:
+/// a quarter of the rows or groups choose a tree's cuts, and another quarter fill its leaves. Seeds
+/// that differ only in their lowest bit draw the same half. Rows take their weights into the tree.
 #[pyclass(frozen, name = "Bootstrap", module = "quickwood.core")]
-pub(super) struct PyBootstrap(Arc<Sampler>);
+pub(super) struct PyBootstrap(pub Arc<Sampler>);
 
 #[derive(FromPyObject)]
 enum Draws {
@@ -42,6 +46,7 @@ impl PyBootstrap {
     #[new]
     #[pyo3(signature = (
         n_rows, draws=None, weights=None, *, groups=None, strata=None, copies=None,
+        scheme="bootstrap",
     ))]
     fn new(
         n_rows: usize,
@@ -50,6 +55,7 @@ impl PyBootstrap {
         groups: Option<&Bound<PyAny>>,
         strata: Option<&Bound<PyAny>>,
         copies: Option<&Bound<PyAny>>,
+        scheme: &str,
     ) -> PyResult<Self> {
         let (weights, copies) = (Contiguous::optional(weights)?, Contiguous::optional(copies)?);
         let (groups, strata) = (Contiguous::optional(groups)?, Contiguous::optional(strata)?);
@@ -65,7 +71,15 @@ impl PyBootstrap {
             Some(Draws::Total(draws)) => vec![draws],
             None => vec![last_group.map_or(n_rows, |&last| last as usize + 1)],
         };
-        let mut sampler = Sampler::bootstrap(population, &draws)?;
+        type Plan = fn(Population, &[usize]) -> Result<Sampler>;
+        let schemes: [(_, Plan); 3] = [
+            ("bootstrap", Sampler::bootstrap),
+            ("subsample", |population, draws| {
+                Sampler::subsample(population, draws.iter().copied().max().unwrap_or(0))
+            }),
+            ("honest", |population, _| Sampler::honest(population)),
+        ];
+        let mut sampler = choose("scheme", scheme, schemes.into_iter())?(population, &draws)?;
         if let Some(copies) = copies {
             sampler = sampler.with_copies(copies.values())?;
         }
@@ -88,8 +102,30 @@ impl PyBootstrap {
     /// The rows of the tree with this seed, in the order drawn.
     fn rows<'py>(&self, py: Python<'py>, seed: u32) -> PyResult<Vector<'py, i32>> {
         let call = Call::new(self.0.draws().saturating_mul(4), Some(1));
-        let rows = call.run(py, |job| replay(job, &self.0, seed))?;
+        let rows = call.run(py, |job| self.0.rows(job, seed))?;
         Ok(bytemuck::cast_vec(rows).into_pyarray(py))
+    }
+
+    /// Those of them that an honest tree holds back to fill its leaves with.
+    fn held_back<'py>(&self, py: Python<'py>, seed: u32) -> Result<Vector<'py, i32>> {
+        Ok(bytemuck::cast_vec(self.0.held_back(seed)?).into_pyarray(py))
+    }
+
+    /// By seed and place, how often that tree drew the rows that have that place below `width`.
+    #[pyo3(name = "_tally", signature = (seeds, places, width, n_jobs=None))]
+    fn tally<'py>(
+        &self,
+        seeds: &Bound<'py, PyAny>,
+        places: &Bound<'py, PyAny>,
+        width: usize,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Array<'py, u16>> {
+        let (py, seeds, places) = (seeds.py(), Contiguous::new(seeds)?, Contiguous::new(places)?);
+        let (seeds, places) = (seeds.values(), places.values());
+        let mut counts = zeroed(seeds.len().saturating_mul(width))?;
+        Call::new(self.0.draws().saturating_mul(4 * seeds.len()), n_jobs)
+            .run(py, |job| self.0.tally(job, seeds, places, &mut counts))?;
+        Ok(shaped(py, counts, &[seeds.len(), width]))
     }
 }
 
@@ -166,12 +202,6 @@ impl PyForest {
     }
 }
 
-fn replay(job: &Job, sampler: &Sampler, seed: u32) -> Result<Vec<u32>> {
-    let mut rows = with_capacity(sampler.draws())?;
-    sampler.replay(job, seed, |batch| rows.extend_from_slice(batch))?;
-    Ok(rows)
-}
-
 /// The trees' seeds for a `random_state`. scikit-learn draws them with `randint(2**31 - 1)`, which
 /// gives the same numbers as a bootstrap sample from that many rows.
 pub(super) fn seeds(random_state: u32, count: usize) -> Result<Vec<u32>> {
@@ -180,7 +210,7 @@ pub(super) fn seeds(random_state: u32, count: usize) -> Result<Vec<u32>> {
         return Ok(Vec::new());
     }
     let widest = Population { n_rows: ROW_LIMIT, ..Population::default() };
-    replay(&Job::new(1), &Sampler::bootstrap(widest, &[count])?, random_state)
+    Sampler::bootstrap(widest, &[count])?.rows(&Job::new(1), random_state)
 }
 
 /// The seeds of the first `count` trees of a scikit-learn forest with this `random_state`.

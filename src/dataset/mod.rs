@@ -11,6 +11,7 @@ pub use ranks::RankCache;
 use ranks::RankedTables;
 
 use crate::encoding::Step;
+use crate::grow::ColumnRanks;
 use crate::hash::mix;
 use crate::matrix::Snapshot;
 use crate::prepare::precise;
@@ -57,6 +58,15 @@ pub struct Findings {
     /// Keyed by whether y holds classes, its length and its hash.
     copies: LatestAnswer<(bool, usize, u64), Option<FirstCopies>>,
     tables: Arc<RankedTables>,
+    /// Empty, or the ranks of each column, which other tables may have found already.
+    columns: Vec<Arc<ColumnRanks>>,
+}
+
+impl Findings {
+    /// Those of a new table that shares the ranks of its `columns` with others.
+    pub fn sharing(columns: Vec<Arc<ColumnRanks>>) -> Self {
+        Self { columns, ..Self::default() }
+    }
 }
 
 /// The features that forests are fitted on. Fits that share one rank its columns only once.

@@ -28,9 +28,9 @@ impl Dataset<'_> {
         }
     }
 
-    /// Whether an earlier fit with this `splitter` has left its ranks.
+    /// Whether an earlier fit with this `splitter` has left its ranks, or other tables share them.
     pub(crate) fn has_ranks(&self, splitter: Splitter) -> bool {
-        self.kept_table(splitter).slot().is_some()
+        self.kept_table(splitter).slot().is_some() || !self.findings.columns.is_empty()
     }
 
     /// Calls `grow` with the ranked form of `x`, which is this table encoded as `spec` says.
@@ -51,7 +51,7 @@ impl Dataset<'_> {
             Some(((known, known_width), table)) if known == spec && known_width == width => table,
             earlier => {
                 let earlier = earlier.map(|((known, _), table)| (known, table));
-                Arc::new(SearchTable::new(job, x, &spec, earlier)?)
+                Arc::new(SearchTable::new(job, x, &spec, earlier, &self.findings.columns)?)
             }
         };
         // Fits on other threads may use the table from now on, unless this fit is going to write to

@@ -97,6 +97,11 @@ impl Encoding {
         Ok(Self { n_sources, companions, steps, owners, starts })
     }
 
+    /// The encoding of the same columns by other `steps`.
+    pub(crate) fn with_steps(&self, steps: Vec<Step>) -> Result<Self> {
+        Self::new(self.n_sources, self.companions.clone(), steps)
+    }
+
     /// The encoding that only casts.
     pub fn identity(n_sources: usize) -> Self {
         let steps = (0..n_sources).map(|source| Step::new(source, Transform::Cast));
@@ -183,7 +188,7 @@ impl Encoding {
             }
         }
         ensure!(found, "column {source} is not categorical");
-        Self::new(self.n_sources, self.companions.clone(), steps)
+        self.with_steps(steps)
     }
 }
 

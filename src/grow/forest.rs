@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use fearless_simd::Simd;
 
-use super::Params;
 use super::builder::TreeBuilder;
 use super::codes::Codes;
 use super::node::{RootBuffers, TreeLabeller};
 use super::search::{Context, Storage};
 use super::table::SearchTable;
 use super::tree::{Grower, ScratchPool};
+use super::{Params, honest};
 use crate::encoding::Hiding;
 use crate::error::ensure;
 use crate::memory::{ensure_room, tasks_in_flight};
@@ -127,7 +127,7 @@ pub(super) fn grow_batch<T: Send>(
             if params.balance_draws {
                 match training.labeller {
                     Labeller::Classes { codes, counts } => bag.balance(codes, counts)?,
-                    Labeller::Values { .. } | Labeller::Events(_) => {}
+                    Labeller::Values { .. } | Labeller::Events(_) | Labeller::Effects(_) => {}
                 }
             }
             // Threads that have no tree of their own, as near the end, help with subtrees.
@@ -141,6 +141,11 @@ pub(super) fn grow_batch<T: Send>(
                     training.rule,
                     params.ccp_alpha,
                 )?;
+            }
+            if training.sampler.is_honest() {
+                let labels = (training.labeller, training.leaves.channels());
+                let rows = (&training.sampler.held_back(seed)?[..], training.sampler.row_weights());
+                *draft = honest::refill(job, draft, labels, rows, gather)?;
             }
             let tree = finish(draft)?;
             // A large tree's buffers would add to the peak of memory, which comes at the next root.
@@ -175,7 +180,7 @@ fn tree_grower<'a, S: Simd>(
     match training.labeller {
         // Constraints name the second class, and the search tracks the first.
         Labeller::Classes { .. } => directions.iter_mut().for_each(|sign| *sign = -*sign),
-        Labeller::Values { .. } | Labeller::Events(_) => {}
+        Labeller::Values { .. } | Labeller::Events(_) | Labeller::Effects(_) => {}
     }
     if directions.iter().all(|&direction| direction == 0) {
         directions.clear();

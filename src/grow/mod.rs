@@ -4,11 +4,17 @@
 //! Then for each node of each tree, `node` labels the rows, `search` finds the best cut, and
 //! `partition` moves the rows to the children. `tree` drives those three, and records the result in
 //! a `builder`. `shallow` spares the ranking of columns that no node will draw.
+//!
+//! Two jobs read X itself, through a `descent`: `honest` refills the leaves of a grown tree, and
+//! `isolation` grows trees that score no cuts.
 
 mod builder;
 mod codes;
+mod descent;
 mod draw;
 mod forest;
+mod honest;
+mod isolation;
 mod key_sort;
 mod monotonic;
 mod node;
@@ -24,8 +30,11 @@ mod table;
 mod tests;
 mod tree;
 
+pub use codes::ColumnRanks;
 pub use draw::draw_order;
 pub(crate) use forest::{Training, check_table, grow_trees};
+pub use isolation::usual_path_length;
+pub(crate) use isolation::{drawn_columns, isolation_tree};
 pub use params::{Params, Splitter};
 pub(crate) use shallow::{drawable_features, kept_to_first_draws};
 pub(crate) use table::{ComputedColumn, SearchTable, TableSpec};

@@ -65,6 +65,19 @@ impl Default for Params {
 }
 
 impl Params {
+    /// Refuses the settings that honest trees lack. Most would need the leaves' final values.
+    pub(crate) fn check_honest(&self) -> Result<()> {
+        ensure!(
+            self.splitter == Splitter::Best
+                && self.monotonic.is_empty()
+                && self.max_leaf_nodes.is_none()
+                && [self.ccp_alpha, self.min_impurity_decrease, self.min_weight_fraction_leaf]
+                    == [0.0; 3],
+            "honest trees take only max_features, max_depth, min_samples_split and min_samples_leaf"
+        );
+        Ok(())
+    }
+
     /// Refuses settings that make no sense, or do not suit these labels and so many features.
     pub(crate) fn check(&self, labeller: Labeller, n_features: usize) -> Result<()> {
         ensure!(self.max_features >= 1, "max_features must be at least 1");

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Splitter;
-use super::codes::{CodedColumn, Codes};
+use super::codes::{CodedColumn, Codes, ColumnRanks};
 use super::search::{Order, Storage};
 use super::sparse_columns::SparseColumns;
 use crate::{Job, Matrix, Result};
@@ -56,12 +56,14 @@ pub(crate) struct SearchTable {
 
 impl SearchTable {
     /// The table of `x`, which `spec` describes. Columns that it shares with an `earlier` table,
-    /// of the same X and splitter, are copied from there and not ranked again.
+    /// of the same X and splitter, are copied from there and not ranked again. Nor are those whose
+    /// `shared` ranks are known, of which there are none or one for each column of the caller's X.
     pub fn new(
         job: &Job,
         x: &Matrix,
         spec: &TableSpec,
         earlier: Option<(TableSpec, Arc<Self>)>,
+        shared: &[Arc<ColumnRanks>],
     ) -> Result<Self> {
         x.check_stored()?;
         if let Some(rows) = x.shared_sparse().filter(|rows| SparseColumns::suit(rows)) {
@@ -78,7 +80,17 @@ impl SearchTable {
             };
             known = job.map(columns, || (), copy)?;
         }
-        let (codes, n_rows) = (Codes::new(job, x, spec, known)?, x.n_rows());
+        let is_plain =
+            |column: &usize| spec.splitter == Splitter::Best && !spec.computed.contains_key(column);
+        let (n_rows, plain) = (x.n_rows(), (0..shared.len().min(x.n_columns())).filter(is_plain));
+        known.resize_with(x.n_columns(), || None);
+        for column in plain.clone() {
+            if known[column].is_none() {
+                known[column] = shared[column].get(n_rows)?;
+            }
+        }
+        let codes = Codes::new(job, x, spec, known)?;
+        plain.into_iter().try_for_each(|column| shared[column].offer(|| codes.unpack(column)))?;
         let order = match spec.splitter {
             Splitter::Best => Order::new(job, &codes, n_rows)?,
             Splitter::Random => None,

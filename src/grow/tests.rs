@@ -177,7 +177,7 @@ impl Case {
         };
         let table = match x.shared_sparse().filter(|rows| plain && rows.width > 1) {
             Some(rows) => SearchTable::sparse(SparseColumns::new(job, rows).unwrap()),
-            None => SearchTable::new(job, x, &TableSpec::new(params.splitter), None).unwrap(),
+            None => SearchTable::new(job, x, &TableSpec::new(params.splitter), None, &[]).unwrap(),
         };
         let labels = recipe.labels(job, y, self.rows).unwrap();
         let (labeller, rule) = (labels.labeller(), recipe.rule());

@@ -17,6 +17,7 @@ pub(super) const DEFINITION: Definition = Definition {
     labels,
     keeps_targets: false,
     scores_levels: true,
+    is_honest: false,
 };
 
 fn labels<'a>(_: &Job, recipe: &'a Recipe, y: Targets<'a>) -> Result<Labels<'a>> {

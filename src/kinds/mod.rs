@@ -4,8 +4,10 @@
 //!
 //! [strategies]: crate::strategy
 
+mod causal;
 mod classification;
 mod embedding;
+mod honest;
 mod quantile;
 mod regression;
 mod survival;
@@ -51,6 +53,10 @@ kinds! {
     Embedding => embedding::DEFINITION,
     /// Predicts the time to an event, from rows that may have ended before theirs.
     Survival => survival::DEFINITION,
+    /// Predicts numbers from other rows than those that chose the cuts.
+    Honest => honest::DEFINITION,
+    /// Predicts the effect of a treatment.
+    Causal => causal::DEFINITION,
 }
 
 /// All that the engine needs to know about a kind.
@@ -69,6 +75,8 @@ struct Definition {
     keeps_targets: bool,
     /// Whether categorical columns get a target encoding, which orders their levels by the labels.
     scores_levels: bool,
+    /// Whether leaves hold the moments of rows that were held back while the tree grew.
+    is_honest: bool,
 }
 
 /// One way in which a kind can score cuts.
@@ -189,6 +197,10 @@ impl Recipe {
 
     pub(crate) fn scores_levels(&self) -> bool {
         self.kind.definition().scores_levels
+    }
+
+    pub(crate) fn is_honest(&self) -> bool {
+        self.kind.definition().is_honest
     }
 
     pub(crate) fn file_code(&self) -> u32 {

@@ -30,7 +30,9 @@ impl ChildShares {
     /// is multiplied by `log_unit`, which turns its natural logarithms into those of another base.
     fn gain(self, rule: Rule, log_unit: f64, mean: f64, gap: f64) -> f64 {
         match rule {
-            Rule::Squares | Rule::LogRank => (self.left * gap) * (self.right * gap),
+            Rule::Squares | Rule::LogRank | Rule::Balanced => {
+                (self.left * gap) * (self.right * gap)
+            }
             Rule::Deviance => {
                 let left = self.left * deviance(-self.right * gap, mean);
                 (left + self.right * deviance(self.left * gap, mean)) * log_unit

@@ -12,9 +12,6 @@ use crate::model::curves::no_curves;
 use crate::model::{Forest, Values};
 use crate::{Job, Matrix, Result};
 
-/// The most walks whose results a thread holds.
-const BLOCK_WALKS: usize = 1 << 18;
-
 /// What to estimate from a leaf's hazards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Curve {
@@ -100,8 +97,7 @@ impl Forest {
         };
         let tables = job.map(jumps.iter(), || (), tabulate)?;
 
-        let mut plan = self.plan(job, x, self.layout(x));
-        plan.block_rows = plan.block_rows.min((BLOCK_WALKS / trees.len()).max(1));
+        let plan = self.plan_holding(job, x, trees.len());
         let parts = out.chunks_mut(plan.block_rows * count);
         self.for_blocks(job, x, plan, parts, |block, _, part| {
             let mut payloads: Vec<u32> = zeroed(block.keys.n_rows() * trees.len())?;

@@ -17,6 +17,8 @@ mod block;
 mod convert;
 mod crown;
 mod curves;
+mod effects;
+mod jackknife;
 mod keys;
 mod leaf_filling;
 mod oob;
@@ -33,6 +35,8 @@ use std::ops::RangeInclusive;
 pub use additive::{AdditiveBranch, AdditiveSplit, AdditiveTrees};
 use block::Block;
 pub use curves::Curve;
+pub use effects::EFFECT_FIELDS;
+pub use jackknife::JACKKNIFE_FIELDS;
 use keys::{InPlace, KeyLayout, Keys, TILE, TILE_KEYS};
 pub use oob_sums::OobSums;
 pub use paths::Paths;
@@ -109,6 +113,15 @@ impl Forest {
         let block_rows =
             if layout == KeyLayout::Tiles { rows.next_multiple_of(TILE) } else { rows };
         BlockPlan { block_rows, layout }
+    }
+
+    /// As [`Self::plan`], for a task that holds `per_row` results for each row of its block.
+    fn plan_holding(&self, job: &Job, x: &Matrix, per_row: usize) -> BlockPlan {
+        const MOST_RESULTS: usize = 1 << 18;
+        let plan = self.plan(job, x, self.layout(x));
+        let most = (MOST_RESULTS / per_row).max(1);
+        let most = if most > TILE { most / TILE * TILE } else { most };
+        BlockPlan { block_rows: plan.block_rows.min(most), ..plan }
     }
 
     /// Loads each block and runs `task` on it, with its first row and its item of `parts`.

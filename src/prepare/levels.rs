@@ -57,8 +57,9 @@ pub(super) fn learn(
         return Ok(Vec::new());
     }
     let mut scored = ScoredRows::new(table, categories)?;
-    let read =
-        |(): &mut (), (&source, &input)| CategoryColumn::new(table.x, source, input, &scored);
+    let read = |(): &mut (), (&source, &input)| {
+        CategoryColumn::new(table.x, source, input, &scored.weights)
+    };
     let mut columns = job.map(sources.iter().zip(inputs), || (), read)?;
     columns.retain(|column| column.varies() || column.input == column.source);
     scored.n_columns = columns.iter().filter(|column| column.varies()).count();
@@ -92,6 +93,45 @@ pub(super) fn learn(
             Ok(CategorySteps { codes: step(column.codes(seed)), scores: scores.map(step), hidden })
         },
     )
+}
+
+/// As [`learn`], with one view: the logarithm of each level's weight. An unseen level lies below all.
+///
+/// A cut at a random place sets the ends of a column apart soonest, so rare levels belong at an end.
+pub(super) fn rarities(
+    job: &Job,
+    x: &Matrix,
+    categories: &Categories,
+    sources: &[usize],
+    inputs: &[usize],
+) -> Result<Vec<CategorySteps>> {
+    if inputs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let weights = row_weights(categories, x.n_rows())?;
+    let view = |(): &mut (), (&source, &input): (&usize, &usize)| {
+        let column = CategoryColumn::new(x, source, input, &weights)?;
+        let logs = column.weights.iter().map(|&weight| libm::log(weight) as f32);
+        let unseen = logs.clone().filter(|log| log.is_finite()).fold(f32::MAX, f32::min) - 1.0;
+        let values = logs.map(|log| log.max(unseen)).collect();
+        let levels = Levels { width: 1, codes: None, values, unseen, seed: 0 };
+        let codes = Step { input, ..Step::new(source, Transform::Levels(levels.into())) };
+        Ok(CategorySteps { codes, scores: None, hidden: None })
+    };
+    job.map(sources.iter().zip(inputs), || (), view)
+}
+
+/// How much each row counts, with a mean of 1 over those that count at all.
+fn row_weights(categories: &Categories, n_rows: usize) -> Result<Vec<f64>> {
+    check_headroom::<f64>(n_rows)?;
+    let mut weights = categories.weights.map_or_else(|| vec![1.0; n_rows], <[f64]>::to_vec);
+    check_weights(&weights, n_rows)?;
+    let heaviest = weights.iter().copied().fold(0.0, f64::max);
+    weights.iter_mut().for_each(|weight| *weight /= heaviest);
+    let counted = weights.iter().filter(|&&weight| weight > 0.0).count();
+    let mean = weights.iter().sum::<f64>() / counted as f64;
+    weights.iter_mut().for_each(|weight| *weight /= mean);
+    Ok(weights)
 }
 
 /// What all columns share: the rows that count, their weights and their targets.
@@ -156,14 +196,9 @@ impl<'a> ScoredRows<'a> {
         let (LabelledTable { x, labeller, groups }, seed) = (table, categories.seed);
         let n_rows = x.n_rows();
         check_headroom::<f64>(n_rows * (3 + labeller.outputs()))?;
-        let mut weights = categories.weights.map_or_else(|| vec![1.0; n_rows], <[f64]>::to_vec);
-        check_weights(&weights, n_rows)?;
-        let heaviest = weights.iter().copied().fold(0.0, f64::max);
-        weights.iter_mut().for_each(|weight| *weight /= heaviest);
+        let weights = row_weights(categories, n_rows)?;
         let mut rows: Vec<_> =
             (0..n_rows as u32).filter(|&row| weights[row as usize] > 0.0).collect();
-        let mean = weights.iter().sum::<f64>() / rows.len() as f64;
-        weights.iter_mut().for_each(|weight| *weight /= mean);
         if let Some(groups) = groups {
             rows.sort_by_key(|&row| groups[row as usize]);
         }
@@ -175,6 +210,8 @@ impl<'a> ScoredRows<'a> {
             Labeller::Events(follow_up) => {
                 ChannelTargets::of_values(&follow_up.residuals(&weights)?, 1, &rows)
             }
+            // They are never used, since the levels of a causal forest get no scores.
+            Labeller::Effects(_) => ChannelTargets::Values { values: zeroed(n_rows)?, outputs: 1 },
             Labeller::Classes { codes, counts } => {
                 let next =
                     |end: &mut usize, count: &usize| Some(std::mem::replace(end, *end + count));
@@ -281,7 +318,7 @@ pub(super) struct CategoryColumn {
 }
 
 impl CategoryColumn {
-    fn new(x: &Matrix, source: usize, input: usize, scored: &ScoredRows) -> Result<Self> {
+    fn new(x: &Matrix, source: usize, input: usize, row_weights: &[f64]) -> Result<Self> {
         let limit = x.n_rows() + SPARE_CODES;
         let mut slots: Vec<u32> = zeroed(x.n_rows())?;
         x.numbers(0..x.n_rows(), input, |row, code| {
@@ -295,7 +332,7 @@ impl CategoryColumn {
              {limit}, with NaN or -1 for a missing value"
         );
         let mut weights: Vec<f64> = zeroed(last + 1)?;
-        slots.iter().zip(&scored.weights).for_each(|(&slot, w)| weights[slot as usize] += w);
+        slots.iter().zip(row_weights).for_each(|(&slot, w)| weights[slot as usize] += w);
         let seen = (0..=last).filter(|&slot| weights[slot] > 0.0).collect();
         Ok(Self { source, input, slots, weights, seen })
     }

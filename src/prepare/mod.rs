@@ -59,7 +59,33 @@ pub(crate) fn learn(
     monotonic: &[i8],
     precise_steps: impl FnOnce(&[usize]) -> Result<Vec<Step>>,
 ) -> Result<Option<(Encoding, Option<Hiding>)>> {
-    let (x, companions) = (rows.x, categories.companions);
+    let views =
+        |sources: &[usize], inputs: &[usize]| levels::learn(job, rows, categories, sources, inputs);
+    assemble(rows.x, categories, monotonic, precise_steps, views)
+}
+
+/// As [`learn`] for isolation trees, which see each level as how rare it is.
+pub(crate) fn learn_rarities(
+    job: &Job,
+    x: &Matrix,
+    categories: &Categories,
+) -> Result<Option<Encoding>> {
+    let precise_steps = |categorical: &[usize]| precise::learn(job, x, categorical);
+    let views =
+        |sources: &[usize], inputs: &[usize]| levels::rarities(job, x, categories, sources, inputs);
+    Ok(assemble(x, categories, &[], precise_steps, views)?.map(|(encoding, _)| encoding))
+}
+
+/// Joins the steps for numbers with the `views` of the categories, which is given their sources and
+/// the columns of X that hold their codes.
+fn assemble(
+    x: &Matrix,
+    categories: &Categories,
+    monotonic: &[i8],
+    precise_steps: impl FnOnce(&[usize]) -> Result<Vec<Step>>,
+    views: impl FnOnce(&[usize], &[usize]) -> Result<Vec<CategorySteps>>,
+) -> Result<Option<(Encoding, Option<Hiding>)>> {
+    let companions = categories.companions;
     let n_sources = x.n_columns().saturating_sub(companions.len());
     check_companions(n_sources, companions)?;
     let mut columns = categories.columns.to_vec();
@@ -81,9 +107,7 @@ pub(crate) fn learn(
         return Ok(None);
     }
     let (mut further, mut hidden_of) = (Vec::new(), HashMap::new());
-    for CategorySteps { codes, scores, hidden } in
-        levels::learn(job, rows, categories, &sources, &inputs)?
-    {
+    for CategorySteps { codes, scores, hidden } in views(&sources, &inputs)? {
         ensure_column!(
             codes.source,
             monotonic.get(codes.source).is_none_or(|&direction| direction == 0),

@@ -9,26 +9,12 @@
 use fearless_simd::prelude::*;
 
 use super::ROW_LIMIT;
+use super::population::{Groups, Population};
 use super::twister::{STATE_WORDS, Twister};
 use crate::error::ensure;
-use crate::grouping::Grouping;
 use crate::memory::{collect, reserve, zeroed};
 use crate::simd::dispatch;
 use crate::{Job, Result};
-
-/// What a bootstrap draws from.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Population<'a> {
-    /// The number of rows.
-    pub n_rows: usize,
-    /// Rows are drawn in proportion to these. Groups that have any weight are equally likely, and
-    /// their rows take their weights into the tree.
-    pub weights: Option<&'a [f64]>,
-    /// Each row's group, from 0. Groups are then drawn in place of rows.
-    pub groups: Option<&'a [u32]>,
-    /// The stratum, from 0, of each row, or of each group if there are groups.
-    pub strata: Option<&'a [u32]>,
-}
 
 /// Turns a uniform number into a row drawn by weight, in constant time on average. This is the
 /// guide table of Chen and Asau (1974). Unlike the alias method, it picks the same row as NumPy's
@@ -126,25 +112,6 @@ fn keep_below<S: Simd>(simd: S, words: &mut [u32; STATE_WORDS], limit: u32) -> u
     len
 }
 
-/// Rows that are drawn together.
-#[derive(Clone, Debug, PartialEq)]
-struct Groups {
-    of_row: Vec<u32>,
-    rows: Grouping,
-}
-
-impl Groups {
-    fn new(of_row: &[u32]) -> Result<Self> {
-        const GAPS: &str = "groups must be coded from 0, without gaps";
-        let of_row = collect(of_row.iter().copied())?;
-        let count = of_row.iter().max().map_or(0, |&last| last as usize + 1);
-        ensure!(count <= of_row.len(), "{GAPS}");
-        let rows = Grouping::new(count, of_row.iter().copied())?;
-        ensure!((0..count as u32).all(|group| !rows.of(group).is_empty()), "{GAPS}");
-        Ok(Self { of_row, rows })
-    }
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Bootstrap {
     usual_rows: usize,
@@ -156,10 +123,9 @@ impl Bootstrap {
     /// A bootstrap that draws `draws[s]` units from stratum `s` of `population`, whose weights have
     /// been checked.
     pub fn new(population: Population, draws: &[usize]) -> Result<Self> {
-        let Population { n_rows, weights, groups, strata } = population;
-        ensure!(groups.is_none_or(|groups| groups.len() == n_rows), "each row needs a group");
-        let groups = groups.map(Groups::new).transpose()?;
-        let n_units = groups.as_ref().map_or(n_rows, |groups| groups.rows.n_keys());
+        let Population { n_rows, weights, strata, .. } = population;
+        let groups = population.grouped()?;
+        let n_units = groups.as_ref().map_or(n_rows, Groups::len);
         let total: u128 = draws.iter().map(|&draws| draws as u128).sum();
         let usual_rows = total * n_rows as u128 / n_units as u128;
         ensure!(
@@ -183,7 +149,7 @@ impl Bootstrap {
 
     /// Each row's group, if whole groups are drawn.
     pub fn groups(&self) -> Option<&[u32]> {
-        self.groups.as_ref().map(|groups| &groups.of_row[..])
+        self.groups.as_ref().map(Groups::of_rows)
     }
 
     /// Passes the rows of the tree with this seed to `visit` in draw order, a batch at a time.
@@ -192,7 +158,7 @@ impl Bootstrap {
         self.urns.iter().try_for_each(|urn| {
             urn.draw(job, &mut twister, |units| match &self.groups {
                 None => visit(units),
-                Some(groups) => units.iter().for_each(|&group| visit(groups.rows.of(group))),
+                Some(groups) => units.iter().for_each(|&group| visit(groups.rows(group))),
             })
         })
     }
@@ -200,7 +166,7 @@ impl Bootstrap {
 
 /// An urn for each stratum that is drawn from. Units without any weight are left out.
 fn fill_urns(
-    Population { weights, strata, .. }: Population,
+    population @ Population { weights, strata, .. }: Population,
     groups: Option<&Groups>,
     n_units: usize,
     draws: &[usize],
@@ -210,9 +176,7 @@ fn fill_urns(
     for unit in 0..n_units {
         let stratum = strata.map_or(0, |strata| strata[unit] as usize);
         ensure!(stratum < draws.len(), "there is no number of draws for stratum {stratum}");
-        let alone = [unit as u32];
-        let rows = groups.map_or(&alone[..], |groups| groups.rows.of(unit as u32));
-        if weights.is_none_or(|weights| rows.iter().any(|&row| weights[row as usize] > 0.0)) {
+        if population.has_weight(groups, unit as u32) {
             reserve(&mut members[stratum], 1)?;
             members[stratum].push(unit as u32);
         }

@@ -5,15 +5,19 @@
 //!
 //! [`Sampler::draw`] is the one definition of which rows are in the bag, and [`Sampler::seen`] of
 //! which are *out of bag*. A row can be neither: a tree that drew a copy of a row has seen that
-//! row's target, so it cannot be tested on it.
+//! row's target, so it cannot be tested on it. Nor can an *honest* tree be tested on the rows that it
+//! held back from its bag to fill its leaves with.
 
 mod bag;
 mod bootstrap;
+mod population;
+mod subsample;
 mod twister;
 
 pub use bag::{Bag, RowSet, balancing_factors};
 use bootstrap::Bootstrap;
-pub use bootstrap::Population;
+pub use population::Population;
+use subsample::{Part, Subsample};
 
 use crate::error::ensure;
 use crate::memory::{collect, with_capacity, zeroed};
@@ -28,6 +32,7 @@ enum Scheme {
     /// Every tree has every row once.
     AllRows,
     Bootstrap(Bootstrap),
+    Subsample(Subsample),
 }
 
 /// Rows that are duplicates of each other, so that one gives away the target of the others. They
@@ -71,6 +76,29 @@ impl Sampler {
         Ok(Self { n_rows, scheme: Scheme::Bootstrap(bootstrap), row_weights, copies: None })
     }
 
+    /// Draws `draws` rows or groups of `population` without replacement.
+    pub fn subsample(population: Population, draws: usize) -> Result<Self> {
+        Self::without_replacement(population, |checked| Subsample::new(checked, draws))
+    }
+
+    /// Draws half of `population` without replacement. Half of those are the bag, and the others
+    /// are [held back](Self::held_back). Seeds that differ only in their lowest bit share a half.
+    pub fn honest(population: Population) -> Result<Self> {
+        Self::without_replacement(population, Subsample::honest)
+    }
+
+    fn without_replacement(
+        population: Population,
+        plan: impl FnOnce(Population) -> Result<Subsample>,
+    ) -> Result<Self> {
+        let n_rows = population.n_rows;
+        check_row_count(n_rows)?;
+        let weights = checked_copy(population.weights, n_rows)?;
+        let sample = plan(Population { weights: weights.as_deref(), ..population })?;
+        let row_weights = weights.filter(|_| population.groups.is_some() || sample.is_honest());
+        Ok(Self { n_rows, scheme: Scheme::Subsample(sample), row_weights, copies: None })
+    }
+
     /// A sampler that makes the same draws, but knows which rows are copies of each other. `firsts`
     /// is the result of [`find_copies`](crate::Dataset::find_copies).
     pub fn with_copies(self, firsts: &[u32]) -> Result<Self> {
@@ -99,6 +127,7 @@ impl Sampler {
         match &self.scheme {
             Scheme::AllRows => self.n_rows,
             Scheme::Bootstrap(bootstrap) => bootstrap.usual_rows(),
+            Scheme::Subsample(sample) => sample.usual_rows(),
         }
     }
 
@@ -106,7 +135,7 @@ impl Sampler {
     pub fn leaves_rows_out(&self) -> bool {
         match self.scheme {
             Scheme::AllRows => false,
-            Scheme::Bootstrap(_) => true,
+            Scheme::Bootstrap(_) | Scheme::Subsample(_) => true,
         }
     }
 
@@ -114,6 +143,7 @@ impl Sampler {
         match &self.scheme {
             Scheme::AllRows => None,
             Scheme::Bootstrap(bootstrap) => bootstrap.groups(),
+            Scheme::Subsample(sample) => sample.groups(),
         }
     }
 
@@ -132,17 +162,71 @@ impl Sampler {
                 Ok(())
             }
             Scheme::Bootstrap(bootstrap) => bootstrap.replay(job, seed, visit),
+            Scheme::Subsample(sample) => sample.replay(seed, Part::Whole, visit),
         }
+    }
+
+    /// All that [`Self::replay`] passes on.
+    pub fn rows(&self, job: &Job, seed: u32) -> Result<Vec<u32>> {
+        let mut rows = with_capacity(self.draws())?;
+        self.replay(job, seed, |batch| rows.extend_from_slice(batch))?;
+        Ok(rows)
+    }
+
+    /// Whether trees hold some of their rows back.
+    pub fn is_honest(&self) -> bool {
+        matches!(&self.scheme, Scheme::Subsample(sample) if sample.is_honest())
+    }
+
+    /// The rows of any weight that the tree with this seed holds back to fill its leaves with.
+    pub fn held_back(&self, seed: u32) -> Result<Vec<u32>> {
+        let mut rows = with_capacity(self.draws() / 2)?;
+        if let Scheme::Subsample(sample) = &self.scheme {
+            sample.replay(seed, Part::Filling, |batch| rows.extend_from_slice(batch))?;
+        }
+        if let Some(weights) = self.row_weights() {
+            rows.retain(|&row| weights[row as usize] > 0.0);
+        }
+        Ok(rows)
+    }
+
+    /// What one draw of each row weighs in a tree, unless that is 1 for all.
+    pub(crate) fn row_weights(&self) -> Option<&[f64]> {
+        self.row_weights.as_deref()
+    }
+
+    /// Writes, for each of `seeds`, how often its tree drew the rows that have each place. A row
+    /// whose entry of `places` is past the end of the tree's part of `out` is not counted.
+    pub fn tally(&self, job: &Job, seeds: &[u32], places: &[u32], out: &mut [u16]) -> Result<()> {
+        let width = out.len() / seeds.len().max(1);
+        ensure!(places.len() == self.n_rows && width > 0, "each row needs a place");
+        let count = |(): &mut (), (&seed, counts): (&u32, &mut [u16])| {
+            self.replay(job, seed, |rows| {
+                for &row in rows {
+                    if let Some(count) = counts.get_mut(places[row as usize] as usize) {
+                        *count = count.saturating_add(1);
+                    }
+                }
+            })?;
+            ensure!(!counts.contains(&u16::MAX), "a tree drew one row over 65,000 times");
+            Ok(())
+        };
+        job.map(seeds.iter().zip(out.chunks_mut(width)), || (), count).map(drop)
     }
 
     /// Fills `bag` with the rows of the tree with this seed, reusing its buffers.
     pub fn draw<'a>(&'a self, job: &Job, seed: u32, bag: &mut Bag<'a>) -> Result<()> {
-        let weights = self.row_weights.as_deref();
+        let weights = self.row_weights();
         match &self.scheme {
             Scheme::AllRows => bag.take_all(self.n_rows, weights),
             Scheme::Bootstrap(bootstrap) => bag.take_draws(self.n_rows, weights, |counts| {
                 bootstrap.replay(job, seed, |rows| {
                     rows.iter().for_each(|&row| counts[row as usize] += 1);
+                })
+            }),
+            Scheme::Subsample(sample) => bag.take_draws(self.n_rows, weights, |counts| {
+                sample.replay(seed, Part::Cutting, |rows| {
+                    rows.iter().for_each(|&row| counts[row as usize] = 1);
                 })
             }),
         }

@@ -26,7 +26,12 @@ pub enum Labeller<'a> {
     },
     /// A row counts as its event less the node's cumulative hazard at its time.
     Events(&'a FollowUp),
+    /// Each row has an outcome and a treatment, and counts as its pull on the node's effect.
+    Effects(&'a [[f64; 2]]),
 }
+
+/// How many moments [`Labeller::Effects`] has.
+pub(crate) const EFFECT_MOMENTS: usize = 5;
 
 /// A [`Labeller`], or what has been worked out from y for one to borrow.
 #[derive(Debug)]
@@ -51,8 +56,26 @@ impl<'a> Labeller<'a> {
     /// The targets of a survival tree, whose nodes keep their rows in the order of time.
     pub(crate) fn follow_up(self) -> Option<&'a FollowUp> {
         match self {
-            Self::Classes { .. } | Self::Values { .. } => None,
+            Self::Classes { .. } | Self::Values { .. } | Self::Effects(_) => None,
             Self::Events(follow_up) => Some(follow_up),
+        }
+    }
+
+    /// Adds to `sums` what an honest leaf holds of a row: its weight, and that times its values. An
+    /// effect also needs the product of the outcome and the treatment, and the treatment's square.
+    #[inline]
+    pub(crate) fn add_moments(self, row: usize, weight: f64, sums: &mut [f64]) {
+        sums[0] += weight;
+        let mut add = |numbers: &[f64]| {
+            sums[1..].iter_mut().zip(numbers).for_each(|(sum, number)| *sum += weight * number);
+        };
+        match self {
+            Self::Values { values, outputs } => add(&values[row * outputs..][..outputs]),
+            Self::Effects(pairs) => {
+                let [y, z] = pairs[row];
+                add(&[y, z, y * z, z * z]);
+            }
+            Self::Classes { .. } | Self::Events(_) => unreachable!("no such kind is honest"),
         }
     }
 
@@ -61,7 +84,7 @@ impl<'a> Labeller<'a> {
         match *self {
             Self::Classes { counts, .. } => counts.len(),
             Self::Values { outputs, .. } => outputs,
-            Self::Events(_) => 1,
+            Self::Events(_) | Self::Effects(_) => 1,
         }
     }
 
@@ -70,7 +93,7 @@ impl<'a> Labeller<'a> {
         match *self {
             Self::Classes { counts, .. } => counts.iter().sum(),
             Self::Values { outputs, .. } => outputs,
-            Self::Events(_) => 1,
+            Self::Events(_) | Self::Effects(_) => 1,
         }
     }
 }

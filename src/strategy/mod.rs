@@ -11,6 +11,7 @@ mod labeller;
 mod leaves;
 mod rule;
 
+pub(crate) use labeller::EFFECT_MOMENTS;
 pub use labeller::{Labeller, Labels};
 pub use leaves::LeafLayout;
 pub(crate) use leaves::WIDTH_LIMIT;

@@ -13,6 +13,9 @@ pub enum Rule {
     /// No loss, but the log-rank test of the two sides. It is for events only. Leaves have no
     /// impurity, and that of a split is the variance of its leaves' risks.
     LogRank,
+    /// The squared distance from the mean, among the cuts that leave each side rows of high and of
+    /// low treatment. It is for effects only.
+    Balanced,
 }
 
 impl Rule {
@@ -22,7 +25,7 @@ impl Rule {
     pub fn is_additive(self) -> bool {
         match self {
             Self::Squares | Self::Deviance => true,
-            Self::Median | Self::LogRank => false,
+            Self::Median | Self::LogRank | Self::Balanced => false,
         }
     }
 
@@ -30,7 +33,7 @@ impl Rule {
     /// them only for its leaves.
     pub fn derives_splits(self) -> bool {
         match self {
-            Self::Squares | Self::Deviance | Self::LogRank => true,
+            Self::Squares | Self::Deviance | Self::LogRank | Self::Balanced => true,
             Self::Median => false,
         }
     }

@@ -32,6 +32,7 @@ class BaseForest(ForestParameters, Estimator):
     """Many trees. Their ``core.Forest`` holds their seeds, their sampler and how they vote."""
 
     _learned = frozenset({"_settings", "_bags"})
+    _caches = frozenset({"_overlaps"})
     _costly = frozenset({"estimators_samples_"})
 
     n_estimators: TreeCount
@@ -44,17 +45,25 @@ class BaseForest(ForestParameters, Estimator):
     """The parameters that each tree was grown with. A warm start may change them."""
     _bags: Bags | None = None
     """None unless all the trees drew from one known table in one way."""
+    _overlaps: tuple[Forest, Array, float, float] | None = None
+    """What ``standard_error`` has worked out from the bags of these trees."""
 
     # The kind.
 
     _scores_oob: ClassVar[bool] = False
     """Whether out-of-bag predictions can be scored, as curves, searches and importances need."""
+    _fits_by_plan: ClassVar[bool] = True
+    """Whether ``fit_forest`` is all of its fit, so that its trees can grow in other processes."""
     _scorer_type: ClassVar[type[Scorer]] = Scorer
     _has_squared_error: ClassVar[bool] = True
     """Whether y holds what the trees should have predicted. A survival forest's does not."""
     _search_sizes: ClassVar[SearchSizes] = SearchSizes()
     _prediction_parameters: ClassVar[tuple[str, ...]] = ()
     """The parameters that change what is predicted, but not the trees."""
+
+    def _require_mergeable(self) -> None:
+        """Raise unless these trees can predict together with those of another fit."""
+        self._fitted()
 
     def _check_combinations(self) -> None:
         """Refuse parameters that are valid alone, but not together."""

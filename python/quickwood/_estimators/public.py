@@ -5,9 +5,9 @@ import textwrap
 from dataclasses import Field, field, make_dataclass
 from typing import TypeVar, dataclass_transform, get_args
 
-from quickwood._base.estimator import Estimator
+from quickwood._base.reader import TableReader
 
-_Estimator = TypeVar("_Estimator", bound=type[Estimator])
+_Estimator = TypeVar("_Estimator", bound=type[TableReader])
 
 _PARAMETER_DOCS = {
     "n_estimators": """int or "auto"

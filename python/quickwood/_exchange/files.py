@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import quickwood
-from quickwood._base.estimator import Stateful
+from quickwood._base.stateful import Stateful
 from quickwood._core import read_sections, save_with_sections
 from quickwood._exchange.values import Json, UnsavableError, ValueReader, ValueWriter
 from quickwood._state import NewerFormatError
@@ -24,7 +24,8 @@ def save(model: Stateful, path: str | PathLike[str]) -> None:
     takes its default on loading. If saving fails, any earlier file at ``path`` stays whole.
     Links, permissions and errors are as with ``open``.
     """
-    writer = _EstimatorWriter(_ours(_ours(model)._predictor()))
+    holder = _ours(model)._holder_of_trees()
+    writer = _EstimatorWriter(None if holder is None else _ours(holder))
     text = json.dumps(writer.write(model), allow_nan=False, separators=(",", ":"))
     if writer.dropped:
         warn(
@@ -50,7 +51,7 @@ def load(path: str | PathLike[str]) -> SklearnObject:
         model = _EstimatorReader(arrays or b"", data).read(json.loads(text))
         if not isinstance(model, Stateful):
             raise ValueError("it holds no estimator")
-        model._predictor()
+        model._holder_of_trees()
     except (NewerFormatError, ImportError, MemoryError):
         raise
     except Exception as error:
@@ -79,12 +80,12 @@ def _is_public(kind: object) -> bool:
 
 
 class _EstimatorWriter(ValueWriter):
-    """Also writes estimators. The trees of ``predictor`` become the file's own."""
+    """Also writes estimators. The trees of ``predictor``, if any, become the file's own."""
 
-    def __init__(self, predictor: Stateful) -> None:
+    def __init__(self, predictor: Stateful | None) -> None:
         super().__init__()
         self._predictor = predictor
-        self.trees = b""
+        self.trees: bytes | None = None
         self.dropped: list[str] = []
 
     def write(self, value: object) -> Json:

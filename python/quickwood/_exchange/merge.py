@@ -34,7 +34,7 @@ def merge(forests: Iterable[_Forest]) -> _Forest:
             raise TypeError(
                 f"merge takes quickwood's forests, but item {index} is a {type_name(part)}."
             )
-        part._fitted()
+        part._require_mergeable()
         try:
             _check_alike(first, part)
             check_joinable(first._schema, part._schema)
@@ -47,8 +47,7 @@ def merge(forests: Iterable[_Forest]) -> _Forest:
     layout = first._layout()
     merged._set_layout(layout._replace(schema=schema, feature_names=copy(layout.feature_names)))
     merged._set_outputs(first.n_outputs_, deepcopy(first._classes()))
-    if first._target_unit:
-        merged._target_unit = first._target_unit
+    merged.__dict__.update({n: vars(first)[n] for n in vars(first).keys() & first._shared_scale})
     merged._forest = Forest.concatenate(trees)
     merged._settings = [tree for part in parts for tree in part._settings]
     merged.n_estimators = len(merged)
@@ -62,7 +61,7 @@ def _traits(forest: BaseForest) -> dict[str, object]:
         "column names": forest._layout().given_names(),
         "number of outputs": forest.n_outputs_,
         "classes": [_comparable(labels) for labels in forest._classes() or []],
-        "unit of time": forest._target_unit or "none",
+        **{words: repr(getattr(forest, name)) for name, words in forest._shared_scale.items()},
         "voting": forest._fitted().voting,
     }
 

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from quickwood._base.estimator import Stateful
+from quickwood._base.stateful import Stateful
 from quickwood._blend.model import Blend
 from quickwood._core import Forest, tree_ensemble
 from quickwood._exchange.onnx_blend import additive_scores, probabilities
@@ -20,12 +20,13 @@ _MOST_DEPTH = 10_000
 
 
 def to_onnx(model: Stateful) -> OnnxObject:
-    """Return a fitted classifier, regressor or survival model as an ``onnx.ModelProto``.
+    """Return a fitted model as an ``onnx.ModelProto``.
 
     A model of plain numbers takes the float32 matrix ``X``. One with categories, times or large
     integers takes a vector for each column, by its name. A classifier returns ``label`` and
-    ``probabilities``, and the others ``prediction``; the numbers are float64. docs/serving.md has
-    the details. What ONNX cannot express raises an error, and is never approximated.
+    ``probabilities``, an isolation forest ``label`` and ``score``, and the others ``prediction``;
+    the numbers are float64. docs/serving.md has the details. What ONNX cannot express raises an
+    error, and is never approximated.
     """
     if not isinstance(model, Stateful):
         raise TypeError(
@@ -47,6 +48,8 @@ def to_onnx(model: Stateful) -> OnnxObject:
         means = _blended(graph, model._blend, inputs, n_jobs)
     if classes:
         _add_classes(graph, means, classes)
+    elif scale := model._outlier_scale():
+        _add_outlier_scores(graph, graph.add("Squeeze", means, _indices(1)), *scale)
     elif model.n_outputs_ == 1:
         graph.output("prediction", graph.add("Squeeze", means, _indices(1)), np.float64, [])
     else:
@@ -111,6 +114,17 @@ def _tree_means(
         **arrays,
     )
     return graph.add("Div", sums, np.float64(forest.n_trees))
+
+
+def _add_outlier_scores(graph: Graph, paths: str, usual: float, offset: float) -> None:
+    ratios = graph.add("Div", paths, np.float64(-usual or 1))
+    # As in the core, a row that no tree tells from the others scores exactly -1/2.
+    gaps = graph.add("Abs", graph.add("Sub", paths, np.float64(usual)))
+    powers = graph.add("Neg", graph.add("Pow", np.float64(2), ratios))
+    scores = graph.add("Where", graph.add("Less", gaps, np.float64(1e-9)), np.float64(-0.5), powers)
+    is_odd = graph.add("Less", scores, np.float64(offset))
+    graph.output("label", graph.add("Where", is_odd, np.int64(-1), np.int64(1)), np.int64, [])
+    graph.output("score", scores, np.float64, [])
 
 
 def _add_classes(graph: Graph, means: str, classes: list[Array]) -> None:

@@ -8,7 +8,8 @@ from numbers import Integral
 import numpy as np
 
 from quickwood import _core
-from quickwood._base.estimator import Estimator, Stateful, predictor_of
+from quickwood._base.estimator import Estimator, predictor_of
+from quickwood._base.stateful import Stateful
 from quickwood._explain import dependence_plots
 from quickwood._explain.blends import dependence_of_blend
 from quickwood._explain.grid import Blocks, FeatureGrid, GridChoice, among_gaps, overwritten, take

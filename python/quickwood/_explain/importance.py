@@ -7,12 +7,14 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from quickwood import _core
-from quickwood._base.estimator import Stateful
+from quickwood._base.forest import BaseForest
+from quickwood._base.stateful import Stateful
 from quickwood._explain import plots
 from quickwood._explain.shuffles import evened_out, score_shuffles
 from quickwood._explain.spelling import counted, shorten
 from quickwood._fit.data import bagged_forest, training_rows
 from quickwood._input.layout import Feature, feature_finder
+from quickwood._oob.rows import TrainingRows
 from quickwood._optional import data_frame
 from quickwood._progress import progress_bar
 from quickwood._types import Array, ArrayLike, Axes, DataFrame, Floats, Scoring, Table
@@ -60,6 +62,7 @@ class Importances:
         """Draw the ``max_display`` most important features as bars, and return the axes.
 
         Whiskers span two standard errors each way: about how far another seed could move a bar.
+        They are no test of significance. For that, use ``ForestSelector``.
         """
         errors = 2 * self.importances_std / np.sqrt(max(self.n_trees - 1, 1))
         label = f"{self.measure}\n(mean of {self.n_trees:,} trees ± 2 standard errors)"
@@ -107,12 +110,26 @@ def oob_importance(
         ``to_frame()``. A group takes the place of its first column.
     """
     forest = bagged_forest(forest)
-    rows, donors = evened_out(training_rows(forest, X, y))
+    rows = training_rows(forest, X, y)
     names, group_of = _number_groups(forest._layout().names(), feature_groups)
     if scoring is not None and method != "permutation":
         raise ValueError(f'scoring is for method="permutation", not {method!r}.')
     if method != "permutation" and not forest._has_squared_error:
         raise ValueError(f'A survival forest has only method="permutation", not {method!r}.')
+    return measure_importances(forest, rows, method, names, group_of, scoring, verbose)
+
+
+def measure_importances(
+    forest: BaseForest,
+    rows: TrainingRows,
+    method: str,
+    names: list[str],
+    group_of: Array,
+    scoring: Scoring = None,
+    verbose: int = 0,
+) -> Importances:
+    """Serve ``oob_importance`` once its arguments are checked. Each column has a named group."""
+    rows, donors = evened_out(rows)
     with progress_bar(verbose, rows.trees.n_trees, "tree") as progress:
         if scoring is not None or not forest._has_squared_error:
             scorer = forest._scorer_type(scoring, rows.targets.classes, negate_losses=True)

@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from quickwood import _core
-from quickwood._base.estimator import Stateful, predictor_of
+from quickwood._base.estimator import predictor_of
+from quickwood._base.stateful import Stateful
 from quickwood._input.features import CoreTable, sparse_rows
 from quickwood._progress import progress_bar
 from quickwood._types import Sparse, Table

@@ -8,7 +8,8 @@ from numbers import Integral
 import numpy as np
 
 from quickwood import _core
-from quickwood._base.estimator import Stateful, predictor_of
+from quickwood._base.estimator import predictor_of
+from quickwood._base.stateful import Stateful
 from quickwood._explain import plots, shap_plots
 from quickwood._explain.blends import shap_of_blend
 from quickwood._explain.cells import Cells

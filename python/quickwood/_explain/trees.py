@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils import check_scalar
 
-from quickwood._base.estimator import Stateful, predictor_of
+from quickwood._base.estimator import predictor_of
+from quickwood._base.stateful import Stateful
 from quickwood._explain.conditions import Translator, quote
 from quickwood._explain.plots import BLUE, GREY, PALETTE, PLAIN, RED
 from quickwood._explain.spelling import counted, number_format, spell, wrap

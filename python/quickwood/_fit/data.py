@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quickwood._base.estimator import Estimator, Stateful, refuse_blend
+from quickwood._base.estimator import Estimator, refuse_blend
 from quickwood._base.forest import BaseForest, scores_oob
+from quickwood._base.reader import TableReader
+from quickwood._base.stateful import Stateful
 from quickwood._core import Dataset, fingerprint
 from quickwood._encoding import precise_columns
 from quickwood._input.features import CoreTable, extend_features, learn_features
@@ -22,9 +24,10 @@ from quickwood._warn import type_name
 class TrainingTable:
     """X, converted for the core. All the fits that share one rank its columns only once."""
 
-    def __init__(self, values: CoreTable, layout: TableLayout) -> None:
-        self.values, self.layout = values, layout
-        self._dataset: Dataset | None = None
+    def __init__(
+        self, values: CoreTable, layout: TableLayout, dataset: Dataset | None = None
+    ) -> None:
+        self.values, self.layout, self._dataset = values, layout, dataset
 
     def dataset(self, n_jobs: int | None) -> Dataset:
         """Return the core's ``Dataset``, which keeps the ranks and notices any change to X."""
@@ -51,7 +54,7 @@ class TrainingData(NamedTuple):
         return self.table.dataset(self.n_jobs)
 
 
-def read_table(model: Estimator, X: Table, known: TableLayout | None = None) -> TrainingTable:
+def read_table(model: TableReader, X: Table, known: TableLayout | None = None) -> TrainingTable:
     """Convert X. Its columns keep any meaning that is ``known``, and may only gain levels."""
     owner, n_jobs = type(model).__name__, model._n_jobs()
     if known is None:

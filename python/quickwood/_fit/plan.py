@@ -10,7 +10,7 @@ from quickwood._base.forest import BaseForest
 from quickwood._core import Categorical, Forest, fingerprint
 from quickwood._encoding import precise_columns
 from quickwood._fit.data import TrainingData
-from quickwood._input.schema import category_columns, companion_columns, scores_levels
+from quickwood._input.schema import Schema, category_columns, companion_columns, scores_levels
 from quickwood._input.weights import apply_class_weight
 from quickwood._oob.bags import Bags, plan_draws, seeds_of
 from quickwood._oob.rows import TrainingRows
@@ -41,16 +41,11 @@ class FitPlan(NamedTuple):
     def grow(self, trees: range, n_jobs: int | None, progress: Progress | None = None) -> Forest:
         """Return the trees at these positions, grown on the threads of this process."""
         table, targets = self.data.table, self.data.targets
-        bootstrap, categorical, schema = self.bags.bootstrap(), None, table.layout.schema
-        if scores_levels(schema):
-            categorical = Categorical(
-                category_columns(schema),
-                companions=companion_columns(schema),
-                weights=self.weights,
-                # With the first tree's seed, every range of trees gets the same encoding.
-                seed=int(self.seeds[0]),
-                hide_levels=self.hide_levels,
-            )
+        bootstrap = self.bags.bootstrap()
+        # With the first tree's seed, every range of trees gets the same encoding.
+        categorical = categories_of(
+            table.layout.schema, self.weights, int(self.seeds[0]), self.hide_levels
+        )
         return Forest.fit(
             table.dataset(n_jobs),
             targets.values,
@@ -83,6 +78,18 @@ Executor = Callable[[FitPlan, range], Forest]
 """Grows trees elsewhere, and returns what ``FitPlan.grow`` would. A fit may call it many times."""
 
 
+def categories_of(
+    schema: Schema, weights: Floats | None, seed: int = 0, hide_levels: bool = False
+) -> Categorical | None:
+    """Tell the core which columns hold the codes of levels, if any do."""
+    if not scores_levels(schema):
+        return None
+    columns, companions = category_columns(schema), companion_columns(schema)
+    return Categorical(
+        columns, companions=companions, weights=weights, seed=seed, hide_levels=hide_levels
+    )
+
+
 def plan_tree(tree: Estimator, data: TrainingData) -> FitPlan:
     """Plan one tree on all the rows."""
     # As in scikit-learn, a tree balances classes by their rows, and a forest by their weight.
@@ -92,14 +99,14 @@ def plan_tree(tree: Estimator, data: TrainingData) -> FitPlan:
     return _plan(tree, data, weights, bags, seeds)._replace(hide_levels=False)
 
 
-def plan_forest(forest: BaseForest, data: TrainingData) -> FitPlan:
+def plan_forest(forest: BaseForest, data: TrainingData, *, seeks_copies: bool = True) -> FitPlan:
     """Plan the trees of a forest, which already has those that a warm start keeps."""
     weights = _row_weights(forest, data, balance_by=data.sample_weight)
     bags, seeds = _plan_bags(forest, data, weights), _plan_seeds(forest)
     plan = _plan(forest, data, weights, bags, seeds)
     # Copies of a row must not count as out of bag for each other, nor score each other's levels.
     needs_copies = reads_oob(forest) or scores_levels(data.table.layout.schema)
-    return plan.with_copies() if needs_copies else plan
+    return plan.with_copies() if needs_copies and seeks_copies else plan
 
 
 def reads_oob(forest: BaseForest) -> bool:

@@ -157,6 +157,14 @@ def match_features(X: Table, layout: TableLayout, handle_unknown: str, owner: st
         raise
 
 
+def check_columns(X: Table, layout: TableLayout, owner: str) -> Table:
+    """Return X, as an array if it is lists, if its columns are those of ``layout``."""
+    table = _open_fitted(X, layout._replace(schema={}), owner)
+    if not isinstance(table, Frame):
+        return table if open_frame(X) is None else X
+    return X if hasattr(X, "shape") else as_given(np.asarray(X), X)
+
+
 def open_columns(X: Table) -> Frame:
     """Return a table that has been checked before, of any form, to be read column by column."""
     table, _ = _open(X, ("csr", "csc"), "")

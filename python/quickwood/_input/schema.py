@@ -60,10 +60,10 @@ def _from_format_1(entry: State) -> Field:
     return Field(entry["kind"], levels, entry["unit"])
 
 
-def is_valid_schema(schema: Schema, forest: Forest) -> bool:
-    """Tell whether the fit that made these trees could have made this schema."""
-    return companion_columns(schema) == forest.companions and all(
-        type(column) is int and 0 <= column < forest.n_features and _is_valid_field(field)
+def is_valid_schema(schema: Schema, n_features: int) -> bool:
+    """Tell whether a fit on so many columns could have made this schema."""
+    return all(
+        type(column) is int and 0 <= column < n_features and _is_valid_field(field)
         for column, field in schema.items()
     )
 

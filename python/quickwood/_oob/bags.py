@@ -39,6 +39,8 @@ class Bags:
     """Whether ``copies`` are yet to be looked for. A fit that has no use for them does not look."""
     even_out: bool = False
     """Whether importances make up for rows that are seldom out of bag. Format 1 did not."""
+    scheme: str = "bootstrap"
+    """As ``core.Bootstrap`` takes it."""
 
     def __eq__(self, other: object) -> bool:
         """Tell whether the same seed draws the same rows of the same table."""
@@ -94,6 +96,7 @@ class Bags:
             groups=self.groups,
             strata=self.strata,
             copies=self.copies,
+            scheme=self.scheme,
         )
 
     def put_into(self, trees: Forest) -> Forest:
@@ -129,6 +132,16 @@ def check_groups(groups: ArrayLike | None, n_rows: int) -> Array | None:
     if codes.max() == 0:
         raise ValueError("groups holds a single group, so every tree would draw the same rows.")
     return codes.astype(np.uint32)
+
+
+def independent_groups(
+    X: Dataset, y: Array, groups: Array | None, n_jobs: int | None
+) -> Array | None:
+    """Return ``groups``, or without any a group for each row and its copies, if it has some."""
+    if groups is not None or (copies := find_copies(X, y, n_jobs)) is None or not copies.any():
+        return groups
+    codes: Array = np.unique(copies, return_inverse=True)[1].astype(np.uint32)
+    return codes
 
 
 def plan_draws(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from quickwood._base.estimator import Stateful
+from quickwood._base.stateful import Stateful
 from quickwood._fit.data import bagged_forest, training_rows
 from quickwood._oob.metrics import like
 from quickwood._oob.rows import TrainingRows, lost_classes

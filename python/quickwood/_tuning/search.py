@@ -14,8 +14,9 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from quickwood._base.estimator import Stateful, refuse_blend
+from quickwood._base.estimator import refuse_blend
 from quickwood._base.forest import BaseForest, scores_oob
+from quickwood._base.stateful import Stateful
 from quickwood._fit.data import TrainingTable, read_table
 from quickwood._fit.plan import Executor, plan_forest
 from quickwood._fit.run import fit_forest, grow_forest, read_forest_data

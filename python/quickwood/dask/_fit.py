@@ -50,6 +50,11 @@ def fit(
             "quickwood.dask.fit divides the trees of one of quickwood's forests, and cannot fit "
             f"{type_name(estimator)}."
         )
+    if not estimator._fits_by_plan:
+        raise TypeError(
+            f"A fit of {type(estimator).__name__} has steps of its own, which run in one process. "
+            "Call its fit method; quickwood.dask.predict takes the result."
+        )
     if not isinstance(shard, bool) and not (isinstance(shard, Integral) and shard >= 2):
         raise ValueError(f"shard must be False, True or a number of at least 2, not {shard!r}.")
     client = client or get_client()

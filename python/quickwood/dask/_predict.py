@@ -7,7 +7,8 @@ from dask import is_dask_collection
 from distributed import get_client
 from numpy.typing import DTypeLike
 
-from quickwood._base.estimator import Estimator, Stateful
+from quickwood._base.estimator import Estimator
+from quickwood._base.stateful import Stateful
 from quickwood._types import Array, DaskObject, NativeColumn, Table
 from quickwood._warn import type_name
 from quickwood.dask._parts import is_dask_array, whole_rows
@@ -52,7 +53,8 @@ def _outputs(model: Estimator, method: str) -> tuple[DTypeLike, list[object] | N
     """Return the type of the predictions, and the names of their columns if they have any."""
     classes = model._classes()
     if method == "predict":
-        return np.result_type(*classes) if classes else np.float64, model._prediction_columns()
+        numbers = np.float64 if model._outlier_scale() is None else np.int64
+        return np.result_type(*classes) if classes else numbers, model._prediction_columns()
     if method != "predict_proba" or classes is None or len(classes) > 1:
         raise ValueError(
             'method must be "predict", or "predict_proba" for a classifier with one output, not '

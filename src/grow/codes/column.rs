@@ -3,7 +3,7 @@
 use super::rank::Ranker;
 use crate::grow::{Splitter, TableSpec};
 use crate::matrix::{infinity_error, ordered_key};
-use crate::memory::zeroed;
+use crate::memory::{collect, zeroed};
 use crate::{Job, Result};
 
 /// Codes that keep the values themselves, which random cuts need: a value's bits, less the
@@ -47,6 +47,7 @@ impl Scale {
     }
 }
 
+#[derive(Clone)]
 pub(in crate::grow) struct CodedColumn {
     /// The codes until they are packed, a byte at a time from the lowest. A plane that is empty
     /// holds only zeros.
@@ -133,6 +134,19 @@ impl CodedColumn {
                 merge(word, u32::from(byte) << shift);
             }
         }
+    }
+
+    /// The number of rows.
+    pub(super) fn len(&self) -> usize {
+        self.planes[0].len()
+    }
+
+    /// The column whose row `i` is row `rows[i]` of this one.
+    pub(super) fn take(mut self, rows: &[u32]) -> Result<Self> {
+        for plane in self.planes.iter_mut().filter(|plane| !plane.is_empty()) {
+            *plane = collect(rows.iter().map(|&row| plane[row as usize]))?;
+        }
+        Ok(self)
     }
 
     /// Frees the codes of all but the first `len` rows.

@@ -9,6 +9,7 @@ mod gather;
 mod hide;
 mod quad;
 mod rank;
+mod shared;
 
 use std::iter::zip;
 
@@ -18,6 +19,7 @@ pub(super) use gather::{
 };
 pub(super) use quad::{Differences, QUAD, Quad};
 use rank::Ranker;
+pub use shared::ColumnRanks;
 
 use super::table::TableSpec;
 use crate::memory::{check_headroom, collect, ensure_room, tasks_in_flight, zeroed};

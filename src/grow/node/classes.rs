@@ -60,7 +60,7 @@ impl TreeLabeller<'_> {
             Rule::Deviance => {
                 channels.iter_mut().for_each(|class| class.mean = class.total / weight)
             }
-            Rule::Squares | Rule::Median | Rule::LogRank => {}
+            Rule::Squares | Rule::Median | Rule::LogRank | Rule::Balanced => {}
         }
         let outputs = self.outputs;
         let weight_bits = (outputs == 1 && self.has_counts()).then_some(self.count_bits);
@@ -118,7 +118,9 @@ impl TreeLabeller<'_> {
                     Rule::Squares => share * (1.0 - share),
                     Rule::Deviance if share > 0.0 => -share * libm::log2(share),
                     Rule::Deviance => 0.0,
-                    Rule::Median | Rule::LogRank => unreachable!("no rule for classes"),
+                    Rule::Median | Rule::LogRank | Rule::Balanced => {
+                        unreachable!("no rule for classes")
+                    }
                 };
             }
         }

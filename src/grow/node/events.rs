@@ -6,7 +6,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Channel, LabelScratch, OpenNode, ROUNDER, Row, Sample, TreeLabeller, snap_weight};
+use super::{Channel, LabelScratch, OpenNode, ROUNDER, Row, TreeLabeller, snap_weight};
 use crate::Result;
 use crate::grow::scale::normaliser;
 use crate::model::Summaries;
@@ -98,18 +98,7 @@ impl TreeLabeller<'_> {
         }
         labels[rows.len() - 1][1] -= total;
         channels.push(Channel::default());
-        let samples: &[Sample] = samples;
-        Some(OpenNode {
-            rows,
-            samples,
-            channels,
-            outputs: 1,
-            weight: at_risk,
-            weight_exponent: 0,
-            target_scale: 1.0,
-            centre: 0.0,
-            weight_bits: None,
-        })
+        Some(OpenNode::of_own_rule(rows, samples, channels, at_risk))
     }
 
     /// Appends the hazards of `rows`, and their risk.

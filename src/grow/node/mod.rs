@@ -8,6 +8,7 @@
 //! exact. Each kernel then gives a cut the very same score, and equal splits tie exactly.
 
 mod classes;
+mod effects;
 mod events;
 mod root;
 mod values;
@@ -188,7 +189,29 @@ pub(super) struct RowCoding {
     pub weight_exponent: Option<i32>,
 }
 
-impl OpenNode<'_> {
+impl<'a> OpenNode<'a> {
+    /// A node of this `weight`, whose samples only its rule's own sweep can read.
+    #[inline(always)]
+    fn of_own_rule(
+        rows: &'a [Row],
+        samples: &'a [Sample],
+        channels: &'a [Channel],
+        weight: f64,
+    ) -> Self {
+        let (weight_exponent, target_scale, centre, weight_bits) = (0, 1.0, 0.0, None);
+        Self {
+            rows,
+            samples,
+            channels,
+            outputs: 1,
+            weight,
+            weight_exponent,
+            target_scale,
+            centre,
+            weight_bits,
+        }
+    }
+
     #[inline(always)]
     pub fn samples(&self, output: usize) -> &[Sample] {
         &self.samples[output * self.rows.len()..][..self.rows.len()]
@@ -234,7 +257,7 @@ impl<'a> TreeLabeller<'a> {
                     Some(*end)
                 }))
             }
-            Labeller::Values { .. } | Labeller::Events(_) => {}
+            Labeller::Values { .. } | Labeller::Events(_) | Labeller::Effects(_) => {}
         }
         let Root { real_weights, count_bits, .. } = *root;
         Self {
@@ -254,7 +277,7 @@ impl<'a> TreeLabeller<'a> {
         match (self.labels, self.rule) {
             // A Poisson mean must be positive, so a 0 cannot stand alone.
             (Labeller::Values { .. }, Rule::Deviance) => false,
-            (_, Rule::LogRank) => false,
+            (_, Rule::LogRank | Rule::Balanced) => false,
             (_, Rule::Squares | Rule::Deviance | Rule::Median) => true,
         }
     }
@@ -270,7 +293,7 @@ impl<'a> TreeLabeller<'a> {
     pub fn adds_exactly(&self) -> bool {
         match self.labels {
             Labeller::Classes { .. } => self.has_counts(),
-            Labeller::Values { .. } | Labeller::Events(_) => false,
+            Labeller::Values { .. } | Labeller::Events(_) | Labeller::Effects(_) => false,
         }
     }
 
@@ -281,7 +304,7 @@ impl<'a> TreeLabeller<'a> {
         match self.labels {
             Labeller::Classes { .. } => [row.number as i64 as f64, row.channel() as f64],
             Labeller::Values { .. } => [self.weight(row), row.first_target()],
-            Labeller::Events(_) => unreachable!("an event is no number"),
+            Labeller::Events(_) | Labeller::Effects(_) => unreachable!("such a label is no number"),
         }
     }
 
@@ -303,7 +326,7 @@ impl<'a> TreeLabeller<'a> {
                 out.reserve(1, 1, false)?;
                 out.values.numbers.push(row.first_target());
             }
-            Labeller::Events(_) => unreachable!("rows with events never agree"),
+            Labeller::Events(_) | Labeller::Effects(_) => unreachable!("such rows never agree"),
         }
         out.rows.push(n_rows as u32);
         out.weights.push(weight);
@@ -323,9 +346,12 @@ impl<'a> TreeLabeller<'a> {
         scratch.channels.clear();
         let own_samples = match self.labels {
             Labeller::Classes { .. } => self.outputs == 1,
-            Labeller::Values { .. } | Labeller::Events(_) => false,
+            Labeller::Values { .. } | Labeller::Events(_) | Labeller::Effects(_) => false,
         };
-        let runs = if self.labels.follow_up().is_some() { 2 } else { self.outputs };
+        let runs = match self.labels {
+            Labeller::Classes { .. } | Labeller::Values { .. } => self.outputs,
+            Labeller::Events(_) | Labeller::Effects(_) => 2,
+        };
         let len = runs * rows.len() + values::WIDTH;
         if !own_samples && scratch.samples.len() < len {
             scratch.samples = Vec::new();
@@ -337,6 +363,7 @@ impl<'a> TreeLabeller<'a> {
             }
             Labeller::Values { values, .. } => self.open_values(simd, values, rows, scratch),
             Labeller::Events(_) => self.open_events(rows, scratch),
+            Labeller::Effects(pairs) => self.open_effects(pairs, rows, scratch),
         })
     }
 
@@ -356,15 +383,18 @@ impl<'a> TreeLabeller<'a> {
                 let classes = self.class_starts[self.outputs] as usize;
                 out.reserve(1, classes.min(self.outputs * rows.len()), true)?;
             }
-            Labeller::Values { .. } | Labeller::Events(_) => out.reserve(1, self.outputs, false)?,
+            Labeller::Values { .. } | Labeller::Events(_) | Labeller::Effects(_) => {
+                out.reserve(1, self.outputs, false)?
+            }
         }
         let weight = match self.labels {
             Labeller::Classes { .. } if self.has_counts() => {
                 rows.iter().map(|row| row.number).sum::<u64>() as i64 as f64
             }
-            Labeller::Classes { .. } | Labeller::Values { .. } | Labeller::Events(_) => {
-                rows.iter().map(|row| self.weight(row)).sum()
-            }
+            Labeller::Classes { .. }
+            | Labeller::Values { .. }
+            | Labeller::Events(_)
+            | Labeller::Effects(_) => rows.iter().map(|row| self.weight(row)).sum(),
         };
         let impurity = match self.labels {
             Labeller::Classes { codes, .. } => {
@@ -375,6 +405,11 @@ impl<'a> TreeLabeller<'a> {
             }
             Labeller::Events(follow_up) => {
                 self.summarise_events(&follow_up.timeline, rows, out)?;
+                0.0
+            }
+            // Other rows will fill the leaves.
+            Labeller::Effects(_) => {
+                out.values.numbers.push(0.0);
                 0.0
             }
         };
@@ -394,7 +429,7 @@ impl<'a> TreeLabeller<'a> {
             Labeller::Values { .. } if self.outputs == 1 => a.first_target() == b.first_target(),
             Labeller::Classes { codes, .. } => codes[of(a)] == codes[of(b)],
             Labeller::Values { values, .. } => values[of(a)] == values[of(b)],
-            Labeller::Events(_) => false,
+            Labeller::Events(_) | Labeller::Effects(_) => false,
         }
     }
 
@@ -406,7 +441,9 @@ impl<'a> TreeLabeller<'a> {
         }
         match self.labels {
             Labeller::Classes { .. } => row.number as i64 as f64,
-            Labeller::Values { .. } | Labeller::Events(_) => f64::from(row.tag()),
+            Labeller::Values { .. } | Labeller::Events(_) | Labeller::Effects(_) => {
+                f64::from(row.tag())
+            }
         }
     }
 }

@@ -76,6 +76,10 @@ impl RootBuffers {
                 });
                 (0, f64::INFINITY)
             }
+            Labeller::Effects(_) => {
+                keep_drawn(counts, None, &mut self.rows, |id, count| Row::new(id as u32, count, 0));
+                (0, f64::INFINITY)
+            }
         };
         let real_weights = bag.real_weights(most_counted);
         let weight = match real_weights {

@@ -195,7 +195,7 @@ impl TreeLabeller<'_> {
         let slope = |offset: f64| offset * target_scale + (offset * target_scale).min(steepening);
         let needs_positive_sides = match self.rule {
             Rule::Deviance => true,
-            Rule::Squares | Rule::Median | Rule::LogRank => false,
+            Rule::Squares | Rule::Median | Rule::LogRank | Rule::Balanced => false,
         };
         for (output, spread) in spreads.iter().enumerate() {
             let zeros = (needs_positive_sides && spread.least == -spread.origin).then(|| {
@@ -276,7 +276,7 @@ impl TreeLabeller<'_> {
             let mean = rows.iter().map(weighed).map(|(weight, target)| weight * (target - origin));
             let mean = mean.sum::<f64>() / total;
             let value = match self.rule {
-                Rule::Squares | Rule::Deviance | Rule::LogRank => origin + mean,
+                Rule::Squares | Rule::Deviance | Rule::LogRank | Rule::Balanced => origin + mean,
                 Rule::Median => {
                     weighted_median(self.job, rows.iter().map(weighed), &mut scratch.pairs)?
                 }
@@ -284,7 +284,7 @@ impl TreeLabeller<'_> {
             let loss = |target: f64| {
                 let offset = (target - origin) - mean;
                 match self.rule {
-                    Rule::Squares | Rule::LogRank => offset * offset,
+                    Rule::Squares | Rule::LogRank | Rule::Balanced => offset * offset,
                     Rule::Deviance => deviance(offset, value),
                     Rule::Median => (target - value).abs(),
                 }

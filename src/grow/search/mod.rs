@@ -15,11 +15,13 @@
 //! | `ordered` | tables of one column | |
 //! | `random` | extra trees | |
 //! | `log_rank` | survival trees | `variance` |
+//! | `balanced` | causal trees | `network` |
 //!
-//! All but `own_sweep` and `log_rank` give a cut the score that `score` defines. Under Gini impurity and squared
-//! error, `small` takes over whole subtrees from those kernels, and finds the cuts that they would.
+//! The kernels of additive rules give a cut the score that `score` defines. Under Gini impurity and
+//! squared error, `small` takes over whole subtrees from them, and finds the cuts that they would.
 
 mod across;
+mod balanced;
 mod buckets;
 mod dense;
 mod grid;
@@ -95,7 +97,10 @@ impl<'a> Context<'a> {
         Self {
             job,
             table: &table.storage,
-            order: table.order.as_ref().filter(|_| labeller.follow_up().is_none()),
+            order: table.order.as_ref().filter(|_| match labeller {
+                Labeller::Classes { .. } | Labeller::Values { .. } => true,
+                Labeller::Events(_) | Labeller::Effects(_) => false,
+            }),
             n_rows: table.n_rows,
             n_features: table.n_features,
             labeller,
@@ -104,7 +109,7 @@ impl<'a> Context<'a> {
             max_features: params.max_features,
             plain: match rule {
                 Rule::Median => true,
-                Rule::Squares | Rule::Deviance | Rule::LogRank => false,
+                Rule::Squares | Rule::Deviance | Rule::LogRank | Rule::Balanced => false,
             },
         }
     }
@@ -186,19 +191,25 @@ impl<S: Simd> Searcher<S> {
                 search!(classes: true, logarithmic: true, single: false)
             }
             (Labeller::Classes { .. }, Rule::Median)
-            | (Labeller::Classes { .. } | Labeller::Values { .. }, Rule::LogRank)
-            | (Labeller::Events(_), Rule::Squares | Rule::Deviance | Rule::Median) => {
+            | (
+                Labeller::Classes { .. } | Labeller::Values { .. },
+                Rule::LogRank | Rule::Balanced,
+            )
+            | (
+                Labeller::Events(_) | Labeller::Effects(_),
+                Rule::Squares | Rule::Deviance | Rule::Median,
+            )
+            | (Labeller::Events(_), Rule::Balanced)
+            | (Labeller::Effects(_), Rule::LogRank) => {
                 unreachable!("no kind has this rule for these labels")
+            }
+            (Labeller::Values { .. }, Rule::Squares | Rule::Median) if !single => {
+                search!(classes: false, logarithmic: false, single: false)
             }
             (Labeller::Values { .. }, Rule::Squares | Rule::Median)
             | (Labeller::Events(_), Rule::LogRank)
-                if single =>
-            {
+            | (Labeller::Effects(_), Rule::Balanced) => {
                 search!(classes: false, logarithmic: false, single: true)
-            }
-            (Labeller::Values { .. }, Rule::Squares | Rule::Median)
-            | (Labeller::Events(_), Rule::LogRank) => {
-                search!(classes: false, logarithmic: false, single: false)
             }
             (Labeller::Values { .. }, Rule::Deviance) => {
                 search!(classes: false, logarithmic: true, single: false)

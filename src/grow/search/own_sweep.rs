@@ -6,6 +6,7 @@
 use fearless_simd::Simd;
 
 use super::Context;
+use super::balanced::Balanced;
 use super::log_rank::{LogRank, LogRankQuery};
 use super::median::{self, Medians};
 use super::score::{Best, Candidate, Formula, Scorer};
@@ -17,6 +18,7 @@ use crate::{Job, Result};
 pub(super) enum OwnSweep<S: Simd> {
     Median(Medians<S>),
     LogRank(LogRank),
+    Balanced(Balanced<S>),
 }
 
 impl<S: Simd> OwnSweep<S> {
@@ -26,6 +28,7 @@ impl<S: Simd> OwnSweep<S> {
             Rule::Squares | Rule::Deviance => None,
             Rule::Median => Some(Self::Median(Medians::new())),
             Rule::LogRank => Some(Self::LogRank(LogRank::default())),
+            Rule::Balanced => Some(Self::Balanced(Balanced::new())),
         }
     }
 
@@ -34,6 +37,7 @@ impl<S: Simd> OwnSweep<S> {
     pub fn open(&mut self, simd: S, context: &Context, node: &OpenNode) -> Result<()> {
         match self {
             Self::Median(medians) => medians.open(simd, context.job, node),
+            Self::Balanced(balanced) => balanced.open(simd, node),
             Self::LogRank(log_rank) => {
                 log_rank.open(context.plain);
                 Ok(())
@@ -62,6 +66,10 @@ impl<S: Simd> OwnSweep<S> {
             Self::LogRank(log_rank) => {
                 let query = LogRankQuery::new(job, scorer, candidate.index);
                 log_rank.search_entries(simd, query, (entries, unlisted_key), best)
+            }
+            Self::Balanced(balanced) => {
+                let query = (node, scorer.limits.min_rows, candidate.index);
+                balanced.search_entries(simd, query, (entries, unlisted_key), best)
             }
         }
     }

@@ -211,7 +211,7 @@ impl<'a, S: Simd, F: Formula> Scorer<'a, S, F> {
             Rule::Squares if F::CLASSES && F::SINGLE => (2.0 * score / weight, 2),
             Rule::Squares => (score / weight, 2),
             Rule::Deviance if F::CLASSES => (score * std::f64::consts::LOG2_E, 1),
-            Rule::Deviance | Rule::Median | Rule::LogRank => (score, 1),
+            Rule::Deviance | Rule::Median | Rule::LogRank | Rule::Balanced => (score, 1),
         };
         Gain { number, exponent: -weight_exponent - target_power * exponent(target_scale) }
     }

@@ -59,7 +59,7 @@ impl<S: Simd> Grower<'_, S> {
         let min_weight = params.min_weight_fraction_leaf * self.root_weight;
         let suits = match context.rule {
             Rule::Squares => !context.plain && context.labeller.outputs() == 1,
-            Rule::Deviance | Rule::Median | Rule::LogRank => false,
+            Rule::Deviance | Rule::Median | Rule::LogRank | Rule::Balanced => false,
         } && params.splitter == Splitter::Best
             && params.max_features.min(context.n_features) <= MAX_FEATURES
             && params.min_impurity_decrease == 0.0
@@ -111,7 +111,7 @@ impl<S: Simd> Grower<'_, S> {
             {
                 Ok(false)
             }
-            Labeller::Events(_) => Ok(false),
+            Labeller::Events(_) | Labeller::Effects(_) => Ok(false),
             Labeller::Classes { .. } | Labeller::Values { .. } => {
                 subtree.finish(self.pool.simd, values, root)
             }

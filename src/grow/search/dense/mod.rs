@@ -172,6 +172,12 @@ fn best_cuts<S: Simd, F: Formula>(
         let reader = &mut KeyReader::new(simd, context.job, codes, views, rows, &mut scratch.lines);
         let query = LogRankQuery::new(context.job, scorer, first as u32);
         return log_rank.search_views(simd, query, reader, best);
+    } else if let (true, Some(OwnSweep::Balanced(balanced))) =
+        (F::HOSTS_OWN_SWEEP, &mut sorted.own_sweep)
+    {
+        let query = (context.job, &scorer.node, scorer.limits.min_rows);
+        let group = LaneViews::new(simd, codes, views);
+        return balanced.search_views(simd, query, (&group, first as u32), best);
     } else if lanes::suits(scorer, codes) {
         let group = LaneViews::new(simd, codes, views);
         return Ok(lanes::search(simd, scorer, &group, first as u32, &mut scratch.lanes, best));

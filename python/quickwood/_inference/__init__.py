@@ -1,0 +1,1 @@
+"""Standard errors, and what can be concluded from a causal forest."""

@@ -1,0 +1,1 @@
+"""Chooses the columns that matter, by comparing them with shuffled copies."""

@@ -1,0 +1,207 @@
+"""The selector of all the columns that matter."""
+
+import math
+from dataclasses import field
+from typing import Annotated, ClassVar, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.base import clone
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+
+from quickwood._base.forest import BaseForest, scores_oob
+from quickwood._base.reader import ForestUser
+from quickwood._estimators.public import public_estimator
+from quickwood._explain import plots
+from quickwood._explain.importance import measure_importances
+from quickwood._fit.data import TrainingData, read_table
+from quickwood._fit.plan import plan_forest
+from quickwood._fit.run import grow_forest, read_forest_data
+from quickwood._input.features import check_columns
+from quickwood._input.targets import check_targets
+from quickwood._kinds.classification import RandomForestClassifier
+from quickwood._kinds.regression import RandomForestRegressor
+from quickwood._oob.bags import independent_groups
+from quickwood._optional import data_frame
+from quickwood._parameters import (
+    NONE,
+    BasicParameters,
+    Constraint,
+    RunParameters,
+    draw_seeds,
+    integer,
+    real,
+)
+from quickwood._progress import progress_bar
+from quickwood._selection.shadows import Shadows
+from quickwood._state import is_array, require
+from quickwood._types import Array, ArrayLike, Axes, DataFrame, Floats, Table
+from quickwood._warn import warn
+
+_MOST_CLASSES = 10
+"""Numbers with more distinct values than this are amounts, unless the estimator says otherwise."""
+_FOREST = Constraint(scores_oob, "one of quickwood's forests that learn a y")
+
+
+@public_estimator
+class ForestSelector(RunParameters, BasicParameters, SelectorMixin, ForestUser):
+    """Keeps every column that says more about y than chance would, redundant ones too.
+
+    As in Boruta (Kursa and Rudnicki, 2010), each round fits a forest on the columns and their
+    *shadows*, which are copies with the rows shuffled. A column's p-value is the share of rounds
+    in which the best shadow reaches its median importance, counting one more round that does.
+    """
+
+    _parameter_docs: ClassVar[dict[str, str]] = {
+        "estimator": """forest or None
+The forest of each round, which always draws a bootstrap. By default it is a classifier if y holds
+labels or up to ten distinct whole numbers, and otherwise a regressor.""",
+        "n_rounds": "int\nHow many forests to fit. The least p-value is ``1 / (1 + n_rounds)``.",
+        "alpha": """float
+The greatest p-value that is kept. If no column matters, it is the most chance of keeping any.""",
+    }
+    _attribute_docs: ClassVar[dict[str, str]] = {
+        "support_": "ndarray\nWhich columns are kept.",
+        "p_values_": "ndarray\nEach column's p-value, which allows for the number of columns.",
+        "importances_": "ndarray\nEach column's out-of-bag importance: its median over the rounds.",
+        "shadow_importances_": "ndarray\nThat of the best shadow, in each round.",
+    }
+    _learned = frozenset({"support_", "p_values_", "importances_", "shadow_importances_"})
+    _fixed = frozenset({"handle_unknown"})
+
+    estimator: Annotated[BaseForest | None, NONE | _FOREST] = field(default=None, kw_only=False)
+    n_rounds: Annotated[int, integer(1, 1_000_001)] = 39
+    alpha: Annotated[float, real("(0.0, 1.0)")] = 0.05
+
+    # Code that routes groups to a splitter must not have to tell the selector to ignore them.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
+
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Test the columns. The arguments are those of a forest's ``fit``.
+
+        Pass ``groups`` if rows are not independent, as when a patient has several. Otherwise any
+        column that tells patients apart seems to matter.
+        """
+        with self._refit() as draft:
+            if self.alpha < 1 / (1 + self.n_rounds):
+                raise ValueError(
+                    f"No p-value from {self.n_rounds} rounds can be as low as alpha={self.alpha}. "
+                    f"That takes n_rounds={math.ceil(1 / self.alpha) - 1}."
+                )
+            table = read_table(draft, X)
+            draft._set_layout(table.layout)
+            forest = self._forest_for(y, table.values.shape[0])
+            with forest._copy()._refit() as reader:
+                data = read_forest_data(reader, table, y, sample_weight, groups)
+            found = self._run_rounds(forest, data)
+            draft.importances_ = np.median(found[:, 0], axis=0)
+            draft.shadow_importances_ = found[:, 1].max(axis=1)
+            reached = draft.shadow_importances_[:, None] >= draft.importances_
+            draft.p_values_ = (1 + reached.sum(axis=0)) / (1 + self.n_rounds)
+            draft.support_ = draft.p_values_ <= self.alpha
+        return self
+
+    def _forest_for(self, y: ArrayLike, n_rows: int) -> BaseForest:
+        forest: BaseForest
+        if self.estimator is not None:
+            forest = clone(self.estimator)
+        else:
+            values = check_targets(y, n_rows, type(self).__name__)
+            is_amount = values.dtype.kind in "fiuMm" and (
+                len(distinct := np.unique(values)) > _MOST_CLASSES
+                or bool((distinct != distinct.astype(int)).any())
+            )
+            kind = RandomForestRegressor if is_amount else RandomForestClassifier
+            forest = kind(max_features="sqrt", min_samples_leaf=5)
+        n_jobs = forest.n_jobs if self.n_jobs is None else self.n_jobs
+        forest.set_params(
+            bootstrap=True, oob_score=False, warm_start=False, n_jobs=n_jobs, verbose=0
+        )
+        return forest
+
+    def _run_rounds(self, forest: BaseForest, data: TrainingData) -> Floats:
+        """Return the importances by round, by columns and then shadows, and by column."""
+        groups = independent_groups(data.X, data.targets.values, data.groups, data.n_jobs)
+        shadows, width = Shadows(data.table, groups, data.n_jobs), 2 * data.table.layout.n_features
+        targets, found = (
+            data.targets._replace(came_as_column=False),
+            np.empty((self.n_rounds, width)),
+        )
+        method = "impurity" if forest._has_squared_error else "permutation"
+        given = forest.random_state if self.random_state is None else self.random_state
+        with progress_bar(self.verbose, self.n_rounds, "round") as progress:
+            for done, seed in enumerate(draw_seeds(given, self.n_rounds).tolist()):
+                with forest.set_params(random_state=seed)._copy()._refit() as draft:
+                    table = shadows.draw(np.random.default_rng(seed))
+                    doubled = read_forest_data(draft, table, targets, data.sample_weight, groups)
+                    plan = plan_forest(draft, doubled, seeks_copies=False)
+                    # Hidden levels would lend a category's importance to its stand-ins.
+                    rows = grow_forest(draft, plan._replace(hide_levels=False))
+                assert rows is not None
+                measured = measure_importances(draft, rows, method, [], np.arange(width))
+                found[done] = measured.importances_mean
+                if progress is not None:
+                    progress(done + 1)
+        return found.reshape(self.n_rounds, 2, -1)
+
+    def transform(self, X: Table) -> Table:
+        """Return the kept columns of X as they are, in the same kind of container."""
+        kept = np.flatnonzero(self._get_support_mask())
+        X = check_columns(X, self._layout(), type(self).__name__)
+        if not len(kept):
+            warn("No features were selected: no column says more about y than its shadows do.")
+        if hasattr(X, "iloc") or not isinstance(
+            frame := nw.from_native(X, pass_through=True), nw.DataFrame
+        ):
+            return X.iloc[:, kept] if hasattr(X, "iloc") else X[:, kept]
+        return frame.select([frame.columns[at] for at in kept]).to_native()
+
+    def to_frame(self) -> DataFrame:
+        """Return a pandas frame with a row for each column, the most important first."""
+        columns = {"selected": self._get_support_mask(), "p_value": self.p_values_}
+        frame = data_frame(columns | {"importance": self.importances_}, self._layout().names())
+        return frame.rename_axis("feature").sort_values(
+            "importance", ascending=False, kind="stable"
+        )
+
+    def plot(self, ax: Axes = None, *, max_display: int = 20) -> Axes:
+        """Draw the most important columns beside the range of the best shadows. Return the axes."""
+        kept, label = (
+            self._get_support_mask(),
+            "Out-of-bag importance; grey is the best shadow's range",
+        )
+        ax = plots.bars(ax, self._layout().names(), self.importances_, None, label, max_display)
+        for bar, at in zip(
+            ax.containers[-1], plots.largest(self.importances_, max_display), strict=True
+        ):
+            bar.set_color(plots.BLUE if kept[at] else plots.PURPLE)
+        shadows = self.shadow_importances_
+        ax.axvspan(shadows.min(), shadows.max(), color=plots.GREY, alpha=0.35, linewidth=0)
+        plots.legend(ax, ["selected", "not selected"], colours=[plots.BLUE, plots.PURPLE])
+        return ax
+
+    def _get_support_mask(self) -> Array:
+        self._require_fit()
+        mask: Array = self.support_
+        return mask
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        if self.__sklearn_is_fitted__():
+            require(is_array(self.support_, "b", None), "support_")
+            self._check_layout(width := len(self.support_))
+            require(is_array(self.p_values_, "f", width), "p_values_")
+            require(is_array(self.importances_, "f", width), "importances_")
+            require(is_array(self.shadow_importances_, "f", None), "shadow_importances_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags: Tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        return tags
