@@ -1,6 +1,7 @@
 """Completes a public estimator's class with a constructor, a docstring and an address."""
 
 import inspect
+import re
 import textwrap
 from dataclasses import Field, field, make_dataclass
 from typing import TypeVar, dataclass_transform, get_args
@@ -8,6 +9,9 @@ from typing import TypeVar, dataclass_transform, get_args
 from quickwood._base.reader import TableReader
 
 _Estimator = TypeVar("_Estimator", bound=type[TableReader])
+
+# The numpydoc sections that follow Parameters and Attributes.
+_CLOSING_SECTION = re.compile(r"^(?:See Also|Notes|References|Examples)\n-+$", re.MULTILINE)
 
 _PARAMETER_DOCS = {
     "n_estimators": """int or "auto"
@@ -65,8 +69,8 @@ def public_estimator(cls: _Estimator) -> _Estimator:
 
     They come from the parameters that the class and its bases declare, and from their
     ``_parameter_docs`` and ``_attribute_docs``. A fitted property's entry is the first line of its
-    docstring, as "type: meaning". The class also takes its public address, so that pickles do not
-    depend on our file names.
+    docstring, as "type: meaning". They go before the class's own Notes, References and Examples.
+    The class also takes its public address, so that pickles do not depend on our file names.
     """
     cls.__module__ = "quickwood"
     declared = {
@@ -92,7 +96,10 @@ def public_estimator(cls: _Estimator) -> _Estimator:
     cls._rules = {name: rule for name, (_, rule) in declared.items()}
     if cls.__doc__ is None:  # python -OO
         return cls
-    lines = [inspect.cleandoc(cls.__doc__), "", "Parameters", "-" * 10]
+    written = inspect.cleandoc(cls.__doc__)
+    closing = _CLOSING_SECTION.search(written)
+    cut = closing.start() if closing else len(written)
+    lines = [written[:cut].rstrip(), "", "Parameters", "-" * 10]
     for name, parameter in inspect.signature(cls).parameters.items():
         lines.append(_entry(name, docs[name], f", default={parameter.default!r}"))
     lines += ["", "Attributes", "-" * 10]
@@ -100,7 +107,7 @@ def public_estimator(cls: _Estimator) -> _Estimator:
     for name, member in inspect.getmembers_static(cls, lambda found: isinstance(found, property)):
         if name.endswith("_") and not name.startswith("_"):
             lines.append(_entry(name, member.__doc__.splitlines()[0].replace(": ", "\n", 1)))
-    cls.__doc__ = "\n".join(lines)
+    cls.__doc__ = "\n".join([*lines, "", written[cut:]]).rstrip()
     return cls
 
 
