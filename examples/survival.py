@@ -31,12 +31,20 @@ y = pd.DataFrame({"relapsed": relapse <= last_seen, "days": np.minimum(relapse, 
 forest = quickwood.RandomSurvivalForest(200, min_samples_leaf=15, oob_score=True, random_state=0)
 print(f"Out-of-bag C-index: {forest.fit(patients, y).oob_score_:.3f}")
 
-figure, (left, right) = plt.subplots(1, 2, figsize=(9.5, 3.6), layout="constrained")
+figure, (left, right) = plt.subplots(
+    1, 2, figsize=(9.5, 3.6), width_ratios=(3, 2), layout="constrained"
+)
 cases = patients[:3].assign(age=[48, 62, 74], stage=["I", "II", "III"], marker=1.0)
-for case, curve in zip(cases.itertuples(), forest.predict_survival_function(cases), strict=True):
-    left.step(curve.x / 365.25, curve.y, where="post", label=f"age {case.age}, stage {case.stage}")
-left.set(xlabel="Years", ylabel="Chance of no relapse", xlim=(0, 6), ylim=(0, 1.02))
-left.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, fontsize="small")
+years = np.linspace(0, 5, 500)
+curves = forest.predict_survival_function(cases, times=365.25 * years)
+for case, curve in zip(cases.itertuples(), curves, strict=True):
+    [line] = left.step(years, curve, where="post")
+    label = f"  age {case.age}, stage {case.stage}"
+    left.text(years[-1], curve[-1], label, color=line.get_color(), va="center")
+left.set(xlabel="Years", ylabel="Chance of no relapse", xlim=(0, 5), ylim=(-0.02, 1.02))
+left.set_title("Three patients", loc="left")
 left.spines[["top", "right"]].set_visible(False)
 quickwood.oob_importance(forest, patients, y).plot(right)
+right.set_title("What the forest relies on", loc="left")
+right.spines[["top", "right"]].set_visible(False)
 figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "survival.png", dpi=110)
