@@ -73,6 +73,14 @@ def values():
     ]
 
 
+def with_gaps(table):
+    """The table without every fifth value. Integers become nullable, and so stay exact."""
+    gone = np.add.outer(np.arange(len(table)), np.arange(table.shape[1])) % 5 == 0
+    if isinstance(table, pd.DataFrame):
+        return table.astype({"id": "Int64", "clumps": "Int64"}).mask(gone)
+    return np.where(gone, np.nan, table)
+
+
 def models():
     """Yield each model's name, with the model."""
     few = {"n_estimators": 3, "random_state": 0}
@@ -119,6 +127,11 @@ def models():
     yield "copies_2", qw.RandomForestRegressor(**many, oob_score=True).fit(*WITH_COPIES)
     yield "years_2", qw.DecisionTreeRegressor(max_depth=2, monotonic_cst={2021: 1}).fit(YEARS, Y)
     yield "search_2", qw.GridSearchOOB(qw.RandomForestRegressor(**many), grid, max_error).fit(X, Y)
+    yield "isolation_2", qw.IsolationForest(**few, contamination=0.1).fit(X)
+    yield "text_isolation_2", qw.IsolationForest(**few, handle_unknown="ignore").fit(TEXT)
+    yield "frame_imputer_2", qw.ForestImputer(**few).fit(with_gaps(FRAME))
+    yield "imputer_2", qw.ForestImputer(**few, n_donors=3).fit(with_gaps(X))
+    yield "selector_2", qw.ForestSelector(n_rounds=4, alpha=0.2, random_state=0).fit(X, Y)
     automatic = {"n_estimators": 10, "random_state": 0, "handle_unknown": "ignore"}
     yield "text_auto_regressor", qw.AutoForestRegressor(**automatic).fit(TEXT, TEXT_Y)
     yield "auto_classifier", qw.AutoForestClassifier(**automatic).fit(X, Y > 15)
@@ -133,6 +146,14 @@ def behaviour(name, model):
     rows = {"frame": FRAME, "years": YEARS}.get(name.split("_")[0], X)[::4]
     if name.startswith("text"):
         rows = pd.concat([STRANGE, TEXT[:6]]).astype({"size": STRANGE["size"].dtype})
+    if "imputer" in name:
+        filled = np.asarray(model.transform(with_gaps(rows)), object).tolist()
+        return {"class": type(model).__name__, "filled": [list(map(str, row)) for row in filled]}
+    if "selector" in name:
+        kept = np.nan_to_num(model.transform(rows)).tolist()
+        return {"class": type(model).__name__, "kept": kept, "p": model.p_values_.tolist()}
+    if "isolation" in name:
+        return {"class": type(model).__name__, "margins": model.decision_function(rows).tolist()}
     if "auto" in name:
         predict = getattr(model, "predict_proba", model.predict)
         blended = np.append(predict(rows), [model.oob_score_, *model.summary()["oob_loss"]])
