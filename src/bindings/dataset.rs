@@ -16,6 +16,15 @@ use crate::{Dataset, Findings, Matrix, RankCache, Result};
 ///
 /// Fits that share a `Dataset` rank its columns once, and look once for copies of rows. A dense X
 /// is not copied, and must not change while the dataset is in use: a fit raises if it has.
+///
+/// Examples
+/// --------
+/// >>> import numpy as np
+/// >>> from quickwood.core import Dataset, Forest
+/// >>> X = np.arange(20.0).reshape(-1, 1)
+/// >>> table = Dataset(X)
+/// >>> [Forest.fit(table, y).n_outputs for y in (X, np.hstack([X, -X]))]
+/// [1, 2]
 #[pyclass(frozen, name = "Dataset", module = "quickwood.core")]
 pub(super) struct PyDataset {
     x: HeldFeatures,
@@ -113,6 +122,15 @@ fn reading(x: &Matrix, n_jobs: Option<isize>) -> Call<'static> {
 /// Keeps the sorted columns of the latest fit that was given it, for the next on the same table.
 ///
 /// It knows a table again by hashing it in each fit. A `Dataset` needs no hash, and keeps more.
+///
+/// Examples
+/// --------
+/// >>> import numpy as np
+/// >>> from quickwood.core import Forest, RankCache
+/// >>> X, ranks = np.arange(20.0).reshape(-1, 1), RankCache()
+/// >>> forests = [Forest.fit(X, X, max_depth=depth, ranks=ranks) for depth in (1, 2)]
+/// >>> [int(forest.depths.max()) for forest in forests]
+/// [1, 2]
 #[pyclass(frozen, name = "RankCache", module = "quickwood.core")]
 pub(super) struct PyRankCache(pub RankCache);
 
@@ -144,6 +162,15 @@ pub(super) fn fingerprint(
 ///
 /// Rows are copies if they are equal in X and y, apart from columns of ids, and chance would not
 /// make them so.
+///
+/// Examples
+/// --------
+/// >>> import numpy as np
+/// >>> from quickwood.core import find_copies
+/// >>> table = np.random.default_rng(0).random((100, 4))
+/// >>> table[3] = table[1]
+/// >>> find_copies(table[:, :3], table[:, 3])[:5].tolist()
+/// [0, 1, 2, 1, 4]
 #[pyfunction]
 #[pyo3(signature = (X, y, n_jobs=None))]
 pub(super) fn find_copies<'py>(

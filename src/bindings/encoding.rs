@@ -20,6 +20,15 @@ use crate::{Categories, Result};
 ///
 /// `companions` lists, in rising order, the features that are both a number and a category. Each
 /// has its number in its own column, and its codes in a further column at the end of X.
+///
+/// Examples
+/// --------
+/// >>> import numpy as np
+/// >>> from quickwood.core import Categorical, Forest
+/// >>> codes = np.arange(300).reshape(-1, 1) % 3
+/// >>> forest = Forest.fit(codes, 10.0 * (codes == 1), categorical=Categorical([0]))
+/// >>> forest.predict(codes[:3]).tolist()
+/// [0.0, 10.0, 0.0]
 #[pyclass(frozen, module = "quickwood.core")]
 pub(super) struct Categorical {
     columns: Vec<usize>,

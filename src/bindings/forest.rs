@@ -20,6 +20,15 @@ use crate::model::{Forest, Tree, Voting};
 /// side, where a column may be a pair of its values and a mask of the missing ones.
 ///
 /// `n_jobs` is as in `thread_count`, and never changes a result.
+///
+/// Examples
+/// --------
+/// >>> import numpy as np
+/// >>> from quickwood.core import Forest
+/// >>> X = np.arange(20.0).reshape(-1, 1)
+/// >>> forest = Forest.fit(X, X[:, 0] >= 10, criterion="gini")
+/// >>> forest.predict(np.array([[0.0], [19.0]])).tolist()
+/// [[1.0, 0.0], [0.0, 1.0]]
 #[pyclass(frozen, name = "Forest", module = "quickwood.core")]
 pub(super) struct PyForest {
     pub model: Forest,

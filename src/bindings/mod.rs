@@ -1,6 +1,7 @@
 //! The extension module `quickwood._core`. Its types are in `python/quickwood/_core.pyi`.
 #![allow(non_snake_case, reason = "Python spells tables of features `X` and `Y`")]
 #![allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
+#![allow(clippy::doc_lazy_continuation, reason = "`>>>` starts a Python example, not a quotation")]
 
 mod arrays;
 mod arrow;

@@ -83,6 +83,12 @@ fn simd() -> Result<SimdLevel> {
 ///
 /// It is the fastest that the processor has, unless the environment variable `QUICKWOOD_SIMD`
 /// names another. Every level gives the same results.
+///
+/// Examples
+/// --------
+/// >>> from quickwood.core import simd_level
+/// >>> simd_level() in ("avx512", "avx2", "sse4.2", "portable")
+/// True
 #[pyfunction]
 pub(super) fn simd_level() -> Result<&'static str> {
     Ok(simd()?.name())

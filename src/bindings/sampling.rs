@@ -28,6 +28,14 @@ use crate::{Job, Result};
 /// `scheme="subsample"` draws without replacement. So does `scheme="honest"`, which takes no `draws`:
 /// a quarter of the rows or groups choose a tree's cuts, and another quarter fill its leaves. Seeds
 /// that differ only in their lowest bit draw the same half. Rows take their weights into the tree.
+///
+/// Examples
+/// --------
+/// >>> from quickwood.core import Bootstrap
+/// >>> Bootstrap(5).rows(seed=0).tolist()
+/// [4, 0, 3, 3, 3]
+/// >>> Bootstrap(6, 2, groups=[0, 0, 1, 1, 2, 2]).rows(seed=0).tolist()
+/// [0, 1, 2, 3]
 #[pyclass(frozen, name = "Bootstrap", module = "quickwood.core")]
 pub(super) struct PyBootstrap(pub Arc<Sampler>);
 
@@ -214,6 +222,12 @@ pub(super) fn seeds(random_state: u32, count: usize) -> Result<Vec<u32>> {
 }
 
 /// The seeds of the first `count` trees of a scikit-learn forest with this `random_state`.
+///
+/// Examples
+/// --------
+/// >>> from quickwood.core import tree_seeds
+/// >>> tree_seeds(0, 3).tolist()
+/// [209652396, 398764591, 924231285]
 #[pyfunction]
 pub(super) fn tree_seeds(
     py: Python<'_>,

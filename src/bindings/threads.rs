@@ -21,6 +21,14 @@ extern "C" fn quickwood_library() {}
 /// that the process may use, -2 all but one, and so on. It follows the CPU affinity, the cgroup
 /// quota and `OMP_NUM_THREADS`, which joblib sets in its workers. A limit from
 /// `threadpoolctl.threadpool_limits` caps the result, whatever `n_jobs` is.
+///
+/// Examples
+/// --------
+/// >>> from joblib import parallel_config
+/// >>> from quickwood.core import thread_count
+/// >>> with parallel_config(n_jobs=1):
+/// ...     thread_count()
+/// 1
 #[pyfunction]
 #[pyo3(signature = (n_jobs=None))]
 pub(super) fn thread_count(py: Python<'_>, n_jobs: Option<isize>) -> PyResult<usize> {

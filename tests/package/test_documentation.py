@@ -1,6 +1,5 @@
 """The docs' code runs, their links lead somewhere, and every public name explains itself."""
 
-import doctest
 import inspect
 import re
 from pathlib import Path
@@ -39,11 +38,6 @@ def test_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-def test_the_example_of_the_core_runs():
-    failed, tried = doctest.testmod(quickwood.core)
-    assert tried > 0 and failed == 0
 
 
 @pytest.mark.parametrize("name", PUBLIC)

@@ -16,6 +16,9 @@ from quickwood._parameters import ForestParameters
 from quickwood._state import is_array, is_count, require
 from quickwood._types import Array, Floats, OobScore, Parameters, Sparse, State, Table, TreeCount
 
+SCORED_FORESTS = "one of quickwood's classification, regression, quantile or survival forests"
+"""Words for the models that ``scores_oob`` accepts."""
+
 
 class UnknownBagsError(ValueError, AttributeError):
     """Also an ``AttributeError``, so that ``hasattr(forest, "estimators_samples_")`` is false."""

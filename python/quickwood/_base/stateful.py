@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 from sklearn.base import BaseEstimator
 
 from quickwood._state import STATE_FORMAT, NewerFormatError, require
-from quickwood._types import State
+from quickwood._types import SklearnObject, State
 
 if TYPE_CHECKING:
     from quickwood._base.estimator import Estimator
@@ -32,6 +32,13 @@ class Stateful(BaseEstimator):
         for listing in "_learned", "_caches", "_costly":
             names = {name for base in cls.__mro__ for name in vars(base).get(listing, ())}
             setattr(cls, listing, frozenset(names))
+
+    def to_sklearn(self) -> SklearnObject:
+        """Refuse: scikit-learn has no model that predicts what this one does."""
+        raise TypeError(
+            f"{type(self).__name__} cannot be exported: scikit-learn has no such model. To keep "
+            "it, use quickwood.save or pickle."
+        )
 
     def _predictor(self) -> "Estimator":
         """Return the estimator whose trees predict, or raise ``NotFittedError``."""

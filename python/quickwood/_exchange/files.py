@@ -23,6 +23,13 @@ def save(model: Stateful, path: str | PathLike[str]) -> None:
     The file holds no code, so a parameter such as a callable is left out, with a warning, and
     takes its default on loading. If saving fails, any earlier file at ``path`` stays whole.
     Links, permissions and errors are as with ``open``.
+
+    Examples
+    --------
+    >>> import quickwood
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> quickwood.save(quickwood.RandomForestClassifier().fit(X, y), "iris.qw")
     """
     holder = _ours(model)._holder_of_trees()
     writer = _EstimatorWriter(None if holder is None else _ours(holder))
@@ -40,6 +47,15 @@ def load(path: str | PathLike[str]) -> SklearnObject:
     """Return the estimator that ``save`` wrote. No code in the file is run.
 
     A file that is damaged, foreign or from a newer release raises a ``ValueError`` that says so.
+
+    Examples
+    --------
+    >>> import quickwood
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> quickwood.save(quickwood.RandomForestClassifier(random_state=0).fit(X, y), "iris.qw")
+    >>> quickwood.load("iris.qw").predict(X[::50]).tolist()
+    [0, 1, 2]
     """
     data = Path(path).read_bytes()
     text, arrays = read_sections(data, _SECTIONS)

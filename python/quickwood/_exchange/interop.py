@@ -17,6 +17,16 @@ def from_sklearn(model: SklearnObject) -> SklearnObject:
 
     The result has the same predictions, node ids and importances, and shares nothing with
     ``model``. It does not know which rows its trees drew.
+
+    Examples
+    --------
+    >>> import quickwood
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> theirs = RandomForestClassifier(10, random_state=0).fit(X, y)
+    >>> quickwood.from_sklearn(theirs).predict(X[::50]).tolist()
+    [0, 1, 2]
     """
     if isinstance(model, DropIn):
         model._require_raw_trees("from_sklearn")
@@ -32,6 +42,19 @@ def register_skl2onnx() -> None:
     """Let skl2onnx convert quickwood's estimators, alone or in pipelines.
 
     It picks converters by exact type, so subclassing scikit-learn's classes is not enough.
+
+    Examples
+    --------
+    >>> import quickwood
+    >>> import skl2onnx
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> pipeline = make_pipeline(StandardScaler(), quickwood.RandomForestRegressor(5)).fit(X, y)
+    >>> quickwood.register_skl2onnx()
+    >>> skl2onnx.to_onnx(pipeline, X[:1].astype("float32")).graph.node[1].op_type
+    'TreeEnsembleRegressor'
     """
     from skl2onnx._parse import sklearn_parsers_map
     from skl2onnx._supported_operators import sklearn_classifier_list, sklearn_operator_name_map

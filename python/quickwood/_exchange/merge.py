@@ -21,6 +21,16 @@ def merge(forests: Iterable[_Forest]) -> _Forest:
     They must be of one class, and agree in their columns, outputs, classes and voting. They may
     have seen different rows, and different levels of a category. The result has the first one's
     parameters, and no out-of-bag rows. It shares the trees, and leaves ``forests`` as they are.
+
+    Examples
+    --------
+    >>> import quickwood
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> even = quickwood.RandomForestClassifier(30, random_state=0).fit(X[::2], y[::2])
+    >>> odd = quickwood.RandomForestClassifier(20, random_state=1).fit(X[1::2], y[1::2])
+    >>> quickwood.merge([even, odd]).n_estimators
+    50
     """
     if isinstance(forests, BaseForest):
         raise TypeError("merge takes a list of forests, not one forest.")

@@ -27,6 +27,18 @@ def to_onnx(model: Stateful) -> OnnxObject:
     ``probabilities``, an isolation forest ``label`` and ``score``, and the others ``prediction``;
     the numbers are float64. docs/serving.md has the details. What ONNX cannot express raises an
     error, and is never approximated.
+
+    Examples
+    --------
+    >>> import quickwood
+    >>> import onnxruntime
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> forest = quickwood.RandomForestClassifier(10, random_state=0).fit(X, y)
+    >>> session = onnxruntime.InferenceSession(quickwood.to_onnx(forest).SerializeToString())
+    >>> labels, probabilities = session.run(None, {"X": X[::50].to_numpy("float32")})
+    >>> labels.tolist()
+    [0, 1, 2]
     """
     if not isinstance(model, Stateful):
         raise TypeError(

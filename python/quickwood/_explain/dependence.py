@@ -127,6 +127,15 @@ def partial_dependence(
     -------
     PartialDependence
         With ``grid``, ``average``, ``individual``, ``plot()`` and ``to_frame()``.
+
+    Examples
+    --------
+    >>> import quickwood
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> forest = quickwood.RandomForestRegressor(max_depth=4, random_state=0).fit(X, y)
+    >>> quickwood.partial_dependence(forest, X, "bmi", grid=[-0.05, 0, 0.05]).average.round()
+    array([129., 138., 181.])
     """
     model = predictor_of(model, takes_blends=True)
     layout, other = model._layout(), model._other_prediction()

@@ -108,6 +108,15 @@ def oob_importance(
     Importances
         With ``importances_mean``, ``importances_std``, ``feature_names``, ``plot()`` and
         ``to_frame()``. A group takes the place of its first column.
+
+    Examples
+    --------
+    >>> import quickwood
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> forest = quickwood.RandomForestRegressor(random_state=0).fit(X, y)
+    >>> quickwood.oob_importance(forest, X, y).to_frame().index[:3].tolist()
+    ['bmi', 's5', 'bp']
     """
     forest = bagged_forest(forest)
     rows = training_rows(forest, X, y)

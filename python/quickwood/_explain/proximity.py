@@ -41,6 +41,17 @@ def proximity(
     -------
     CSR matrix
         Pairs that never meet take no memory. A result that would not fit raises ``MemoryError``.
+
+    Examples
+    --------
+    >>> import quickwood
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> forest = quickwood.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> quickwood.proximity(forest, X.iloc[[0, 1, 100]]).toarray().round(1)
+    array([[1., 1., 0.],
+           [1., 1., 0.],
+           [0., 0., 1.]])
     """
     model = predictor_of(forest)
     if top_k is not None:

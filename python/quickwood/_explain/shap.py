@@ -206,6 +206,18 @@ def shap_values(
     ShapValues
         With ``values``, ``base_values``, ``interaction_values``, ``feature_names``, ``plot()``,
         ``to_frame()`` and ``to_shap()``.
+
+    Examples
+    --------
+    >>> import quickwood
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> forest = quickwood.RandomForestRegressor(max_depth=4, random_state=0).fit(X, y)
+    >>> result = quickwood.shap_values(forest, X[:2])
+    >>> (result.base_values + result.values.sum(axis=1)).round()
+    array([201.,  84.])
+    >>> forest.predict(X[:2]).round()
+    array([201.,  84.])
     """
     model = predictor_of(forest, takes_blends=True)
     subject = model._shap_subject()

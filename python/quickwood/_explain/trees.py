@@ -42,9 +42,12 @@ class _TreeInWords:
     def __init__(self, tree: Stateful, max_levels: int | None, digits: int | None) -> None:
         model = predictor_of(tree)
         if (n_trees := model._fitted().n_trees) > 1:
+            cure = "It does not show them one by one: use partial_dependence."
+            if hasattr(type(model), "estimators_"):
+                member = "estimators_[0]" if model is tree else "best_estimator_.estimators_[0]"
+                cure = f"Pass one of them, such as {member}, or fit a single tree."
             raise TypeError(
-                f"This shows one tree, and the {type(tree).__name__} has {n_trees}. Pass one of "
-                "them, such as estimators_[0], or fit a single tree."
+                f"This shows one tree, and the {type(tree).__name__} has {n_trees}. {cure}"
             )
         if max_levels is not None:
             check_scalar(max_levels, "max_levels", Integral, min_val=1)
@@ -108,6 +111,17 @@ def export_text(tree: Stateful, max_depth: int | None = None, *, max_levels: int
         The last depth to show. A node that has more below it ends in "...".
     max_levels : int or None
         The most levels that a condition lists. None lists all.
+
+    Examples
+    --------
+    >>> import quickwood
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"area": [40, 55, 90, 120]})
+    >>> tree = quickwood.DecisionTreeClassifier().fit(X, ["flat", "flat", "house", "house"])
+    >>> print(quickwood.export_text(tree))
+    all rows -> flat 50% (4 rows)
+    |-- area <= 72.5 -> flat 100% (2 rows)
+    |-- area > 72.5 or missing -> house 100% (2 rows)
     """
     shown = _TreeInWords(tree, max_levels, None).walk(max_depth)
     return "\n".join(
@@ -134,6 +148,14 @@ def plot_tree(
         The text shrinks to fit them. By default the figure is as large as the tree needs.
     max_levels : int or None
         The most levels that a condition lists.
+
+    Examples
+    --------
+    >>> import quickwood
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> tree = quickwood.DecisionTreeClassifier(max_depth=2, random_state=0).fit(X, y)
+    >>> quickwood.plot_tree(tree).figure.savefig("tree.png")
     """
     words, shown = _TreeInWords(tree, max_levels, 5), []
     for node in words.walk(max_depth):

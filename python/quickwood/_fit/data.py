@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quickwood._base.estimator import Estimator, refuse_blend
-from quickwood._base.forest import BaseForest, scores_oob
+from quickwood._base.forest import SCORED_FORESTS, BaseForest, scores_oob
 from quickwood._base.reader import TableReader
 from quickwood._base.stateful import Stateful
 from quickwood._core import Dataset, fingerprint
@@ -85,10 +85,7 @@ def bagged_forest(model: object) -> BaseForest:
     forest = model._predictor() if isinstance(model, Stateful) else model
     refuse_blend(forest)
     if not scores_oob(forest):
-        raise TypeError(
-            "Out-of-bag rows need one of quickwood's forests that learn a y, not "
-            f"{type_name(forest)}."
-        )
+        raise TypeError(f"Out-of-bag scores need {SCORED_FORESTS}, not {type_name(forest)}.")
     return forest
 
 

@@ -149,6 +149,15 @@ class AutoForestRegressor(RegressorMixin, AutoForest, PredictsNumbers):
     It blends a few forests and an additive model by their out-of-bag errors, and lets further
     forests correct the blend. Where y follows a column in a straight line, predictions go on
     past that column's training range, for at most one more range.
+
+    Examples
+    --------
+    >>> from quickwood import AutoForestRegressor
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = AutoForestRegressor(random_state=0).fit(X, y)
+    >>> print(f"{model.oob_score_:.1f}")
+    0.5
     """
 
     def predict(self, X: Table) -> Floats:
@@ -165,6 +174,15 @@ class AutoForestClassifier(ClassifierMixin, AutoForest, PredictsClasses):
 
     It blends a few forests and an additive model by their out-of-bag errors, lets further forests
     correct the blend, and calibrates the result on the same out-of-bag rows.
+
+    Examples
+    --------
+    >>> from quickwood import AutoForestClassifier
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = AutoForestClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> model.predict(X[1::50]).tolist()
+    [0, 1, 2]
     """
 
     def predict(self, X: Table) -> Array:

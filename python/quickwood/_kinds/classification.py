@@ -110,7 +110,17 @@ which balances each tree's own draws.""",
 
 @public_estimator
 class DecisionTreeClassifier(Classifier, DropInTree, sklearn.tree.DecisionTreeClassifier):
-    """A classification tree whose every split is the best among the features drawn."""
+    """A classification tree whose every split is the best among the features drawn.
+
+    Examples
+    --------
+    >>> from quickwood import DecisionTreeClassifier
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> tree = DecisionTreeClassifier(max_depth=2, random_state=0).fit(X, y)
+    >>> tree.predict(X[::50]).tolist()
+    [0, 1, 2]
+    """
 
     class_weight: Annotated[ClassWeight, _CLASS_WEIGHTS | options("balanced")] = None
 
@@ -133,7 +143,17 @@ class DecisionTreeClassifier(Classifier, DropInTree, sklearn.tree.DecisionTreeCl
 
 @public_estimator
 class ExtraTreeClassifier(DecisionTreeClassifier, sklearn.tree.ExtraTreeClassifier):
-    """A classification tree that picks the best of one random cut per feature drawn."""
+    """A classification tree that picks the best of one random cut per feature drawn.
+
+    Examples
+    --------
+    >>> from quickwood import ExtraTreeClassifier
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> tree = ExtraTreeClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> print(f"{tree.score(X[1::2], y[1::2]):.2f}")
+    0.91
+    """
 
     splitter: str = "random"
     max_features: MaxFeatures = "sqrt"
@@ -188,6 +208,17 @@ class RandomForestClassifier(ForestClassifier, sklearn.ensemble.RandomForestClas
 
     Each tree trains on a bootstrap sample, and each node takes the best of all cuts of a fresh
     random subset of the features.
+
+    Examples
+    --------
+    >>> from quickwood import RandomForestClassifier
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> forest = RandomForestClassifier(oob_score=True, random_state=0).fit(X, y)
+    >>> print(f"{forest.oob_score_:.2f}")
+    0.95
+    >>> forest.predict_proba(X[:1])
+    array([[1., 0., 0.]])
     """
 
     _member = DecisionTreeClassifier
@@ -198,6 +229,15 @@ class ExtraTreesClassifier(ForestClassifier, sklearn.ensemble.ExtraTreesClassifi
     """Extremely randomised trees for classes.
 
     Each node tries one random cut on each feature that it draws, and takes the best.
+
+    Examples
+    --------
+    >>> from quickwood import ExtraTreesClassifier
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> forest = ExtraTreesClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> print(f"{forest.score(X[1::2], y[1::2]):.2f}")
+    0.95
     """
 
     _member = ExtraTreeClassifier

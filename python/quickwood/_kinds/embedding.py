@@ -25,6 +25,15 @@ class RandomTreesEmbedding(DropInForest, sklearn.ensemble.RandomTreesEmbedding):
     """Describes each row by the leaves that it reaches in a forest of totally random trees.
 
     The result has a column per leaf, and each row has a 1 in one column of each tree.
+
+    Examples
+    --------
+    >>> from quickwood import RandomTreesEmbedding
+    >>> embedding = RandomTreesEmbedding(2, max_depth=1, sparse_output=False, random_state=0)
+    >>> embedding.fit_transform([[0.0], [0.1], [5.0]])
+    array([[1., 0., 1., 0.],
+           [1., 0., 1., 0.],
+           [0., 1., 0., 1.]])
     """
 
     _parameter_docs: ClassVar[dict[str, str]] = {

@@ -252,6 +252,17 @@ class RandomForestQuantileRegressor(QuantileForest):
 
     It grows the trees of ``RandomForestRegressor``. ``predict`` and all scores use
     ``default_quantiles``, while importances and SHAP values describe the mean.
+
+    Examples
+    --------
+    >>> from quickwood import RandomForestQuantileRegressor
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> forest = RandomForestQuantileRegressor(random_state=0).fit(X[:400], y[:400])
+    >>> forest.predict(X[400:401], quantiles=[0.1, 0.5, 0.9])
+    array([[ 70., 129., 263.]])
+    >>> forest.predict_interval(X[400:401], coverage=0.9).round()
+    array([[ 37., 258.]])
     """
 
     _member = DecisionTreeRegressor
@@ -262,6 +273,15 @@ class ExtraTreesQuantileRegressor(QuantileForest):
     """A quantile regression forest of extremely randomised trees.
 
     It grows the trees of ``ExtraTreesRegressor``, but draws rows by default, as intervals need.
+
+    Examples
+    --------
+    >>> from quickwood import ExtraTreesQuantileRegressor
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> forest = ExtraTreesQuantileRegressor(default_quantiles=0.9, random_state=0)
+    >>> forest.fit(X[:400], y[:400]).predict(X[400:402])
+    array([259., 102.])
     """
 
     _member = ExtraTreeRegressor

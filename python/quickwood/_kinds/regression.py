@@ -79,7 +79,15 @@ means. ``"poisson"`` needs y >= 0. ``"friedman_mse"`` is another name for ``"squ
 
 @public_estimator
 class DecisionTreeRegressor(Regressor, DropInTree, sklearn.tree.DecisionTreeRegressor):
-    """A regression tree whose every split is the best among the features drawn."""
+    """A regression tree whose every split is the best among the features drawn.
+
+    Examples
+    --------
+    >>> from quickwood import DecisionTreeRegressor
+    >>> tree = DecisionTreeRegressor(max_depth=1).fit([[1], [2], [3], [4]], [10, 12, 30, 32])
+    >>> tree.predict([[0], [5]])
+    array([11., 31.])
+    """
 
     def predict(self, X: Table, check_input: bool = True) -> Floats:
         """Return the value of each row's leaf, with a column per output if there are several."""
@@ -88,7 +96,17 @@ class DecisionTreeRegressor(Regressor, DropInTree, sklearn.tree.DecisionTreeRegr
 
 @public_estimator
 class ExtraTreeRegressor(DecisionTreeRegressor, sklearn.tree.ExtraTreeRegressor):
-    """A regression tree that picks the best of one random cut per feature drawn."""
+    """A regression tree that picks the best of one random cut per feature drawn.
+
+    Examples
+    --------
+    >>> from quickwood import ExtraTreeRegressor
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> tree = ExtraTreeRegressor(min_samples_leaf=20, random_state=0).fit(X, y)
+    >>> tree.predict(X[:2]).round()
+    array([195., 108.])
+    """
 
     splitter: str = "random"
     max_features: MaxFeatures = 1.0
@@ -116,6 +134,17 @@ class RandomForestRegressor(ForestRegressor, DropInForest, sklearn.ensemble.Rand
 
     Each tree trains on a bootstrap sample, and each node takes the best of all cuts of the
     features that it draws: by default, all of them.
+
+    Examples
+    --------
+    >>> from quickwood import RandomForestRegressor
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> forest = RandomForestRegressor(oob_score=True, random_state=0).fit(X, y)
+    >>> print(f"{forest.oob_score_:.2f}")
+    0.42
+    >>> forest.predict(X[:2]).round()
+    array([174.,  80.])
     """
 
     _member = DecisionTreeRegressor
@@ -126,6 +155,15 @@ class ExtraTreesRegressor(ForestRegressor, DropInForest, sklearn.ensemble.ExtraT
     """Extremely randomised trees for numbers.
 
     Each node tries one random cut on each feature that it draws, and takes the best.
+
+    Examples
+    --------
+    >>> from quickwood import ExtraTreesRegressor
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> forest = ExtraTreesRegressor(random_state=0).fit(X[:400], y[:400])
+    >>> print(f"{forest.score(X[400:], y[400:]):.2f}")
+    0.53
     """
 
     _member = ExtraTreeRegressor

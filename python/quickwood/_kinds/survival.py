@@ -201,7 +201,21 @@ class Survival(_SurvivalParameters, Estimator):
 
 @public_estimator
 class SurvivalTree(Survival, BaseTree):
-    """A tree whose every split has the highest log-rank statistic among the features drawn."""
+    """A tree whose every split has the highest log-rank statistic among the features drawn.
+
+    Examples
+    --------
+    >>> from quickwood import SurvivalTree
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.random((300, 2))
+    >>> time = rng.exponential(np.exp(-3 * X[:, 0]))
+    >>> y = np.column_stack([time < 1, np.minimum(time, 1)])  # The study ends at time 1.
+    >>> tree = SurvivalTree(max_depth=1, random_state=0).fit(X, y)
+    >>> tree.predict_survival_function([[0.1, 0.5], [0.9, 0.5]], times=[0.1, 0.5]).round(1)
+    array([[0.7, 0.3],
+           [0.3, 0. ]])
+    """
 
     def fit(
         self,
@@ -301,12 +315,38 @@ class RandomSurvivalForest(SurvivalForest):
 
     Each tree trains on a bootstrap sample, and each node takes the cut with the highest log-rank
     statistic among all cuts of the features that it draws.
+
+    Examples
+    --------
+    >>> from quickwood import RandomSurvivalForest
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.random((300, 2))
+    >>> time = rng.exponential(np.exp(-3 * X[:, 0]))
+    >>> y = np.column_stack([time < 1, np.minimum(time, 1)])  # The study ends at time 1.
+    >>> forest = RandomSurvivalForest(min_samples_leaf=20, random_state=0).fit(X, y)
+    >>> forest.predict_survival_function([[0.1, 0.5], [0.9, 0.5]], times=[0.1, 0.5]).round(1)
+    array([[0.7, 0.3],
+           [0.2, 0. ]])
     """
 
 
 @public_estimator
 class ExtraSurvivalTrees(SurvivalForest):
-    """A survival forest in which each node tries one random cut on each feature that it draws."""
+    """A survival forest in which each node tries one random cut on each feature that it draws.
+
+    Examples
+    --------
+    >>> from quickwood import ExtraSurvivalTrees
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.random((300, 2))
+    >>> time = rng.exponential(np.exp(-3 * X[:, 0]))
+    >>> y = np.column_stack([time < 1, np.minimum(time, 1)])  # The study ends at time 1.
+    >>> forest = ExtraSurvivalTrees(min_samples_leaf=20, oob_score=True, random_state=0)
+    >>> print(f"{forest.fit(X, y).oob_score_:.1f}")  # Harrell's C-index
+    0.7
+    """
 
     def _splitter(self) -> str:
         return "random"

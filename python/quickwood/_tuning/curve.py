@@ -92,6 +92,16 @@ def oob_curve(
         ``oob_score`` if that is one of these, and otherwise accuracy or R2.
     verbose : int, default=0
         If positive, show a progress bar.
+
+    Examples
+    --------
+    >>> import quickwood
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> forest = quickwood.RandomForestRegressor(random_state=0).fit(X, y)
+    >>> curve = quickwood.oob_curve(forest, X, y)
+    >>> curve.score[[9, 99]].round(2)  # R2 with 10 and with 100 trees
+    array([0.38, 0.43])
     """
     forest = bagged_forest(forest)
     if not forest._has_squared_error:

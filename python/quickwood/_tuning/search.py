@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from quickwood._base.estimator import refuse_blend
-from quickwood._base.forest import BaseForest, scores_oob
+from quickwood._base.forest import SCORED_FORESTS, BaseForest, scores_oob
 from quickwood._base.stateful import Stateful
 from quickwood._fit.data import TrainingTable, read_table
 from quickwood._fit.plan import Executor, plan_forest
@@ -95,6 +95,15 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         to be grown, since those are kept.
     scorer_ : callable
         The score as a scikit-learn scorer, which ``score`` uses.
+
+    Examples
+    --------
+    >>> from quickwood import GridSearchOOB, RandomForestRegressor
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> grid = {"max_features": [3, 10], "min_samples_split": [2, 20]}
+    >>> GridSearchOOB(RandomForestRegressor(random_state=0), grid).fit(X, y).best_params_
+    {'max_features': 3, 'min_samples_split': 20}
     """
 
     __module__ = "quickwood"
@@ -193,7 +202,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
         refuse_blend(self.estimator)
         if not scores_oob(self.estimator):
             raise TypeError(
-                "GridSearchOOB needs one of quickwood's forests that learn a y, not "
+                f"GridSearchOOB needs {SCORED_FORESTS}, not "
                 f"{type_name(self.estimator)}. In a Pipeline, make the search the last step."
             )
         base: BaseForest = clone(self.estimator)
@@ -277,6 +286,10 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
     def feature_names_in_(self) -> SklearnObject:
         """The names of those columns, if all were strings."""
         return self._predictor().feature_names_in_
+
+    def to_sklearn(self) -> SklearnObject:
+        """Return ``best_estimator_``, made of scikit-learn's own objects."""
+        return self._predictor().to_sklearn()
 
     def to_frame(self) -> DataFrame:
         """Return a pandas frame of each setting and its score, best first."""

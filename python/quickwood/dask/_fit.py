@@ -43,6 +43,19 @@ def fit(
         grows, to the last bit. If True, the rows are dealt at random into shards that fit the
         workers, and each tree sees one shard: that costs accuracy, and leaves no out-of-bag
         figures. A number fixes the shards, and so the forest, whatever the cluster.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import quickwood.dask
+    >>> from distributed import Client
+    >>> X = da.arange(100.0, chunks=25)[:, None]
+    >>> forest = quickwood.RandomForestClassifier(10, random_state=0)
+    >>> local = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    >>> with Client(processes=False, **local):
+    ...     forest = quickwood.dask.fit(forest, X, X[:, 0] >= 50)
+    >>> forest.predict([[10], [90]])
+    array([False,  True])
     """
     refuse_blend(estimator)
     if not isinstance(estimator, BaseForest):

@@ -24,6 +24,14 @@ def predict(
     index, or a frame if there is a column for each class, output or quantile. The model is sent
     to the current client's cluster once, however many partitions there are and however often they
     are computed. Without a client, any of Dask's schedulers will do.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import quickwood.dask
+    >>> tree = quickwood.DecisionTreeRegressor().fit([[0], [3]], [10, 20])
+    >>> quickwood.dask.predict(tree, da.arange(4, chunks=2)[:, None]).compute()
+    array([10., 10., 20., 20.])
     """
     model = model._predictor() if isinstance(model, Stateful) else model
     if not (isinstance(model, Estimator) and hasattr(model, "predict")):
