@@ -8,7 +8,7 @@ PYTEST := -m pytest --numprocesses auto --dist worksteal $(ARGS)
 # cargo would look for the job server of `make --jobs`, which it is not handed.
 unexport MAKEFLAGS MFLAGS
 
-.PHONY: demo build test test-rust test-python test-oldest
+.PHONY: demo build docs test test-rust test-python test-oldest
 .PHONY: lint lint-rust lint-python lint-stubs bench bench-rust
 
 demo: build
@@ -17,12 +17,18 @@ demo: build
 build: .venv/ready
 	$(DEVELOP)
 
+# The manual and the API reference, as a site: open target/docs/index.html.
+docs: .venv/group-docs
+	$(DEVELOP)
+	rm -rf docs/site/generated target/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs/site . target/docs
+
 test: test-rust test-python
 
 test-rust:
 	cargo test --locked
 
-test-python: .venv/group-test .venv/group-survival
+test-python: .venv/group-test .venv/group-survival .venv/group-tools
 	$(DEVELOP)
 	$(BIN)/python $(PYTEST)
 
