@@ -116,6 +116,22 @@ def test_all_forms_of_a_curve_agree(name, n_rows):
     assert_allclose(predict(X[:n_rows], times=90), chosen[:, 0], atol=1e-14)
 
 
+@pytest.mark.parametrize(
+    "form", [pd.DataFrame, pl.DataFrame, lambda y: pd.DataFrame(y).to_records(False)]
+)
+def test_a_column_that_marks_the_censored_rows_draws_a_warning(form):
+    with pytest.warns(UserWarning, match="'is_censored'.*invert it"):
+        SurvivalTree(max_depth=1).fit(X, form({"is_censored": ~EVENTS, "days": DAYS}))
+
+
+@pytest.mark.parametrize("name", ["survival", "cumulative_hazard"])
+@pytest.mark.parametrize("times", [[30, 90], 90, np.array([1])], ids=str)
+def test_times_are_not_taken_for_a_flag(name, times):
+    for model in FOREST, FOREST[0]:
+        with pytest.raises(TypeError, match="as times="):
+            getattr(model, f"predict_{name}_function")(X, times)
+
+
 def test_times_are_in_the_unit_of_y(tmp_path):
     y = pd.DataFrame({"event": EVENTS, "time": pd.to_timedelta(DAYS, "D")})
     quickwood.save(clone(FOREST).fit(X, y), tmp_path / "model.qw")

@@ -1,5 +1,8 @@
 """Checks the y of a survival model: for each row, whether it ended in the event, and when."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 
 from quickwood._input.columns import Column, Masked, from_array
@@ -7,12 +10,15 @@ from quickwood._input.frames import open_frame
 from quickwood._input.targets import Targets
 from quickwood._input.values import interpret, kind_of_column
 from quickwood._types import Array, ArrayLike, Floats, Table
+from quickwood._warn import warn
 
 DAYS = "days"
 _FORM = (
     "y must be a structured array or a frame of two columns: whether the event happened, and then "
     "the time of the event or of censoring."
 )
+_MEANS_NO_EVENT = re.compile(r"(is|right)?[ ._]?(censored|alive|survived)", re.IGNORECASE)
+"""Not "cens" or "censor": under those names, well-known tables mark their events."""
 
 
 def read_events(y: Table, n_rows: int, owner: str) -> Targets:
@@ -21,7 +27,8 @@ def read_events(y: Table, n_rows: int, owner: str) -> Targets:
         raise ValueError(
             f"This {owner} estimator requires y to be passed, but the target y is None."
         )
-    first, second = map(interpret, _two_columns(y))
+    names, columns = _two_columns(y)
+    first, second = map(interpret, columns)
     if _is_boolean(second) or (_could_be_events(second) and not _could_be_events(first)):
         raise ValueError(f"The columns of y seem to be in the wrong order. {_FORM}")
     if kind_of_column(first) != "numbers":
@@ -38,6 +45,11 @@ def read_events(y: Table, n_rows: int, owner: str) -> Targets:
         )
     if not events.any():
         raise ValueError("y has no event: all rows are censored.")
+    if names and _MEANS_NO_EVENT.fullmatch(str(names[0])):
+        warn(
+            f"The first column of y is named {names[0]!r}, but True or 1 there is read as an "
+            "event. If it marks the censored rows, invert it. Rename it to silence this warning."
+        )
     return Targets(np.column_stack([events, times]), None, unit=unit)
 
 
@@ -63,13 +75,15 @@ def as_records(values: Floats) -> Array:
     return records
 
 
-def _two_columns(y: ArrayLike) -> list[Column]:
+def _two_columns(y: ArrayLike) -> tuple[Sequence[object], list[Column]]:
+    """Return the names of the columns, if they have any, and the columns."""
     if (frame := open_frame(y)) is not None:
-        columns = [frame.read(native, False) for native in frame.columns]
+        names, columns = frame.names, [frame.read(native, False) for native in frame.columns]
     else:
         array = np.array(y, object) if isinstance(y, list | tuple) else np.asanyarray(y)
-        if array.dtype.names and array.ndim == 1:
-            columns = [array[name] for name in array.dtype.names]
+        names = fields = array.dtype.names or ()
+        if fields and array.ndim == 1:
+            columns = [array[name] for name in fields]
         else:
             columns = list(array.T) if array.ndim == 2 else [array]
         if any(map(np.ma.is_masked, columns)):
@@ -78,7 +92,7 @@ def _two_columns(y: ArrayLike) -> list[Column]:
             columns = [from_array(np.ravel(np.asarray(column))) for column in columns]
     if len(columns) != 2:
         raise ValueError(f"{_FORM} It has {len(columns)}.")
-    return columns
+    return names, columns
 
 
 def _as_floats(column: Column) -> Floats:

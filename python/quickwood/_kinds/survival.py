@@ -47,6 +47,12 @@ def _horizons(times: ArrayLike, unit: str, last: float) -> Floats:
     return numbers.reshape(np.shape(times))
 
 
+def _check_flag(value: object, name: str) -> None:
+    """Refuse times that were passed by position. Taken as true, they would select other columns."""
+    if not np.isscalar(value) or value not in (False, True):
+        raise TypeError(f"{name} must be True or False. Pass times by keyword, as times=.")
+
+
 class StepFunction:
     """A curve that is ``y[i]`` from the time ``x[i]`` up to the next. Call it with times."""
 
@@ -158,6 +164,7 @@ class Survival(_SurvivalParameters, Estimator):
         return self._curves(X, "cumulative_hazard", return_array, times)
 
     def _curves(self, X: Table, curve: str, as_array: bool, times: ArrayLike | None) -> Array:
+        _check_flag(as_array, "return_array")
         known, unit = self.unique_times_, self._target_unit
         wanted, places = known, None
         if times is not None:
@@ -243,6 +250,7 @@ class SurvivalTree(Survival, BaseTree):
         times: ArrayLike | None = None,
     ) -> Array:
         """Return Kaplan-Meier curves, as ``RandomSurvivalForest``'s method does."""
+        _check_flag(check_input, "check_input")
         return super().predict_survival_function(X, return_array, times=times)
 
     def predict_cumulative_hazard_function(  # type: ignore[override]
@@ -254,6 +262,7 @@ class SurvivalTree(Survival, BaseTree):
         times: ArrayLike | None = None,
     ) -> Array:
         """Return Nelson-Aalen curves, as ``RandomSurvivalForest``'s method does."""
+        _check_flag(check_input, "check_input")
         return super().predict_cumulative_hazard_function(X, return_array, times=times)
 
 
@@ -271,7 +280,7 @@ How many trees to grow, up to a million. ``"auto"`` grows from 50 to 2000, until
 a hundredth of the variance of the risks.""",
         "oob_score": """bool or callable
 Whether to predict each row's risk by the trees that did not draw it, and score that by Harrell's C
-or by a function ``metric(y, risks)``.""",
+or by a function ``metric(y, risks)``. The fields of that y are ``event`` and ``time``.""",
     }
     _member = SurvivalTree
     _scorer_type = RiskScorer
