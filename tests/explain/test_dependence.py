@@ -133,6 +133,13 @@ def test_a_grid_is_read_as_a_column_is():
         partial_dependence(strict, X, "city", ["Atlantis"])
 
 
+def test_a_mistyped_level_draws_a_warning_even_if_the_column_has_rare_ones():
+    rows = pd.DataFrame({"country": ["United States", "Canada"] * 20 + ["Peru", "Laos"]})
+    forest = small(RandomForestRegressor).fit(rows, np.arange(42) % 2)
+    with pytest.warns(UserWarning, match="'country' of grid.*not seen at fit: 'USA'"):
+        partial_dependence(forest, rows, "country", ["USA", "Canada"])
+
+
 @pytest.mark.parametrize("quantiles", [0.9, [0.1, 0.5], "mean"])
 @pytest.mark.parametrize("kind", ["nan", "frame", "sparse"])
 def test_a_quantile_forest_describes_what_it_predicts(quantiles, kind):
@@ -167,6 +174,7 @@ def test_threads_and_layout_change_no_bit():
         (["city", "size", "zone"], None, "one column or two"),
         ("income", [], "list of values"),
         ("income", 2.5, "list of values"),
+        ("income", True, "list of values"),
         ("city", "town 1", "list of values"),
         ("income", 0, "grid == 0"),
         ("income", [1, np.inf], "grid contains infinity"),

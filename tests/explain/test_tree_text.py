@@ -157,6 +157,15 @@ def test_a_member_speaks_in_the_names_of_its_forest():
     assert re.search(r"age <= .* -> young 100%", export_text(forest[0]))
 
 
+def test_a_rare_class_and_small_numbers_are_not_rounded_away():
+    X = np.repeat([0, 1, 2], 5000)[:, None]
+    is_fraud = np.isin(np.arange(15_000), [0, *range(5000, 5020)])
+    text = export_text(DecisionTreeClassifier().fit(X, is_fraud))
+    assert {"99.86%", "99.980%", "99.60%", "100%"} <= set(text.split())
+    y = np.array([0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 1e6])
+    assert "-> 0.0300 (1 row)" in export_text(DecisionTreeRegressor().fit(np.arange(7)[:, None], y))
+
+
 def test_depth_is_limited_or_not():
     X, y = np.arange(1500.0)[:, None], np.arange(1500) % 2
     tree = DecisionTreeRegressor().fit(X, y)

@@ -48,7 +48,7 @@ class FeatureGrid(NamedTuple):
         """Return the grid that ``choice`` asks for, of the feature whose cells are ``column``."""
         name, field = layout.names()[index], layout.schema.get(index, NUMBERS)
         row_cells = ColumnCells.read(name, field, column)
-        if choice is None or isinstance(choice, Integral):
+        if choice is None or (isinstance(choice, Integral) and not isinstance(choice, bool)):
             most = None if choice is None else check_scalar(choice, "grid", Integral, min_val=1)
             choice = _usual_values(field, column, row_cells, most, usual_points)
             handle_unknown = "ignore"
@@ -56,9 +56,8 @@ class FeatureGrid(NamedTuple):
         with naming_column(name, "grid"):
             given = read_series(choice)
             given = from_array(values) if given is None else given
-            blocks = feature_blocks(
-                layout, index, given, UnseenPolicy(name, handle_unknown, "grid")
-            )
+            policy = UnseenPolicy(name, handle_unknown, "grid", is_sample=False)
+            blocks = feature_blocks(layout, index, given, policy)
         return cls(values, blocks, ColumnCells.read(name, field, given), row_cells)
 
 

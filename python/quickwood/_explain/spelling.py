@@ -42,11 +42,18 @@ def spell_duration(duration: np.timedelta64) -> str:
     return clock if not days else f"{whole} {clock}" if rest else whole
 
 
+def spell_share(share: float) -> str:
+    """Return a percentage that leaves two digits for the rest, so that a rare class shows."""
+    rest = 1 - share
+    places = max(0, -1 - int(np.floor(np.log10(rest) + 1e-9))) if rest > 1e-12 else 0
+    return f"{share:.{places}%}"
+
+
 def number_format(largest: float) -> str:
     """Return a format that gives ``largest`` three digits, and smaller numbers the same places."""
     if not 1e-5 < largest < 1e12:
         return ".3g"
-    return f",.{max(0, 2 - int(np.floor(np.log10(largest))))}f"
+    return f"z,.{max(0, 2 - int(np.floor(np.log10(largest))))}f"
 
 
 def counted(count: int, noun: str) -> str:

@@ -11,7 +11,7 @@ from quickwood._base.estimator import predictor_of
 from quickwood._base.stateful import Stateful
 from quickwood._explain.conditions import Translator, quote
 from quickwood._explain.plots import BLUE, GREY, PALETTE, PLAIN, RED
-from quickwood._explain.spelling import counted, number_format, spell, wrap
+from quickwood._explain.spelling import counted, number_format, spell, spell_share, wrap
 from quickwood._optional import axes, import_extra
 from quickwood._types import Array, Axes
 
@@ -54,10 +54,8 @@ class _TreeInWords:
         layout, self.classes = model._user_terms()
         self.nodes = model._fitted().nodes(0)
         self._translator = Translator(model._fitted(), layout, max_levels, digits)
-        # Numbers get the decimals that tell the nodes of their output apart.
-        values = self.nodes["value"][..., 0]
-        spreads = np.where(values.std(axis=0) > 0, values.std(axis=0), np.abs(values[0]))
-        self._formats = list(map(number_format, spreads[:_MOST_OUTPUTS].tolist()))
+        values = self.nodes["value"][:, :_MOST_OUTPUTS, 0]
+        self._formats = [number_format(_usual_gap(output)) for output in values.T]
 
     def walk(self, max_depth: int | None) -> Iterator[ShownNode]:
         """Yield the nodes down to ``max_depth``, each before its left and then its right side."""
@@ -90,11 +88,17 @@ class _TreeInWords:
             parts = list(map(format, values[:, 0], self._formats))
         else:
             parts = [
-                f"{quote(spell(labels[shares.argmax()]))} {shares.max():.0%}"
+                f"{quote(spell(labels[shares.argmax()]))} {spell_share(shares.max())}"
                 for labels, shares in zip(self.classes, values[:_MOST_OUTPUTS], strict=False)
             ]
         parts += ["..."] * (len(values) > _MOST_OUTPUTS)
         return f"{'; '.join(parts)} ({counted(self.nodes['n_node_samples'][node], 'row')})"
+
+
+def _usual_gap(values: Array) -> float:
+    """Return how far nodes usually differ. A few huge values must not round the others to 0."""
+    gaps = np.abs(values - np.median(values))
+    return float(np.median(gaps[gaps > 0]) if gaps.any() else abs(values[0]))
 
 
 def export_text(tree: Stateful, max_depth: int | None = None, *, max_levels: int | None = 8) -> str:

@@ -23,6 +23,8 @@ class UnseenPolicy(NamedTuple):
     handling: str
     """``handle_unknown``."""
     table: str = "X"
+    is_sample: bool = True
+    """Whether the values are rows of data, where rare levels turn up. Others may be mistyped."""
 
     def report(self, levels: Levels, labels: Labels, is_new: Array, outcome: str) -> None:
         """Raise, warn or stay silent about the values that ``is_new`` marks."""
@@ -33,7 +35,7 @@ class UnseenPolicy(NamedTuple):
             return
         is_mostly_new = n_rows >= _TELLING_ROWS and 2 * n_rows > n_rows_of(labels)
         is_surprise = levels.rare_share == 0 or (is_mostly_new and levels.rare_share < _FEW_RARE)
-        if is_surprise or self.handling == "error":
+        if is_surprise or not self.is_sample or self.handling == "error":
             self.tell([labels.values[at] for at in np.flatnonzero(counts)[:100]], outcome)
 
     def tell(self, values: list[object], outcome: str) -> None:
