@@ -22,7 +22,7 @@ from sklearn.utils.estimator_checks import (
 from threadpoolctl import threadpool_limits
 
 import quickwood
-from estimators import kinds_of_table, output, problem, table
+from estimators import kinds_of_table, output, problem, stays, table
 from quickwood import AutoForestClassifier, AutoForestRegressor
 from quickwood._explain import blends
 
@@ -139,6 +139,7 @@ def test_files_and_pickles(kind, target, tmp_path):
         lambda blend: blend.update(weights=blend["weights"][1:]),
         lambda blend: blend.update(weights=[np.nan] * len(blend["weights"])),
         lambda blend: blend.update(link=None),
+        lambda blend: blend.update(limits=np.array([0, np.nan])),
         lambda blend: blend.update(link=[1, 0, 1]),
         lambda blend: blend["additive"].update(columns=blend["additive"]["columns"] + 9),
         lambda blend: blend["additive"].update(knots=blend["additive"]["knots"][::-1]),
@@ -190,6 +191,16 @@ def test_partial_dependence_is_that_of_overwriting_columns(features, target, mon
         assert_allclose(found.individual[:, *place], output(model, X.assign(**cells)), atol=1e-12)
     average = quickwood.partial_dependence(model, X, features, grid).average
     assert_allclose(average, found.average, atol=1e-12)
+
+
+def test_the_limits_hold_in_files_and_explanations():
+    X, y = stays()
+    model, wrong = unfitted("numbers").fit(X, y), np.c_[X[:20, 0], np.full(20, 500.0)]
+    expected = model.predict(wrong)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(wrong), expected)
+    shap = quickwood.shap_values(model, wrong, interactions=True)
+    assert_allclose(shap.base_values + shap.interaction_values.sum(axis=(1, 2)), expected)
+    assert_allclose(quickwood.partial_dependence(model, X[:20], 1, [500]).average, expected.mean())
 
 
 X, Y = TABLES["array"], NUMBERS

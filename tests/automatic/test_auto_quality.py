@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 from sklearn.datasets import load_digits, make_friedman1
 from sklearn.metrics import log_loss, mean_squared_error
 
+from estimators import stays
 from quickwood import (
     AutoForestClassifier,
     AutoForestRegressor,
@@ -156,6 +158,16 @@ def test_a_wild_training_value_spoils_nothing():
     assert change(model, 0, -1, -9) == pytest.approx(-24, rel=0.05)
 
 
+def test_columns_that_offset_each_other_give_no_wild_prediction():
+    X, y = stays()
+    model = regressor(X, y, 10)
+    for end in np.nan, -999, 0, 1e9:
+        wrong = np.c_[X[:50, 0], np.full(50, end)]
+        assert np.abs(model.predict(wrong) - y.mean()).max() < 2 * np.ptp(y)
+    # Later stays are beyond the range of both columns, and as long as before.
+    assert_allclose(model.predict(X + 500), y, atol=3)
+
+
 def test_a_trending_series_is_forecast():
     days = pd.date_range("2020-01-01", periods=1500)
     X, t = (
@@ -172,6 +184,27 @@ def test_weights_count_in_the_fit_and_in_the_score():
     X, y, weights = np.r_[X, X[::-1] + 0.01], np.r_[y, -y[::-1]], np.repeat([1000, 1], 1000)
     model = regressor(X, y, sample_weight=weights)
     assert model.score(X[:1000], y[:1000]) > 0.95 and model.oob_score_ > 0.8
+
+
+@pytest.mark.parametrize(
+    "form", [np.asarray, csr_array, lambda X: pd.DataFrame(X, dtype="category")]
+)
+def test_a_table_of_counts_is_learned(form):
+    cells = np.indices((4, 4, 4)).reshape(3, -1).T
+    truth = 0.1 + 0.8 * cells.mean(axis=1) / 3
+    events = np.random.default_rng(0).binomial(200, truth)
+    X, y, counts = np.r_[cells, cells], np.repeat([1, 0], 64), np.r_[events, 200 - events]
+    model = classifier(form(X), y, sample_weight=counts)
+    assert_allclose(model.predict_proba(form(cells))[:, 1], truth, atol=0.1)
+    assert model.oob_score_ == pytest.approx(model.score(form(X), y, counts), abs=0.03)
+
+
+def test_weighted_rows_with_equal_columns_are_no_table_of_counts():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(1000, 2))
+    y = (X[:, 0] != X[:, 1]) ^ (rng.random(1000) < 0.1)
+    model = classifier(X, y, 20, sample_weight=rng.uniform(1, 5, 1000))
+    assert model.oob_score_ == pytest.approx(0.9, abs=0.03)
 
 
 def test_rows_without_weight_do_not_count():

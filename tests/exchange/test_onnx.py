@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 
 import quickwood
-from estimators import PREDICTORS, fitted, problem, small, table
+from estimators import PREDICTORS, fitted, problem, small, stays, table
 from frames import FAMILIES, FORMS, GAPS
 from frames import Y as TARGET
 from quickwood import (
@@ -174,6 +174,12 @@ def test_the_automatic_forest(kind, classes):
     cls = quickwood.AutoForestClassifier if classes else quickwood.AutoForestRegressor
     y = y.argsort().argsort() * classes // len(y) if classes else y
     check(cls(10, random_state=0, handle_unknown="ignore").fit(rows, y), new, slack=100)
+
+
+def test_the_limits_of_the_automatic_forest():
+    rows, y = stays()
+    model = quickwood.AutoForestRegressor(10, random_state=0).fit(rows, y)
+    check(model, np.c_[rows[:, 0], rows[::-1, 1]].astype(np.float32), slack=100)
 
 
 def as_documented(family, kind):

@@ -91,3 +91,9 @@ def assert_separated(x, y, cls=quickwood.RandomForestClassifier):
     """Assert that one tree on the column `x` tells the two classes apart."""
     model, X = one_tree(cls, x, y)
     assert_array_equal(model.predict_proba(X)[:, 1], y)
+
+
+def stays():
+    """The first and last days of some stays, and their lengths: two steep lines that offset."""
+    starts, lengths = np.random.default_rng(0).uniform(0, [1000, 30], (300, 2)).T
+    return np.c_[starts, starts + lengths], lengths

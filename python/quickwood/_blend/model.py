@@ -11,6 +11,8 @@ from quickwood._input.features import CoreTable
 from quickwood._state import is_array, require
 from quickwood._types import Floats, State
 
+NO_LIMITS = -np.inf, np.inf
+
 
 class Curve(NamedTuple):
     """The effect of one column, as ``core.Curves`` takes it, and its mean on the training rows."""
@@ -76,13 +78,21 @@ class Blend(NamedTuple):
     """Turns the scores of classes into probabilities."""
     n_channels: int
     """Those of a prediction: 1, or the number of classes."""
+    limits: tuple[float, float] = NO_LIMITS
+    """The least and the greatest score of the additive model. Steep curves that offset each other
+    on real rows, as those of a start and an end do, would give any number on a wrong one."""
 
     def predict(self, rows: CoreTable, n_jobs: int | None) -> Floats:
         """Return the numbers or the probabilities, rows by channels."""
-        scores = self.additive.curves.predict(rows, n_jobs)
+        scores = self.limited(self.additive.curves.predict(rows, n_jobs))
         for trees, weight in self.forests:
             add_part(scores, trees.predict(rows, n_jobs).reshape(len(scores), -1), weight)
         return self.finish(scores)
+
+    def limited(self, scores: Floats) -> Floats:
+        """Return scores of the additive model, held within ``limits``."""
+        # On one row, `clip` takes several times as long.
+        return np.minimum(np.maximum(scores, self.limits[0]), self.limits[1])
 
     def by_class(self, scores: Floats, total: float = 1) -> Floats:
         """Return scores with a channel for each class. Those of two classes add up to ``total``."""
@@ -101,6 +111,7 @@ class Blend(NamedTuple):
             ],
             "weights": [weight for _, weight in self.forests],
             "link": None if self.link is None else list(self.link),
+            "limits": np.array(self.limits),
         }
 
     @classmethod
@@ -124,7 +135,10 @@ class Blend(NamedTuple):
         )
         require((link is None) == (like.n_classes is None), "calibration")
         link = None if link is None else Link.from_plain(link)
-        return cls(additive, list(zip(forests, weights, strict=True)), link, n_channels)
+        limits = state.get("limits", np.array(NO_LIMITS))
+        require(is_array(limits, "f", 2) and limits[0] <= limits[1], "pair of limits")
+        members = list(zip(forests, weights, strict=True))
+        return cls(additive, members, link, n_channels, tuple(limits.tolist()))
 
 
 def add_part(scores: Floats, part: Floats, weight: float) -> None:

@@ -82,7 +82,8 @@ def _plain_labels(labels: Array) -> Array:
 
 
 def _blended(graph: Graph, blend: Blend, inputs: GraphInputs, n_jobs: int | None) -> str:
-    parts = [additive_scores(graph, blend.additive, inputs.values())]
+    unlimited = additive_scores(graph, blend.additive, inputs.values())
+    parts = [graph.add("Clip", unlimited, *map(np.float64, blend.limits))]
     for forest, weight in blend.forests:
         means = _tree_means(graph, forest, inputs, n_jobs, len(blend.forests))
         if forest.n_classes == [2]:

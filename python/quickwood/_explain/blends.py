@@ -29,7 +29,12 @@ def shap_of_blend(
     means = np.array([term.mean for term in additive.terms]).reshape(-1, width)
     base, columns = additive.constant + means.sum(axis=0), [term.column for term in additive.terms]
     values, pairs = np.zeros((n_rows, model.n_features_in_, width)), None
-    values[:, columns] = additive.curves.effects(rows, n_jobs) - means
+    effects = additive.curves.effects(rows, n_jobs) - means
+    # Where a limit holds the additive model back, all its curves give way in proportion.
+    scores = base + effects.sum(axis=1)
+    excess, moves = scores - blend.limited(scores), scores - base
+    kept = 1 - np.divide(excess, moves, out=np.zeros_like(excess), where=moves != 0)
+    values[:, columns] = effects * kept[:, None]
     if interactions:
         # A curve acts alone, so all of it lies on the diagonal.
         pairs = np.zeros((n_rows, model.n_features_in_, *values.shape[1:]))
@@ -55,19 +60,21 @@ def dependence_of_blend(
     walk = partial(_core.partial_dependence, points=table, features=list(points), n_jobs=n_jobs)
     # The link is not linear, so it must see each row's scores before they are averaged.
     by_row = individual or blend.link is not None
-    step = max(1, _PART_CELLS // (n_points * blend.n_channels)) if by_row else n_rows
+    step = max(1, _PART_CELLS // (n_points * blend.n_channels))
     found = np.zeros((n_rows if individual else 1, n_points, blend.n_channels))
     with progress_bar(verbose, n_rows, "row") as progress:
         for first in range(0, n_rows, step):
             part = take_rows(rows, slice(first, first + step))
             of_rows, size = rest.predict(part, n_jobs), part.shape[0]
-            scores = (of_rows[:, None] if by_row else of_rows.mean(axis=0)) + of_points
+            scores = blend.limited(of_rows[:, None] + of_points)
+            scores = scores if by_row else scores.mean(axis=0)
             for trees, weight, report in _forests(blend, progress, first, size):
                 add_part(scores, walk(trees, part, individual=by_row, progress=report), weight)
             if individual:
                 found[first : first + step] = blend.finish(scores)
             else:
-                found += blend.finish(scores).sum(axis=0) / n_rows if by_row else scores
+                means = blend.finish(scores).mean(axis=0) if by_row else scores
+                found += means * (size / n_rows)
     return found if individual else found[0]
 
 

@@ -11,7 +11,7 @@ from quickwood._core import Categorical, Forest, fingerprint
 from quickwood._encoding import precise_columns
 from quickwood._fit.data import TrainingData
 from quickwood._input.schema import Schema, category_columns, companion_columns, scores_levels
-from quickwood._input.weights import apply_class_weight
+from quickwood._input.weights import apply_class_weight, with_unit_mean
 from quickwood._oob.bags import Bags, plan_draws, seeds_of
 from quickwood._oob.rows import TrainingRows
 from quickwood._oob.sums import MOST_TREES
@@ -119,9 +119,7 @@ def reads_oob(forest: BaseForest) -> bool:
 def _row_weights(model: Estimator, data: TrainingData, balance_by: Floats | None) -> Floats | None:
     recipe, weights = model._recipe(), data.sample_weight
     if recipe.counts_weights and weights is not None:
-        # Dividing by the greatest first makes equal weights exactly 1.
-        weights = weights / weights.max()
-        weights /= weights[weights > 0].mean()
+        weights = with_unit_mean(weights)
     return apply_class_weight(recipe.class_weight, data.targets, weights, balance_by=balance_by)
 
 

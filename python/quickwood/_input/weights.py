@@ -39,6 +39,14 @@ def _check_range(weights: Floats, name: str) -> None:
         raise ValueError(f"Sample weights must contain at least one non-zero number: see `{name}`.")
 
 
+def with_unit_mean(weights: Floats) -> Floats:
+    """Return weights that average 1 over the rows that have any."""
+    # Dividing by the greatest first makes equal weights exactly 1.
+    scaled: Floats = weights / weights.max()
+    scaled /= scaled[scaled > 0].mean()
+    return scaled
+
+
 def apply_class_weight(
     class_weight: ClassWeight,
     targets: Targets,

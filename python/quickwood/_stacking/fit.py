@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from quickwood._blend.calibration import Link
-from quickwood._blend.model import Additive, Blend, with_first_class
+from quickwood._blend.model import NO_LIMITS, Additive, Blend, with_first_class
 from quickwood._core import Forest
 from quickwood._fit.data import TrainingData
 from quickwood._oob.bags import seeds_of
@@ -121,7 +121,7 @@ def fit_blend(data: TrainingData, n_trees: int, random_state: Seed, verbose: int
     # The core makes sure that X stays the same only while trees grow.
     data.X.verify(data.n_jobs)
     return Outcome(
-        Blend(*parts, link, predictions.shape[1]),
+        Blend(*parts, link, predictions.shape[1], _limits(problem, parts[0])),
         stump.with_bags(None, plan.seeds),
         _score(plan.rows(direct[0].trees), predictions),
         _summarise(problem, candidates, stack.weights, predictions),
@@ -193,6 +193,16 @@ def _in_units_of_y(
             if trees.n_classes:
                 constant -= weight * problem.mean  # It has learned the targets with their mean.
     return Additive(constant, [curve.times(problem.scale) for curve in additive.terms]), forests
+
+
+def _limits(problem: Problem, additive: Additive) -> tuple[float, float]:
+    """Return the range of the additive model's scores, widened by that of y for the trends."""
+    data, counted = problem.data, problem.weights > 0
+    if data.targets.classes is not None:
+        return NO_LIMITS
+    scores, y = additive.curves.predict(data.X, data.n_jobs)[counted], data.targets.values[counted]
+    room = float(y.max()) - float(y.min())
+    return float(scores.min()) - room, float(scores.max()) + room
 
 
 def _calibrate(

@@ -7,7 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from quickwood._fit.data import TrainingData
+from quickwood._input.weights import with_unit_mean
 from quickwood._oob.bags import Bags, plan_draws
+from quickwood._stacking.tallies import tally_groups
 from quickwood._types import Array, Floats
 
 FOLDS = 10
@@ -25,7 +27,7 @@ class Problem(NamedTuple):
     weights: Floats
     """They average 1 over the rows that have any."""
     units: Array
-    """Each row's group, its set of copies, or else itself, as a code from 0."""
+    """Each row's group, its X in a tally, its set of copies, or else itself, as a code from 0."""
     folds: Array
     """For cross-validation. The rows of a unit share theirs."""
     bags: Bags
@@ -33,7 +35,8 @@ class Problem(NamedTuple):
     @classmethod
     def of(cls, data: TrainingData, random: np.random.RandomState) -> Self:
         """Prepare checked data, or refuse it if no row could ever be left out."""
-        weights = _relative(data.sample_weight, len(data.targets.values))
+        given = data.sample_weight
+        weights = np.ones(len(data.targets.values)) if given is None else with_unit_mean(given)
         units, bags = _plan_bags(data, weights)
         counted = np.flatnonzero(np.bincount(units, weights))
         if len(counted) < 2:
@@ -65,14 +68,6 @@ class Problem(NamedTuple):
         return rows if len(rows) <= size else np.sort(random.choice(rows, size, replace=False))
 
 
-def _relative(weights: Floats | None, n_rows: int) -> Floats:
-    if weights is None:
-        return np.ones(n_rows)
-    weights = weights / weights.max()
-    relative: Floats = weights / weights[weights > 0].mean()
-    return relative
-
-
 def _plan_bags(data: TrainingData, weights: Floats) -> tuple[Array, Bags]:
     """Return each row's unit, and bags in which all units are equally likely.
 
@@ -83,8 +78,10 @@ def _plan_bags(data: TrainingData, weights: Floats) -> tuple[Array, Bags]:
     # A group for each row says that equal rows are separate observations.
     if data.groups is None or int(data.groups.max()) + 1 < n_rows:
         bags = replace(bags, seek_copies=True).with_copies(data.X, y, data.n_jobs)
-    if bags.groups is None and bags.copies is not None:
-        sets = np.unique(bags.copies, return_inverse=True)[1].astype(np.uint32)
+    if bags.groups is None:
+        sets = tally_groups(data.table.values, y, weights)
+        if sets is None and bags.copies is not None:
+            sets = np.unique(bags.copies, return_inverse=True)[1].astype(np.uint32)
         bags = replace(bags, groups=sets, copies=None)
     units = np.arange(n_rows, dtype=np.uint32) if bags.groups is None else bags.groups
     groups = None if bags.weights is None and int(units.max()) + 1 == n_rows else units
