@@ -17,17 +17,22 @@ extensions = ["myst_parser", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
 root_doc = "README"
 include_patterns = ["README.md", "CHANGELOG.md", "docs/**"]
 exclude_patterns = [".*", "target", "docs/site/templates"]
-templates_path = ["templates"]
+# autosummary would take a relative path from the source folder.
+templates_path = [str(Path(__file__).with_name("templates"))]
 myst_heading_anchors = 4
-# A page shows `--flag` and "text" as they are typed.
-smartquotes = False
+# Dashes only: quotes, as in a parameter's options, stay as they are typed.
+smartquotes_action = "D"
 
 # The docstrings that are written in Rust set code in single backticks.
 default_role = "literal"
 add_module_names = False
 autodoc_typehints = "none"
 autodoc_member_order = "groupwise"
-napoleon_use_ivar = True
+# The types of parameters are words, and no names to link to.
+napoleon_use_param = False
+napoleon_custom_sections = [("Attributes", "params_style")]
+# Without this, a fitted attribute loses its final underscore.
+strip_signature_backslash = True
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"

@@ -37,6 +37,7 @@ class PartialDependence(ByOutput):
     individual: Floats | None
     """If it was asked for, the same for each row, on a further first axis."""
     feature_names: list[str]
+    """The name of the feature, or those of the pair."""
     _grids: list[FeatureGrid]
 
     def __repr__(self) -> str:

@@ -39,6 +39,7 @@ class Importances:
     importances_std: Floats
     """The standard deviation over trees."""
     feature_names: list[str]
+    """The name of each feature or group."""
     n_trees: int
     """The trees that were measured: those with out-of-bag rows."""
     measure: str

@@ -11,7 +11,7 @@ class ByOutput:
     """A result whose arrays end in an axis of classes or outputs, unless there is only one."""
 
     output_names: list[object] | None
-    """What the last axis counts: classes, outputs, or pairs of output and class."""
+    """The classes, outputs, or pairs of output and class that the last axis counts."""
     explains: str
     """What the numbers are parts or means of, such as "prediction" or "probability"."""
     _has_classes: bool

@@ -31,9 +31,10 @@ class ShapValues(ByOutput):
     base_values: Floats
     """The mean prediction over the training rows, repeated for each row."""
     feature_names: list[str]
+    """The name of each feature."""
     _cells: Cells
     interaction_values: Floats | None = None
-    """If they were asked for: as ``values``, with a second axis of features that sums to them."""
+    """As ``values``, with a second axis of features that sums to them. None unless asked for."""
 
     def __repr__(self) -> str:
         parts = [counted(len(self.values), "row"), counted(len(self.feature_names), "feature")]

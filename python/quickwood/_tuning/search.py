@@ -241,7 +241,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
 
     @available_if(_forest_has("predict_log_proba"))  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Table) -> SklearnObject:
-        """Return the logarithms of those probabilities."""
+        """Return the log probabilities of ``best_estimator_``."""
         return self._predictor().predict_log_proba(X)
 
     @available_if(_forest_has("predict_interval"))  # type: ignore[untyped-decorator]
@@ -258,7 +258,7 @@ class GridSearchOOB(MetaEstimatorMixin, Stateful):
     def predict_cumulative_hazard_function(
         self, X: Table, *args: bool, **keywords: object
     ) -> SklearnObject:
-        """Return its cumulative hazards."""
+        """Return the cumulative hazards of ``best_estimator_``."""
         return self._predictor().predict_cumulative_hazard_function(X, *args, **keywords)
 
     def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
