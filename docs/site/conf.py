@@ -38,7 +38,7 @@ toc_object_entries_show_parents = "hide"
 html_theme = "furo"
 html_title = "quickwood"
 html_static_path = ["static"]
-html_css_files = ["tables.css"]
+html_css_files = ["layout.css"]
 html_show_copyright = html_copy_source = False
 
 

@@ -13,6 +13,9 @@ import quickwood.core
 import quickwood.dask
 from manual import PAGES, ROOT, names_in, prose, python_blocks, table
 
+TUTORIAL = ROOT / "docs" / "tutorial.md"
+FIGURE = re.compile(r"^(.*)  # (0\.\d\d)\b.*", re.MULTILINE)
+"""A line whose comment gives its value. The tutorial argues from these, so they are checked."""
 PUBLIC = {
     f"{module.__name__}.{name}": value
     for module in (quickwood, quickwood.core, quickwood.dask)
@@ -53,7 +56,8 @@ def broken(targets):
 def test_a_page_runs_from_top_to_bottom(page, scratch):
     names = {"__name__": "__main__"}
     for block in python_blocks(page):
-        exec(compile(block, page.name, "exec"), names)
+        code = FIGURE.sub(r'assert f"{\1:.2f}" == "\2"', block) if page == TUTORIAL else block
+        exec(compile(code, page.name, "exec"), names)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

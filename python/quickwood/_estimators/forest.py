@@ -72,8 +72,8 @@ class SupervisedForest(SupervisedParameters, BaseForest):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The features. NaN is a missing value.
+        X : frame, array-like or sparse matrix of shape (n_samples, n_features)
+            The features: numbers, text, categories or times. Values may be missing.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets.
         sample_weight : array-like of shape (n_samples,), default=None

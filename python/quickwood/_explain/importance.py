@@ -41,7 +41,7 @@ class Importances:
     feature_names: list[str]
     """The name of each feature or group."""
     n_trees: int
-    """The trees that were measured: those with out-of-bag rows."""
+    """How many trees were measured, which needs out-of-bag rows."""
     measure: str
     """What the numbers are, in words."""
 

@@ -20,8 +20,11 @@ class Estimates:
     """Some coefficients, with what it takes to judge them."""
 
     names: list[str]
+    """The name of each coefficient."""
     estimates: Floats
+    """The value of each."""
     standard_errors: Floats
+    """The standard error of each."""
     intervals: Floats
     """A row for each, with the ends of its 95% confidence interval."""
     p_values: Floats

@@ -71,8 +71,8 @@ What ``score`` should give on new rows, or with ``groups`` on new groups: R2 or 
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The features. NaN is a missing value.
+        X : frame, array-like or sparse matrix of shape (n_samples, n_features)
+            The features: numbers, text, categories or times. Values may be missing.
         y : array-like of shape (n_samples,)
             The targets.
         sample_weight : array-like of shape (n_samples,), default=None
