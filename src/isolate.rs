@@ -24,7 +24,9 @@ pub fn isolate(
 ) -> Result<Forest> {
     grow::check_table(x, sampler)?;
     ensure!(max_features >= 1, "max_features must be at least 1");
-    let encoding = prepare::learn_rarities(job, x, categories)?;
+    // The trees read few rows, so that most of a fit's time goes to each pass over the table.
+    let is_modest = precise::is_modest(job, x)?;
+    let encoding = prepare::learn_rarities(job, x, categories, is_modest)?;
     let encoded = match &encoding {
         Some(encoding) => encoding.view(x.clone(), RowKind::New)?,
         None => x.clone().cast()?,
@@ -41,8 +43,10 @@ pub fn isolate(
     };
     let trees = job.map(seeds.iter(), || (), grow)?;
     let mut forest = Forest::new(width, recipe, trees)?;
-    // The trees have read only their own rows, so an infinity could still hide among the others.
-    forest.check_rows(job, &encoded)?;
+    if !is_modest {
+        // The trees have read only their own rows, so an infinity could hide among the others.
+        forest.check_rows(job, &encoded)?;
+    }
     if let Some(encoding) = &encoding {
         let steps = precise::keep_used_cuts(job, encoding.steps(), forest.trees())?;
         forest = forest.with_encoding(encoding.with_steps(steps)?.into())?;

@@ -69,8 +69,10 @@ pub(crate) fn learn_rarities(
     job: &Job,
     x: &Matrix,
     categories: &Categories,
+    is_modest: bool,
 ) -> Result<Option<Encoding>> {
-    let precise_steps = |categorical: &[usize]| precise::learn(job, x, categorical);
+    let precise_steps =
+        |categorical: &[usize]| precise::learn_knowing(job, x, categorical, is_modest);
     let views =
         |sources: &[usize], inputs: &[usize]| levels::rarities(job, x, categories, sources, inputs);
     Ok(assemble(x, categories, &[], precise_steps, views)?.map(|(encoding, _)| encoding))

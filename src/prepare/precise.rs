@@ -35,6 +35,16 @@ const TILE_ROWS: usize = 256;
 
 /// A step for each damaged column that is not among the sorted `categorical`.
 pub(crate) fn learn(job: &Job, x: &Matrix, categorical: &[usize]) -> Result<Vec<Step>> {
+    learn_knowing(job, x, categorical, false)
+}
+
+/// As [`learn`], which need not look for large values if the table [`is_modest`].
+pub(crate) fn learn_knowing(
+    job: &Job,
+    x: &Matrix,
+    categorical: &[usize],
+    is_modest: bool,
+) -> Result<Vec<Step>> {
     let suspect = |&column: &usize| {
         !matches!(x.dtype(column), Dtype::F32)
             && x.dtype(column).size() >= 4
@@ -59,7 +69,7 @@ pub(crate) fn learn(job: &Job, x: &Matrix, categorical: &[usize]) -> Result<Vec<
                 let merges = finder.merges(rows.len(), sampled.map(|(place, _)| number(place)));
                 let zero = (rows.len() < n_rows).then_some(0.0.into());
                 let all = || stored(column).map(number).chain(zero).collect();
-                step_for(job, column, rows.len(), largest(0.0, values), merges, all).transpose()
+                step_for(job, column, rows.len(), has_large(values), merges, all).transpose()
             };
             tile.filter_map(examine).collect::<Result<Vec<_>>>()
         })?
@@ -70,8 +80,11 @@ pub(crate) fn learn(job: &Job, x: &Matrix, categorical: &[usize]) -> Result<Vec<
             runs.flat_map(|run| run.chunks(TILE_COLUMNS)),
             MergeFinder::default,
             |finder, tile| {
-                let magnitudes = magnitudes(job, x, tile[0]..tile[0] + tile.len())?;
-                let examine = |(&column, magnitude)| {
+                let are_large = match is_modest {
+                    true => [false; TILE_COLUMNS],
+                    false => large_columns(job, x, tile[0]..tile[0] + tile.len())?,
+                };
+                let examine = |(&column, is_large)| {
                     let numbers = |step| {
                         let mut numbers = Vec::with_capacity(n_rows.div_ceil(step));
                         x.numbers((0..n_rows).step_by(step), column, |_, value| {
@@ -82,9 +95,9 @@ pub(crate) fn learn(job: &Job, x: &Matrix, categorical: &[usize]) -> Result<Vec<
                     // Integers are judged by all their values, and only if some are large.
                     let merges = x.dtype(column) == Dtype::F64
                         && finder.merges(n_rows, numbers(sample_step(n_rows)).into_iter());
-                    step_for(job, column, n_rows, magnitude, merges, || numbers(1)).transpose()
+                    step_for(job, column, n_rows, is_large, merges, || numbers(1)).transpose()
                 };
-                tile.iter().zip(magnitudes).filter_map(examine).collect()
+                tile.iter().zip(are_large).filter_map(examine).collect()
             },
         )?
     };
@@ -95,27 +108,59 @@ fn sample_step(n_rows: usize) -> usize {
     n_rows.div_ceil(SAMPLE_ROWS).max(1)
 }
 
-fn largest(start: f32, values: &[f32]) -> f32 {
-    let bits = |value: &f32| if value.is_nan() { 0 } else { value.abs().to_bits() };
-    f32::from_bits(values.iter().map(bits).fold(start.to_bits(), u32::max))
+/// Whether a dense table has no value that is infinite, or too large for `f32` to count up to it.
+/// It is read once, in the order in which it is stored.
+pub(crate) fn is_modest(job: &Job, x: &Matrix) -> Result<bool> {
+    const PIECE: usize = 4096;
+    const TASK_CELLS: usize = 1 << 20;
+    if x.sparse().is_some() {
+        return Ok(false);
+    }
+    let (n_rows, n_columns) = (x.n_rows(), x.n_columns());
+    let width = if x.lies_by_rows() { n_columns.min(PIECE) } else { 1 };
+    let height = PIECE / width;
+    let task_rows = (TASK_CELLS / n_columns.max(1)).max(1).next_multiple_of(height);
+    let examine = |(): &mut (), start: usize| {
+        let (mut piece, end) = ([0.0; PIECE], n_rows.min(start + task_rows));
+        for left in (0..n_columns).step_by(width) {
+            job.check()?;
+            let columns = left..n_columns.min(left + width);
+            for top in (start..end).step_by(height) {
+                let rows = top..end.min(top + height);
+                let values = &mut piece[..rows.len() * columns.len()];
+                x.read(rows, columns.clone(), values, [columns.len(), 1]);
+                if has_large(values) {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    };
+    Ok(!job.map((0..n_rows).step_by(task_rows), || (), examine)?.contains(&false))
 }
 
-/// The greatest magnitude in each of a few columns, as cast.
-fn magnitudes(
+/// Whether any value lies where `f32` no longer holds every integer.
+fn has_large(values: &[f32]) -> bool {
+    // Without an early exit, the loop is vectorised.
+    values.iter().fold(false, |found, value| found | (value.abs() >= EXACT_INTEGERS))
+}
+
+/// [`has_large`] for each of a few columns, as cast.
+fn large_columns(
     job: &Job,
     x: &Matrix,
     columns: std::ops::Range<usize>,
-) -> Result<[f32; TILE_COLUMNS]> {
-    let (mut tile, mut most) = ([0.0; TILE_COLUMNS * TILE_ROWS], [0.0; TILE_COLUMNS]);
+) -> Result<[bool; TILE_COLUMNS]> {
+    let (mut tile, mut found) = ([0.0; TILE_COLUMNS * TILE_ROWS], [false; TILE_COLUMNS]);
     for first in (0..x.n_rows()).step_by(TILE_ROWS) {
         job.check()?;
         let height = TILE_ROWS.min(x.n_rows() - first);
         x.read(first..first + height, columns.clone(), &mut tile, [1, height]);
-        for (most, values) in most.iter_mut().zip(tile.chunks(height)).take(columns.len()) {
-            *most = largest(*most, values);
+        for (found, values) in found.iter_mut().zip(tile.chunks(height)).take(columns.len()) {
+            *found |= has_large(values);
         }
     }
-    Ok(most)
+    Ok(found)
 }
 
 /// A hash table from an `f32` to the first value that was cast to it.
@@ -195,17 +240,17 @@ fn integers_merge(values: &[Number]) -> bool {
 
 /// The step that protects a column of `len` values, or None if the cast does it no harm.
 ///
-/// `merges` is the verdict on a sample, and `magnitude` the column's greatest absolute value. Only
+/// `merges` is the verdict on a sample, and `is_large` that of [`has_large`] on the column. Only
 /// if one of them gives cause is `all` called to read the whole column.
 fn step_for(
     job: &Job,
     source: usize,
     len: usize,
-    magnitude: f32,
+    is_large: bool,
     merges: bool,
     all: impl FnOnce() -> Vec<Number>,
 ) -> Result<Option<Step>> {
-    if !merges && magnitude < EXACT_INTEGERS {
+    if !merges && !is_large {
         return Ok(None);
     }
     // The values, and at most as many cuts and heights.
