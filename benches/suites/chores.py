@@ -21,6 +21,7 @@ from harness.run import Run
 from harness.timing import best_seconds, median_seconds
 
 NULL_RUNS = 40
+SELECTION_SHAPES = {"normal": (2000, 100), "binary": (2000, 30), "long": (20_000, 30)}
 MISS_FOREST = """
 library(missForest)
 fit <- best(function() missForest(X, maxiter = 3, ntree = 10, num.threads = threads)$ximp)
@@ -30,10 +31,8 @@ result <- c(fit$seconds, t(fit$value))
 
 def outliers(n_rows: int, dtype: type, run: Run, threads: int) -> list[tuple]:
     """Milliseconds to fit and to score all rows, microseconds for one row, and the AUC."""
-    X, is_odd = (
-        np.random.default_rng(0).standard_normal((n_rows, 10), dtype),
-        np.arange(n_rows) % 100 == 0,
-    )
+    X = np.random.default_rng(0).standard_normal((n_rows, 10), dtype)
+    is_odd = np.arange(n_rows) % 100 == 0
     X[is_odd] *= 2
     models = {"quickwood": quickwood.IsolationForest(n_jobs=threads, random_state=0)}
     if run.peers:
@@ -83,14 +82,14 @@ def gaps(table: str, run: Run, threads: int) -> list[tuple]:
     return rows
 
 
-def relevant_columns(name: str, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """2,000 rows of two classes, in which the first 15 columns matter."""
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(2000, 100 if name == "normal" else 30))
+def relevant_columns(name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of two classes, in which the first 15 columns matter."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=SELECTION_SHAPES[name])
     if name == "binary":
         X[:, :15] = X[:, :15] > 0
     signal = (X[:, :15] - X[:, :15].mean(axis=0)).sum(axis=1) * (1 if name == "normal" else 0.5)
-    return X, rng.random(2000) < 1 / (1 + np.exp(-signal))
+    return X, rng.random(len(X)) < 1 / (1 + np.exp(-signal))
 
 
 def selection(name: str, run: Run, threads: int) -> list[tuple]:
@@ -126,7 +125,7 @@ WORKLOADS: dict[str, partial[list[tuple]]] = {
     "outliers/float64": partial(outliers, 286_000, np.float64),
     "outliers/small": partial(outliers, 1000, np.float64),
     **{f"gaps/{name}": partial(gaps, name) for name in ("california", "magic", "sonar")},
-    **{f"selection/{name}": partial(selection, name) for name in ("normal", "binary")},
+    **{f"selection/{name}": partial(selection, name) for name in SELECTION_SHAPES},
     **{f"shuffled/{name}": partial(false_alarms, name) for name in ("sonar", "leukemia")},
 }
 

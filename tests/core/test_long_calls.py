@@ -112,6 +112,22 @@ def test_ctrl_c_stops_an_automatic_forest_and_changes_nothing():
     assert_equal(model.predict(X), expected)
 
 
+@pytest.mark.parametrize(
+    ("model", "longer"),
+    [
+        (quickwood.IsolationForest(), {"n_estimators": 20_000, "max_samples": 4000}),
+        (quickwood.ForestImputer(2), {"n_estimators": 20_000}),
+        (quickwood.ForestSelector(PLAIN(2), n_rounds=1, alpha=0.5), {"estimator": PLAIN(20_000)}),
+    ],
+)
+def test_ctrl_c_stops_a_chore_and_changes_nothing(model, longer):
+    before = dict(vars(model.fit(X[:300], Y[:300]).set_params(n_jobs=1, **longer)))
+    with ctrl_c():
+        model.fit(X, Y)
+    assert vars(model).keys() == before.keys()
+    assert all(vars(model)[name] is value for name, value in before.items())
+
+
 def test_ctrl_c_stops_a_stump_on_many_rows():
     rows, y = table(1_000_000)
     with ctrl_c():

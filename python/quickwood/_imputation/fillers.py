@@ -6,10 +6,11 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from quickwood._core import Forest
+from quickwood._imputation.luck import luck_of
 from quickwood._state import is_array, is_count, require
 from quickwood._types import Array, Floats, State
 
-_PASSES = 2
+_PASSES = 4
 """How often the gaps of a new row are filled in turn, since each may help with the others."""
 
 
@@ -25,25 +26,36 @@ class Filler(NamedTuple):
     donors: Floats | None = None
     """Of numbers, if gaps take observed values: rising out-of-bag predictions, and those values."""
 
+    def likeliest(self, predictions: Floats) -> Floats:
+        """Return the number or the level's code for each prediction, or NaN if there is none."""
+        if self.classes is None:
+            return predictions
+        return np.where(np.isnan(predictions[:, 0]), np.nan, self.classes[predictions.argmax(1)])
+
+    def with_donors(self, predictions: Floats, values: Floats) -> Self:
+        """Return this filler with the known rows that have these out-of-bag ``predictions``."""
+        order = predictions.argsort(kind="stable")
+        donors = np.array([predictions[order], values[order]])
+        return self._replace(donors=donors if len(order) else None)
+
     def fill(self, predictions: Floats, luck: Floats | None, n_donors: int) -> Floats:
         """Return the values for gaps, which are drawn if each has some ``luck`` in [0, 1)."""
-        if self.classes is not None:
-            chosen = predictions.argmax(axis=1)
-            if luck is not None:
-                ends = predictions.cumsum(axis=1)
-                chosen = (ends <= luck[:, None] * ends[:, -1:]).sum(axis=1)
-            return np.asarray(self.classes[chosen], np.float64)
+        if luck is not None and self.classes is not None:
+            ends = predictions.cumsum(axis=1)
+            drawn = (ends <= luck[:, None] * ends[:, -1:]).sum(axis=1)
+            return np.asarray(self.classes[drawn], np.float64)
         if luck is None or self.donors is None:
-            return predictions
-        (known, values), count = self.donors, min(n_donors, self.donors.shape[1])
-        firsts = (known[: len(known) - count] / 2 + known[count:] / 2).searchsorted(predictions)
-        # All donors that tie with the nearest ones get the same chance.
-        low, high = (
-            known.searchsorted(known[firsts]),
-            known.searchsorted(known[firsts + count - 1], "right"),
-        )
-        drawn: Floats = values[low + (luck * (high - low)).astype(np.intp)]
-        return drawn
+            return self.likeliest(predictions)
+        known, values = self.donors
+        count = min(n_donors, len(known))
+        # The nearest donors are a run, which moves on by one at each of these midpoints.
+        midpoints = known[: len(known) - count] / 2 + known[count:] / 2
+        firsts = midpoints.searchsorted(predictions)
+        # All donors that tie with its ends get the same chance.
+        low = known.searchsorted(known[firsts])
+        high = known.searchsorted(known[firsts + count - 1], "right")
+        given: Floats = values[low + (luck * (high - low)).astype(np.intp)]
+        return given
 
     def to_plain(self, n_jobs: int | None) -> State:
         """Return numbers and arrays."""
@@ -59,13 +71,11 @@ class Filler(NamedTuple):
         column, start, trees, classes, donors = filler
         require(is_count(column) and column < width and isinstance(start, float), "column")
         require(classes is None or is_array(classes, "i", None), "list of levels")
-        require(
-            donors is None or (is_array(donors, "f", 2, None) and donors.size), "list of donors"
-        )
-        shape = width - 1, 1, None if classes is None else [len(classes)]
-        require(
-            trees is None or (trees.n_features, trees.n_outputs, trees.n_classes) == shape, "forest"
-        )
+        are_donors = donors is None or (is_array(donors, "f", 2, None) and donors.size)
+        require(are_donors, "list of donors")
+        if trees is not None:
+            shape = max(width - 1, 1), 1, None if classes is None else [len(classes)]
+            require((trees.n_features, trees.n_outputs, trees.n_classes) == shape, "forest")
         return filler
 
 
@@ -81,14 +91,12 @@ def fill_gaps(
     for filler in fillers:
         table[gaps[:, filler.column], filler.column] = filler.start
     has_several = gaps.sum(axis=1) > 1
-    for left in reversed(range(_PASSES)):
+    for passes_left in reversed(range(_PASSES)):
         for filler in fillers:
-            rows = np.flatnonzero(gaps[:, filler.column] & (has_several | (left == 0)))
+            rows = np.flatnonzero(gaps[:, filler.column] & (has_several | (passes_left == 0)))
             if len(rows) and filler.trees is not None:
-                luck = None if keys is None else luck_of(keys[rows], filler.column)
-                table[rows, filler.column] = filler.fill(
-                    predict(filler, table, rows), luck, n_donors
-                )
+                found, luck = predict(filler, table, rows), luck_of(keys, rows, filler.column)
+                table[rows, filler.column] = filler.fill(found, luck, n_donors)
 
 
 def predict_rows(n_jobs: int | None, filler: Filler, table: Floats, rows: Array) -> Floats:
@@ -98,28 +106,6 @@ def predict_rows(n_jobs: int | None, filler: Filler, table: Floats, rows: Array)
 
 
 def without(table: Floats, column: int) -> tuple[Floats, ...]:
-    """Return all the other columns, as the core takes them."""
-    return tuple(part for part in (table[:, :column], table[:, column + 1 :]) if part.shape[1])
-
-
-def _mix(words: Array) -> Array:
-    """The finaliser of SplitMix64."""
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
-        words = (words ^ words >> np.uint64(shift)) * np.uint64(factor)
-    return words
-
-
-def row_keys(table: Floats, seed: int) -> Array:
-    """Return a hash of each row's values, so that its draws do not depend on its place."""
-    keys = np.full(len(table), seed, np.uint64)
-    for values in table.T:
-        keys = _mix(
-            keys + np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64) + np.uint64(1)
-        )
-    return keys
-
-
-def luck_of(keys: Array, column: int) -> Floats:
-    """Return a uniform number for each of these rows in this column."""
-    luck: Floats = (_mix(keys + np.uint64(column + 1)) >> np.uint64(11)) / 2**53
-    return luck
+    """Return all the other columns, as the core takes them, or a constant one if there is none."""
+    parts = table[:, :column], table[:, column + 1 :]
+    return tuple(part for part in parts if part.shape[1]) or (np.zeros_like(table),)

@@ -1,7 +1,9 @@
 """The transformer that fills gaps."""
 
+import math
 from dataclasses import field
 from functools import partial
+from numbers import Integral
 from typing import Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -9,33 +11,38 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from quickwood._base.reader import ForestUser
-from quickwood._core import Dataset
+from quickwood._core import find_copies
 from quickwood._estimators.public import public_estimator
 from quickwood._fit.data import read_table
-from quickwood._imputation import containers, rounds
-from quickwood._imputation.fillers import Filler, fill_gaps, predict_rows, row_keys
-from quickwood._imputation.scales import Scale
-from quickwood._input.columns import Labels, Masked
-from quickwood._input.features import ConvertedFrame, CoreTable, naming_column, open_columns
+from quickwood._imputation import containers
+from quickwood._imputation.fillers import Filler, fill_gaps, predict_rows
+from quickwood._imputation.luck import row_keys, told_apart
+from quickwood._imputation.rounds import Rounds, Rows, Settings
+from quickwood._imputation.scales import Scale, has_value
+from quickwood._input.columns import Masked, n_rows_of
+from quickwood._input.features import ConvertedFrame, CoreTable
 from quickwood._input.fields import NUMBERS, Field
-from quickwood._input.values import kind_of_value
+from quickwood._input.levels import UNSEEN
 from quickwood._input.weights import check_sample_weight
-from quickwood._oob.bags import check_groups, independent_groups
+from quickwood._oob.bags import check_groups
 from quickwood._parameters import (
     BOOLEAN,
     FEATURE_COUNT,
+    NONE,
     TREE_COUNT,
     BasicParameters,
     RunParameters,
     feature_count,
     integer,
+    real,
     single_seed,
 )
-from quickwood._progress import progress_bar
+from quickwood._progress import progress_in_steps
 from quickwood._state import is_array, is_count, require
 from quickwood._types import Array, ArrayLike, Cell, Floats, Growth, MaxFeatures, State, Table
 
-_KINDS = {"ordered categories": rounds.ORDERED, "categories": rounds.UNORDERED}
+_ROWS_AT_ONCE = 1 << 14
+"""Each gap in a category takes a share for every level while it is filled."""
 
 
 class UsedColumn(NamedTuple):
@@ -55,13 +62,24 @@ class ForestImputer(
 
     It takes numbers, categories and times, and returns the container and types that it was given.
     A column that had no value at fit, or that is an identifier, keeps its gaps.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from quickwood import ForestImputer
+    >>> pets = pd.DataFrame({"kind": ["cat", "dog"] * 30, "kilos": [4.0, 20.0] * 30})
+    >>> imputer = ForestImputer(random_state=0).fit(pets)
+    >>> imputer.transform(pd.DataFrame({"kind": [None, "dog"], "kilos": [4.5, None]}))
+      kind  kilos
+    0  cat    4.5
+    1  dog   20.0
     """
 
     _parameter_docs: ClassVar[dict[str, str]] = {
         "n_estimators": "int\nThe trees in each column's forest.",
         "max_iter": """int
-The most rounds. In each, every column with gaps is fitted to the others as they stand. Rounds stop
-once the out-of-bag error falls by less than 1%.""",
+The most rounds. In each, every column with gaps is fitted to the others as they stand. Once the
+out-of-bag error falls by less than 1%, one last round grows the forests that are kept.""",
         "n_donors": """int
 If positive, gaps keep their column's spread, and seeds give multiple imputations. A number is
 copied from one of so many training rows with the nearest predictions. Levels are drawn too.""",
@@ -69,6 +87,9 @@ copied from one of so many training rows with the nearest predictions. Levels ar
 Whether columns without gaps at fit get no forest. A later gap in one then takes its median or its
 commonest level.""",
         "min_samples_leaf": "int\nThe fewest distinct rows in a leaf.",
+        "max_samples": """int, float or None
+Draws per tree: a share of the rows in which the column is known, a count of at most that many, or
+that many. With ``groups`` it counts groups. Time and the model's size are in proportion to it.""",
     }
     _attribute_docs: ClassVar[dict[str, str]] = {
         "oob_errors_": """ndarray
@@ -84,6 +105,7 @@ deviation: 0 is perfect, and 1 is no better than the mean. NaN if it has no fore
     skip_complete: Annotated[bool, BOOLEAN] = False
     max_features: Annotated[MaxFeatures, FEATURE_COUNT] = 0.5
     min_samples_leaf: Annotated[int, integer(1, 2**31)] = 5
+    max_samples: Annotated[float | None, NONE | integer(1) | real("(0.0, 1.0]")] = None
 
     _columns: list[UsedColumn]
     _fillers: list[Filler]
@@ -111,9 +133,26 @@ deviation: 0 is perfect, and 1 is no better than the mean. NaN if it has no fore
             draft._fillers, draft.n_iter_ = [], 0
             draft._draws = int(self.n_donors), int(single_seed(self.random_state)[0])
             draft.oob_errors_ = np.full(draft.n_features_in_, np.nan)
+            group_codes = check_groups(groups, n_rows)
             if draft._columns:
-                draft._run_rounds(X, draft._working(blocks), weights, check_groups(groups, n_rows))
+                draft._run_rounds(X, draft._working(blocks), weights, group_codes)
         return self
+
+    def transform(self, X: Table) -> Table:
+        """Return a copy of X with its gaps filled. A row gets the same values in any batch."""
+        return self._filled(X, draws_apart=False)
+
+    def fit_transform(
+        self,
+        X: Table,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Table:
+        """Fit and then transform X. With ``n_donors``, here even equal rows draw separately."""
+        with self._refit() as draft:
+            filled = draft.fit(X, y, sample_weight, groups)._filled(X, draws_apart=True)
+        return filled
 
     def _field(self, position: int) -> Field:
         return self._schema.get(position, NUMBERS)
@@ -124,96 +163,86 @@ deviation: 0 is perfect, and 1 is no better than the mean. NaN if it has no fore
         columns = []
         for position, block in enumerate(blocks):
             meaning = self._field(position)
-            is_known = ~np.isnan(Scale(0, 1.0, None, False).values(block, meaning))
-            rows = np.flatnonzero(is_known if weights is None else is_known & (weights > 0))
-            is_identifier = (
-                meaning.kind == "categories" and meaning.levels and None in meaning.levels.values
-            )
-            if len(rows) and not is_identifier:
-                [example] = containers.cells(X, position, [int(rows[0])])
+            is_known = has_value(block, meaning) & (True if weights is None else weights > 0)
+            if is_known.any() and not _is_identifier(meaning):
+                [example] = containers.cells(X, position, [int(is_known.argmax())])
                 columns.append(UsedColumn(position, Scale.of(block, meaning, example), None))
         return columns
 
     def _working(self, blocks: list[Array | Masked]) -> Floats:
         """Return the used columns as one matrix of working values."""
-        table = np.empty(
-            (len(blocks[0][0] if isinstance(blocks[0], Masked) else blocks[0]), len(self._columns)),
-            order="F",
-        )
+        table = np.empty((n_rows_of(blocks[0]), len(self._columns)), order="F")
         for values, (position, scale, _) in zip(table.T, self._columns, strict=True):
             values[:] = scale.values(blocks[position], self._field(position))
             if np.isinf(values).any():
-                raise ValueError(
-                    f"Column {self._layout().names()[position]!r} of X contains infinity."
-                )
+                name = self._layout().names()[position]
+                raise ValueError(f"Column {name!r} of X contains infinity.")
         return table
+
+    def _n_draws(self, n_units: int) -> int:
+        if isinstance(self.max_samples, Integral):
+            return min(int(self.max_samples), n_units)
+        return math.ceil((self.max_samples or 1) * n_units)
 
     def _run_rounds(
         self, X: Table, table: Floats, weights: Floats | None, groups: Array | None
     ) -> None:
-        kinds = [
-            _KINDS.get(self._field(used.position).kind, rounds.NUMBERS) for used in self._columns
-        ]
-        n_jobs, n_features = self.n_jobs, feature_count(self.max_features, len(kinds) - 1 or 1)
-        groups = independent_groups(Dataset(table, n_jobs), np.zeros(len(table)), groups, n_jobs)
+        kinds = [self._field(used.position).kind for used in self._columns]
+        (n_donors, seed), n_jobs = self._draws, self.n_jobs
+        copies = find_copies(table, np.zeros(len(table)), n_jobs) if groups is None else None
+        keys = told_apart(row_keys(table, seed)) if n_donors else None
+        n_features = feature_count(self.max_features, max(len(kinds) - 1, 1))
         growth = Growth(max_features=n_features, min_samples_leaf=self.min_samples_leaf)
-        settings = rounds.Settings(self.n_estimators, growth, *self._draws, weights, groups, n_jobs)
-        fit = rounds.Rounds(table, np.array(kinds), settings)
-        with progress_bar(self.verbose, self.max_iter, "round") as progress:
-            self.n_iter_ = fit.run(self.max_iter, self.skip_complete, progress)
-        self._fillers = list(fit.fillers.values())
+        settings = Settings(self.n_estimators, growth, self._n_draws, n_donors, seed, n_jobs)
+        rounds = Rounds(table, kinds, Rows(weights, groups, copies, keys), settings)
+        with progress_in_steps(self.verbose, "column") as step:
+            self.n_iter_ = rounds.run(self.max_iter, self.skip_complete, step)
+        self.oob_errors_[[used.position for used in self._columns]] = rounds.honest_errors()
+        self._fillers = list(rounds.fillers.values())
         for column, used in enumerate(self._columns):
-            self.oob_errors_[used.position] = fit.honest_error(column)
-            if (classes := fit.fillers[column].classes) is not None:
-                codes, firsts = np.unique(table[:, column], return_index=True)
-                rows = firsts[codes.searchsorted(classes)].tolist()
-                self._columns[column] = used._replace(
-                    levels=containers.cells(X, used.position, rows)
-                )
+            if (classes := rounds.fillers[column].classes) is not None:
+                codes, first_rows = np.unique(table[:, column], return_index=True)
+                rows = first_rows[codes.searchsorted(classes)].tolist()
+                levels = containers.cells(X, used.position, rows)
+                self._columns[column] = used._replace(levels=levels)
 
-    def transform(self, X: Table) -> Table:
-        """Return a copy of X with its gaps filled. A row gets the same values in any batch."""
+    def _filled(self, X: Table, *, draws_apart: bool) -> Table:
         self._require_fit()
         blocks = _blocks(self._read_rows(X := containers.as_container(X)))
         gaps = np.isnan(table := self._working(blocks))
-        n_donors, seed = self._draws
-        keys = row_keys(table, seed) if n_donors else None
-        fill_gaps(table, self._fillers, keys, n_donors, partial(predict_rows, self.n_jobs))
-        fills, names = {}, self._layout().names()
+        self._fill(table, np.flatnonzero(gaps.any(axis=1)), draws_apart)
+        fills = {}
         for filler in self._fillers:
-            used, is_gap = self._columns[filler.column], gaps[:, filler.column]
-            if not is_gap.any() or not len(
-                rows := np.flatnonzero(is_gap & self._is_blank(X, used.position))
-            ):
+            position, scale, levels = self._columns[filler.column]
+            meaning, is_gap = self._field(position), gaps[:, filler.column]
+            is_wanted = is_gap
+            # To the forests a mark or a new ordered level is a gap too, but it must stay.
+            if (meaning.takes_marks or meaning.order is not None) and is_gap.any():
+                is_wanted = is_gap & containers.empty_cells(X, position)
+            if not len(rows := np.flatnonzero(is_wanted)):
                 continue
             values = table[rows, filler.column]
             if filler.classes is not None:
-                cells = np.fromiter(used.levels or [], object)[filler.classes.searchsorted(values)]
+                cells = np.fromiter(levels or [], object)[filler.classes.searchsorted(values)]
             else:
-                shown = np.flatnonzero(~is_gap)[:1].tolist()
-                [example] = containers.cells(X, used.position, shown) or [used.scale.example]
-                needs_whole = isinstance(blocks[used.position], Masked)
-                with naming_column(names[used.position]):
-                    cells = used.scale.cells(
-                        values, self._field(used.position), example, needs_whole
-                    )
-            fills[used.position] = rows, cells
-        return containers.filled(X, fills)
+                first_known = np.flatnonzero(~is_gap)[:1].tolist()
+                [beside] = containers.cells(X, position, first_known) or [None]
+                cells = scale.cells(values, meaning, beside, isinstance(blocks[position], Masked))
+            fills[position] = rows, cells
+        return containers.filled(X, fills, self._layout().names())
 
-    def _is_blank(self, X: Table, position: int) -> Array | bool:
-        """Tell which cells hold nothing, and not a mark or a level that the forests cannot use."""
-        if not (meaning := self._field(position)).takes_marks and meaning.order is None:
-            return True
-        frame = open_columns(X)
-        if not isinstance(column := frame.read(frame.columns[position], True), Labels):
-            return (
-                column.missing
-                if isinstance(column, Masked)
-                else np.isnan(column if isinstance(column, np.ndarray) else column.times)
-            )
-        return column.spread(
-            np.array([kind_of_value(value) is None for value in column.values], bool), True
-        )
+    def _fill(self, table: Floats, rows: Array, draws_apart: bool) -> None:
+        """Fill the gaps in these ``rows`` of a working matrix."""
+        n_donors, seed = self._draws
+        keys = row_keys(table, seed) if n_donors else None
+        if keys is not None and draws_apart:
+            keys = told_apart(keys)
+        predict = partial(predict_rows, self.n_jobs)
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            some = rows[first : first + _ROWS_AT_ONCE]
+            part, own_keys = table[some], None if keys is None else keys[some]
+            fill_gaps(part, self._fillers, own_keys, n_donors, predict)
+            table[some] = part
 
     def __getstate__(self) -> State:
         state = super().__getstate__()
@@ -242,21 +271,15 @@ deviation: 0 is perfect, and 1 is no better than the mean. NaN if it has no fore
         require(is_array(self.oob_errors_, "f", None), "oob_errors_")
         self._check_layout(width := len(self.oob_errors_))
         require(len(self._draws) == 2 and all(map(is_count, self._draws)), "number of donors")
-        require(
-            sorted(f.column for f in self._fillers) == list(range(len(self._columns))),
-            "list of forests",
-        )
+        filled = sorted(filler.column for filler in self._fillers)
+        require(filled == list(range(len(self._columns))), "list of forests")
         for filler in self._fillers:
-            position, (origin, step, _, _), levels = self._columns[filler.column]
-            is_scale = isinstance(origin, int) and isinstance(step, float) and step > 0
+            position, (origin, step, _, decimals), levels = self._columns[filler.column]
+            require(is_count(position) and position < width, "column")
+            require(isinstance(origin, int) and isinstance(step, float) and step > 0, "scale")
+            require(decimals is None or (is_count(decimals) and decimals < 100), "scale")
             n_classes = 0 if filler.classes is None else len(filler.classes)
-            require(
-                is_count(position)
-                and position < width
-                and is_scale
-                and len(levels or []) == n_classes,
-                "column",
-            )
+            require(len(levels or []) == n_classes, "list of levels")
 
     def __sklearn_tags__(self) -> Tags:
         tags: Tags = super().__sklearn_tags__()
@@ -264,6 +287,11 @@ deviation: 0 is perfect, and 1 is no better than the mean. NaN if it has no fore
         assert tags.transformer_tags is not None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _is_identifier(meaning: Field) -> bool:
+    levels = meaning.levels
+    return meaning.kind == "categories" and levels is not None and levels.other != UNSEEN
 
 
 def _blocks(table: CoreTable) -> list[Array | Masked]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import field
 from functools import partial
 from numbers import Integral
-from typing import Annotated, ClassVar, NoReturn, Self
+from typing import Annotated, ClassVar, NoReturn, Self, cast
 
 import numpy as np
 import sklearn.ensemble
@@ -45,7 +45,15 @@ _COUNT_OR_SHARE = integer(1) | real("(0.0, 1.0]")
 
 @public_estimator
 class IsolationForest(DropInForest, sklearn.ensemble.IsolationForest):
-    """Finds outliers as the rows that few random cuts set apart (Liu, Ting and Zhou, 2008)."""
+    """Finds outliers as the rows that few random cuts set apart (Liu, Ting and Zhou, 2008).
+
+    Examples
+    --------
+    >>> from quickwood import IsolationForest
+    >>> X = [[0.1], [0.2], [0.3], [0.2], [0.1], [0.3], [90.0]]
+    >>> IsolationForest(random_state=0).fit(X).predict([[0.2], [70.0]]).tolist()
+    [1, -1]
+    """
 
     _parameter_docs: ClassVar[dict[str, str]] = {
         "n_estimators": "int\nHow many trees to grow, up to a million.",
@@ -97,17 +105,14 @@ the rows that score below -0.5.""",
             draft._grow(table.values, bags, earlier)
             draft.offset_ = -0.5
             if not isinstance(share := self.contamination, str):
-                scores = isolation_scores(
-                    draft.max_samples_, draft._fitted(), table.values, self.n_jobs
-                )
+                trees, n_draws = draft._fitted(), draft.max_samples_
+                scores = isolation_scores(n_draws, trees, table.values, self.n_jobs)
                 draft.offset_ = _quantile(scores, share, weights)
         return self
 
     def _rows_per_tree(self, n_rows: int, weights: Floats | None) -> int:
-        most, wanted = (
-            n_rows if weights is None else int(np.count_nonzero(weights)),
-            self.max_samples,
-        )
+        most = n_rows if weights is None else int(np.count_nonzero(weights))
+        wanted = self.max_samples
         if isinstance(wanted, str):
             return min(_USUAL_ROWS, most)
         if not isinstance(wanted, Integral):
@@ -129,14 +134,17 @@ the rows that score below -0.5.""",
             sampler, categories = bags.bootstrap(), categories_of(self._schema, bags.weights)
             assert sampler is not None
             with progress_bar(self.verbose, len(seeds), "tree") as progress:
-                parts.append(
-                    isolate(X, sampler, seeds, n_columns, categories, self.n_jobs, progress)
-                )
+                new = isolate(X, sampler, seeds, n_columns, categories, self.n_jobs, progress)
+            parts.append(new)
         else:
             warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
         self._forest = parts[0] if len(parts) == 1 else Forest.concatenate(parts)
         self._bags = bags if earlier is None or earlier._bags == bags else None
         self._settings = [self._tree_parameters()] * self._forest.n_trees
+        if earlier is not None and earlier._members and earlier._schema == self._schema:
+            # As in scikit-learn, the trees that a user has got hold of stay a part of the forest.
+            added = map(self._make_member, range(len(earlier), len(self)))
+            self._watch([*earlier._members, *added])
 
     def _kept_trees(self, earlier: Self) -> Forest:
         if self.n_estimators < len(earlier):
@@ -215,16 +223,13 @@ the rows that score below -0.5.""",
 
     def _import_from(self, model: SklearnObject) -> None:
         self.max_samples_, self.offset_ = int(model.max_samples_), float(model.offset_)
-        self.estimators_ = list(
-            map(self._with_path_lengths, model.estimators_, isolation_columns(model))
-        )
+        trees = map(self._with_path_lengths, model.estimators_, isolation_columns(model))
+        self.estimators_ = list(trees)
         del self._members, self._members_in_use, self._member_states
 
     def _export_into(self, model: SklearnObject) -> None:
-        members = (self._make_member(at) for at in range(len(self)))
-        model.estimators_ = [
-            member.to_sklearn() for member in members if isinstance(member, DropIn)
-        ]
+        members = (cast(DropIn, self._make_member(at)) for at in range(len(self)))
+        model.estimators_ = [member.to_sklearn() for member in members]
         model.estimator_, model.n_estimators = self._member._twin()(max_features=1), len(self)
         model.estimators_features_ = self.estimators_features_
         del model.n_outputs_

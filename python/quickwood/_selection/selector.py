@@ -1,7 +1,10 @@
 """The selector of all the columns that matter."""
 
 import math
+import sys
 from dataclasses import field
+from decimal import Decimal
+from numbers import Real
 from typing import Annotated, ClassVar, Self
 
 import narwhals.stable.v2 as nw
@@ -18,7 +21,9 @@ from quickwood._explain.importance import measure_importances
 from quickwood._fit.data import TrainingData, read_table
 from quickwood._fit.plan import plan_forest
 from quickwood._fit.run import grow_forest, read_forest_data
+from quickwood._input.columns import Labels
 from quickwood._input.features import check_columns
+from quickwood._input.frames import read_series
 from quickwood._input.targets import check_targets
 from quickwood._kinds.classification import RandomForestClassifier
 from quickwood._kinds.regression import RandomForestRegressor
@@ -29,6 +34,7 @@ from quickwood._parameters import (
     BasicParameters,
     Constraint,
     RunParameters,
+    check_parameters,
     draw_seeds,
     integer,
     real,
@@ -42,6 +48,7 @@ from quickwood._warn import warn
 _MOST_CLASSES = 10
 """Numbers with more distinct values than this are amounts, unless the estimator says otherwise."""
 _FOREST = Constraint(scores_oob, "one of quickwood's forests that learn a y")
+_IN_ROUNDS = {"bootstrap": True, "oob_score": False, "warm_start": False, "verbose": 0}
 
 
 @public_estimator
@@ -51,12 +58,21 @@ class ForestSelector(RunParameters, BasicParameters, SelectorMixin, ForestUser):
     As in Boruta (Kursa and Rudnicki, 2010), each round fits a forest on the columns and their
     *shadows*, which are copies with the rows shuffled. A column's p-value is the share of rounds
     in which the best shadow reaches its median importance, counting one more round that does.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from quickwood import ForestSelector
+    >>> X = np.random.default_rng(0).normal(size=(200, 4))
+    >>> selector = ForestSelector(random_state=0).fit(X, X[:, 0] + X[:, 2] > 0)
+    >>> selector.support_.tolist()
+    [True, False, True, False]
     """
 
     _parameter_docs: ClassVar[dict[str, str]] = {
         "estimator": """forest or None
 The forest of each round, which always draws a bootstrap. By default it is a classifier if y holds
-labels or up to ten distinct whole numbers, and otherwise a regressor.""",
+labels, has a categorical type or has up to ten distinct whole numbers; else a regressor.""",
         "n_rounds": "int\nHow many forests to fit. The least p-value is ``1 / (1 + n_rounds)``.",
         "alpha": """float
 The greatest p-value that is kept. If no column matters, it is the most chance of keeping any.""",
@@ -95,11 +111,15 @@ The greatest p-value that is kept. If no column matters, it is the most chance o
                     f"No p-value from {self.n_rounds} rounds can be as low as alpha={self.alpha}. "
                     f"That takes n_rounds={math.ceil(1 / self.alpha) - 1}."
                 )
-            table = read_table(draft, X)
+            table = read_table(self._reader(), X)
             draft._set_layout(table.layout)
-            forest = self._forest_for(y, table.values.shape[0])
+            if (n_rows := table.values.shape[0]) == 1:
+                raise ValueError("X has 1 sample, which no shadow can differ from.")
+            forest = self._forest_for(y, n_rows)
             with forest._copy()._refit() as reader:
                 data = read_forest_data(reader, table, y, sample_weight, groups)
+            if (directions := reader._directions()) is not None:
+                forest.set_params(monotonic_cst=np.tile(directions, 2))
             found = self._run_rounds(forest, data)
             draft.importances_ = np.median(found[:, 0], axis=0)
             draft.shadow_importances_ = found[:, 1].max(axis=1)
@@ -108,48 +128,41 @@ The greatest p-value that is kept. If no column matters, it is the most chance o
             draft.support_ = draft.p_values_ <= self.alpha
         return self
 
+    def _reader(self) -> Self:
+        """Return what reads X: by the estimator's ``categorical_features``, unless ours are set."""
+        reader = self._copy()
+        if self.estimator is not None and isinstance(self.categorical_features, str):
+            check_parameters(self.estimator)
+            reader.categorical_features = self.estimator.categorical_features
+        return reader
+
     def _forest_for(self, y: ArrayLike, n_rows: int) -> BaseForest:
         forest: BaseForest
         if self.estimator is not None:
             forest = clone(self.estimator)
         else:
-            values = check_targets(y, n_rows, type(self).__name__)
-            is_amount = values.dtype.kind in "fiuMm" and (
-                len(distinct := np.unique(values)) > _MOST_CLASSES
-                or bool((distinct != distinct.astype(int)).any())
-            )
-            kind = RandomForestRegressor if is_amount else RandomForestClassifier
+            has_classes = _holds_classes(y, n_rows, type(self).__name__)
+            kind = RandomForestClassifier if has_classes else RandomForestRegressor
             forest = kind(max_features="sqrt", min_samples_leaf=5)
         n_jobs = forest.n_jobs if self.n_jobs is None else self.n_jobs
-        forest.set_params(
-            bootstrap=True, oob_score=False, warm_start=False, n_jobs=n_jobs, verbose=0
-        )
+        forest.set_params(**_IN_ROUNDS, n_jobs=n_jobs)
         return forest
 
     def _run_rounds(self, forest: BaseForest, data: TrainingData) -> Floats:
         """Return the importances by round, by columns and then shadows, and by column."""
         groups = independent_groups(data.X, data.targets.values, data.groups, data.n_jobs)
-        shadows, width = Shadows(data.table, groups, data.n_jobs), 2 * data.table.layout.n_features
-        targets, found = (
-            data.targets._replace(came_as_column=False),
-            np.empty((self.n_rounds, width)),
-        )
-        method = "impurity" if forest._has_squared_error else "permutation"
+        # The warning about a column vector has been given.
+        data = data._replace(groups=groups, targets=data.targets._replace(came_as_column=False))
+        shadows, found = Shadows(data.table, groups, data.n_jobs), []
         given = forest.random_state if self.random_state is None else self.random_state
         with progress_bar(self.verbose, self.n_rounds, "round") as progress:
-            for done, seed in enumerate(draw_seeds(given, self.n_rounds).tolist()):
-                with forest.set_params(random_state=seed)._copy()._refit() as draft:
-                    table = shadows.draw(np.random.default_rng(seed))
-                    doubled = read_forest_data(draft, table, targets, data.sample_weight, groups)
-                    plan = plan_forest(draft, doubled, seeks_copies=False)
-                    # Hidden levels would lend a category's importance to its stand-ins.
-                    rows = grow_forest(draft, plan._replace(hide_levels=False))
-                assert rows is not None
-                measured = measure_importances(draft, rows, method, [], np.arange(width))
-                found[done] = measured.importances_mean
+            for seed in draw_seeds(given, self.n_rounds).tolist():
+                table = shadows.draw(np.random.default_rng(seed))
+                forest.set_params(random_state=seed)
+                found.append(_importances(forest, data._replace(table=table)))
                 if progress is not None:
-                    progress(done + 1)
-        return found.reshape(self.n_rounds, 2, -1)
+                    progress(len(found))
+        return np.reshape(found, (self.n_rounds, 2, -1))
 
     def transform(self, X: Table) -> Table:
         """Return the kept columns of X as they are, in the same kind of container."""
@@ -157,34 +170,26 @@ The greatest p-value that is kept. If no column matters, it is the most chance o
         X = check_columns(X, self._layout(), type(self).__name__)
         if not len(kept):
             warn("No features were selected: no column says more about y than its shadows do.")
-        if hasattr(X, "iloc") or not isinstance(
-            frame := nw.from_native(X, pass_through=True), nw.DataFrame
-        ):
-            return X.iloc[:, kept] if hasattr(X, "iloc") else X[:, kept]
-        return frame.select([frame.columns[at] for at in kept]).to_native()
+        return _take_columns(X, kept)
 
     def to_frame(self) -> DataFrame:
         """Return a pandas frame with a row for each column, the most important first."""
         columns = {"selected": self._get_support_mask(), "p_value": self.p_values_}
         frame = data_frame(columns | {"importance": self.importances_}, self._layout().names())
-        return frame.rename_axis("feature").sort_values(
-            "importance", ascending=False, kind="stable"
-        )
+        ranked = frame.sort_values("importance", ascending=False, kind="stable")
+        return ranked.rename_axis("feature")
 
     def plot(self, ax: Axes = None, *, max_display: int = 20) -> Axes:
         """Draw the most important columns beside the range of the best shadows. Return the axes."""
-        kept, label = (
-            self._get_support_mask(),
-            "Out-of-bag importance; grey is the best shadow's range",
-        )
+        kept, shown = self._get_support_mask(), plots.largest(self.importances_, max_display)
+        label = "Out-of-bag importance (median of the rounds)"
         ax = plots.bars(ax, self._layout().names(), self.importances_, None, label, max_display)
-        for bar, at in zip(
-            ax.containers[-1], plots.largest(self.importances_, max_display), strict=True
-        ):
-            bar.set_color(plots.BLUE if kept[at] else plots.PURPLE)
+        for bar, is_kept in zip(ax.containers[-1], kept[shown], strict=True):
+            bar.set_color(plots.BLUE if is_kept else plots.PURPLE)
         shadows = self.shadow_importances_
         ax.axvspan(shadows.min(), shadows.max(), color=plots.GREY, alpha=0.35, linewidth=0)
-        plots.legend(ax, ["selected", "not selected"], colours=[plots.BLUE, plots.PURPLE])
+        names = ["selected", "not selected", "range of best shadows"]
+        plots.legend(ax, names, colours=[plots.BLUE, plots.PURPLE, plots.GREY])
         return ax
 
     def _get_support_mask(self) -> Array:
@@ -205,3 +210,42 @@ The greatest p-value that is kept. If no column matters, it is the most chance o
         tags: Tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
+
+
+def _holds_classes(y: ArrayLike, n_rows: int, owner: str) -> bool:
+    if getattr(getattr(y, "dtype", None), "names", None):
+        raise ValueError("y has fields. For events and times, pass a RandomSurvivalForest.")
+    values = check_targets(y, n_rows, owner)
+    if isinstance(column := read_series(y), Labels) and column.declared:
+        return True
+    if values.dtype.kind == "O" and all(isinstance(v, Real | Decimal) for v in values.flat):
+        values = values.astype(np.float64)
+    if values.dtype.kind not in "fiuMm":
+        return True
+    distinct = np.unique(values)
+    return len(distinct) <= _MOST_CLASSES and not (
+        values.dtype.kind == "f" and (distinct % 1).any()
+    )
+
+
+def _importances(forest: BaseForest, data: TrainingData) -> Floats:
+    """Fit a copy of the forest, and return each column's out-of-bag importance."""
+    with forest._copy()._refit() as draft:
+        data = read_forest_data(draft, data.table, data.targets, data.sample_weight, data.groups)
+        plan = plan_forest(draft, data, seeks_copies=False)
+        # Hidden levels would lend a category's importance to its stand-ins.
+        rows = grow_forest(draft, plan._replace(hide_levels=False))
+    assert rows is not None
+    method = "impurity" if forest._has_squared_error else "permutation"
+    columns = np.arange(draft.n_features_in_)
+    return measure_importances(draft, rows, method, [], columns).importances_mean
+
+
+def _take_columns(X: Table, positions: Array) -> Table:
+    if hasattr(X, "iloc"):
+        return X.iloc[:, positions]
+    if (pa := sys.modules.get("pyarrow")) and isinstance(X, pa.Table | pa.RecordBatch):
+        return X.select(positions.tolist())
+    if isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
+        return frame.select([frame.columns[at] for at in positions]).to_native()
+    return X[:, positions]
