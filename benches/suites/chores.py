@@ -21,6 +21,8 @@ from harness.run import Run
 from harness.timing import best_seconds, median_seconds
 
 NULL_RUNS = 40
+MASKS = 3
+"""Choices of the cells to remove. In any one, a few extreme values can decide the RMSE."""
 SELECTION_SHAPES = {"normal": (2000, 100), "binary": (2000, 30), "long": (20_000, 30)}
 MISS_FOREST = """
 library(missForest)
@@ -69,17 +71,24 @@ def impute(library: str, X: np.ndarray, threads: int) -> tuple[float, np.ndarray
 
 
 def gaps(table: str, run: Run, threads: int) -> list[tuple]:
-    """With a fifth of the cells removed: seconds, the RMSE over that of the mean, and MB."""
+    """With a fifth of the cells removed: seconds, RMSE and MAE over those of the mean, and MB."""
     whole = real_data.read(table)[0].to_numpy(float)
     whole = whole[:, np.ptp(whole, axis=0) > 0]
-    gone = np.random.default_rng(0).random(whole.shape) < 0.2
-    X, rows = np.where(gone, np.nan, whole), []
     peers = ["scikit-learn", "iterative, ours", *filter(rscript.version, ["missForest"])]
+    rows = []
     for name in ["quickwood", *peers * bool(run.peers)]:
-        (seconds, filled), peak = with_peak(partial(impute, name, X, threads))
-        errors = [(gone * (guess - whole) ** 2).sum(axis=0) for guess in (filled, np.nanmean(X, 0))]
-        rows.append((name, seconds, np.sqrt(errors[0] / errors[1]).mean(), peak))
+        found = np.array([imputation(name, whole, seed, threads) for seed in range(MASKS)])
+        rows.append((name, found[:, 0].min(), *found[:, 1:].mean(axis=0)))
     return rows
+
+
+def imputation(library: str, whole: np.ndarray, seed: int, threads: int) -> tuple[float, ...]:
+    """The figures of `gaps` for one choice of cells."""
+    X = np.where(np.random.default_rng(seed).random(whole.shape) < 0.2, np.nan, whole)
+    (seconds, filled), peak = with_peak(partial(impute, library, X, threads))
+    ours, means = (np.isnan(X) * abs(guess - whole) for guess in (filled, np.nanmean(X, axis=0)))
+    rmse = np.sqrt((ours**2).sum(axis=0) / (means**2).sum(axis=0))
+    return seconds, rmse.mean(), (ours.sum(axis=0) / means.sum(axis=0)).mean(), peak
 
 
 def relevant_columns(name: str) -> tuple[np.ndarray, np.ndarray]:

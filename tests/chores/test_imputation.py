@@ -33,13 +33,14 @@ def errors(filled, whole, X):
 
 
 def miss_forest(X, n_rounds, fit):
-    """Return the filled table, the medians, and each column's last forest in their order."""
+    """Return the filled table, the medians, and each forest with its column."""
     gaps, medians = np.isnan(X), np.nanquantile(X, 0.5, axis=0, method="lower")
-    table, forests = np.where(gaps, medians, X), {}
+    table, forests = np.where(gaps, medians, X), []
     for column in np.argsort(gaps.sum(axis=0), kind="stable").tolist() * n_rounds:
         others, is_gap = np.delete(table, column, axis=1), gaps[:, column]
-        forests[column] = fit(column, others, table[:, column], is_gap)
-        table[is_gap, column] = forests[column].predict(others[is_gap])
+        forest = fit(column, others, table[:, column], is_gap)
+        table[is_gap, column] = forest.predict(others[is_gap])
+        forests.append((column, forest))
     return table, medians, forests
 
 
@@ -48,16 +49,18 @@ def test_it_equals_a_plain_loop_over_forests():
 
     def fit(column, others, y, is_gap):
         bags = Bootstrap(300, [int(np.sum(~is_gap)), 0], strata=is_gap)
-        growth = {"max_features": 1, "min_samples_leaf": 5}
-        return Forest.fit(others, y, bootstrap=bags, seeds=tree_seeds(seed + column, 5), **growth)
+        growth = {"max_features": 1, "min_samples_split": 10}
+        return Forest.fit(
+            others, y, bootstrap=bags, seeds=tree_seeds(seed + column, next(sizes)), **growth
+        )
 
-    imputer = quick(max_iter=3).fit(X)
+    imputer, sizes = quick(20, max_iter=3).fit(X), iter([4] * 8 + [20] * 4)
     _, seed = imputer._draws
     _, medians, forests = miss_forest(X, 3, fit)
     _, new = related(40, 0.5, seed=1)
     expected = np.where(np.isnan(new), medians, new)
-    for column in list(forests) * 4:
-        found = forests[column].predict(np.delete(expected, column, axis=1))
+    for column, forest in forests[:4] + forests[-4:] * 2:
+        found = forest.predict(np.delete(expected, column, axis=1))
         expected[:, column] = np.where(np.isnan(new[:, column]), found, expected[:, column])
     assert_allclose(imputer.transform(new), expected, rtol=1e-12)
 
@@ -159,7 +162,7 @@ def test_every_type_gets_the_value_that_the_other_column_gives_away(family, form
     X = beside(frame, K)
     # With these weights, every tree draws every key.
     weights = 1 / np.bincount(K, np.logical_not(GAPS))[K]
-    filled = quick(10, min_samples_leaf=1, n_donors=n_donors).fit_transform(X, None, weights)
+    filled = quick(10, min_samples_split=2, n_donors=n_donors).fit_transform(X, None, weights)
     assert type(filled) is type(X)
     (old, old_type), (new, new_type) = values_and_type(X), values_and_type(filled)
     assert new_type == old_type

@@ -10,8 +10,7 @@ from quickwood._imputation.luck import luck_of
 from quickwood._state import is_array, is_count, require
 from quickwood._types import Array, Floats, State
 
-_PASSES = 4
-"""How often the gaps of a new row are filled in turn, since each may help with the others."""
+_FORESTS = ("trees", "first_trees")
 
 
 class Filler(NamedTuple):
@@ -21,6 +20,8 @@ class Filler(NamedTuple):
     start: float
     """The median or the commonest level, which a gap holds until it is predicted."""
     trees: Forest | None = None
+    first_trees: Forest | None = None
+    """Those of the first round, if there was another."""
     classes: Array | None = None
     """Of a category, the code that each class of the trees stands for."""
     donors: Floats | None = None
@@ -59,22 +60,28 @@ class Filler(NamedTuple):
 
     def to_plain(self, n_jobs: int | None) -> State:
         """Return numbers and arrays."""
-        trees = None if self.trees is None else np.frombuffer(self.trees.to_bytes(n_jobs), np.uint8)
-        return self._asdict() | {"trees": trees}
+        state = self._asdict()
+        for name in _FORESTS:
+            if state[name] is not None:
+                state[name] = np.frombuffer(state[name].to_bytes(n_jobs), np.uint8)
+        return state
 
     @classmethod
     def from_plain(cls, state: State, width: int, n_jobs: int | None) -> Self:
         """Undo ``to_plain`` for a matrix of this ``width``, or raise ``ValueError``."""
-        if (data := state["trees"]) is not None:
-            state = state | {"trees": Forest.from_bytes(data.tobytes(), n_jobs)}
-        filler = cls(**state)
-        column, start, trees, classes, donors = filler
+        forests: State = {
+            name: Forest.from_bytes(state[name].tobytes(), n_jobs)
+            for name in _FORESTS
+            if state[name] is not None
+        }
+        filler = cls(**state | forests)
+        column, start, _, _, classes, donors = filler
         require(is_count(column) and column < width and isinstance(start, float), "column")
         require(classes is None or is_array(classes, "i", None), "list of levels")
         are_donors = donors is None or (is_array(donors, "f", 2, None) and donors.size)
         require(are_donors, "list of donors")
-        if trees is not None:
-            shape = max(width - 1, 1), 1, None if classes is None else [len(classes)]
+        shape = max(width - 1, 1), 1, None if classes is None else [len(classes)]
+        for trees in forests.values():
             require((trees.n_features, trees.n_outputs, trees.n_classes) == shape, "forest")
         return filler
 
@@ -86,17 +93,25 @@ Predictor: TypeAlias = Callable[[Filler, Floats, Array], Floats]
 def fill_gaps(
     table: Floats, fillers: Sequence[Filler], keys: Array | None, n_donors: int, predict: Predictor
 ) -> None:
-    """Fill every NaN of ``table`` in place. With the rows' ``keys``, the values are drawn."""
+    """Fill every NaN of ``table`` in place. With the rows' ``keys``, the values are drawn.
+
+    The last forests would take a median for a real value. Those of the first round have seen
+    medians in gaps, so they go first. Two more passes follow, since gaps help with each other.
+    """
     gaps = np.isnan(table)
     for filler in fillers:
         table[gaps[:, filler.column], filler.column] = filler.start
-    has_several = gaps.sum(axis=1) > 1
-    for passes_left in reversed(range(_PASSES)):
-        for filler in fillers:
-            rows = np.flatnonzero(gaps[:, filler.column] & (has_several | (passes_left == 0)))
+    among_several = gaps & (gaps.sum(axis=1, keepdims=True) > 1)
+    firsts = [filler._replace(trees=filler.first_trees or filler.trees) for filler in fillers]
+    passes = (firsts, among_several, None), (fillers, among_several, keys), (fillers, gaps, keys)
+    for in_turn, wanted, drawing in passes:
+        for filler in in_turn:
+            rows = np.flatnonzero(wanted[:, filler.column])
             if len(rows) and filler.trees is not None:
-                found, luck = predict(filler, table, rows), luck_of(keys, rows, filler.column)
-                table[rows, filler.column] = filler.fill(found, luck, n_donors)
+                found, luck = predict(filler, table, rows), luck_of(drawing, rows, filler.column)
+                values = filler.fill(found, luck, n_donors)
+                # Out of bag, a few trees may have no prediction for a row.
+                table[rows, filler.column] = np.where(np.isnan(values), filler.start, values)
 
 
 def predict_rows(n_jobs: int | None, filler: Filler, table: Floats, rows: Array) -> Floats:

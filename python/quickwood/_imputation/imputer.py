@@ -79,13 +79,14 @@ class ForestImputer(
         "n_estimators": "int\nThe trees in each column's forest.",
         "max_iter": """int
 The most rounds. In each, every column with gaps is fitted to the others as they stand. Once the
-out-of-bag error falls by less than 1%, one last round grows the forests that are kept.""",
+out-of-bag error falls by less than 1%, one last round grows the full forests.""",
         "n_donors": """int
 If positive, gaps keep their column's spread, and seeds give multiple imputations. A number is
 copied from one of so many training rows with the nearest predictions. Levels are drawn too.""",
         "skip_complete": """bool
 Whether columns without gaps at fit get no forest. A later gap in one then takes its median or its
 commonest level.""",
+        "min_samples_split": "int\nThe fewest distinct rows that a node needs to be split.",
         "min_samples_leaf": "int\nThe fewest distinct rows in a leaf.",
         "max_samples": """int, float or None
 Draws per tree: a share of the rows in which the column is known, a count of at most that many, or
@@ -104,7 +105,8 @@ deviation: 0 is perfect, and 1 is no better than the mean. NaN if it has no fore
     n_donors: Annotated[int, integer(0, 2**31)] = 0
     skip_complete: Annotated[bool, BOOLEAN] = False
     max_features: Annotated[MaxFeatures, FEATURE_COUNT] = 0.5
-    min_samples_leaf: Annotated[int, integer(1, 2**31)] = 5
+    min_samples_split: Annotated[int, integer(2, 2**31)] = 10
+    min_samples_leaf: Annotated[int, integer(1, 2**31)] = 1
     max_samples: Annotated[float | None, NONE | integer(1) | real("(0.0, 1.0]")] = None
 
     _columns: list[UsedColumn]
@@ -192,7 +194,11 @@ deviation: 0 is perfect, and 1 is no better than the mean. NaN if it has no fore
         copies = find_copies(table, np.zeros(len(table)), n_jobs) if groups is None else None
         keys = told_apart(row_keys(table, seed)) if n_donors else None
         n_features = feature_count(self.max_features, max(len(kinds) - 1, 1))
-        growth = Growth(max_features=n_features, min_samples_leaf=self.min_samples_leaf)
+        growth = Growth(
+            max_features=n_features,
+            min_samples_split=self.min_samples_split,
+            min_samples_leaf=self.min_samples_leaf,
+        )
         settings = Settings(self.n_estimators, growth, self._n_draws, n_donors, seed, n_jobs)
         rounds = Rounds(table, kinds, Rows(weights, groups, copies, keys), settings)
         with progress_in_steps(self.verbose, "column") as step:

@@ -13,8 +13,8 @@ from quickwood._types import Array, Floats, Growth, Progress
 
 _LEAST_FALL = 0.01
 """Rounds go on while each lowers the mean error by this share."""
-_PILOT_SHARE, _FEWEST_PILOT_TREES = 0.2, 5
-"""Only the last round's forests are kept, so the *pilot* rounds before it grow fewer trees."""
+_PILOT_SHARE, _FEWEST_PILOT_TREES = 0.2, 3
+"""The last round's forests have the last word, so the *pilot* rounds before it grow fewer trees."""
 _FEWEST_CLASSES, _MOST_CLASSES, _CLASS_CELLS = 32, 1024, 1 << 26
 """A gap gets one of a column's commonest levels: as many as have room for a share in each row."""
 _FEWEST_CHECKED, _MOST_CHECKED, _ALL_CHECKED = 300, 2000, 30_000
@@ -120,7 +120,8 @@ class Rounds:
         ranks = self._ranks[:column] + self._ranks[column + 1 :] or [ColumnRanks()]
         others = Dataset._sharing(without(self._table, column), ranks, n_jobs)
         trees = self._grow(column, others, n_trees)
-        filler, values = self.fillers[column]._replace(trees=trees), self._table[:, column]
+        earlier, values = self.fillers[column], self._table[:, column]
+        filler = earlier._replace(trees=trees, first_trees=earlier.first_trees or earlier.trees)
         found = trees.predict_oob(others, n_jobs=n_jobs)
         self._guesses[:, column] = filler.likeliest(found)
         if n_donors and filler.classes is None:
