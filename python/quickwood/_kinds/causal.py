@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import field
+from functools import partial
 from numbers import Real
 from typing import Annotated, ClassVar, NoReturn, Self
 
@@ -15,6 +16,7 @@ from quickwood._core import Forest, predict_effects
 from quickwood._estimators.public import public_estimator
 from quickwood._fit.data import TrainingData, read_data, read_table
 from quickwood._fit.plan import FitPlan
+from quickwood._inference.centring import boosted
 from quickwood._inference.estimates import AverageEffect, Estimates
 from quickwood._inference.study import Study, linear_terms
 from quickwood._inference.treatment import check_arms, check_overlap, check_propensity, read_column
@@ -133,20 +135,22 @@ The rows that each side of a cut needs below the node's mean treatment, and at o
 
     def _grow(self, data: TrainingData, outcome: Floats, doses: Floats, is_binary: bool) -> None:
         """Give this draft, which has its bags, all that it still lacks."""
-        n_pairs, n_centring = self.n_estimators // 2, max(_FEWEST_TREES, self.n_estimators // 4)
+        n_pairs = self.n_estimators // 2
+        n_centring = max(2 * _FEWEST_TREES, self.n_estimators // 4)
         # An even seed draws a half of its own, which the next odd one shares.
         seeds = 2 * draw_seeds(self.random_state, n_pairs + 3 * n_centring)
         pairs = np.column_stack([seeds[:n_pairs], seeds[:n_pairs] + 1]).astype(np.uint32).ravel()
         for_outcome, for_doses, for_variance = seeds[n_pairs:].reshape(3, -1)
+        expected, weights = partial(self._expected, data), data.sample_weight
         if not hasattr(self, "baseline_"):
-            self.baseline_ = self._expected(data, outcome, for_outcome)
+            self.baseline_ = boosted(expected, outcome, weights, for_outcome)
         if not hasattr(self, "propensity_"):
-            self.propensity_ = self._expected(data, doses, for_doses)
+            self.propensity_ = boosted(expected, doses, weights, for_doses)
             if is_binary:
                 self.propensity_ = self.propensity_.clip(0, 1)
-            check_overlap(self.propensity_, doses, data.sample_weight)
+            check_overlap(self.propensity_, doses, weights)
         centred = np.c_[outcome - self.baseline_, doses - self.propensity_]
-        variance = None if is_binary else self._expected(data, centred[:, 1] ** 2, for_variance)
+        variance = None if is_binary else expected(centred[:, 1] ** 2, for_variance)
         self._study = dict(zip(_STUDY_COLUMNS, (outcome, doses, variance), strict=True))
 
         growth = Growth(min_samples_leaf=self.min_samples_leaf, max_depth=self.max_depth)

@@ -1,0 +1,100 @@
+"""Standard errors against their formula, and against the spread that new training sets show."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import quickwood
+from estimators import table, tree_counts
+from frames import messy_table
+from quickwood import RandomForestClassifier, RandomForestRegressor, standard_error
+from reference import causal
+
+X, Y = table(150)
+NEW = table(40, seed=1)[0]
+FOREST = RandomForestRegressor(300, min_samples_leaf=5, random_state=0).fit(X, Y)
+
+
+def by_formula(counts, predictions):
+    """The noise is a quadratic form too, and its variance gives the degrees of freedom."""
+    n, centred = len(counts), counts - counts.mean(axis=0)
+    overlaps, mean = centred @ centred.T, (centred**2).sum() / (n - 1)
+    freedom = (mean * (n - 1)) ** 2 / ((overlaps - mean * (np.eye(n) - 1 / n)) ** 2).sum()
+    raw, noise = causal.jackknife_variance(counts, predictions.reshape(n, -1))
+    return np.sqrt(causal.posterior_variance(raw, noise, freedom)).reshape(predictions.shape[1:])
+
+
+@pytest.mark.parametrize(
+    ("cls", "y", "method"),
+    [
+        (RandomForestRegressor, Y, "predict"),
+        (RandomForestRegressor, np.c_[Y, X[:, 3]], "predict"),
+        (RandomForestClassifier, np.arange(150) % 3, "predict_proba"),
+    ],
+)
+@pytest.mark.parametrize("size", [1, 3])
+def test_it_is_the_jackknife_of_the_rows_or_groups(cls, y, method, size):
+    groups = np.arange(150) // size if size > 1 else None
+    forest = cls(200, min_samples_leaf=3, random_state=0).fit(X, y, groups=groups)
+    predictions = np.array([getattr(tree, method)(NEW) for tree in forest])
+    expected = by_formula(tree_counts(forest, 150)[:, ::size], predictions)
+    assert_allclose(standard_error(forest, NEW), expected, rtol=1e-5)
+
+
+def test_without_splits_it_is_the_standard_error_of_the_mean():
+    y, x = np.random.default_rng(0).normal(size=200), np.zeros((200, 1))
+    forest = RandomForestRegressor(2000, random_state=0)
+    [error] = standard_error(forest.fit(x, y), x[:1])
+    assert error == pytest.approx(y.std() / np.sqrt(200), rel=0.15)
+    for unit in 1e-140, 1e140:
+        assert_allclose(standard_error(forest.fit(x, unit * y), x[:1]), unit * error, rtol=1e-6)
+    assert_array_equal(standard_error(forest.fit(x, np.full(200, 0.1)), x[:1]), [0])
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_it_matches_the_spread_over_new_training_sets(size):
+    predictions, errors, groups = [], [], np.arange(200 * size) // size
+    for seed in range(40):
+        rows, y = (part[groups] for part in table(200, seed=2 + seed))
+        y += np.random.default_rng(seed).normal(size=200)[groups]
+        forest = RandomForestRegressor(300, min_samples_leaf=5, max_features=2, random_state=seed)
+        forest.fit(rows + np.arange(len(y))[:, None] % size / 99, y, groups=groups)
+        predictions.append(forest.predict(NEW))
+        errors.append(standard_error(forest, NEW))
+    assert np.mean(errors) == pytest.approx(np.std(predictions, axis=0, ddof=1).mean(), rel=0.25)
+
+
+def test_a_row_gets_the_same_bits_in_any_batch_on_any_threads(monkeypatch):
+    expected = standard_error(FOREST, NEW)
+    assert (expected > 0).all()
+    monkeypatch.setenv("QUICKWOOD_SIMD", "portable")
+    forest = pickle.loads(pickle.dumps(FOREST)).set_params(n_jobs=3)
+    assert_array_equal(standard_error(forest, np.tile(NEW, (99, 1)))[-40:], expected)
+    assert_array_equal(standard_error(forest, NEW[33:34]), expected[33:34])
+
+
+def test_a_refit_or_a_warm_start_is_not_judged_by_the_old_bags():
+    forest = RandomForestRegressor(200, min_samples_leaf=5, random_state=0, warm_start=True)
+    standard_error(forest.fit(X, Y), NEW)
+    forest.set_params(n_estimators=300).fit(X, Y)
+    assert_array_equal(standard_error(forest, NEW), standard_error(FOREST, NEW))
+
+
+def test_it_reads_a_raw_frame():
+    frame, y = messy_table()
+    errors = standard_error(RandomForestRegressor(250, random_state=0).fit(frame, y), frame)
+    assert errors.shape == y.shape and (errors > 0).all() and errors.max() < y.std()
+
+
+def test_what_it_cannot_judge_is_refused():
+    rows, y = table(2500)
+    with pytest.raises(ValueError, match="100 trees are too few.*at least 150 trees"):
+        standard_error(RandomForestRegressor(max_depth=2).fit(rows, y), NEW)
+    with pytest.warns(UserWarning, match="Grow 600 trees"):
+        standard_error(RandomForestRegressor(150, max_depth=2).fit(rows, y), NEW)
+    with pytest.raises(ValueError, match="bootstrap=True"):
+        standard_error(quickwood.ExtraTreesRegressor().fit(X, Y), NEW)
+    with pytest.raises(ValueError, match="are not known"):
+        standard_error(quickwood.merge([FOREST, RandomForestRegressor(5).fit(X, Y)]), NEW)
