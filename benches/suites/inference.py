@@ -1,11 +1,10 @@
 """Causal forests against grf and econml, and standard errors against redrawn training sets."""
 
 import time
-import warnings
 from fnmatch import fnmatch
 from functools import partial
 from importlib.util import find_spec
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.datasets import make_friedman1
@@ -18,7 +17,23 @@ from harness.memory import with_peak
 from harness.run import Run
 from harness.timing import best_seconds
 
-SEEDS, REDRAWS = 20, 60
+SEEDS, REDRAWS, LEAVES = 20, 20, (1, 5, 20)
+SPREADS = [
+    ("friedman", quickwood.RandomForestRegressor, 500, 200),
+    ("friedman", quickwood.RandomForestRegressor, 500, 2000),
+    ("friedman, classes", quickwood.RandomForestClassifier, 4000, 200),
+    ("friedman, classes", quickwood.RandomForestClassifier, 4000, 500),
+    ("california", quickwood.RandomForestRegressor, 2000, 500),
+    ("magic", quickwood.RandomForestClassifier, 2000, 500),
+    ("adult", quickwood.RandomForestClassifier, 3000, 500),
+    ("adult", quickwood.RandomForestClassifier, 3000, 2000),
+    ("covertype", quickwood.RandomForestClassifier, 3000, 500),
+    ("ames", quickwood.RandomForestRegressor, 400, 500),
+    # These played no part in choosing how the estimate is shrunk.
+    ("protein", quickwood.RandomForestRegressor, 2000, 500),
+    ("flights", quickwood.RandomForestRegressor, 1000, 500),
+    ("mammography", quickwood.RandomForestClassifier, 2000, 500),
+]
 
 GRF = """
 library(grf)
@@ -96,30 +111,41 @@ def compare_design(design: str, fits: dict, threads: int) -> None:
         report.print_row(design, name, *(f"{x:.3f}" for x in np.nanmean(rows, axis=0)), refused)
 
 
+def redrawn(source: str, n_rows: int, seed: int) -> tuple[Any, np.ndarray]:
+    """New rows of Friedman's first problem, or a sample of a real table."""
+    if source.startswith("friedman"):
+        X, y = make_friedman1(n_rows, noise=3, random_state=seed)
+        return X, y > 14 if source.endswith("classes") else y
+    X, y = real_data.read(source)
+    rows = np.random.default_rng(seed).choice(len(y), n_rows, replace=False)
+    return X.iloc[rows], y.to_numpy()[rows]
+
+
 def compare_spread(threads: int) -> None:
-    """The mean standard error over the deviation that refits on new tables show."""
-    report.print_row("rows, trees", "leaf", "ratio", "classifier")
-    new = make_friedman1(100, random_state=0)[0]
-    for n_rows, trees, leaf in [
-        (500, 70, 5),
-        (500, 270, 5),
-        *((500, 1000, k) for k in (1, 2, 5, 20)),
-        (4000, 200, 5),
-        (4000, 760, 5),
-    ]:
-        ratios = []
-        for cls in quickwood.RandomForestRegressor, quickwood.RandomForestClassifier:
-            predictions, errors = [], []
-            for seed in range(REDRAWS if n_rows < 1000 else REDRAWS // 3):
-                X, y = make_friedman1(n_rows, noise=3, random_state=1 + seed)
-                forest = cls(
-                    trees, min_samples_leaf=leaf, max_features=3, n_jobs=threads, random_state=seed
-                )
-                forest.fit(X, y > 14 if hasattr(forest, "predict_proba") else y)
-                predictions.append(getattr(forest, "predict_proba", forest.predict)(new))
-                errors.append(quickwood.standard_error(forest, new))
-            ratios.append(np.mean(errors) / np.std(predictions, axis=0, ddof=1).mean())
-        report.print_row(f"{n_rows}, {trees}", str(leaf), *(f"{ratio:.2f}" for ratio in ratios))
+    print("The mean standard error over the deviation between refits; its own deviation, likewise")
+    report.print_row("table", "rows, trees", *(f"leaf {leaf}" for leaf in LEAVES * 2))
+    for source, cls, n_rows, trees in SPREADS:
+        new, found = redrawn(source, 200, REDRAWS)[0], []
+        for leaf in LEAVES:
+            forest = cls(trees, min_samples_leaf=leaf, n_jobs=threads, handle_unknown="ignore")
+            predict, predictions, errors = getattr(forest, "predict_proba", forest.predict), [], []
+            for seed in range(REDRAWS):
+                forest.set_params(random_state=seed).fit(*redrawn(source, n_rows, seed))
+                predictions.append(predict(new))
+                errors.append(quickwood.standard_error(forest, new).mean())
+            spread = np.std(predictions, axis=0, ddof=1).mean()
+            found.append([np.mean(errors) / spread, np.std(errors) / spread])
+        ratios = (f"{ratio:.2f}" for ratio in np.transpose(found).ravel())
+        report.print_row(source, f"{n_rows}, {trees}", *ratios)
+
+
+def measure_large_errors(threads: int) -> None:
+    X, y = make_friedman1(1_000_000, noise=3, random_state=0)
+    limits = {"max_samples": 0.02, "min_samples_leaf": 5, "max_features": 3}
+    forest = quickwood.RandomForestRegressor(1000, n_jobs=threads, random_state=0, **limits)
+    call = partial(quickwood.standard_error, forest.fit(X, y), X[:2000])
+    seconds, peak = with_peak(partial(best_seconds, call, 0))
+    report.print_row("errors/large", "quickwood", f"{seconds:.3f}", f"{peak:.0f} MB")
 
 
 def time_standard_errors(run: Run, threads: int) -> None:
@@ -148,7 +174,6 @@ def time_standard_errors(run: Run, threads: int) -> None:
 
 
 def main(run: Run) -> None:
-    warnings.filterwarnings("ignore", "With only")
     fits = {"quickwood": fit_quickwood}
     fits |= {"grf": fit_grf} if run.peers and rscript.version("grf") else {}
     fits |= {"econml": fit_econml} if run.peers and find_spec("econml") else {}
@@ -184,3 +209,5 @@ def main(run: Run) -> None:
             compare_spread(threads)
         if is_chosen("errors/speed"):
             time_standard_errors(run, threads)
+        if is_chosen("errors/large"):
+            measure_large_errors(threads)

@@ -30,6 +30,7 @@ __all__ = [
     "isolate",
     "isolation_scores",
     "jackknife",
+    "jackknife_of_invented_rows",
     "look_up",
     "oob_importances",
     "oob_shuffles",
@@ -149,6 +150,9 @@ def concordance(
     y: ArrayLike, risks: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> float: ...
 def predict_effects(forest: Forest, X: _Features, n_jobs: int | None = None) -> Floats: ...
+def jackknife_of_invented_rows(
+    forest: Forest, n_rows: int, triangle: ArrayLike, n_jobs: int | None = None
+) -> NDArray[np.float64]: ...
 def jackknife(
     forest: Forest, X: _Features, triangle: ArrayLike, n_jobs: int | None = None
 ) -> Floats: ...

@@ -83,7 +83,7 @@ mod _core {
     #[pymodule_export]
     use super::forest::PyForest;
     #[pymodule_export]
-    use super::inference::{jackknife, predict_effects};
+    use super::inference::{jackknife, jackknife_of_invented_rows, predict_effects};
     #[pymodule_export]
     use super::isolation::{isolate, isolation_scores, usual_path_length};
     #[pymodule_export]

@@ -22,6 +22,7 @@ mod deviance;
 mod draft;
 mod file;
 mod forest;
+mod invent;
 mod join;
 pub(crate) mod leaf_targets;
 pub(crate) mod nodes;

@@ -220,6 +220,8 @@ def test_every_form_of_treatment_gives_the_same_forest(treatment):
         ({"treatment": np.c_[TREATMENT, TREATMENT]}, "one value for each row"),
         ({"propensity": 50}, "between 0 and 1"),
         ({"propensity": 1}, "gives no chance"),
+        ({"propensity": 0.8}, "mean of 0.8, but the treatment of 0.5"),
+        ({"propensity": 0.5, "treatment": TREATMENT + 1}, "must be the expected treatment"),
         ({"baseline": np.inf}, "baseline contains NaN or infinity"),
         ({"y": np.where(TREATMENT, Y, np.nan)}, "y contains NaN"),
     ],

@@ -10,6 +10,7 @@ import quickwood
 from estimators import table, tree_counts
 from frames import messy_table
 from quickwood import RandomForestClassifier, RandomForestRegressor, standard_error
+from quickwood._inference.jackknife import _jackknife_of
 from reference import causal
 
 X, Y = table(150)
@@ -17,13 +18,21 @@ NEW = table(40, seed=1)[0]
 FOREST = RandomForestRegressor(300, min_samples_leaf=5, random_state=0).fit(X, Y)
 
 
-def by_formula(counts, predictions):
-    """The noise is a quadratic form too, and its variance gives the degrees of freedom."""
+def measured_shares(counts, predictions):
+    raw, noise = causal.jackknife_variance(counts, predictions)
+    return (raw - noise) / predictions.var(axis=0, ddof=1)
+
+
+def by_formula(counts, predictions, usual):
+    """A normal prior on the share of the trees' variance, times its normal likelihood."""
     n, centred = len(counts), counts - counts.mean(axis=0)
     overlaps, mean = centred @ centred.T, (centred**2).sum() / (n - 1)
     freedom = (mean * (n - 1)) ** 2 / ((overlaps - mean * (np.eye(n) - 1 / n)) ** 2).sum()
-    raw, noise = causal.jackknife_variance(counts, predictions.reshape(n, -1))
-    return np.sqrt(causal.posterior_variance(raw, noise, freedom)).reshape(predictions.shape[1:])
+    precisions = usual**-2, freedom / 2 / (usual + mean / (n - 1)) ** 2
+    shares = measured_shares(counts, predictions.reshape(n, -1)).reshape(predictions.shape[1:])
+    centre = (precisions[0] * usual + precisions[1] * shares) / sum(precisions)
+    share = causal.mean_if_positive(centre, sum(precisions) ** -0.5)
+    return predictions.std(axis=0, ddof=1) * np.sqrt(share + 1 / n)
 
 
 @pytest.mark.parametrize(
@@ -39,8 +48,18 @@ def test_it_is_the_jackknife_of_the_rows_or_groups(cls, y, method, size):
     groups = np.arange(150) // size if size > 1 else None
     forest = cls(200, min_samples_leaf=3, random_state=0).fit(X, y, groups=groups)
     predictions = np.array([getattr(tree, method)(NEW) for tree in forest])
-    expected = by_formula(tree_counts(forest, 150)[:, ::size], predictions)
+    usual = _jackknife_of(forest).usual_share
+    expected = by_formula(tree_counts(forest, 150)[:, ::size], predictions, usual)
     assert_allclose(standard_error(forest, NEW), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("features", [1, 4])
+def test_made_up_rows_show_the_share_that_real_ones_do(features):
+    rows, y = table(1400)
+    forest = RandomForestRegressor(600, min_samples_leaf=5, max_features=features, random_state=0)
+    predictions = np.array([tree.predict(rows[400:]) for tree in forest.fit(rows[:400], y[:400])])
+    real = measured_shares(tree_counts(forest, 400), predictions).mean()
+    assert _jackknife_of(forest).usual_share == pytest.approx(real, rel=0.25)
 
 
 def test_without_splits_it_is_the_standard_error_of_the_mean():
@@ -53,16 +72,21 @@ def test_without_splits_it_is_the_standard_error_of_the_mean():
     assert_array_equal(standard_error(forest.fit(x, np.full(200, 0.1)), x[:1]), [0])
 
 
-@pytest.mark.parametrize("size", [1, 4])
-def test_it_matches_the_spread_over_new_training_sets(size):
-    predictions, errors, groups = [], [], np.arange(200 * size) // size
-    for seed in range(40):
-        rows, y = (part[groups] for part in table(200, seed=2 + seed))
-        y += np.random.default_rng(seed).normal(size=200)[groups]
-        forest = RandomForestRegressor(300, min_samples_leaf=5, max_features=2, random_state=seed)
-        forest.fit(rows + np.arange(len(y))[:, None] % size / 99, y, groups=groups)
-        predictions.append(forest.predict(NEW))
-        errors.append(standard_error(forest, NEW))
+@pytest.mark.parametrize(
+    ("n", "size", "gaps"), [(200, 1, 0), (200, 4, 0), (1500, 1, 0), (400, 1, 0.2)]
+)
+def test_it_matches_the_spread_over_new_training_sets(n, size, gaps):
+    def with_gaps(rows):
+        return np.where(np.random.default_rng(0).random(rows.shape) < gaps, np.nan, rows)
+
+    predictions, errors, groups = [], [], np.arange(n * size) // size
+    for seed in range(16):
+        rows, y = (part[groups] for part in table(n, seed=2 + seed))
+        y += np.random.default_rng(99 + seed).normal(size=n)[groups]
+        forest = RandomForestRegressor(200, min_samples_leaf=5, max_features=2, random_state=seed)
+        forest.fit(with_gaps(rows) + np.arange(len(y))[:, None] % size / 99, y, groups=groups)
+        predictions.append(forest.predict(with_gaps(NEW)))
+        errors.append(standard_error(forest, with_gaps(NEW)))
     assert np.mean(errors) == pytest.approx(np.std(predictions, axis=0, ddof=1).mean(), rel=0.25)
 
 
@@ -89,11 +113,10 @@ def test_it_reads_a_raw_frame():
 
 
 def test_what_it_cannot_judge_is_refused():
-    rows, y = table(2500)
-    with pytest.raises(ValueError, match="100 trees are too few.*at least 150 trees"):
-        standard_error(RandomForestRegressor(max_depth=2).fit(rows, y), NEW)
-    with pytest.warns(UserWarning, match="Grow 600 trees"):
-        standard_error(RandomForestRegressor(150, max_depth=2).fit(rows, y), NEW)
+    for n_rows, trees, fewest in (150, 100, 200), (62_500, 200, 250):
+        forest = RandomForestRegressor(trees, max_samples=9).fit(*table(n_rows))
+        with pytest.raises(ValueError, match=rf"{trees} trees are too few.*least {fewest} trees"):
+            standard_error(forest, NEW)
     with pytest.raises(ValueError, match="bootstrap=True"):
         standard_error(quickwood.ExtraTreesRegressor().fit(X, Y), NEW)
     with pytest.raises(ValueError, match="are not known"):

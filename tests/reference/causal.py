@@ -78,10 +78,8 @@ def honest_tree(X, w, terms, rule, columns, cutting, filling, new):
     return means
 
 
-def posterior_variance(raw, noise, freedom):
-    """The mean of a normal estimate of `raw - noise` that is known to be positive."""
-    estimate, error = raw - noise, np.maximum(raw, noise) * np.sqrt(2 / freedom)
-    return estimate + error * norm.pdf(estimate / error) / norm.cdf(estimate / error)
+def mean_if_positive(centre, deviation):
+    return centre + deviation * norm.pdf(centre / deviation) / norm.cdf(centre / deviation)
 
 
 def effect_and_variance(moments):
@@ -92,7 +90,8 @@ def effect_and_variance(moments):
     misses = [yz - effect * zz - intercept * z, y - effect * z - intercept * w]
     pulls = np.linalg.solve(normal, misses)[0]
     between, total = pulls.reshape(-1, 2).mean(axis=1).var(), pulls.var()
-    return effect, posterior_variance(between, total - between, len(pulls) / 2)
+    noise = total - between
+    return effect, mean_if_positive(between - noise, max(between, noise) * np.sqrt(4 / len(pulls)))
 
 
 def refitted_errors(design, target, weights, units):

@@ -139,6 +139,9 @@ def models():
     yield "frame_survival_2", qw.RandomSurvivalForest(**few).fit(FRAME, ends)
     yield "extra_survival_2", qw.ExtraSurvivalTrees(**few).fit(X, np.c_[ROWS % 3 > 0, Y])
     yield "tree_survival_2", qw.SurvivalTree(random_state=0).fit(X, ends, 0.1 + A / 7)
+    trial = {"treatment": LONG * LONG % 7 / 2, "groups": LONG // 2}
+    causal = qw.CausalForest(200, min_samples_leaf=8, random_state=0, handle_unknown="ignore")
+    yield "text_causal_2", causal.fit(TEXT, TEXT_Y, **trial, sample_weight=1 + LONG % 2)
 
 
 def behaviour(name, model):
@@ -154,6 +157,10 @@ def behaviour(name, model):
         return {"class": type(model).__name__, "kept": kept, "p": model.p_values_.tolist()}
     if "isolation" in name:
         return {"class": type(model).__name__, "margins": model.decision_function(rows).tolist()}
+    if "causal" in name:
+        intervals = np.r_[model.predict_interval(rows), model.average_effect().intervals]
+        results = {"intervals": intervals, "first bag": model.estimators_samples_[0]}
+        return {"class": "CausalForest"} | {key: part.tolist() for key, part in results.items()}
     if "auto" in name:
         predict = getattr(model, "predict_proba", model.predict)
         blended = np.append(predict(rows), [model.oob_score_, *model.summary()["oob_loss"]])

@@ -35,7 +35,7 @@ class BaseForest(ForestParameters, Estimator):
     """Many trees. Their ``core.Forest`` holds their seeds, their sampler and how they vote."""
 
     _learned = frozenset({"_settings", "_bags"})
-    _caches = frozenset({"_overlaps"})
+    _caches = frozenset({"_jackknife"})
     _costly = frozenset({"estimators_samples_"})
 
     n_estimators: TreeCount
@@ -48,8 +48,8 @@ class BaseForest(ForestParameters, Estimator):
     """The parameters that each tree was grown with. A warm start may change them."""
     _bags: Bags | None = None
     """None unless all the trees drew from one known table in one way."""
-    _overlaps: tuple[Forest, Array, float, float] | None = None
-    """What ``standard_error`` has worked out from the bags of these trees."""
+    _jackknife: tuple[Forest | None, object] = None, None
+    """Some trees, and what ``standard_error`` has worked out from them."""
 
     # The kind.
 

@@ -1,6 +1,13 @@
-"""How far a forest's predictions would move if it were fitted on other rows of the same source."""
+"""How far a forest's predictions would move if it were fitted on other rows of the same source.
+
+A prediction's variance is a *share* of the variance between its trees, usually a few hundredths.
+The jackknife measures that share without bias, but with hundreds of trees its noise is larger than
+the share itself. So each row's measurement is weighed against the forest's usual share, which is
+the mean over many made-up rows, and so depends on no other row of the batch.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,19 +15,41 @@ from quickwood import _core
 from quickwood._base.estimator import predictor_of
 from quickwood._base.forest import BaseForest, scores_oob
 from quickwood._base.stateful import Stateful
-from quickwood._inference.variance import without_noise
+from quickwood._inference.overlaps import Overlaps, overlaps_of, units_of
+from quickwood._inference.variance import positive_mean
 from quickwood._input.features import CoreTable
-from quickwood._oob.bags import Bags, seeds_of
-from quickwood._types import Array, Floats, Table
-from quickwood._warn import type_name, warn
+from quickwood._oob.bags import seeds_of
+from quickwood._types import Floats, Table
+from quickwood._warn import type_name
 
-_FEWEST_TREES, _AMPLE_TREES = 3, 12
-"""In multiples of the square root of the number of rows, with which the trees' noise grows."""
-_ALWAYS_NEEDED = 50
+_FEWEST_TREES = 200
 _MOST_TREES = 20_000
 """A matrix of trees by trees then takes 3 GB."""
-_HELD_COUNTS = 1 << 26
-_BLOCK_UNITS = 2048
+_FEWEST_INVENTED, _MOST_INVENTED, _INVENTED_CELLS = 1024, 16_384, 1 << 26
+_LEAST_USUAL_SHARE = 0.03
+"""Where columns are tied to each other, made-up rows break the ties and show too low a share. Real
+rows have had about this much or more, if each tree draws as many rows as the table has."""
+
+
+class Jackknife(NamedTuple):
+    """What the standard errors of one forest have in common."""
+
+    overlaps: Overlaps
+    usual_share: float
+    """A row's share is expected to lie near this, give or take as much again."""
+
+    def errors(self, trees: _core.Forest, rows: CoreTable, n_jobs: int | None) -> Floats:
+        """Return the standard errors, rows by channels."""
+        triangle, noise, freedom = self.overlaps
+        found = _core.jackknife(trees, rows, triangle, n_jobs)
+        measured, deviation = _shares_and_deviations(found, trees.n_trees)
+        error = (self.usual_share + noise) * math.sqrt(2 / freedom)
+        trust = self.usual_share**2 / (self.usual_share**2 + error**2)
+        centre = self.usual_share + trust * (measured - self.usual_share)
+        share = positive_mean(centre, np.array(error * math.sqrt(trust)))
+        # A refit would also draw other trees.
+        errors: Floats = deviation * np.sqrt(share + 1 / trees.n_trees)
+        return errors
 
 
 def standard_error(forest: Stateful, X: Table) -> Floats:
@@ -32,8 +61,8 @@ def standard_error(forest: Stateful, X: Table) -> Floats:
     Parameters
     ----------
     forest : estimator
-        A forest fitted with ``bootstrap=True``, or a search. It needs three times as many trees as
-        the square root of its training rows or ``groups``, and does best with twelve times.
+        A forest fitted with ``bootstrap=True``, or a search. It needs 200 trees, and as many as the
+        square root of its training rows or ``groups``.
     X : table
         The rows to predict.
 
@@ -42,6 +71,15 @@ def standard_error(forest: Stateful, X: Table) -> Floats:
     ndarray
         In the shape of ``predict``, or for a classifier rows by classes, about ``predict_proba``.
         Of a quantile forest it is about the mean.
+
+    Examples
+    --------
+    >>> from quickwood import RandomForestRegressor, standard_error
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> forest = RandomForestRegressor(500, min_samples_leaf=5, random_state=0).fit(X[3:], y[3:])
+    >>> standard_error(forest, X[:3]).shape
+    (3,)
     """
     model = predictor_of(forest)
     if not scores_oob(model):
@@ -49,85 +87,45 @@ def standard_error(forest: Stateful, X: Table) -> Floats:
             "standard_error needs a forest of bootstrap samples that learns a y, not "
             f"{type_name(model)}. A CausalForest has predict_interval."
         )
-    _, triangle, diagonal, freedom = _overlaps(model)
-
-    def measure(trees: _core.Forest, rows: CoreTable, n_jobs: int | None) -> Floats:
-        unit, excess, squares = np.moveaxis(_core.jackknife(trees, rows, triangle, n_jobs), 2, 0)
-        variance = without_noise(excess + diagonal * squares, diagonal * squares, freedom)
-        errors: Floats = unit * np.sqrt(variance)
-        return errors[:, 0] if errors.shape[1] == 1 and not model._has_classes else errors
-
-    return model._run(measure, X, copies_result=True)
+    errors = model._run(_jackknife_of(model).errors, X, copies_result=True)
+    return errors[:, 0] if errors.shape[1] == 1 and not model._has_classes else errors
 
 
-def _overlaps(model: BaseForest) -> tuple[_core.Forest, Array, float, float]:
-    """Return the jackknife's matrix for the model's trees, which it keeps.
-
-    The variance is a quadratic form in the trees' deviations from their mean. Its matrix says how
-    much each two bags overlap. The mean of the diagonal is what a finite number of trees adds, so
-    that comes apart from the lower triangle of the rest. Last are its degrees of freedom.
-    """
+def _jackknife_of(model: BaseForest) -> Jackknife:
+    """Work out the jackknife of the model's trees, which the model then keeps."""
     trees, bags = model._fitted(), model._known_bags()
+    owner, kept = model._jackknife
+    if owner is trees and isinstance(kept, Jackknife):
+        return kept
     if (bootstrap := trees.bootstrap) is None:
         raise ValueError("standard_error needs a forest that was fitted with bootstrap=True.")
-    units, n_trees = _units(bags), trees.n_trees
+    units, n_trees = units_of(bags), trees.n_trees
     _check_trees(n_trees, n_units := int(units.max()) + 1)
-    if model._overlaps is not None and model._overlaps[0] is trees:
-        return model._overlaps
+    overlaps = overlaps_of(bootstrap, seeds_of(trees), units, model.n_jobs)
 
-    # Sums of products of counts are exact, so they do not depend on how BLAS shares the work.
-    matrix, step = np.zeros((n_trees, n_trees)), max(_BLOCK_UNITS, _HELD_COUNTS // n_trees)
-    for first in range(0, n_units, step):
-        places = np.where(units >= first, units - first, step)
-        counts = bootstrap._tally(seeds_of(trees), places, min(step, n_units - first), model.n_jobs)
-        for start in range(0, counts.shape[1], _BLOCK_UNITS):
-            block = counts[:, start : start + _BLOCK_UNITS].astype(np.float64)
-            matrix += block @ block.T
-    means = matrix.mean(axis=0)
-    matrix -= means
-    matrix -= means[:, None] - means.mean()
-    matrix /= (n_trees - 1) ** 2
-    diagonal = float(matrix.trace()) / (n_trees - 1)
-    # Deviations add up to 0, so adding a constant to every entry changes no form.
-    matrix += diagonal / n_trees
-    matrix[np.diag_indices(n_trees)] -= diagonal
-    size = sum(float(np.square(row).sum()) for row in matrix)
-    freedom = (diagonal * (n_trees - 1)) ** 2 / size if size else 1.0
-    matrix[np.diag_indices(n_trees)] /= 2
-    rows = [(2 * row[: at + 1]).astype(np.float32) for at, row in enumerate(matrix)]
-    model._overlaps = trees, np.concatenate(rows), diagonal, freedom
-    return model._overlaps
+    wanted = min(max(n_units // 4, _FEWEST_INVENTED), _MOST_INVENTED)
+    n_invented = min(wanted, math.ceil(_INVENTED_CELLS / trees.n_features))
+    found = _core.jackknife_of_invented_rows(trees, n_invented, overlaps.triangle, model.n_jobs)
+    shares, deviations = _shares_and_deviations(found, n_trees)
+    measured = float(shares[deviations > 0].mean()) if deviations.any() else 0.0
+    drawn = min(1.0, float(np.sum(bags.draws or 0)) / n_units)
+    jackknife = Jackknife(overlaps, max(measured, _LEAST_USUAL_SHARE * drawn))
+    model._jackknife = trees, jackknife
+    return jackknife
 
 
-def _units(bags: Bags) -> Array:
-    """Number the independent parts of the table, and return that of each row; -1 if it has none."""
-    units = np.full(bags.n_rows, -1)
-    rows = np.arange(bags.n_rows) if bags.weights is None else np.flatnonzero(bags.weights)
-    if bags.groups is not None:
-        # A group is drawn whole, so one of its rows counts for it.
-        rows = rows[np.unique(bags.groups[rows], return_index=True)[1]]
-    elif bags.copies is not None:
-        units[rows] = np.unique(bags.copies[rows], return_inverse=True)[1]
-        return units
-    units[rows] = np.arange(len(rows))
-    return units
+def _shares_and_deviations(found: Floats, n_trees: int) -> tuple[Floats, Floats]:
+    """From what the core found, return each measured share, and the deviation between trees."""
+    unit, form, squares = np.moveaxis(found, 2, 0)
+    variance = squares / (n_trees - 1)
+    return form / np.where(variance > 0, variance, 1), unit * np.sqrt(variance)
 
 
 def _check_trees(n_trees: int, n_units: int) -> None:
-    fewest, ample = (
-        max(_ALWAYS_NEEDED, math.ceil(k * math.sqrt(n_units)))
-        for k in (_FEWEST_TREES, _AMPLE_TREES)
-    )
     if n_trees > _MOST_TREES:
         raise ValueError(f"standard_error takes up to {_MOST_TREES:,} trees, not {n_trees:,}.")
-    if n_trees < fewest:
+    if n_trees < (fewest := max(_FEWEST_TREES, math.ceil(math.sqrt(n_units)))):
         raise ValueError(
             f"{n_trees:,} trees are too few for standard errors: their own noise would drown the "
-            f"data's. With {n_units:,} training rows or groups it takes at least {fewest:,} trees, "
-            f"and better {ample:,}."
-        )
-    if n_trees < ample:
-        warn(
-            f"With only {n_trees:,} trees for {n_units:,} training rows or groups, standard errors "
-            f"come out too large. Grow {ample:,} trees or more."
+            f"data's. With {n_units:,} training rows or groups it takes at least {fewest:,} trees."
         )

@@ -114,14 +114,17 @@ class Study(NamedTuple):
                 f'There is too little overlap for target="{target}": X all but decides the '
                 f"treatment of {share:.1%} of the rows, so they have none to be compared with. Use "
                 'average_effect(target="overlap"), which counts rows as far as their treatment '
-                "was open, or leave those rows out."
+                "was open, and is the plain average if all had the same chance. Or leave those "
+                "rows out."
             )
 
 
 def linear_terms(A: Table, kept: Array) -> tuple[list[str], list[Floats]]:
     """Return the ``kept`` rows of A as named numbers. Each level but the first is a 0 or 1."""
-    if getattr(A, "ndim", 2) == 1 or hasattr(A, "to_frame"):
-        A = A.to_frame() if hasattr(A, "to_frame") else A[:, None]
+    if hasattr(A, "to_frame"):
+        A = A.to_frame()
+    elif len(A.shape if hasattr(A, "shape") else np.shape(A)) == 1:
+        A = np.reshape(A, (-1, 1))
     table, layout = learn_features(A, "from_dtype", "CausalForest")
     if table.shape[0] != len(kept):
         raise ValueError(f"A must have the {len(kept)} training rows, not {table.shape[0]}.")

@@ -10,6 +10,9 @@ from quickwood._types import Array, ArrayLike, Floats
 _LEAST_OPEN = 0.05
 """The share of the treatment's variance that X must leave unexplained."""
 _FEWEST_IN_ARM = 10
+_WIDEST_GAP, _STANDARD_ERRORS = 0.1, 5
+"""The mean of a given propensity is wrong if it misses the treatment's by both this share of the
+treatment's deviation, and by so many standard errors."""
 
 
 def read_column(given: ArrayLike, name: str, n_rows: int, *, takes_scalar: bool = False) -> Floats:
@@ -59,7 +62,7 @@ def check_arms(doses: Floats, weights: Floats | None, units: Array | None) -> bo
 
 
 def check_propensity(
-    chances: Floats, doses: Floats, weights: Floats | None, is_binary: bool
+    chances: Floats, doses: Floats, weights: Floats | None, units: Array | None, is_binary: bool
 ) -> None:
     """Refuse a given propensity that the treatment proves wrong."""
     kept = slice(None) if weights is None else weights > 0
@@ -67,6 +70,16 @@ def check_propensity(
         raise ValueError("The propensity of a treatment of 0 and 1 must lie between 0 and 1.")
     if is_binary and (np.abs(doses - chances)[kept] == 1).any():
         raise ValueError("Some rows got a treatment to which their propensity gives no chance.")
+    shares = np.full(len(doses), 1 / len(doses)) if weights is None else weights / weights.sum()
+    gap = (shares * (doses - chances)).sum()
+    pulls = shares * (doses - chances - gap)
+    error = np.linalg.norm(pulls if units is None else np.bincount(units, pulls))
+    if abs(gap) > max(_WIDEST_GAP * doses[kept].std(), _STANDARD_ERRORS * error):
+        raise ValueError(
+            f"The propensity has a mean of {shares @ chances:.3g}, but the treatment of "
+            f"{shares @ doses:.3g}. It must be the expected treatment: for 0 and 1, the chance of "
+            "a 1."
+        )
     check_overlap(chances, doses, weights)
 
 

@@ -53,6 +53,17 @@ class CausalForest(BaseForest):
 
     Its estimates are effects only if X holds everything that bears on both the treatment and the
     outcome, and nothing that the treatment changed. docs/causal.md says what that means.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from quickwood import CausalForest
+    >>> rng = np.random.default_rng(0)
+    >>> X, treated = rng.normal(size=(1000, 3)), rng.random(1000) < 0.5
+    >>> y = X[:, 0] + 2 * treated + rng.normal(size=1000)
+    >>> forest = CausalForest(200, random_state=0).fit(X, y, treatment=treated)
+    >>> round(forest.average_effect().estimate)
+    2
     """
 
     _parameter_docs: ClassVar[dict[str, str]] = {
@@ -127,7 +138,7 @@ The rows that each side of a cut needs below the node's mean treatment, and at o
                 draft.baseline_ = read_column(baseline, "baseline", n_rows, takes_scalar=True)
             if propensity is not None:
                 draft.propensity_ = read_column(propensity, "propensity", n_rows, takes_scalar=True)
-                check_propensity(draft.propensity_, doses, weights, is_binary)
+                check_propensity(draft.propensity_, doses, weights, units, is_binary)
             weights = None if weights is None else weights / weights.max()
             draft._bags = Bags(n_rows, n_rows // 2, weights, groups=units, scheme="honest")
             draft._grow(data, outcome, doses, is_binary)
@@ -225,8 +236,8 @@ The rows that each side of a cut needs below the node's mean treatment, and at o
     def best_linear_projection(self, A: Table) -> Estimates:
         """Return the coefficients of the line through the columns of A that best fits the effects.
 
-        A has a row for each training row, and usually a few columns of X. Each level of a category
-        is compared with its first.
+        A has the training rows in their order, and usually a few columns of X. Each level of a
+        category is compared with its first.
         """
         return self._training_study().projection(*linear_terms(A, self._counted_rows()))
 
