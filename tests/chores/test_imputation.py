@@ -273,6 +273,24 @@ def test_groups_and_copies_do_not_flatter_the_errors():
     assert quick(30).fit(copies[::3]).oob_errors_.min() > 0.95
 
 
+def test_rows_that_are_equal_because_columns_agree_are_no_copies():
+    rng = np.random.default_rng(0)
+    usual, stray = rng.integers(30, size=(2000, 1)), rng.integers(30, size=(2000, 6))
+    whole = np.where(rng.random((2000, 6)) < 0.9, usual, stray)
+    X = np.where(rng.random((2000, 6)) < 0.05, np.nan, whole)
+    imputer = quick(20)
+    found = errors(imputer.fit_transform(X), whole, X)
+    assert imputer.oob_errors_.mean() == pytest.approx(found.mean(), abs=0.06)
+
+
+def test_a_column_that_one_group_has_still_has_donors():
+    (_, X), sites = related(300), np.arange(300) // 100
+    X[sites > 0, 0] = np.nan
+    imputer = quick(n_donors=3)
+    assert np.isin(imputer.fit_transform(X, groups=sites)[:, 0], X[:, 0]).all()
+    assert np.isnan(imputer.oob_errors_).tolist() == [True, False, False, False]
+
+
 @pytest.mark.parametrize(("max_samples", "draws"), [(None, 200), (0.25, 50), (30, 30), (999, 200)])
 def test_max_samples_sets_the_draws(max_samples, draws):
     X = np.c_[np.r_[np.arange(200.0), [np.nan] * 100], np.arange(300)]

@@ -36,8 +36,7 @@ class Filler(NamedTuple):
     def with_donors(self, predictions: Floats, values: Floats) -> Self:
         """Return this filler with the known rows that have these out-of-bag ``predictions``."""
         order = predictions.argsort(kind="stable")
-        donors = np.array([predictions[order], values[order]])
-        return self._replace(donors=donors if len(order) else None)
+        return self._replace(donors=np.array([predictions[order], values[order]]))
 
     def fill(self, predictions: Floats, luck: Floats | None, n_donors: int) -> Floats:
         """Return the values for gaps, which are drawn if each has some ``luck`` in [0, 1)."""

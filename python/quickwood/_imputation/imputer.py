@@ -11,7 +11,6 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from quickwood._base.reader import ForestUser
-from quickwood._core import find_copies
 from quickwood._estimators.public import public_estimator
 from quickwood._fit.data import read_table
 from quickwood._imputation import containers
@@ -89,13 +88,14 @@ commonest level.""",
         "min_samples_split": "int\nThe fewest distinct rows that a node needs to be split.",
         "min_samples_leaf": "int\nThe fewest distinct rows in a leaf.",
         "max_samples": """int, float or None
-Draws per tree: a share of the rows in which the column is known, a count of at most that many, or
-that many. With ``groups`` it counts groups. Time and the model's size are in proportion to it.""",
+Draws per tree: a count, or a share of the rows in which the column is known. None is all, which is
+also the limit. With ``groups`` it counts groups. Time and the model's size fall with it.""",
     }
     _attribute_docs: ClassVar[dict[str, str]] = {
         "oob_errors_": """ndarray
 For each column, the share of wrong levels, or the root mean squared error over the standard
-deviation: 0 is perfect, and 1 is no better than the mean. NaN if it has no forest.""",
+deviation: 0 is perfect, and 1 is no better than the mean. NaN if it has no forest, or no row was
+out of bag.""",
         "n_iter_": "int\nThe rounds that were run.",
     }
     _learned = frozenset({"oob_errors_", "n_iter_", "_columns", "_fillers", "_draws"})
@@ -191,7 +191,6 @@ deviation: 0 is perfect, and 1 is no better than the mean. NaN if it has no fore
     ) -> None:
         kinds = [self._field(used.position).kind for used in self._columns]
         (n_donors, seed), n_jobs = self._draws, self.n_jobs
-        copies = find_copies(table, np.zeros(len(table)), n_jobs) if groups is None else None
         keys = told_apart(row_keys(table, seed)) if n_donors else None
         n_features = feature_count(self.max_features, max(len(kinds) - 1, 1))
         growth = Growth(
@@ -200,7 +199,7 @@ deviation: 0 is perfect, and 1 is no better than the mean. NaN if it has no fore
             min_samples_leaf=self.min_samples_leaf,
         )
         settings = Settings(self.n_estimators, growth, self._n_draws, n_donors, seed, n_jobs)
-        rounds = Rounds(table, kinds, Rows(weights, groups, copies, keys), settings)
+        rounds = Rounds(table, kinds, Rows(weights, groups, keys), settings)
         with progress_in_steps(self.verbose, "column") as step:
             self.n_iter_ = rounds.run(self.max_iter, self.skip_complete, step)
         self.oob_errors_[[used.position for used in self._columns]] = rounds.honest_errors()

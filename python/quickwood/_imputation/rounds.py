@@ -5,7 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quickwood._core import Bootstrap, Categorical, ColumnRanks, Dataset, Forest, tree_seeds
+from quickwood._core import (
+    Bootstrap,
+    Categorical,
+    ColumnRanks,
+    Dataset,
+    Forest,
+    find_copies,
+    tree_seeds,
+)
 from quickwood._imputation.fillers import Filler, fill_gaps, predict_rows, without
 from quickwood._imputation.luck import luck_of
 from quickwood._input.values import ColumnKind
@@ -39,7 +47,6 @@ class Rows(NamedTuple):
 
     weights: Floats | None
     groups: Array | None
-    copies: Array | None
     keys: Array | None
     """What draws each row's donors, if there are any."""
 
@@ -60,6 +67,16 @@ class Rounds:
         """From the column with the fewest gaps to that with the most."""
         for column, filler in self.fillers.items():
             self._table[self._gaps[:, column], column] = filler.start
+        self._copies = {} if rows.groups is not None else self._find_copies(table)
+        """By column, the rows that its forest must not take for independent."""
+
+    def _find_copies(self, table: Floats) -> dict[int, Array]:
+        n_jobs = self._settings.n_jobs
+        if find_copies(table, np.zeros(len(table)), n_jobs) is None:
+            return {}
+        # Related columns make equal rows too. Only a target can tell those from copies.
+        found = {c: find_copies(without(table, c), self._table[:, c], n_jobs) for c in self.fillers}
+        return {column: copies for column, copies in found.items() if copies is not None}
 
     def run(
         self, max_iter: int, skip_complete: bool, step: Callable[[int], Progress | None]
@@ -124,17 +141,22 @@ class Rounds:
         filler = earlier._replace(trees=trees, first_trees=earlier.first_trees or earlier.trees)
         found = trees.predict_oob(others, n_jobs=n_jobs)
         self._guesses[:, column] = filler.likeliest(found)
-        if n_donors and filler.classes is None:
-            scored = np.flatnonzero(self._scored(column))
-            filler = filler.with_donors(found[scored], values[scored])
-        self.fillers[column] = filler
-        if not len(rows := np.flatnonzero(self._gaps[:, column])):
-            return
+        is_gap, has_donors = self._gaps[:, column], n_donors and filler.classes is None
         # No tree drew a row with a gap, so all have predicted it, unless they drew its like.
-        if self._rows.groups is not None or self._rows.copies is not None:
+        needs_all = is_gap & (self._rows.groups is not None or column in self._copies)
+        if has_donors:
+            # Without the rows that no tree left out, the commonest would be no donors.
+            needs_all |= np.isnan(found)
+        if len(rows := np.flatnonzero(needs_all)):
             found[rows] = predict_rows(n_jobs, filler, self._table, rows)
-        values[rows] = filler.fill(found[rows], luck_of(self._rows.keys, rows, column), n_donors)
-        self._ranks[column] = ColumnRanks()
+        if has_donors:
+            known = np.flatnonzero(self._known(column))
+            filler = filler.with_donors(found[known], values[known])
+        self.fillers[column] = filler
+        if len(rows := np.flatnonzero(is_gap)):
+            luck = luck_of(self._rows.keys, rows, column)
+            values[rows] = filler.fill(found[rows], luck, n_donors)
+            self._ranks[column] = ColumnRanks()
 
     def _grow(self, column: int, others: Dataset, n_trees: int) -> Forest:
         settings, classes = self._settings, self.fillers[column].classes
@@ -153,15 +175,15 @@ class Rounds:
             y,
             criterion="squared_error" if classes is None else "gini",
             n_classes=None if classes is None else [len(classes)],
-            bootstrap=self._bootstrap(weights),
+            bootstrap=self._bootstrap(weights, self._copies.get(column)),
             seeds=seeds,
             categorical=categorical,
             n_jobs=settings.n_jobs,
             **settings.growth,
         )
 
-    def _bootstrap(self, weights: Floats) -> Bootstrap:
-        n_rows, groups, copies = len(weights), self._rows.groups, self._rows.copies
+    def _bootstrap(self, weights: Floats, copies: Array | None) -> Bootstrap:
+        n_rows, groups = len(weights), self._rows.groups
         n_units = np.count_nonzero(weights if groups is None else np.bincount(groups, weights))
         draws = self._settings.n_draws(int(n_units))
         if groups is None and self._rows.weights is None:
