@@ -37,7 +37,8 @@ def fitted(name):
         forest, y = fitted("RandomForestRegressor")
         return quickwood.GridSearchOOB(forest, {"max_depth": [1, 2]}).fit(X, y), y
     model = getattr(quickwood, name)()
-    small = {"n_estimators": 50, "max_depth": 2, "bootstrap": True, "random_state": 0, "n_jobs": 1}
+    # standard_error takes no fewer trees.
+    small = {"n_estimators": 200, "max_depth": 2, "bootstrap": True, "random_state": 0, "n_jobs": 1}
     model.set_params(**{key: small[key] for key in small.keys() & model.get_params().keys()})
     y = NUMBERS > 1 if is_classifier(model) else NUMBERS
     if "Survival" in name:
