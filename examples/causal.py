@@ -18,7 +18,7 @@ def true_effect(age):
     return 1 + 3 / (1 + np.exp((age - 38) / 3))
 
 
-rng = np.random.default_rng(0)
+rng = np.random.default_rng(1)
 people = pd.DataFrame(
     {
         "age": rng.integers(20, 61, N_PEOPLE),

@@ -169,6 +169,13 @@ def test_where_all_are_treated_effects_stay_finite_and_the_average_is_refused():
         assert forest.average_effect(target).estimate == pytest.approx(2, abs=0.02)
 
 
+def test_adding_to_every_effect_changes_nothing_else():
+    raised = fit(y=Y + 100 * TREATMENT)
+    assert_allclose(raised.predict_interval(X) - 100, FOREST.predict_interval(X), atol=0.05)
+    expected = FOREST.average_effect().interval
+    assert_allclose(np.subtract(raised.average_effect().interval, 100), expected, atol=0.005)
+
+
 def test_copies_of_rows_do_not_narrow_the_interval():
     twice = fit(np.r_[X, X], np.r_[Y, Y], np.r_[TREATMENT, TREATMENT]).average_effect()
     assert twice.standard_error == pytest.approx(FOREST.average_effect().standard_error, rel=0.1)
@@ -220,7 +227,7 @@ def test_every_form_of_treatment_gives_the_same_forest(treatment):
         ({"treatment": np.c_[TREATMENT, TREATMENT]}, "one value for each row"),
         ({"propensity": 50}, "between 0 and 1"),
         ({"propensity": 1}, "gives no chance"),
-        ({"propensity": 0.8}, "mean of 0.8, but the treatment of 0.5"),
+        ({"propensity": 0.8}, "mean of 0.8, but the treatment of 0.47"),
         ({"propensity": 0.5, "treatment": TREATMENT + 1}, "must be the expected treatment"),
         ({"baseline": np.inf}, "baseline contains NaN or infinity"),
         ({"y": np.where(TREATMENT, Y, np.nan)}, "y contains NaN"),

@@ -27,17 +27,32 @@ def boosted(
     expected = predict(values, first_seeds)
     residuals = values - expected
     correction = predict(residuals, second_seeds)
-    shares = np.ones(len(values)) if weights is None else weights
-    return expected + _step_length(correction, residuals, shares / shares.sum()) * correction
+    return expected + _step_length(correction, residuals, weights) * correction
 
 
-def _step_length(correction: Floats, residuals: Floats, shares: Floats) -> float:
+def rough_effect(
+    outcome: Floats, doses: Floats, propensity: Floats, weights: Floats | None
+) -> float:
+    """Return the slope of y on the part of the treatment that X leaves to chance."""
+    by_chance = _centred(doses - propensity, weights)
+    rise, run = (
+        float(np.average(by_chance * _centred(column, weights), weights=weights))
+        for column in (outcome, doses)
+    )
+    return rise / run if run > 0 else 0.0
+
+
+def _centred(values: Floats, weights: Floats | None) -> Floats:
+    return values - float(np.average(values, weights=weights))
+
+
+def _step_length(correction: Floats, residuals: Floats, weights: Floats | None) -> float:
     """Return the slope of the residuals on the correction, or 0 if it could be chance."""
     if not (unit := np.abs(residuals).max()):
         return 0.0
-    x, y = ((column - (shares * column).sum()) / unit for column in (correction, residuals))
-    products = shares * x * y
-    covariance, error = products.sum(), np.sqrt(np.square(products).sum())
-    if covariance <= _STANDARD_ERRORS * error:
+    x, y = (_centred(column, weights) / unit for column in (correction, residuals))
+    weighted_x = x if weights is None else x * (weights / weights.max())
+    products = weighted_x * y
+    if products.sum() <= _STANDARD_ERRORS * np.sqrt(np.square(products).sum()):
         return 0.0
-    return min(float(covariance / (shares * x * x).sum()), _LONGEST_STEP)
+    return min(float(products.sum() / (weighted_x * x).sum()), _LONGEST_STEP)

@@ -16,7 +16,7 @@ from quickwood._core import Forest, predict_effects
 from quickwood._estimators.public import public_estimator
 from quickwood._fit.data import TrainingData, read_data, read_table
 from quickwood._fit.plan import FitPlan
-from quickwood._inference.centring import boosted
+from quickwood._inference.centring import boosted, rough_effect
 from quickwood._inference.estimates import AverageEffect, Estimates
 from quickwood._inference.study import Study, linear_terms
 from quickwood._inference.treatment import check_arms, check_overlap, check_propensity, read_column
@@ -153,13 +153,17 @@ The rows that each side of a cut needs below the node's mean treatment, and at o
         pairs = np.column_stack([seeds[:n_pairs], seeds[:n_pairs] + 1]).astype(np.uint32).ravel()
         for_outcome, for_doses, for_variance = seeds[n_pairs:].reshape(3, -1)
         expected, weights = partial(self._expected, data), data.sample_weight
-        if not hasattr(self, "baseline_"):
-            self.baseline_ = boosted(expected, outcome, weights, for_outcome)
         if not hasattr(self, "propensity_"):
             self.propensity_ = boosted(expected, doses, weights, for_doses)
             if is_binary:
                 self.propensity_ = self.propensity_.clip(0, 1)
             check_overlap(self.propensity_, doses, weights)
+        if not hasattr(self, "baseline_"):
+            # Without its share of the treatment, y is less noisy. Adding that share back through
+            # the propensity also makes the propensity's errors cancel, however large the effect is.
+            effect = rough_effect(outcome, doses, self.propensity_, weights)
+            untreated = boosted(expected, outcome - effect * doses, weights, for_outcome)
+            self.baseline_ = untreated + effect * self.propensity_
         centred = np.c_[outcome - self.baseline_, doses - self.propensity_]
         variance = None if is_binary else expected(centred[:, 1] ** 2, for_variance)
         self._study = dict(zip(_STUDY_COLUMNS, (outcome, doses, variance), strict=True))
