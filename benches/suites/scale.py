@@ -1,19 +1,17 @@
 """How a fit's time and memory grow with the rows, the widest table, and a Dask cluster."""
 
 import math
-import multiprocessing
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from multiprocessing.connection import Connection
 
 import numpy as np
-import psutil
 from sklearn.base import clone
 
 from harness import report
 from harness.libraries import Library, Quickwood
+from harness.memory import with_peak
 from harness.run import PEERS, Run
 from harness.workloads import STANDARD, Data, Workload, forest
 
@@ -51,37 +49,19 @@ def seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def fit_on_cue(
-    parent: Connection, library: type[Library], workload: Workload, threads: int
-) -> None:
+def unfitted(library: type[Library], workload: Workload, threads: int) -> tuple[Library, int]:
     data = workload.load()
-    model = library(workload, data, threads)
-    parent.send(len(data.X_train))
-    parent.recv()
-    parent.send(seconds(model.fit))
-    parent.recv()
+    return library(workload, data, threads), len(data.X_train)
 
 
-def watch_fit(library: type[Library], workload: Workload, threads: int) -> tuple[int, float, int]:
-    """A fit's rows, its seconds, and the most bytes that it adds to the resident memory.
+def timed_fit(model: Library, rows: int) -> tuple[int, float]:
+    return rows, seconds(model.fit)
 
-    It runs in a fresh process, which has little freed memory to reuse, and is watched from this
-    one, since a library that keeps the GIL would stop a thread from watching.
-    """
-    context = multiprocessing.get_context("spawn")
-    pipe, other_end = context.Pipe()
-    child = context.Process(target=fit_on_cue, args=(other_end, library, workload, threads))
-    child.start()
-    other_end.close()
-    rows, process = pipe.recv(), psutil.Process(child.pid)
-    sizes = [process.memory_info().rss]
-    pipe.send("fit")
-    while not pipe.poll(0.005):
-        sizes.append(process.memory_info().rss)
-    taken, extra = pipe.recv(), max(sizes) - sizes[0]
-    pipe.send("end")
-    child.join()
-    return rows, taken, extra
+
+def watch_fit(library: type[Library], workload: Workload, threads: int) -> tuple[int, float, float]:
+    """A fit's rows, its seconds, and the most bytes that it adds to the resident memory."""
+    (rows, taken), extra = with_peak(timed_fit, partial(unfitted, library, workload, threads))
+    return rows, taken, 1e6 * extra
 
 
 def print_fit(name: str, library: type[Library], workload: Workload, threads: int) -> None:

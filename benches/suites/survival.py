@@ -12,6 +12,7 @@ import numpy as np
 
 import quickwood
 from harness import report, rscript
+from harness.memory import with_peak
 from harness.run import Run
 from harness.survival_data import Cohort, study, weibull
 from harness.timing import best_seconds
@@ -112,6 +113,14 @@ def time_library(name: str, data: Cohort, trees: int, threads: int, budget: floa
     return Timing(fit, use, use, None, size, np.array(risks))
 
 
+def validated_fit(data: Cohort, threads: int) -> int:
+    """Fits ten trees with an OOB score, predicts a few horizons, and returns the model's size."""
+    model = quickwood.RandomSurvivalForest(10, oob_score=True, n_jobs=threads, random_state=0)
+    times = np.quantile(data.y_train["time"], np.linspace(0.1, 0.7, HORIZONS))
+    model.fit(data.X_train, data.y_train).predict_survival_function(data.X_train, times=times)
+    return len(pickle.dumps(model))
+
+
 def main(run: Run) -> None:
     modules = {"scikit-survival": "sksurv", "rftvc": "rftvc"}
     peers = [name for name, module in modules.items() if find_spec(module)]
@@ -139,6 +148,9 @@ def main(run: Run) -> None:
                 cells = [f"{1e3 * time:.4g}" if time else "-" for time in found[name][:4]]
                 score = f"{concordance(y, risks):.4f}" if trees == n_trees else "-"
                 report.print_row(label, name, *cells, f"{found[name][4] / 1e3:.1f}", score)
+            if label == "distinct":
+                size, peak = with_peak(partial(validated_fit, data, threads))
+                print(f"{label:24}with an OOB score: {size / 1e6:.1f} MB, at most {peak:.0f} MB")
             for at, ours in enumerate(found.pop("quickwood")[:4]):
                 if ours:
                     ratios.add(

@@ -153,6 +153,7 @@ class BaseForest(ForestParameters, Estimator):
         seeds, counts = self.__dict__.pop("_seeds"), [count for count, _ in state["_settings"]]
         require(all(map(is_count, counts)) and sum(counts) == trees.n_trees, "number of settings")
         require(is_array(seeds, "u", trees.n_trees), "list of seeds")
+        require(all(type(tree) is dict for _, tree in state["_settings"]), "list of settings")
         self._settings = [tree for count, tree in state["_settings"] for _ in range(count)]
         self._bags = None if state["_bags"] is None else Bags.from_state(state["_bags"])
         # The bytes of the trees hold neither their sampler nor their seeds.
