@@ -57,13 +57,11 @@ def chosen(
     for table in tables:
         if is_chosen(run, f"{section}/{table.name}"):
             try:
-                n_rows, n_columns = table.read()[0].shape
+                n_rows = len(table.read()[0])
             except MissingDataError as error:
                 print(f"{table.name:24}skipped: {error}")
                 continue
-            # CatBoost takes a quarter of an hour for one fit of the widest table.
-            count = 1 if n_columns > 10_000 and section == "loss" else 3 if n_rows > 1000 else 10
-            yield table, [table.split(seed) for seed in range(count)]
+            yield table, [table.split(seed) for seed in range(3 if n_rows > 1000 else 10)]
 
 
 def is_chosen(run: Run, name: str) -> bool:
@@ -93,13 +91,18 @@ def losses(run: Run) -> None:
     for table, splits in chosen(run, "loss", DESIGN + HELD_OUT):
         found = np.zeros((2, len(models)))
         for data in splits:
-            for at, make in enumerate(models.values()):
+            for at, (name, make) in enumerate(models.items()):
+                # CatBoost had not finished one fit of the widest table after 25 minutes.
+                if name == "catboost" and data.X_train.shape[1] > 10_000:
+                    found[:, at] = np.nan
+                    continue
                 _, predictions, seconds = fit(make, data, table.has_classes)
                 found[:, at] += squared_errors(predictions, data.y_test).mean(), seconds
         row = [*found[0, 1:] / found[0, 0], *found[1] / len(splits)]
         part = "design" if table in DESIGN else "held out"
-        for group in part, "from R" if table.target else "QUICKWOOD_DATA", "all":
-            groups[group].append(row)
+        if np.isfinite(row).all():
+            for group in part, "from R" if table.target else "QUICKWOOD_DATA", "all":
+                groups[group].append(row)
         print_row(table.name.split("/")[-1], part, *(f"{value:.3f}" for value in row))
     for group, rows in groups.items():
         means = map(geometric_mean, zip(*rows, strict=True))

@@ -16,7 +16,7 @@ const GUIDES_PER_ROW: usize = 4;
 
 impl Forest {
     /// `n_rows` such rows, one after another, in the columns that the trees test.
-    pub(crate) fn invent_rows(&self, job: &Job, n_rows: usize) -> Result<Vec<f32>> {
+    pub fn invent_rows(&self, job: &Job, n_rows: usize) -> Result<Vec<f32>> {
         let (width, guides) = (self.n_features(), self.trees().iter().take(GUIDES));
         let guides = job.map(
             guides,

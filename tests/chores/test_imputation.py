@@ -309,3 +309,9 @@ def test_tiny_tables(n_donors):
 def test_sparse_tables_are_refused():
     with pytest.raises(TypeError, match="its zeros are no gaps"):
         quick().fit(scipy.sparse.eye(5, format="csr"))
+
+
+def test_numerals_keep_their_leading_zeros():
+    codes = pd.DataFrame({"x": [0.0, 1.0] * 30, "code": ["94110", "00501"] * 30})
+    gapped = codes.assign(code=codes["code"].mask(codes.index > 55))
+    assert ForestImputer(10, random_state=0).fit_transform(gapped).equals(codes)

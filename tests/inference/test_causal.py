@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import quickwood
 from frames import messy_table
 from quickwood import CausalForest
+from quickwood._inference.centring import means_of_others
 from reference import causal
 from trials import trial
 
@@ -116,11 +117,16 @@ def confounded(rng, n=600):
     return X, 2 * (X[:, 0] + X[:, 1]) + rng.normal(size=n), treatment, {}
 
 
-def by_category(rng, n=600):
-    level = rng.integers(30, size=n)
-    part, X = rng.normal(size=30)[level], pd.DataFrame({"level": pd.Categorical(level)})
+def by_category(rng, n=600, n_levels=30):
+    level = rng.integers(n_levels, size=n)
+    part, X = rng.normal(size=n_levels)[level], pd.DataFrame({"level": pd.Categorical(level)})
     treatment = rng.random(n) < 0.5 + 0.3 * np.tanh(part)
     return X.assign(x=rng.random(n)), 2 * part + rng.normal(size=n), treatment, {}
+
+
+def by_rare_levels(rng, n=600):
+    X, y, treatment, given = by_category(rng, n, n_levels=100)
+    return X.join(pd.DataFrame(rng.random((n, 4))).add_prefix("noise")), y, treatment, given
 
 
 def by_group(rng, n=600):
@@ -134,7 +140,7 @@ def by_dose(rng, n=600):
     return X, X[:, 0] + rng.normal(size=n), X[:, 0] + rng.normal(size=n), {}
 
 
-@pytest.mark.parametrize("design", [confounded, by_category, by_group, by_dose])
+@pytest.mark.parametrize("design", [confounded, by_category, by_rare_levels, by_group, by_dose])
 def test_without_an_effect_the_average_is_as_far_from_0_as_its_error_says(design):
     ratios = []
     for seed in range(30):
@@ -142,6 +148,14 @@ def test_without_an_effect_the_average_is_as_far_from_0_as_its_error_says(design
         average = fit(X, y, treatment, 50, seed, **given).average_effect("overlap")
         ratios.append(average.estimate / average.standard_error)
     assert abs(np.mean(ratios)) < 0.8 and 0.65 < np.std(ratios) < 1.35
+
+
+def test_the_mean_of_a_level_leaves_out_the_row_and_its_group():
+    levels, weights = np.arange(400) % 150, WEIGHTS * (np.arange(400) % 7 > 0)
+    units = np.arange(400) % 300
+    others = weights * (levels[:, None] == levels) * (units[:, None] != units)
+    means = others @ Y / np.maximum(others.sum(axis=1), 1e-99)
+    assert_allclose(means_of_others(Y, levels, units, weights), means)
 
 
 def test_a_dose_is_weighed_by_its_conditional_variance():
@@ -225,6 +239,7 @@ def test_every_form_of_treatment_gives_the_same_forest(treatment):
         ({"treatment": np.ma.masked_equal(TREATMENT, 0)}, "treatment contains NaN"),
         ({"treatment": TREATMENT[1:]}, "treatment has 399"),
         ({"treatment": np.c_[TREATMENT, TREATMENT]}, "one value for each row"),
+        ({"treatment": "drug"}, "the column itself"),
         ({"propensity": 50}, "between 0 and 1"),
         ({"propensity": 1}, "gives no chance"),
         ({"propensity": 0.8}, "mean of 0.8, but the treatment of 0.47"),
@@ -248,6 +263,8 @@ def test_what_would_give_a_wrong_interval_is_refused():
         fit(trees=100).predict_interval(X)
     with pytest.raises(ValueError, match="12 groups are too few"):
         fit(groups=GROUPS % 12).average_effect()
+    with pytest.raises(ValueError, match=r"Series.*best_linear_projection"):
+        FOREST.average_effect(pd.Series(TREATMENT == 1))
     for A, words in [
         (X[1:], "400 training rows"),
         (np.c_[X, X[:, 0]], "follows from the terms before"),

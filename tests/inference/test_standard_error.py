@@ -90,6 +90,21 @@ def test_it_matches_the_spread_over_new_training_sets(n, size, gaps):
     assert np.mean(errors) == pytest.approx(np.std(predictions, axis=0, ddof=1).mean(), rel=0.25)
 
 
+@pytest.mark.parametrize("leaf", [5, 30])
+def test_it_allows_for_the_chance_in_the_scores_of_rare_levels(leaf):
+    effects = np.random.default_rng(0).normal(size=60)
+    new = np.c_[np.arange(60), np.random.default_rng(1).normal(size=(60, 3))]
+    forest = RandomForestRegressor(203, min_samples_leaf=leaf, categorical_features=[0])
+    predictions, errors = [], []
+    for seed in range(2, 14):
+        rng, levels = np.random.default_rng(seed), np.arange(600) % 60
+        rows, y = np.c_[levels, rng.normal(size=(600, 3))], rng.normal(effects[levels])
+        predictions.append(forest.set_params(random_state=seed).fit(rows, y).predict(new))
+        errors.append(standard_error(forest, new))
+    assert np.mean(errors) == pytest.approx(np.std(predictions, axis=0, ddof=1).mean(), rel=0.25)
+    assert_array_equal(standard_error(forest, new[7:8]), errors[-1][7:8])
+
+
 def test_a_row_gets_the_same_bits_in_any_batch_on_any_threads(monkeypatch):
     expected = standard_error(FOREST, NEW)
     assert (expected > 0).all()

@@ -32,8 +32,6 @@ class ShownNode(NamedTuple):
     """What sends a row here from the parent."""
     outcome: str
     """What the node predicts, and from how many rows."""
-    is_last: bool
-    """Whether no child of it is shown."""
 
 
 class _TreeInWords:
@@ -69,7 +67,7 @@ class _TreeInWords:
             children = nodes["left_child"][node], nodes["right_child"][node]
             is_cut = children[0] >= 0 and depth == max_depth
             outcome = self._outcome(node) + " ..." * bool(is_cut)
-            yield ShownNode(node, depth, condition, outcome, is_cut or children[0] < 0)
+            yield ShownNode(node, depth, condition, outcome)
             if children[0] >= 0 and not is_cut:
                 column, threshold = int(nodes["feature"][node]), float(nodes["threshold"][node])
                 feature, missing_left = (
@@ -130,7 +128,7 @@ def export_text(tree: Stateful, max_depth: int | None = None, *, max_levels: int
     shown = _TreeInWords(tree, max_levels, None).walk(max_depth)
     return "\n".join(
         f"{'|   ' * (depth - 1)}{'|-- ' * (depth > 0)}{condition} -> {outcome}"
-        for _, depth, condition, outcome, _ in shown
+        for _, depth, condition, outcome in shown
     )
 
 

@@ -167,7 +167,10 @@ out of bag.""",
             meaning = self._field(position)
             is_known = has_value(block, meaning) & (True if weights is None else weights > 0)
             if is_known.any() and not _is_identifier(meaning):
-                [example] = containers.cells(X, position, [int(is_known.argmax())])
+                # If numerals are padded with zeros, the least shows it.
+                rows = np.flatnonzero(is_known)
+                least = rows[(block.values if isinstance(block, Masked) else block)[rows].argmin()]
+                [example] = containers.cells(X, position, [int(least)])
                 columns.append(UsedColumn(position, Scale.of(block, meaning, example), None))
         return columns
 

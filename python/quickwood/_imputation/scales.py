@@ -99,6 +99,8 @@ def _ticks_in(resolution: str, unit: str) -> int:
 def _number_like(example: Cell, number: float, decimals: int | None) -> Cell:
     if isinstance(example, str | bytes):
         text = str(number if decimals is None else round(number, decimals))
+        if example.isdigit() and example[:1] in ("0", b"0"):
+            text = text.zfill(len(example))
         return text if isinstance(example, str) else text.encode()
     if isinstance(example, Decimal):
         own = max(0, -int(example.as_tuple().exponent))

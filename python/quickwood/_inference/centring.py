@@ -2,18 +2,32 @@
 
 A forest smooths, so it predicts too little where values are high and too much where they are low.
 Where X drives both the treatment and the outcome, the product of those two errors biases every
-effect, and no interval shows it. One step of boosting removes most of that bias.
+effect, and no interval shows it. One step of boosting removes most of that bias, except
+in the rare levels of a category, which have a step of their own.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from quickwood._types import Floats, Seeds
+from quickwood._types import Array, Floats, Seeds
 
 _STANDARD_ERRORS = 2
 """How far beyond chance the second forest must predict the first one's residuals, to be used."""
 _LONGEST_STEP = 2
+_ROUNDING = 1e-9
+"""A smaller share of a level's weight is lost in the rounding of its sum."""
+
+
+class Rows(NamedTuple):
+    """What is known of each training row before its outcome is centred."""
+
+    outcome: Floats
+    doses: Floats
+    propensity: Floats
+    units: Array | None
+    weights: Floats | None
 
 
 def boosted(
@@ -30,11 +44,56 @@ def boosted(
     return expected + _step_length(correction, residuals, weights) * correction
 
 
-def rough_effect(
-    outcome: Floats, doses: Floats, propensity: Floats, weights: Floats | None
-) -> float:
+def baseline_of(rows: Rows, predict: Callable[[Floats], Floats], categories: list[Array]) -> Floats:
+    """Return each row's expected outcome. ``categories`` hold the rows' level codes.
+
+    Without its share of the treatment, y is less noisy. Adding that share back through the
+    propensity also makes the propensity's errors cancel, however large the effect is.
+    """
+    outcome, doses, propensity, units, weights = rows
+    by_chance = doses - propensity
+    effect = _slope(outcome, doses, by_chance, weights)
+    spread = _centred(outcome - effect * doses, weights)
+    telling = [
+        levels
+        for levels in categories
+        if _step_length(means_of_others(spread, levels, units, weights), spread, weights)
+    ]
+
+    def baseline(effect: float) -> Floats:
+        expected = predict(untreated := outcome - effect * doses)
+        # These means are not shrunk: noise only widens an interval, where bias would move it.
+        for levels in telling:
+            expected = expected + means_of_others(untreated - expected, levels, units, weights)
+        return expected + effect * propensity
+
+    if telling:
+        # The levels confounded the first effect, and a part of its error would stay in their means.
+        effect = _slope(outcome - baseline(effect), by_chance, by_chance, weights)
+    return baseline(effect)
+
+
+def means_of_others(
+    values: Floats, levels: Array, units: Array | None, weights: Floats | None
+) -> Floats:
+    """Return the mean in each row's level, without the row or its group; 0 if nothing is left."""
+    n_rows, levels = len(values), np.unique(levels, return_inverse=True)[1]
+    weights = np.ones(n_rows) if weights is None else weights / weights.max()
+    own = np.arange(n_rows)
+    if units is not None:
+        own = np.unique(levels * n_rows + units, return_inverse=True)[1]
+    sums, totals = (
+        np.bincount(levels, amounts)[levels] - np.bincount(own, amounts)[own]
+        for amounts in (weights * values, weights)
+    )
+    has_others = totals > _ROUNDING * np.bincount(levels, weights)[levels]
+    means: Floats = np.divide(sums, totals, out=np.zeros(n_rows), where=has_others)
+    return means
+
+
+def _slope(outcome: Floats, doses: Floats, by_chance: Floats, weights: Floats | None) -> float:
     """Return the slope of y on the part of the treatment that X leaves to chance."""
-    by_chance = _centred(doses - propensity, weights)
+    by_chance = _centred(by_chance, weights)
     rise, run = (
         float(np.average(by_chance * _centred(column, weights), weights=weights))
         for column in (outcome, doses)

@@ -4,6 +4,9 @@ A prediction's variance is a *share* of the variance between its trees, usually 
 The jackknife measures that share without bias, but with hundreds of trees its noise is larger than
 the share itself. So each row's measurement is weighed against the forest's usual share, which is
 the mean over many made-up rows, and so depends on no other row of the batch.
+
+The scores of rare levels are learned outside the bags, so the bags cannot show how far they would
+move. The folds of those scores do, and that share is added.
 """
 
 import math
@@ -15,11 +18,12 @@ from quickwood import _core
 from quickwood._base.estimator import predictor_of
 from quickwood._base.forest import BaseForest, scores_oob
 from quickwood._base.stateful import Stateful
-from quickwood._inference.overlaps import Overlaps, overlaps_of, units_of
+from quickwood._encoding import encoding_steps, step_width
+from quickwood._inference.overlaps import Overlaps, form_of_folds, overlaps_of, units_of
 from quickwood._inference.variance import positive_mean
 from quickwood._input.features import CoreTable
 from quickwood._oob.bags import seeds_of
-from quickwood._types import Floats, Table
+from quickwood._types import Array, Floats, Table
 from quickwood._warn import type_name
 
 _FEWEST_TREES = 200
@@ -37,6 +41,8 @@ class Jackknife(NamedTuple):
     overlaps: Overlaps
     usual_share: float
     """A row's share is expected to lie near this, give or take as much again."""
+    folds: Array | None
+    """The form that measures the share of the levels' scores, if they have folds."""
 
     def errors(self, trees: _core.Forest, rows: CoreTable, n_jobs: int | None) -> Floats:
         """Return the standard errors, rows by channels."""
@@ -47,6 +53,9 @@ class Jackknife(NamedTuple):
         trust = self.usual_share**2 / (self.usual_share**2 + error**2)
         centre = self.usual_share + trust * (measured - self.usual_share)
         share = positive_mean(centre, np.array(error * math.sqrt(trust)))
+        if self.folds is not None:
+            found = _core.jackknife(trees, rows, self.folds, n_jobs)
+            share += _shares_and_deviations(found, trees.n_trees)[0].clip(min=0)
         # A refit would also draw other trees.
         errors: Floats = deviation * np.sqrt(share + 1 / trees.n_trees)
         return errors
@@ -109,7 +118,9 @@ def _jackknife_of(model: BaseForest) -> Jackknife:
     shares, deviations = _shares_and_deviations(found, n_trees)
     measured = float(shares[deviations > 0].mean()) if deviations.any() else 0.0
     drawn = min(1.0, float(np.sum(bags.draws or 0)) / n_units)
-    jackknife = Jackknife(overlaps, max(measured, _LEAST_USUAL_SHARE * drawn))
+    n_folds = max(map(step_width, encoding_steps(trees)))
+    folds = form_of_folds(n_trees, n_folds) if n_folds > 1 else None
+    jackknife = Jackknife(overlaps, max(measured, _LEAST_USUAL_SHARE * drawn), folds)
     model._jackknife = trees, jackknife
     return jackknife
 
@@ -127,5 +138,6 @@ def _check_trees(n_trees: int, n_units: int) -> None:
     if n_trees < (fewest := max(_FEWEST_TREES, math.ceil(math.sqrt(n_units)))):
         raise ValueError(
             f"{n_trees:,} trees are too few for standard errors: their own noise would drown the "
-            f"data's. With {n_units:,} training rows or groups it takes at least {fewest:,} trees."
+            f"data's. With {n_units:,} training rows or groups it takes at least {fewest:,} trees. "
+            "Refit with a higher n_estimators."
         )

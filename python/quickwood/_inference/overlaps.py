@@ -59,6 +59,24 @@ def overlaps_of(bootstrap: Bootstrap, seeds: Seeds, units: Array, n_jobs: int | 
     return Overlaps(np.concatenate(rows), noise, noise**2 / size if size else 1.0)
 
 
+def form_of_folds(n_trees: int, n_folds: int) -> Array:
+    """Return the triangle of the jackknife that leaves out each fold of the levels' scores.
+
+    Tree ``t`` tests the scores that were learned without fold ``t mod n_folds``, so the mean of
+    those trees is the prediction without that fold. The trees' own noise is taken off.
+    """
+    folds = np.arange(n_trees) % n_folds
+    factors = (1 - 1 / n_folds) / np.bincount(folds) ** 2
+    noise = (n_folds - 1) ** 2 / n_trees / (n_trees - 1)
+    rows = []
+    for at, fold in enumerate(folds):
+        row = np.zeros(at + 1, np.float32)
+        row[fold::n_folds] = 2 * factors[fold]
+        row[at] = factors[fold] - noise
+        rows.append(row)
+    return np.concatenate(rows)
+
+
 def _products_of_counts(
     bootstrap: Bootstrap, seeds: Seeds, units: Array, n_jobs: int | None
 ) -> Floats:

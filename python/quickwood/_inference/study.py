@@ -8,6 +8,7 @@ from quickwood._inference.estimates import AverageEffect, Estimates, robust_leas
 from quickwood._input.columns import Masked
 from quickwood._input.features import ConvertedFrame, learn_features
 from quickwood._types import Array, Floats, Table
+from quickwood._warn import type_name
 
 TARGETS = ("all", "treated", "control", "overlap")
 _EDGE = 0.02
@@ -32,8 +33,12 @@ class Study(NamedTuple):
 
     def average_effect(self, target: str) -> AverageEffect:
         """Return the doubly robust mean of the effects in one of ``TARGETS``."""
-        if target not in TARGETS:
-            raise ValueError(f"target must be one of {TARGETS}, not {target!r}.")
+        if not isinstance(target, str) or target not in TARGETS:
+            given = repr(target) if isinstance(target, str) else f"a {type_name(target)}"
+            raise ValueError(
+                f"target must be one of {TARGETS}, not {given}. For the effects in parts of the "
+                "table, pass each row's part to best_linear_projection."
+            )
         ones = np.ones(len(self.outcome))
         if target == "all":
             estimate, error = self._regress(["mean"], [ones], self._scores())
@@ -87,7 +92,10 @@ class Study(NamedTuple):
 
     def _effect_in_arm(self, target: str) -> tuple[Floats, Floats]:
         if self.variance is not None:
-            raise ValueError(f'target="{target}" needs a treatment of 0 and 1.')
+            raise ValueError(
+                f'target="{target}" needs a treatment of 0 and 1. If yours has two other values, '
+                "compare it with the one that means treated."
+            )
         sign, is_own = (
             (1, self.treatment == 1) if target == "treated" else (-1, self.treatment == 0)
         )
@@ -127,7 +135,10 @@ def linear_terms(A: Table, kept: Array) -> tuple[list[str], list[Floats]]:
         A = np.reshape(A, (-1, 1))
     table, layout = learn_features(A, "from_dtype", "CausalForest")
     if table.shape[0] != len(kept):
-        raise ValueError(f"A must have the {len(kept)} training rows, not {table.shape[0]}.")
+        raise ValueError(
+            f"A must have the {len(kept)} training rows, not {table.shape[0]}. Pass the columns "
+            "themselves, and not their names."
+        )
     if not isinstance(table, ConvertedFrame):
         table = ConvertedFrame((table.toarray() if hasattr(table, "toarray") else table).T)
     names: list[str] = []
@@ -139,7 +150,10 @@ def linear_terms(A: Table, kept: Array) -> tuple[list[str], list[Floats]]:
         numbers, field = np.asarray(numbers, np.float64)[kept], layout.schema.get(at)
         levels = field.levels if field and field.kind.endswith("categories") else None
         if not np.isfinite(numbers).all() or (levels and numbers.min() < 0):
-            raise ValueError(f"Column {name!r} of A has missing or infinite values.")
+            raise ValueError(
+                f"Column {name!r} of A has missing or infinite values. Fill them, or make them a "
+                "level of their own."
+            )
         codes = np.unique(numbers)[1:].astype(int).tolist() if levels else []
         if len(names) + len(codes) > _MOST_TERMS:
             raise ValueError(f"Column {name!r} of A brings the terms to over {_MOST_TERMS}.")

@@ -24,6 +24,8 @@ def read_column(given: ArrayLike, name: str, n_rows: int, *, takes_scalar: bool 
     else:
         array: np.ma.MaskedArray = np.ma.asanyarray(given)
         array = np.ma.repeat(array, n_rows) if takes_scalar and not array.ndim else array
+        if isinstance(given, str):
+            raise ValueError(f"{name} must be the column itself, and not its name {given!r}.")
         if array.shape[1:] not in ((), (1,)) or not array.ndim:
             raise ValueError(f"{name} must have one value for each row, not shape {array.shape}.")
         column = from_array(
@@ -32,10 +34,10 @@ def read_column(given: ArrayLike, name: str, n_rows: int, *, takes_scalar: bool 
     if n_rows_of(column) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but {name} has {n_rows_of(column)}.")
     if (kind := kind_of_column(column := interpret(column))) != "numbers":
-        raise ValueError(
-            f"{name} must hold numbers or booleans, not {kind}. Say which label counts as 1 by "
-            "comparing with it, or choose a unit of time."
-        )
+        cure = "Choose a unit of time, and convert it to numbers."
+        if kind.endswith("categories"):
+            cure = 'Compare it with the label that counts as 1, as in column == "yes".'
+        raise ValueError(f"{name} must hold numbers or booleans, not {kind}. {cure}")
     if isinstance(column, Masked) or not np.isfinite(values := np.array(column, np.float64)).all():
         raise ValueError(f"Input {name} contains NaN or infinity. Drop or fill those rows.")
     return values

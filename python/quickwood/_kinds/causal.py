@@ -16,12 +16,13 @@ from quickwood._core import Forest, predict_effects
 from quickwood._estimators.public import public_estimator
 from quickwood._fit.data import TrainingData, read_data, read_table
 from quickwood._fit.plan import FitPlan
-from quickwood._inference.centring import boosted, rough_effect
+from quickwood._inference.centring import Rows, baseline_of, boosted
 from quickwood._inference.estimates import AverageEffect, Estimates
 from quickwood._inference.study import Study, linear_terms
 from quickwood._inference.treatment import check_arms, check_overlap, check_propensity, read_column
 from quickwood._inference.variance import without_noise
-from quickwood._input.features import CoreTable
+from quickwood._input.features import ConvertedFrame, CoreTable
+from quickwood._input.schema import category_columns
 from quickwood._input.targets import Targets
 from quickwood._oob.bags import Bags, independent_groups
 from quickwood._parameters import (
@@ -141,10 +142,17 @@ The rows that each side of a cut needs below the node's mean treatment, and at o
                 check_propensity(draft.propensity_, doses, weights, units, is_binary)
             weights = None if weights is None else weights / weights.max()
             draft._bags = Bags(n_rows, n_rows // 2, weights, groups=units, scheme="honest")
-            draft._grow(data, outcome, doses, is_binary)
+            draft._grow(data, outcome, doses, units, is_binary)
         return self
 
-    def _grow(self, data: TrainingData, outcome: Floats, doses: Floats, is_binary: bool) -> None:
+    def _grow(
+        self,
+        data: TrainingData,
+        outcome: Floats,
+        doses: Floats,
+        units: Array | None,
+        is_binary: bool,
+    ) -> None:
         """Give this draft, which has its bags, all that it still lacks."""
         n_pairs = self.n_estimators // 2
         n_centring = max(2 * _FEWEST_TREES, self.n_estimators // 4)
@@ -153,17 +161,17 @@ The rows that each side of a cut needs below the node's mean treatment, and at o
         pairs = np.column_stack([seeds[:n_pairs], seeds[:n_pairs] + 1]).astype(np.uint32).ravel()
         for_outcome, for_doses, for_variance = seeds[n_pairs:].reshape(3, -1)
         expected, weights = partial(self._expected, data), data.sample_weight
+        # A known propensity leaves no bias for the noisy means of levels to remove.
+        confounders = [] if hasattr(self, "propensity_") else _categories(data)
         if not hasattr(self, "propensity_"):
             self.propensity_ = boosted(expected, doses, weights, for_doses)
             if is_binary:
                 self.propensity_ = self.propensity_.clip(0, 1)
             check_overlap(self.propensity_, doses, weights)
         if not hasattr(self, "baseline_"):
-            # Without its share of the treatment, y is less noisy. Adding that share back through
-            # the propensity also makes the propensity's errors cancel, however large the effect is.
-            effect = rough_effect(outcome, doses, self.propensity_, weights)
-            untreated = boosted(expected, outcome - effect * doses, weights, for_outcome)
-            self.baseline_ = untreated + effect * self.propensity_
+            predict = partial(boosted, expected, weights=weights, seeds=for_outcome)
+            rows = Rows(outcome, doses, self.propensity_, units, weights)
+            self.baseline_ = baseline_of(rows, predict, confounders)
         centred = np.c_[outcome - self.baseline_, doses - self.propensity_]
         variance = None if is_binary else expected(centred[:, 1] ** 2, for_variance)
         self._study = dict(zip(_STUDY_COLUMNS, (outcome, doses, variance), strict=True))
@@ -240,8 +248,8 @@ The rows that each side of a cut needs below the node's mean treatment, and at o
     def best_linear_projection(self, A: Table) -> Estimates:
         """Return the coefficients of the line through the columns of A that best fits the effects.
 
-        A has the training rows in their order, and usually a few columns of X. Each level of a
-        category is compared with its first.
+        A has the training rows in their order, whatever its index says, and usually a few columns
+        of X. Each level of a category is compared with its first.
         """
         return self._training_study().projection(*linear_terms(A, self._counted_rows()))
 
@@ -326,6 +334,12 @@ The rows that each side of a cut needs below the node's mean treatment, and at o
         tags = super().__sklearn_tags__()
         tags.target_tags.required, tags.target_tags.multi_output = True, False
         return tags
+
+
+def _categories(data: TrainingData) -> list[Array]:
+    """Return the level codes of each category that has no order."""
+    table, columns = data.table.values, category_columns(data.table.layout.schema)
+    return [table[at] if isinstance(table, ConvertedFrame) else table[:, at] for at in columns]
 
 
 def _effects(trees: Forest, rows: CoreTable, n_jobs: int | None) -> Floats:
