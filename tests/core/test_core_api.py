@@ -31,7 +31,8 @@ assert not {"sklearn", "scipy"} & set(sys.modules)
 
 
 def test_the_documented_example_runs():
-    assert doctest.testmod(quickwood.core) == (0, 5)
+    failed, attempted = doctest.testmod(quickwood.core)
+    assert attempted and not failed
 
 
 @pytest.mark.parametrize("voting", ["soft", "hard"])

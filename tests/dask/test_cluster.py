@@ -106,11 +106,11 @@ def test_a_cluster_grows_the_local_forest(client, model, rows, y, keywords):
     assert_same_model(ours, clone(model).fit(rows, y, **keywords), rows)
 
 
-def test_an_automatic_forest_predicts_lazily_and_is_not_fitted_here():
+def test_an_automatic_forest_predicts_lazily_and_is_not_fitted_here(client):
     X, y = np.random.default_rng(0).normal(size=(2, 90, 3))
     model = quickwood.AutoForestRegressor(10).fit(X, y[:, 0] + X[:, 0])
     lazy = qd.predict(model, da.from_array(X, 40))
-    assert_array_equal(lazy.compute(scheduler="synchronous"), model.predict(X))
+    assert_array_equal(lazy.compute(), model.predict(X))
     with pytest.raises(TypeError, match="weighted blend"):
         qd.fit(model, X, y[:, 0])
 

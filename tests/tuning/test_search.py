@@ -275,7 +275,7 @@ def test_scikit_learns_checks(estimator, check):
         (RandomForestRegressor(), None, "rmse", "rmse"),
         (RandomForestRegressor(3), {"max_samples": [10_000]}, None, "No setting has"),
         (RandomForestRegressor(3, max_samples=10_000), None, None, "No setting has"),
-        (sklearn.ensemble.RandomForestRegressor(), None, None, "quickwood's forest"),
+        (sklearn.ensemble.RandomForestRegressor(), None, None, "needs one of quickwood's"),
     ],
 )
 def test_a_search_that_cannot_work_says_why_and_stays_unfitted(forest, grid, scoring, cause):

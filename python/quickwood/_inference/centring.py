@@ -20,7 +20,7 @@ _ROUNDING = 1e-9
 """A smaller share of a level's weight is lost in the rounding of its sum."""
 
 
-class Rows(NamedTuple):
+class Observed(NamedTuple):
     """What is known of each training row before its outcome is centred."""
 
     outcome: Floats
@@ -44,7 +44,9 @@ def boosted(
     return expected + _step_length(correction, residuals, weights) * correction
 
 
-def baseline_of(rows: Rows, predict: Callable[[Floats], Floats], categories: list[Array]) -> Floats:
+def baseline_of(
+    rows: Observed, predict: Callable[[Floats], Floats], categories: list[Array]
+) -> Floats:
     """Return each row's expected outcome. ``categories`` hold the rows' level codes.
 
     Without its share of the treatment, y is less noisy. Adding that share back through the

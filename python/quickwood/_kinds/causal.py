@@ -16,7 +16,7 @@ from quickwood._core import Forest, predict_effects
 from quickwood._estimators.public import public_estimator
 from quickwood._fit.data import TrainingData, read_data, read_table
 from quickwood._fit.plan import FitPlan
-from quickwood._inference.centring import Rows, baseline_of, boosted
+from quickwood._inference.centring import Observed, baseline_of, boosted
 from quickwood._inference.estimates import AverageEffect, Estimates
 from quickwood._inference.study import Study, linear_terms
 from quickwood._inference.treatment import check_arms, check_overlap, check_propensity, read_column
@@ -170,7 +170,7 @@ The rows that each side of a cut needs below the node's mean treatment, and at o
             check_overlap(self.propensity_, doses, weights)
         if not hasattr(self, "baseline_"):
             predict = partial(boosted, expected, weights=weights, seeds=for_outcome)
-            rows = Rows(outcome, doses, self.propensity_, units, weights)
+            rows = Observed(outcome, doses, self.propensity_, units, weights)
             self.baseline_ = baseline_of(rows, predict, confounders)
         centred = np.c_[outcome - self.baseline_, doses - self.propensity_]
         variance = None if is_binary else expected(centred[:, 1] ** 2, for_variance)
