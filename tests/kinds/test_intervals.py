@@ -213,3 +213,25 @@ def test_outputs_may_have_different_numbers_of_bins():
     smooth, two_valued = inside(ends, y[1000:]).mean(axis=0)
     assert_allclose(smooth, 0.9, atol=0.03)
     assert two_valued > 0.87
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.asarray,
+        pd.DataFrame,
+        lambda X: pd.DataFrame(X, dtype="Int64"),
+        lambda X: pd.DataFrame(X, dtype="category"),
+    ],
+)
+def test_more_gaps_than_at_fit_draw_a_warning(convert):
+    X = np.random.default_rng(0).integers(5, size=(600, 2)).astype(float)
+    y = np.random.default_rng(1).normal(X.sum(axis=1))
+    X[::4, 1] = np.nan
+    model = pickle.loads(pickle.dumps(forest().fit(convert(X), y)))
+    for usual in X, X[:1]:
+        model.predict_interval(convert(usual))
+    for gapped, words in [([np.nan, 1], "1 of 1 rows, against 0%"), ([1, np.nan], "against 25%")]:
+        rows = np.tile(gapped, (1 if np.isnan(gapped[0]) else 30, 1))
+        with pytest.warns(UserWarning, match=words):
+            model.predict_interval(convert(rows))

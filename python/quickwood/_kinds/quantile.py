@@ -13,8 +13,8 @@ from quickwood._input.features import CoreTable
 from quickwood._input.schema import category_columns
 from quickwood._intervals.calibration import Calibration
 from quickwood._intervals.format1 import Format1Calibration
-from quickwood._intervals.new_levels import NewLevelWatch, expected_new_shares
 from quickwood._intervals.ranges import RangeWatch, learn_ranges
+from quickwood._intervals.unknowns import GapWatch, NewLevelWatch, expected_new_shares, gap_shares
 from quickwood._kinds.regression import DecisionTreeRegressor, ExtraTreeRegressor, ForestRegressor
 from quickwood._oob.rows import TrainingRows, lopsidedness
 from quickwood._oob.scoring import Scorer
@@ -63,7 +63,9 @@ What ``predict`` returns unless it is told otherwise, and so what every score ju
 class QuantileForest(_QuantileParameters, RegressorMixin, ForestRegressor):
     """A regressor whose leaves keep their training targets."""
 
-    _learned = frozenset({"_calibration", "_ranges", "_new_level_shares", "_oob_of_mean"})
+    _learned = frozenset(
+        {"_calibration", "_ranges", "_new_level_shares", "_gap_shares", "_oob_of_mean"}
+    )
     _exports_to_onnx = False
     _prediction_parameters = ("default_quantiles",)
 
@@ -73,6 +75,8 @@ class QuantileForest(_QuantileParameters, RegressorMixin, ForestRegressor):
     """The result of ``learn_ranges``."""
     _new_level_shares: dict[int, float] | None = None
     """The result of ``expected_new_shares``."""
+    _gap_shares: Floats | None = None
+    """The result of ``gap_shares``."""
     _oob_of_mean = False
     """Set in a forest from format 1, whose out-of-bag figures described the mean."""
 
@@ -141,6 +145,7 @@ class QuantileForest(_QuantileParameters, RegressorMixin, ForestRegressor):
             counted = None if rows.sample_weight is None else rows.sample_weight > 0
             self._ranges = learn_ranges(X, self._schema, counted)
             self._new_level_shares = expected_new_shares(X, self._schema, rows.bags.groups)
+            self._gap_shares = gap_shares(X, self._schema)
 
     def _calibrated(self) -> Calibration | Format1Calibration | None:
         if (fields := self._calibration) is None:
@@ -158,6 +163,8 @@ class QuantileForest(_QuantileParameters, RegressorMixin, ForestRegressor):
             require(calibration.is_valid(forest.n_outputs), "calibration")
         if self._ranges is not None:
             require(is_array(self._ranges, "f", 4, forest.n_features), "table of ranges")
+        if self._gap_shares is not None:
+            require(is_array(self._gap_shares, "f", forest.n_features), "share of gaps")
         shares, columns = self._new_level_shares or {}, category_columns(self._schema)
         are_shares = all(c in columns and type(share) is float for c, share in shares.items())
         require(are_shares, "share of new levels")
@@ -198,7 +205,7 @@ class QuantileForest(_QuantileParameters, RegressorMixin, ForestRegressor):
         It is wider where the data is noisier. Of new rows that are like the training rows, about
         the share ``coverage`` fall inside; after a fit with groups, of rows from new groups.
         It always holds the row's median. Rows beyond a column's training range, or many with
-        an unseen level, draw a warning.
+        an unseen level or a new gap, draw a warning.
 
         Returns
         -------
@@ -221,11 +228,13 @@ class QuantileForest(_QuantileParameters, RegressorMixin, ForestRegressor):
                 f"Intervals are calibrated on out-of-bag rows, and this forest has few: {cause}. "
                 "predict(X, quantiles=[0.05, 0.95]) gives an uncalibrated interval."
             )
-        watches: list[RangeWatch | NewLevelWatch] = []
+        watches: list[RangeWatch | NewLevelWatch | GapWatch] = []
         if self._ranges is not None:
             watches.append(RangeWatch(self._ranges, self._schema, bags.n_rows))
         if self._new_level_shares:
             watches.append(NewLevelWatch(self._new_level_shares))
+        if self._gap_shares is not None:
+            watches.append(GapWatch(self._gap_shares, self._schema))
 
         def intervals(forest: Forest, X: CoreTable, n_jobs: int | None) -> Floats:
             ends = calibration.intervals(forest, X, n_jobs, coverage)
