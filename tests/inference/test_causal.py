@@ -169,18 +169,29 @@ def test_a_dose_is_weighed_by_its_conditional_variance():
         forest.average_effect("treated")
 
 
-def test_where_all_are_treated_effects_stay_finite_and_the_average_is_refused():
+def test_where_all_are_treated_effects_stay_finite_and_intervals_are_refused():
     rng = np.random.default_rng(0)
     X = rng.random((2000, 3))
     treatment = (rng.random(2000) < 0.5) | (X[:, 0] > 0.8)
-    forest = fit(X, 2.0 * treatment, treatment)
-    assert np.isfinite(forest.predict_interval(X)).all()
+    with pytest.warns(UserWarning, match="too little overlap for the effects of single rows"):
+        forest = fit(X, 2.0 * treatment, treatment)
+    assert np.isfinite(forest.predict(X)).all()
+    for call in forest.calibration_test, lambda: forest.predict_interval(X):
+        with pytest.raises(ValueError, match="too little overlap"):
+            call()
     assert_allclose(forest.predict(X[X[:, 0] < 0.7]), 2, atol=0.1)
     for target in "all", "treated":
         with pytest.raises(ValueError, match=r'too little overlap.*target="overlap"'):
             forest.average_effect(target)
     for target in "overlap", "control":
         assert forest.average_effect(target).estimate == pytest.approx(2, abs=0.02)
+
+
+def test_a_rare_treatment_is_no_lack_of_overlap():
+    rng = np.random.default_rng(0)
+    X, treatment = rng.random((6000, 3)), rng.random(6000) < 0.015
+    low, high = fit(X, rng.normal(2.0 * treatment), treatment).predict_interval(X[:200]).T
+    assert np.mean((low < 2) & (high > 2)) > 0.8
 
 
 def test_adding_to_every_effect_changes_nothing_else():
@@ -239,6 +250,7 @@ def test_every_form_of_treatment_gives_the_same_forest(treatment):
         ({"treatment": np.ma.masked_equal(TREATMENT, 0)}, "treatment contains NaN"),
         ({"treatment": TREATMENT[1:]}, "treatment has 399"),
         ({"treatment": np.c_[TREATMENT, TREATMENT]}, "one value for each row"),
+        ({"treatment": pd.Categorical(np.arange(400) % 3)}, "Of several arms"),
         ({"treatment": "drug"}, "the column itself"),
         ({"propensity": 50}, "between 0 and 1"),
         ({"propensity": 1}, "gives no chance"),

@@ -119,11 +119,11 @@ class Study(NamedTuple):
         ).any()
         if share > _EDGE or has_zero:
             raise ValueError(
-                f'There is too little overlap for target="{target}": X all but decides the '
-                f"treatment of {share:.1%} of the rows, so they have none to be compared with. Use "
-                'average_effect(target="overlap"), which counts rows as far as their treatment '
-                "was open, and is the plain average if all had the same chance. Or leave those "
-                "rows out."
+                f"There is too little overlap for the effect on {target} rows: X all but decides "
+                f"the treatment of {share:.1%} of the rows, so they have none to be compared with. "
+                'Leave those rows out. Or use average_effect(target="overlap"), which weights '
+                "each row by the variance of its treatment given X, and is the plain average if "
+                'all had the same chance. One of "treated" and "control" may work too.'
             )
 
 

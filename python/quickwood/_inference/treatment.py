@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from quickwood._input.columns import Masked, from_array, n_rows_of
+from quickwood._input.columns import Labels, Masked, from_array, n_rows_of
 from quickwood._input.frames import open_frame, read_series
 from quickwood._input.values import interpret, kind_of_column
 from quickwood._types import Array, ArrayLike, Floats
 
 _LEAST_OPEN = 0.05
 """The share of the treatment's variance that X must leave unexplained."""
+_CLOSED, _MOST_CLOSED = 0.08, 0.1
+"""A row's treatment is closed if it has under this share of the usual variance, given X. So many
+of the rows may be such."""
 _FEWEST_IN_ARM = 10
 _WIDEST_GAP, _STANDARD_ERRORS = 0.1, 5
 """The mean of a given propensity is wrong if it misses the treatment's by both this share of the
@@ -33,10 +36,14 @@ def read_column(given: ArrayLike, name: str, n_rows: int, *, takes_scalar: bool 
         )
     if n_rows_of(column) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but {name} has {n_rows_of(column)}.")
-    if (kind := kind_of_column(column := interpret(column))) != "numbers":
+    # The numbers of more than two levels may be mere names, and no dose.
+    if not (isinstance(column, Labels) and column.declared and len(column.used().values) > 2):
+        column = interpret(column)
+    if (kind := kind_of_column(column)) != "numbers":
         cure = "Choose a unit of time, and convert it to numbers."
         if kind.endswith("categories"):
             cure = 'Compare it with the label that counts as 1, as in column == "yes".'
+            cure += " Of several arms, fit each with the control rows alone."
         raise ValueError(f"{name} must hold numbers or booleans, not {kind}. {cure}")
     if isinstance(column, Masked) or not np.isfinite(values := np.array(column, np.float64)).all():
         raise ValueError(f"Input {name} contains NaN or infinity. Drop or fill those rows.")
@@ -96,3 +103,15 @@ def check_overlap(expected: Floats, doses: Floats, weights: Floats | None) -> No
             f"There is no overlap: X explains {1 - left / total:.0%} of the treatment, so alike "
             "rows never differ in it. Is the treatment, or something that it caused, among X?"
         )
+
+
+def lack_of_comparisons(variance: Floats, weights: Floats | None) -> str:
+    """Say if many rows have none like them with another treatment. ``variance`` is given X."""
+    is_closed = variance < _CLOSED * np.average(variance, weights=weights)
+    if (share := np.average(is_closed, weights=weights)) <= _MOST_CLOSED:
+        return ""
+    return (
+        f"There is too little overlap for the effects of single rows: X all but decides the "
+        f"treatment of {share:.0%} of the rows, so theirs are borrowed from rows unlike them. "
+        "Fit again without the rows whose treatment propensity_ predicts almost exactly."
+    )

@@ -19,7 +19,13 @@ from quickwood._fit.plan import FitPlan
 from quickwood._inference.centring import Observed, baseline_of, boosted
 from quickwood._inference.estimates import AverageEffect, Estimates
 from quickwood._inference.study import Study, linear_terms
-from quickwood._inference.treatment import check_arms, check_overlap, check_propensity, read_column
+from quickwood._inference.treatment import (
+    check_arms,
+    check_overlap,
+    check_propensity,
+    lack_of_comparisons,
+    read_column,
+)
 from quickwood._inference.variance import without_noise
 from quickwood._input.features import ConvertedFrame, CoreTable
 from quickwood._input.schema import category_columns
@@ -36,6 +42,7 @@ from quickwood._parameters import (
 from quickwood._progress import progress_bar
 from quickwood._state import is_array, require
 from quickwood._types import Array, ArrayLike, Floats, Growth, MaxFeatures, Seeds, State, Table
+from quickwood._warn import warn
 
 _FEWEST_TREES = 50
 """With fewer, some row would be out of bag for hardly any tree."""
@@ -143,6 +150,8 @@ The rows that each side of a cut needs below the node's mean treatment, and at o
             weights = None if weights is None else weights / weights.max()
             draft._bags = Bags(n_rows, n_rows // 2, weights, groups=units, scheme="honest")
             draft._grow(data, outcome, doses, units, is_binary)
+            if lack := draft._lack_of_comparisons():
+                warn(lack)
         return self
 
     def _grow(
@@ -227,6 +236,7 @@ The rows that each side of a cut needs below the node's mean treatment, and at o
                 f"data's. It takes at least {_TREES_FOR_INTERVALS}, and better 2000."
             )
         self._units()
+        self._require_comparisons()
 
         def interval(trees: Forest, rows: CoreTable, n_jobs: int | None) -> Floats:
             effects, between, within = predict_effects(trees, rows, n_jobs).T
@@ -259,7 +269,18 @@ The rows that each side of a cut needs below the node's mean treatment, and at o
         The first factor is that of their mean, and the second of their differences from it. The
         p-values are one-sided: a small second one shows that the effect truly varies.
         """
+        self._require_comparisons()
         return self._training_study().calibration()
+
+    def _lack_of_comparisons(self) -> str:
+        weights, variance = self._known_bags().weights, self._study["variance"]
+        if variance is None:
+            variance = self.propensity_ * (1 - self.propensity_)
+        return lack_of_comparisons(variance, weights)
+
+    def _require_comparisons(self) -> None:
+        if lack := self._lack_of_comparisons():
+            raise ValueError(lack)
 
     def _counted_rows(self) -> Array:
         bags = self._known_bags()
