@@ -315,3 +315,10 @@ def test_numerals_keep_their_leading_zeros():
     codes = pd.DataFrame({"x": [0.0, 1.0] * 30, "code": ["94110", "00501"] * 30})
     gapped = codes.assign(code=codes["code"].mask(codes.index > 55))
     assert ForestImputer(10, random_state=0).fit_transform(gapped).equals(codes)
+
+
+def test_whole_numbers_stay_whole_if_gaps_have_made_them_floats():
+    flags = pd.DataFrame(np.random.default_rng(0).integers(2, size=(80, 3)))
+    gapped = flags.mask(np.random.default_rng(1).random(flags.shape) < 0.2)
+    as_floats, as_integers = map(quick().fit_transform, (gapped, gapped.astype("Int64")))
+    assert as_floats.equals(as_integers.astype(float))

@@ -124,7 +124,6 @@ MANY = np.argsort(np.argsort(Y)) // 20
         (MANY, RandomForestRegressor),
         (MANY // 5 / 2, RandomForestRegressor),
         (Y.astype(object), RandomForestRegressor),
-        (np.c_[Y, -Y], RandomForestRegressor),
     ],
 )
 def test_the_default_forest_suits_the_target(y, forest):
@@ -133,13 +132,19 @@ def test_the_default_forest_suits_the_target(y, forest):
     assert_array_equal(ForestSelector(**rounds).fit(X, y).importances_, given.importances_)
 
 
+def test_several_outputs_select_what_one_of_them_does():
+    selector = quick().fit(X, np.c_[Y, -Y])
+    assert_array_equal(selector.support_, quick().fit(X, Y).support_)
+
+
 def test_a_survival_forest_selects_by_risk():
     times = np.random.default_rng(0).exponential(np.exp(-1.5 * X[:, 2]))
     y = pd.DataFrame({"event": times < 2, "time": times.clip(max=2)})
     selector = quick(quickwood.RandomSurvivalForest).fit(X, y)
     assert selector.get_support(indices=True).tolist() == [2]
-    with pytest.raises(ValueError, match="RandomSurvivalForest"):
-        ForestSelector().fit(X, y.to_records(index=False))
+    for form in y, y.to_numpy(float), y.to_records(index=False):
+        with pytest.raises(ValueError, match="RandomSurvivalForest"):
+            ForestSelector().fit(X, form)
 
 
 def test_the_estimators_view_of_the_columns_holds():

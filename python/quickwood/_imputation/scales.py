@@ -38,15 +38,15 @@ class Scale(NamedTuple):
     example: Cell
     """A training cell, whose form the new ones take unless their column has another type."""
     decimals: int | None
-    """The places that numbers are rounded to, unless they are floats."""
+    """The places that numbers are rounded to. None for floats with fractions."""
 
     @classmethod
     def of(cls, block: Array | Masked, field: Field, example: Cell) -> Self:
         """Return the scale of a converted training column that has some value."""
         known = (block.values if isinstance(block, Masked) else block)[has_value(block, field)]
         are_whole = known.dtype.kind != "f" or bool((known == np.floor(known)).all())
-        # A float column stays free to hold fractions, even if it has none yet.
-        decimals = 0 if are_whole and not isinstance(example, float) else None
+        # Floats count too, since NumPy and pandas store integers with gaps as floats.
+        decimals = 0 if are_whole else None
         if not are_whole and isinstance(example, str | bytes | Decimal):
             fitting = (n for n in range(1, _MOST_DECIMALS) if (known.round(n) == known).all())
             decimals = next(fitting, None)

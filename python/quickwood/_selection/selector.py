@@ -213,8 +213,12 @@ The greatest p-value that is kept. If no column matters, it is the most chance o
 
 
 def _holds_classes(y: ArrayLike, n_rows: int, owner: str) -> bool:
-    if getattr(getattr(y, "dtype", None), "names", None):
-        raise ValueError("y has fields. For events and times, pass a RandomSurvivalForest.")
+    has_fields = getattr(getattr(y, "dtype", None), "names", None)
+    if has_fields or math.prod((y.shape if hasattr(y, "shape") else np.shape(y))[1:]) > 1:
+        raise ValueError(
+            "y has several columns, so say what they are by passing an estimator: a "
+            "RandomSurvivalForest for events and times, or a regressor or classifier for outputs."
+        )
     values = check_targets(y, n_rows, owner)
     if isinstance(column := read_series(y), Labels) and column.declared:
         return True
