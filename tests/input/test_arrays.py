@@ -111,6 +111,7 @@ def with_value(array, value):
     [
         ((X[:, 0], Y), "Expected 2D array"),
         ((X[None], Y), "dim 3"),
+        (([{"age": 1}], [1]), "not dicts"),
         ((X[:0], Y[:0]), "0 sample"),
         ((X[:, :0], Y), "0 feature"),
         ((with_value(X, np.inf), Y), "infinity"),

@@ -118,7 +118,7 @@ class BaseForest(ForestParameters, Estimator):
 
     @property
     def n_estimators_(self) -> int:
-        """int: The number of trees, which ``n_estimators="auto"`` chooses."""
+        """int: The number of trees that were grown."""
         return len(self)
 
     @property

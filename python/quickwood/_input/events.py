@@ -41,7 +41,7 @@ def read_events(y: Table, n_rows: int, owner: str) -> Targets:
         cause = "missing values" if np.isnan(odd[-1]) else f"the value {odd[0]:g}"
         raise ValueError(
             f"The first column of y has {cause}. It must be True or 1 for an event, and False or 0 "
-            "for a censored row."
+            "for a censored row. Compare it with the code of the event, as in status == 2."
         )
     if not events.any():
         raise ValueError("y has no event: all rows are censored.")

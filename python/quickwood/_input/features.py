@@ -189,6 +189,10 @@ def _open(X: Table, formats: tuple[str, str], owner: str) -> tuple[Table, Sequen
         if 0 in frame.shape:
             check_array(np.empty(frame.shape), estimator=owner)
         return frame, labels
+    if isinstance(X[0] if isinstance(X, list) and X else X, dict) and not issparse(X):
+        raise ValueError(
+            "X must be a table, and not dicts. Make one, as with pandas.DataFrame([record])."
+        )
     checks = {"estimator": owner, "input_name": "X", "ensure_all_finite": False}
     if frame is not None or issparse(X):
         return check_array(X, accept_sparse=formats, dtype=_BORROWED_DTYPES, **checks), labels
