@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.feature_selection import RFE, SelectFromModel
+from sklearn.feature_selection import RFE, SelectFromModel, SequentialFeatureSelector
 from sklearn.impute import SimpleImputer
 from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.model_selection import GridSearchCV
@@ -201,7 +201,7 @@ def test_partial_dependence_on_times_and_gaps_takes_a_grid(method):
 
 def test_a_tool_that_casts_to_numbers_refuses_text():
     with pytest.raises(ValueError, match="could not convert string to float"):
-        RFE(small(RandomForestRegressor)).fit(RAW[["x", "job"]], PAY)
+        SequentialFeatureSelector(small(RandomForestRegressor)).fit(RAW[["x", "job"]], PAY)
 
 
 READERS = {

@@ -34,7 +34,7 @@ def spell_times(times: Array, units: tuple[str, ...] = TIME_UNITS) -> list[str]:
 
 def spell_duration(duration: np.timedelta64) -> str:
     """Return a duration such as "3 days" or "1 day 02:30"."""
-    if duration < np.timedelta64(0):
+    if duration < np.timedelta64(0, "D"):
         return f"-{spell_duration(-duration)}"
     days, rest = divmod(duration, np.timedelta64(1, "D"))
     clock = spell_times(np.datetime64(0, "D") + np.array([rest]), TIME_UNITS[1:])[0].split()[1]
