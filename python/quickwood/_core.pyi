@@ -244,7 +244,7 @@ class Forest:
         criterion: str = "squared_error",
         n_classes: Sequence[int] | None = None,
         voting: str = "soft",
-        bootstrap: bool | Bootstrap = ...,
+        bootstrap: bool | Bootstrap = True,
         sample_weight: ArrayLike | None = None,
         seeds: ArrayLike | None = None,
         categorical: Categorical | None = None,

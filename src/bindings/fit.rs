@@ -105,6 +105,10 @@ impl PyForest {
         bootstrap=Sampling::Default(true), sample_weight=None, seeds=None, categorical=None,
         first_tree=0, ranks=None, n_jobs=None, progress=None, **growth,
     ))]
+    // PyO3 would show the default of `bootstrap` as "...".
+    #[pyo3(text_signature = "(X, y, *, kind=None, criterion='squared_error', n_classes=None, \
+        voting='soft', bootstrap=True, sample_weight=None, seeds=None, categorical=None, \
+        first_tree=0, ranks=None, n_jobs=None, progress=None, **growth)")]
     fn fit<'py>(
         X: &Bound<'py, PyAny>,
         y: &Bound<'py, PyAny>,
