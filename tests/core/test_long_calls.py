@@ -1,6 +1,7 @@
 """Every long call under Ctrl-C, beside others on the same model, and in a forked child."""
 
 import copy
+import gc
 import multiprocessing
 import signal
 import sys
@@ -77,6 +78,8 @@ def ctrl_c():
             signal.raise_signal(signal.SIGINT)
 
     previous, finger = signal.signal(signal.SIGINT, notice), threading.Thread(target=hold)
+    # Python drops an exception raised in a callback of the collector, and hypothesis adds one.
+    gc.disable()
     try:
         with pytest.raises(KeyboardInterrupt):
             finger.start()
@@ -85,6 +88,7 @@ def ctrl_c():
         released.set()
         finger.join()
         signal.signal(signal.SIGINT, previous)
+        gc.enable()
 
 
 @every_call
