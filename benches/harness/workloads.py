@@ -84,6 +84,8 @@ class Workload:
 
 
 def split(X: Any, y: np.ndarray) -> Data:
+    # Some peers give labels back as text, and only that of a number can be read again.
+    y = y.astype(int) if y.dtype == bool else y
     return Data(*train_test_split(X.astype(np.float32), y, test_size=0.2, random_state=42))
 
 
