@@ -216,6 +216,13 @@ def test_poisson_tells_a_tiny_target_from_zero():
     np.testing.assert_array_equal(tree.predict(X), [5e-21, 5e-21, 1])
 
 
+def test_poisson_takes_no_rounding_error_for_a_positive_sum():
+    # The total less the left sum is not 0 here for a right child that holds only zeros.
+    columns = ("two values", "uniform")
+    drawn = {"target": "counts", "weights": "real", "repeated_rows": True, "seed": 47150719}
+    fit_and_audit(Problem("poisson", 14, 4, columns, **drawn), "DecisionTree")
+
+
 def test_nan_goes_right_on_a_tie():
     X, y = [[0], [1], [np.nan], [np.nan]], [0, 1, 0, 1]
     tree = quickwood.DecisionTreeClassifier(max_depth=1).fit(X, y).tree_

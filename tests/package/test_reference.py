@@ -1,5 +1,6 @@
 """The reference must accept scikit-learn's trees where the semantics agree, and reject bad ones."""
 
+from dataclasses import asdict
 from types import SimpleNamespace
 
 import numpy as np
@@ -26,9 +27,24 @@ def audit(fitted, problem, w=None, **rules):
     Audit(fitted, problem.X, problem.y, w, rules, lambda path: range(problem.width), 1e-11).run()
 
 
-def is_defined(problem):
-    """scikit-learn's Poisson impurity is infinite if an output is 0 in every row with weight."""
-    return problem.criterion != "poisson" or np.average(problem.y, 0, problem.w).all()
+class ExactlySummed(Problem):
+    """With weights of 30 binary places, whose products with counts add up without rounding."""
+
+    @property
+    def w(self):
+        return None if super().w is None else np.round(super().w * 2**30) / 2**30
+
+
+def sound_in_scikit_learn(problem):
+    """Avoids the two cases in which its Poisson trees stop early.
+
+    Its impurity is infinite if an output is 0 in every row with weight. And rounding can give
+    a child of zeros a positive sum, so that it picks that illegal cut and then makes a leaf.
+    """
+    if problem.criterion != "poisson":
+        return problem
+    assume(np.average(problem.y, 0, problem.w).all())
+    return ExactlySummed(**asdict(problem))
 
 
 @pytest.mark.parametrize("splitter", ["best", "random"])
@@ -38,7 +54,7 @@ def test_accepts_scikit_learn_trees(criterion, splitter, data, params):
     # Its random splitter may waste a feature's draw by sending NaN and all values the same way.
     fixed = {"columns": columns_among(PLAIN_COLUMNS)} if splitter == "random" else {}
     problem = data.draw(problems(criterion, rows=(2, 80), plain=True, **fixed))
-    assume(is_defined(problem))
+    problem = sound_in_scikit_learn(problem)
     model = problem.fit(tree, "DecisionTree", splitter=splitter, **params)
     audit(model.tree_, problem, splitter=splitter, **params)
 
@@ -47,7 +63,7 @@ def test_accepts_scikit_learn_trees(criterion, splitter, data, params):
 @given(data=st.data())
 def test_accepts_scikit_learn_monotonic_trees(criterion, data):
     problem = data.draw(problems(criterion, rows=(10, 80), plain=True, classes=2, outputs=1))
-    assume(is_defined(problem))
+    problem = sound_in_scikit_learn(problem)
     signs = data.draw(constraints(problem))
     model = problem.fit(tree, "DecisionTree", monotonic_cst=signs)
     audit(model.tree_, problem, monotonic_cst=signs)
