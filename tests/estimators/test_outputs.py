@@ -16,8 +16,9 @@ kinds = st.sampled_from(["RandomForest", "ExtraTrees"])
 voting = st.sampled_from(["soft", "hard"])
 
 
-def assert_close(actual, expected):
-    size = np.nanmax(abs(expected), initial=0)
+def assert_close(actual, expected, terms=None):
+    """A mean of `terms` of both signs carries their rounding, however near 0 it lies."""
+    size = np.nanmax(abs(expected if terms is None else terms), initial=0)
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-13 * size)
 
 
@@ -38,7 +39,8 @@ def grow(data, criterion, **params):
 @given(data=st.data())
 def test_regressors_average_their_leaves(criterion, data):
     model, trees, X = grow(data, criterion)
-    assert_close(model.predict(X).reshape(len(X), -1), forest.average(trees, X)[..., 0])
+    sizes = np.mean([abs(tree.value[apply(tree, X)]) for tree in trees], axis=0)
+    assert_close(model.predict(X).reshape(len(X), -1), forest.average(trees, X)[..., 0], sizes)
 
 
 @pytest.mark.parametrize("voting", ["soft", "hard"])
