@@ -134,7 +134,8 @@ class Audit:
         least = rules.min_impurity_decrease * self.total
         slack = TOLERANCE * cost + self.noise * w.sum()
         if due > (least + slack if least or self.noise else -np.inf):
-            self.due[node.id] = due
+            # A gain is a difference of costs, so its last bits are their rounding.
+            self.due[node.id] = due - 4 * EPS * cost
         if leaf:
             return []
 
