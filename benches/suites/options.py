@@ -49,7 +49,7 @@ def word_counts(classification: bool, documents: int = 25_000) -> Data:
     rows = np.arange(documents, dtype=np.int32).repeat(length)
     X = scipy.sparse.csr_array((np.ones(len(words)), (rows, words)), (documents, vocabulary))
     tone = X[:, :500] @ rng.normal(size=500)
-    return split(X, (tone > np.median(tone)).astype(int) if classification else tone)
+    return split(X, tone > np.median(tone) if classification else tone)
 
 
 def scattered(classification: bool, rows: int, columns: int, density: float) -> Data:
@@ -59,7 +59,7 @@ def scattered(classification: bool, rows: int, columns: int, density: float) -> 
     places = tuple(index.astype(np.int32) for index in np.divmod(cells, columns))
     X = scipy.sparse.csr_array((rng.random(len(cells)), places), (rows, columns))
     level = X[:, : columns // 5] @ rng.normal(size=columns // 5)
-    return split(X, (level > np.median(level)).astype(int) if classification else level)
+    return split(X, level > np.median(level) if classification else level)
 
 
 def sparse(name: str, load: Callable[[], Data], estimator: str, trees: int, drawn: int) -> Workload:
